@@ -1,0 +1,3 @@
+from perfboard.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The profile model, with its readers, symbol tables and writers."""

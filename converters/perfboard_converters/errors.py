@@ -1,0 +1,9 @@
+"""Errors that are shown to the user as they are."""
+
+
+class PerfboardError(Exception):
+    """A failure whose text names the cause and the cure."""
+
+
+class InputError(PerfboardError):
+    """A file or an option that cannot be used."""

@@ -1,0 +1,270 @@
+"""The profile that lies between every reader and every writer and analysis.
+
+Times are integer nanoseconds on the input's own clock. Bulk data is held in parallel arrays, and
+refers to frames, stacks and threads by index.
+"""
+
+from __future__ import annotations
+
+import enum
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+NO_STACK = -1
+UNKNOWN = -1  # in a column of CPUs, threads or CPU times
+
+TIME_UNIT = "ns"
+COUNT_UNIT = "count"
+
+_int8s = partial(array, "b")
+_int16s = partial(array, "h")
+_int32s = partial(array, "i")
+_int64s = partial(array, "q")
+
+
+class FrameKind(enum.Enum):
+    CODE = "code"
+    KERNEL = "kernel"
+    # The kinds below are not the program's active work, and are reported apart from it.
+    IDLE = "idle"
+    PROGRAM = "program"
+    GC = "gc"
+    OFF_CPU = "off-cpu"
+
+
+class Frame(NamedTuple):
+    """A function. Equal frames are one function, so no field may vary with the sampled address."""
+
+    name: str
+    library: str = ""  # path of the binary, where there is one
+    file: str = ""  # source path or URL
+    line: int = 0  # of the function's start, from 1; 0 is unknown
+    column: int = 0  # from 1; 0 is unknown
+    kind: FrameKind = FrameKind.CODE
+    inlined: bool = False
+    resolved: bool = True  # False when no symbol was found and `name` only says where
+
+
+IDLE_FRAME = Frame("(idle)", kind=FrameKind.IDLE)
+PROGRAM_FRAME = Frame("(program)", kind=FrameKind.PROGRAM)
+GC_FRAME = Frame("(garbage collector)", kind=FrameKind.GC)
+OFF_CPU_FRAME = Frame("(off-cpu)", kind=FrameKind.OFF_CPU)
+
+
+class StackTable:
+    """Frames and stacks, each stored once. A stack is a parent stack and a frame.
+
+    A parent's index is always below its child's, so one pass in either order folds the tree.
+    """
+
+    def __init__(self) -> None:
+        self.frames: list[Frame] = []
+        self.parent: array[int] = _int32s()  # NO_STACK for an outermost frame
+        self.frame: array[int] = _int32s()
+        self._frame_indexes: dict[Frame, int] = {}
+        self._stack_indexes: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def add_frame(self, frame: Frame) -> int:
+        index = self._frame_indexes.get(frame)
+        if index is None:
+            index = self._frame_indexes[frame] = len(self.frames)
+            self.frames.append(frame)
+        return index
+
+    def add_stack(self, parent: int, frame_index: int) -> int:
+        key = (parent + 1) << 32 | frame_index  # an int costs half the memory of a tuple
+        index = self._stack_indexes.get(key)
+        if index is None:
+            index = self._stack_indexes[key] = len(self.parent)
+            self.parent.append(parent)
+            self.frame.append(frame_index)
+        return index
+
+    def add_path(self, outermost_first: Iterable[Frame], parent: int = NO_STACK) -> int:
+        for frame in outermost_first:
+            parent = self.add_stack(parent, self.add_frame(frame))
+        return parent
+
+    def leaf(self, stack: int) -> Frame:
+        return self.frames[self.frame[stack]]
+
+    def path(self, stack: int) -> list[Frame]:
+        """The stack's frames, outermost first."""
+        frames = []
+        while stack != NO_STACK:
+            frames.append(self.leaf(stack))
+            stack = self.parent[stack]
+        return frames[::-1]
+
+
+@dataclass(slots=True)
+class Thread:
+    pid: int
+    tid: int
+    name: str = ""
+    process_name: str = ""
+    start_ns: int | None = None  # set where the input saw the thread begin or end
+    end_ns: int | None = None
+
+
+@dataclass(slots=True)
+class Samples:
+    """One event's samples, in time order. Every sample has a stack of at least one frame."""
+
+    event: str
+    unit: str  # TIME_UNIT or COUNT_UNIT: what `weight` measures
+    time_ns: array[int] = field(default_factory=_int64s)
+    thread: array[int] = field(default_factory=_int32s)
+    stack: array[int] = field(default_factory=_int32s)
+    weight: array[int] = field(default_factory=_int64s)
+    cpu: array[int] = field(default_factory=_int16s)
+    period_ns: int | None = None  # the nominal time between a busy thread's samples
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+    def append(
+        self, time_ns: int, thread: int, stack: int, weight: int, cpu: int = UNKNOWN
+    ) -> None:
+        self.time_ns.append(time_ns)
+        self.thread.append(thread)
+        self.stack.append(stack)
+        self.weight.append(weight)
+        self.cpu.append(cpu)
+
+
+class SwitchKind(enum.IntEnum):
+    IN = 0
+    BLOCKED = 1
+    PREEMPTED = 2
+    OUT = 3  # off the CPU, on a kernel that does not say why (before 4.17)
+
+
+@dataclass(slots=True)
+class Switches:
+    """Threads going on and off a CPU, in time order."""
+
+    time_ns: array[int] = field(default_factory=_int64s)
+    thread: array[int] = field(default_factory=_int32s)
+    kind: array[int] = field(default_factory=_int8s)  # SwitchKind
+    cpu: array[int] = field(default_factory=_int16s)
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+
+@dataclass(slots=True)
+class Wakeups:
+    """One thread ending another's wait, in time order."""
+
+    time_ns: array[int] = field(default_factory=_int64s)
+    waker: array[int] = field(default_factory=_int32s)  # a thread index
+    waker_stack: array[int] = field(default_factory=_int32s)
+    woken_tid: array[int] = field(default_factory=_int32s)  # a tid: it may never be sampled
+
+    def __len__(self) -> int:
+        return len(self.time_ns)
+
+
+class SliceLabel(NamedTuple):
+    name: str
+    category: str
+
+
+@dataclass(slots=True)
+class Slices:
+    """A trace's synchronous events (`X`, or `B` with `E`), in no particular order."""
+
+    labels: list[SliceLabel] = field(default_factory=list)
+    label: array[int] = field(default_factory=_int32s)
+    thread: array[int] = field(default_factory=_int32s)
+    start_ns: array[int] = field(default_factory=_int64s)
+    duration_ns: array[int] = field(default_factory=_int64s)
+    cpu_ns: array[int] = field(default_factory=_int64s)
+    details: dict[int, dict[str, Any]] = field(default_factory=dict)  # by row; only what is used
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+
+class Span(NamedTuple):
+    """A stretch of time that the program named itself: a marker span or a user timing measure."""
+
+    name: str
+    start_ns: int
+    duration_ns: int
+    thread: int  # where it began
+    end_thread: int  # where it ended; differs for a `b`/`e` pair that crosses threads
+    asynchronous: bool = False  # from a `b`/`e` pair, so it may overlap others on its thread
+    args: dict[str, Any] | None = None
+
+
+class Mark(NamedTuple):
+    """A moment that the program named, or the flight recorder's trigger."""
+
+    name: str
+    time_ns: int
+    thread: int = UNKNOWN
+    args: dict[str, Any] | None = None
+
+
+@dataclass(slots=True)
+class Counter:
+    """One series of values over time. Series that share a `group` belong in one chart."""
+
+    group: str
+    name: str
+    unit: str
+    pid: int | None = None  # None for the board as a whole
+    time_ns: array[int] = field(default_factory=_int64s)
+    value: array[float] = field(default_factory=lambda: array("d"))
+
+
+@dataclass(slots=True)
+class RunInfo:
+    """What a run's folder says beyond its samples."""
+
+    manifest: dict[str, Any]
+    recording: dict[str, Any]  # the entry of the manifest's `passes` that was read
+    event_totals: list[dict[str, Any]]  # the `events` of usage.json
+
+
+@dataclass(slots=True)
+class Profile:
+    source_format: str  # perf.data, perf-script, cpuprofile or trace
+    stacks: StackTable = field(default_factory=StackTable)
+    threads: list[Thread] = field(default_factory=list)
+    samples: dict[str, Samples] = field(default_factory=dict)  # by event, in recorded order
+    switches: Switches = field(default_factory=Switches)
+    wakeups: Wakeups = field(default_factory=Wakeups)
+    slices: Slices = field(default_factory=Slices)
+    spans: list[Span] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    counters: list[Counter] = field(default_factory=list)
+    start_ns: int = 0  # the first and last timestamps of the input
+    end_ns: int = 0
+    has_wall_clock: bool = True  # False when times were missing, or threads lie end to end
+    lost_samples: int = 0
+    throttle_count: int = 0
+    warnings: list[str] = field(default_factory=list)  # what was skipped or assumed, and the cure
+    metadata: dict[str, Any] = field(default_factory=dict)  # JSON values: arch, hostname, ...
+    run: RunInfo | None = None
+    _thread_indexes: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    def add_thread(self, pid: int, tid: int) -> int:
+        """The index of this thread, which is added if it is new."""
+        index = self._thread_indexes.get((pid, tid))
+        if index is None:
+            index = self._thread_indexes[pid, tid] = len(self.threads)
+            self.threads.append(Thread(pid, tid))
+        return index
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)

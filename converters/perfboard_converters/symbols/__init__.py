@@ -1,0 +1,1 @@
+"""Turning addresses into names."""

@@ -1,0 +1,11 @@
+"""Keeping names from profiles and boards harmless on a terminal."""
+
+import re
+
+# Control characters, and those that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text on one line, with anything that a terminal would obey written as an escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,0 +1,1 @@
+"""One writer for each output format. Each streams to a binary file."""

@@ -1,0 +1,53 @@
+import functools
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import CORPUS, WORKLOADS, require
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    require(CORPUS.is_dir(), "the public test files are absent: set PERFBOARD_CORPUS")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def perf():
+    """The path of a perf that this user may record with."""
+    path = shutil.which("perf")
+    require(path, "perf is not installed: run `make setup`")
+    trial = [path, "record", "-N", "-e", "cpu-clock:u", "-o", "/dev/null", "true"]
+    require(
+        subprocess.run(trial, capture_output=True).returncode == 0,
+        "perf may not record: run `sudo sysctl kernel.perf_event_paranoid=1`",
+    )
+    return path
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """Compile a file of tests/workloads (or any path) with frame pointers, once for each flags."""
+
+    @functools.cache
+    def compile_program(source, *flags):
+        source = WORKLOADS / source
+        program = tmp_path_factory.mktemp("build") / source.stem
+        compiler = "g++" if source.suffix == ".cpp" else "gcc"
+        common = ["-O1", "-g", "-fno-omit-frame-pointer", "-pthread"]
+        subprocess.run([compiler, *common, source, "-o", program, *flags], check=True)
+        return program
+
+    return compile_program

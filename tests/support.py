@@ -1,0 +1,39 @@
+"""Helpers that tests in every folder share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+WORKLOADS = REPOSITORY / "tests" / "workloads"
+ARM64 = REPOSITORY / "tests" / "data" / "arm64"
+CORPUS = Path(os.environ.get("PERFBOARD_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
+PERFBOARD = [sys.executable, "-m", "perfboard"]
+
+
+def require(condition, reason):
+    """Skip where this machine lacks something; under CI=true that is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def corpus_cases(kind):
+    """Parameters `path, expected` for each public file of this kind."""
+    index = CORPUS / "expected.json"
+    if not index.exists():
+        return [pytest.param(None, None, id="no-corpus", marks=pytest.mark.usefixtures("corpus"))]
+    return [
+        pytest.param(CORPUS / name, expected, id=Path(name).name)
+        for name, expected in json.loads(index.read_text()).items()
+        if expected["kind"] == kind
+    ]
+
+
+def run_cli(*arguments, **options):
+    """Run the real `perfboard` command to its end."""
+    command = [*PERFBOARD, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
