@@ -1,0 +1,149 @@
+"""Self and total weight by function.
+
+Samples are first summed by stack, so frames are walked once for each distinct stack and never for
+each sample.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from perfboard_converters.model import NO_STACK, Frame, FrameKind, Profile, Samples, StackTable
+
+INACTIVE_KINDS = (FrameKind.IDLE, FrameKind.PROGRAM, FrameKind.GC, FrameKind.OFF_CPU)
+
+
+class FunctionTime(NamedTuple):
+    frame: Frame
+    self_weight: int
+    total_weight: int  # with its callees; a recursive call counts once
+    self_samples: int
+
+
+@dataclass(slots=True)
+class Fold:
+    """Samples summed by stack."""
+
+    weight: dict[int, int] = field(default_factory=dict)
+    samples: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def total(self) -> int:
+        return sum(self.weight.values())
+
+
+def fold(stacks: Sequence[int], weights: Sequence[int]) -> Fold:
+    counts = Counter(stacks)
+    if weights and weights[0] == weights[-1] and weights.count(weights[0]) == len(weights):
+        return Fold({stack: count * weights[0] for stack, count in counts.items()}, counts)
+    sums = dict.fromkeys(counts, 0)
+    for stack, weight in zip(stacks, weights, strict=True):
+        sums[stack] += weight
+    return Fold(sums, counts)
+
+
+class CallTree:
+    """What is known of each stack of a table that has stopped growing."""
+
+    def __init__(self, table: StackTable) -> None:
+        self.table = table
+
+    @cached_property
+    def inactive_kind(self) -> list[FrameKind | None]:
+        """By stack: why it is not active work, if it is not. Callees inherit from callers."""
+        own = [frame.kind if frame.kind in INACTIVE_KINDS else None for frame in self.table.frames]
+        kinds: list[FrameKind | None] = []
+        for parent, frame in zip(self.table.parent, self.table.frame, strict=True):
+            kinds.append(own[frame] or (None if parent == NO_STACK else kinds[parent]))
+        return kinds
+
+    @cached_property
+    def is_recursive(self) -> bytearray:
+        """By stack: whether its leaf is also among its callers."""
+        parents, frames = self.table.parent, self.table.frame
+        # One slot more than there are stacks, which NO_STACK (-1) indexes.
+        next_child = array("i", [NO_STACK]) * (len(parents) + 1)
+        sibling = array("i", [NO_STACK]) * len(parents)
+        for stack, parent in enumerate(parents):
+            sibling[stack], next_child[parent] = next_child[parent], stack
+        recursive = bytearray(len(parents))
+        open_calls = [0] * len(self.table.frames)
+        stack = NO_STACK
+        while True:
+            child = next_child[stack]
+            if child != NO_STACK:
+                next_child[stack] = sibling[child]
+                recursive[child] = open_calls[frames[child]] > 0
+                open_calls[frames[child]] += 1
+                stack = child
+            elif stack == NO_STACK:
+                return recursive
+            else:
+                open_calls[frames[stack]] -= 1
+                stack = parents[stack]
+
+    def holding(self, frames: Iterable[int]) -> bytearray:
+        """By stack: whether any of these frames is on it."""
+        wanted = set(frames)
+        holds = bytearray(len(self.table))
+        for stack, (parent, frame) in enumerate(
+            zip(self.table.parent, self.table.frame, strict=True)
+        ):
+            if frame in wanted or (parent != NO_STACK and holds[parent]):
+                holds[stack] = True
+        return holds
+
+    def active(self, folded: Fold) -> Fold:
+        kinds = self.inactive_kind
+        weight = {stack: value for stack, value in folded.weight.items() if not kinds[stack]}
+        return Fold(weight, {stack: folded.samples[stack] for stack in weight})
+
+    def inactive(self, folded: Fold) -> dict[FrameKind, int]:
+        """The weight that is reported apart from active work."""
+        weights = dict.fromkeys(INACTIVE_KINDS, 0)
+        for stack, weight in folded.weight.items():
+            if kind := self.inactive_kind[stack]:
+                weights[kind] += weight
+        return weights
+
+    def inclusive(self, weights: Mapping[int, int]) -> dict[int, int]:
+        """For these stacks and all their callers, the weight at or below each."""
+        parents = self.table.parent
+        sums = dict(weights)
+        for stack in weights:
+            while (stack := parents[stack]) != NO_STACK and stack not in sums:
+                sums[stack] = 0
+        for stack in sorted(sums, reverse=True):
+            if (parent := parents[stack]) != NO_STACK:
+                sums[parent] += sums[stack]
+        return sums
+
+    def functions(self, folded: Fold) -> list[FunctionTime]:
+        """Every function on these stacks, by self weight and then total, descending."""
+        frames, recursive = self.table.frame, self.is_recursive
+        own: dict[int, int] = defaultdict(int)
+        samples: dict[int, int] = defaultdict(int)
+        total: dict[int, int] = defaultdict(int)
+        for stack, weight in folded.weight.items():
+            own[frames[stack]] += weight
+            samples[frames[stack]] += folded.samples[stack]
+        for stack, weight in self.inclusive(folded.weight).items():
+            if not recursive[stack]:
+                total[frames[stack]] += weight
+        times = [
+            FunctionTime(self.table.frames[frame], own.get(frame, 0), weight, samples.get(frame, 0))
+            for frame, weight in total.items()
+        ]
+        times.sort(key=lambda time: (-time.self_weight, -time.total_weight, time.frame.name))
+        return times
+
+
+def function_times(profile: Profile, samples: Samples) -> list[FunctionTime]:
+    """Active work by function. Idle, program, GC and off-CPU samples are left out."""
+    tree = CallTree(profile.stacks)
+    return tree.functions(tree.active(fold(samples.stack, samples.weight)))
