@@ -255,6 +255,7 @@ class Profile:
     warnings: list[str] = field(default_factory=list)  # what was skipped or assumed, and the cure
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values: arch, hostname, ...
     run: RunInfo | None = None
+    selected_event: str | None = None  # the key of `samples` that a filter chose
     _thread_indexes: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def add_thread(self, pid: int, tid: int) -> int:

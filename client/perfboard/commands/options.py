@@ -1,0 +1,148 @@
+"""Options that several commands share, and their progress display."""
+
+import functools
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfboard_converters.options import Progress, ReadOptions
+from perfboard_converters.select import Selection
+from perfboard_converters.text import printable
+
+Command = Callable[..., Any]
+
+_NS_PER_UNIT = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
+_DURATION = re.compile(r"(\d{1,12}(?:\.\d*)?|\.\d+)\s*(ns|us|µs|ms|s|min)?")
+_QUIET_S = 0.5  # work that ends sooner shows no progress
+_REDRAW_S = 0.1
+
+
+def parse_duration_ns(text: str) -> int:
+    """Nanoseconds from `33ms`, `2s` or `1.5min`. A bare number is seconds."""
+    match = _DURATION.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"'{text}' is not a duration: write it as 250us, 33ms, 2s or 1.5min")
+    return int(Decimal(match[1]) * _NS_PER_UNIT[match[2] or "s"])
+
+
+DURATION = click.types.FuncParamType(parse_duration_ns)
+"""An option's type, whose value is nanoseconds. Give a default as text."""
+DURATION.name = "duration"
+
+INPUT = click.Path(path_type=Path, allow_dash=True, readable=False)
+"""The type of an input argument. `load` says what is wrong with a path."""
+
+
+def read_options(command: Command) -> Command:
+    """Add `--symfs`, `--lines` and `--pass`, which reach the command as `read_options`."""
+
+    @click.option(
+        "--symfs",
+        multiple=True,
+        metavar="DIR",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="A sysroot or folder with the board's binaries or debug files. May be repeated.",
+    )
+    @click.option(
+        "--lines",
+        is_flag=True,
+        help="Add source files, lines and inlined functions, from debug information.",
+    )
+    @click.option(
+        "--pass",
+        "run_pass",
+        metavar="NAME",
+        help="The pass of a run's folder to read, instead of its main one.",
+    )
+    @functools.wraps(command)
+    def gather(symfs: tuple[Path, ...], lines: bool, run_pass: str | None, **rest: Any) -> Any:
+        options = ReadOptions(symfs=symfs, lines=lines, run_pass=run_pass)
+        return command(read_options=options, **rest)
+
+    return gather
+
+
+def selection_options(command: Command) -> Command:
+    """Add the filters, which reach the command as `selection`."""
+
+    @click.option(
+        "--process",
+        "processes",
+        multiple=True,
+        metavar="PID|NAME",
+        help="Keep only this process. A name may hold * and ?. May be repeated.",
+    )
+    @click.option(
+        "--thread",
+        "threads",
+        multiple=True,
+        metavar="TID|NAME",
+        help="Keep only this thread. A name may hold * and ?. May be repeated.",
+    )
+    @click.option(
+        "--event",
+        metavar="NAME",
+        help="The sampled event to use. By default CPU time, or else the first event.",
+    )
+    @click.option(
+        "--category",
+        "categories",
+        multiple=True,
+        metavar="NAME",
+        help="Keep only a trace's slices of this category. May be repeated.",
+    )
+    @click.option(
+        "--start",
+        "start_ns",
+        type=DURATION,
+        help="Drop what came before this time from the input's start, such as 1.5s or 200ms.",
+    )
+    @click.option(
+        "--end",
+        "end_ns",
+        type=DURATION,
+        help="Drop what came after this time from the input's start.",
+    )
+    @functools.wraps(command)
+    def gather(**values: Any) -> Any:
+        names = ("processes", "threads", "event", "categories", "start_ns", "end_ns")
+        selection = Selection(**{name: values.pop(name) for name in names})
+        return command(selection=selection, **values)
+
+    return gather
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress | None]:
+    """A callback that keeps one line of progress on stderr, or None where that is no terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    next_draw_s = time.monotonic() + _QUIET_S
+    width = 0
+
+    def show(stage: str, done: int, total: int | None) -> None:
+        nonlocal next_draw_s, width
+        if time.monotonic() >= next_draw_s:
+            next_draw_s = time.monotonic() + _REDRAW_S
+            line = f"{stage}: {min(done / total, 1):.0%}" if total else f"{stage}: {done:,}"
+            click.echo(f"\r{printable(line):{width}}", err=True, nl=False)
+            width = max(width, len(line))
+
+    try:
+        yield show
+    finally:
+        if width:
+            click.echo(f"\r{'':{width}}\r", err=True, nl=False)
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(f"warning: {printable(warning)}", err=True)

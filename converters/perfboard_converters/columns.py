@@ -1,0 +1,38 @@
+"""Picking and ordering the rows of the model's tables, which are parallel arrays."""
+
+import dataclasses
+import operator
+from array import array
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from perfboard_converters.model import Counter, Samples, Slices, Switches, Wakeups
+
+Table = TypeVar("Table", Samples, Switches, Wakeups, Slices, Counter)
+TimedTable = TypeVar("TimedTable", Samples, Switches, Wakeups, Counter)
+
+
+def take(table: Table, rows: Sequence[int]) -> Table:
+    """A copy of the table that has these rows, in this order."""
+    columns: dict[str, Any] = {}
+    for field in dataclasses.fields(table):
+        column = getattr(table, field.name)
+        if isinstance(column, array) and column:
+            columns[field.name] = array(column.typecode, map(column.__getitem__, rows))
+    return dataclasses.replace(table, **columns)
+
+
+def in_time_order(table: TimedTable) -> TimedTable:
+    times = table.time_ns
+    if all(map(operator.le, times, islice(times, 1, None))):
+        return table
+    return take(table, sorted(range(len(times)), key=times.__getitem__))
+
+
+def rows_by_thread(thread_column: Sequence[int]) -> dict[int, "array[int]"]:
+    """Each thread's row numbers, with the threads in order of their first row."""
+    rows = {thread: array("i") for thread in dict.fromkeys(thread_column)}
+    for row, thread in enumerate(thread_column):
+        rows[thread].append(row)
+    return rows

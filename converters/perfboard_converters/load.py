@@ -1,0 +1,81 @@
+"""Reading any input, which is told by its content and never by its name."""
+
+import io
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Profile
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.source import STDIN, open_input
+
+_PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
+# A bracket alone is not enough: perf script text may begin with a thread named `[ET_NET 0]`.
+_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]]|[\[{]\s*$)')
+_DEFAULTS = ReadOptions()
+
+
+def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
+    """Read perf.data, perf script text, a .cpuprofile, a trace or a run's folder."""
+    if path.is_dir():
+        from perfboard_converters.run_folder import read_run
+
+        return read_run(path, options)
+    if options.run_pass is not None:
+        raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
+    return _load_file(path, options)
+
+
+def _load_file(path: Path, options: ReadOptions) -> Profile:
+    if _is_plain_perf_data(path):
+        return _read_perf_data(path, options)
+    warnings: list[str] = []
+    with open_input(path, warn=warnings.append, progress=options.progress) as stream:
+        try:
+            profile = _read_stream(stream, options)
+        except InputError as error:
+            name = "standard input" if path == STDIN else path
+            raise InputError("\n".join([f"{name}: {error}", *warnings])) from error
+    for warning in warnings:
+        profile.warn(warning)
+    return profile
+
+
+def _is_plain_perf_data(path: Path) -> bool:
+    if path == STDIN or not path.is_file():  # a pipe can be read only once
+        return False
+    try:
+        with open(path, "rb") as file:
+            return file.read(8) in _PERF_DATA_MAGICS
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+# Readers are imported as they are needed, since imports are slow on a board.
+
+
+def _read_stream(stream: io.BufferedReader, options: ReadOptions) -> Profile:
+    head = stream.peek()
+    if not head:
+        raise InputError("it is empty: check that the command that wrote it succeeded")
+    if head.startswith(_PERF_DATA_MAGICS):
+        with tempfile.TemporaryDirectory(prefix="perfboard-") as folder:
+            unpacked = Path(folder, "perf.data")
+            with open(unpacked, "wb") as file:
+                shutil.copyfileobj(stream, file)
+            return _read_perf_data(unpacked, options)
+    if _JSON_START.match(head):
+        from perfboard_converters.readers.json_stream import read_json
+
+        return read_json(stream, options)
+    from perfboard_converters.readers.perf_script import read_perf_script
+
+    return read_perf_script(stream, options)
+
+
+def _read_perf_data(path: Path, options: ReadOptions) -> Profile:
+    from perfboard_converters.readers.perf_data import read_perf_data
+
+    return read_perf_data(path, options)

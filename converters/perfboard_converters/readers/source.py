@@ -1,0 +1,107 @@
+"""Opening an input as people save it: gzipped, piped, or in another Unicode encoding."""
+
+import codecs
+import gzip
+import io
+import json
+import os
+import sys
+import warnings
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.options import Progress
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+STDIN = Path("-")
+GZIP_MAGIC = b"\x1f\x8b"
+HEAD_BYTES = 1 << 16
+_CHUNK_BYTES = 1 << 18
+
+
+@contextmanager
+def open_input(
+    path: Path,
+    *,
+    warn: Callable[[str], None] = warnings.warn,
+    progress: Progress | None = None,
+) -> Iterator[io.BufferedReader]:
+    """The content of a file, or of standard input for `-`, unpacked and, if text, as UTF-8.
+
+    The stream cannot seek, but its first `peek()` gives HEAD_BYTES or all that there is.
+    """
+    with ExitStack() as stack:
+        try:
+            file = sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb"))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+        head, chunks = _look_ahead(_file_chunks(file, progress))
+        if head.startswith(GZIP_MAGIC):
+            head, chunks = _look_ahead(_gunzipped(chunks, warn))
+        encoding = json.detect_encoding(head)
+        if encoding != "utf-8":
+            text = codecs.iterdecode(chunks, encoding, errors="replace")
+            head, chunks = _look_ahead(piece.encode() for piece in text)
+        yield _as_stream(chunks)
+
+
+def _file_chunks(file: BinaryIO, progress: Progress | None) -> Iterator[bytes]:
+    size = (os.fstat(file.fileno()).st_size or None) if progress else None
+    done = 0
+    while chunk := file.read(_CHUNK_BYTES):
+        done += len(chunk)
+        if progress:
+            progress("Reading", done, size)
+        yield chunk
+
+
+def _gunzipped(chunks: Iterator[bytes], warn: Callable[[str], None]) -> Iterator[bytes]:
+    try:
+        with gzip.GzipFile(fileobj=_as_stream(chunks)) as packed:
+            while chunk := packed.read1(_CHUNK_BYTES):
+                yield chunk
+    except EOFError:
+        warn("The gzip file is cut off, so only its beginning was read. Copy it again.")
+    except (gzip.BadGzipFile, zlib.error) as error:
+        warn(f"The gzip file is damaged ({error}): what was read may be wrong. Copy it again.")
+
+
+def _look_ahead(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The first bytes, and all the chunks again with those bytes as the first."""
+    head = b""
+    while len(head) < HEAD_BYTES and (chunk := next(chunks, None)) is not None:
+        head += chunk
+
+    def again() -> Iterator[bytes]:
+        yield head
+        yield from chunks
+
+    return head, again()
+
+
+def _as_stream(chunks: Iterator[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_ChunkReader(chunks), _CHUNK_BYTES)
+
+
+class _ChunkReader(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        if not self._rest:
+            self._rest = memoryview(next(self._chunks, b""))
+        target = memoryview(buffer)
+        size = min(len(target), len(self._rest))
+        target[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
+        return size

@@ -1,0 +1,246 @@
+"""Narrowing a profile to some threads, one event, some categories or a stretch of time."""
+
+import dataclasses
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from perfboard_converters import events
+from perfboard_converters.columns import TimedTable, take
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import (
+    TIME_UNIT,
+    UNKNOWN,
+    Profile,
+    Samples,
+    Slices,
+    Switches,
+)
+
+_MAX_LISTED = 20
+_ThreadTable = TypeVar("_ThreadTable", Samples, Switches)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to keep. Processes and threads are ids or names, which may hold `*` and `?`."""
+
+    processes: Sequence[int | str] = ()
+    threads: Sequence[int | str] = ()
+    event: str | None = None
+    categories: Sequence[str] = ()  # of a trace's slices
+    start_ns: int | None = None  # both from the profile's start
+    end_ns: int | None = None
+
+
+def main_samples(profile: Profile) -> Samples | None:
+    """The selected event's samples, or else those of the first event, with time preferred."""
+    if profile.selected_event in profile.samples:
+        return profile.samples[profile.selected_event]
+    sampled = [samples for samples in profile.samples.values() if samples]
+    work = [s for s in sampled if not (events.is_switch(s.event) or events.is_wakeup(s.event))]
+    if not work and not profile.switches:
+        work = sampled  # with no switches to explain, these events were sampled for their own sake
+    return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
+
+
+def select(profile: Profile, selection: Selection) -> Profile:
+    """The part that the selection keeps. Stacks and threads are shared, so indexes stay valid."""
+    if selection == Selection():
+        return profile
+    was_empty = _is_empty(profile)
+    if selection.event is not None:
+        profile = _keep_event(profile, selection.event)
+    if selection.categories:
+        profile = _keep_categories(profile, selection.categories)
+    if selection.processes or selection.threads:
+        profile = keep_threads(profile, _matching_threads(profile, selection))
+    if selection.start_ns is not None or selection.end_ns is not None:
+        profile = keep_range(profile, *_absolute_range(profile, selection))
+    if _is_empty(profile) and not was_empty:
+        raise InputError("nothing was recorded that passes these filters: widen or drop one")
+    return profile
+
+
+def keep_threads(profile: Profile, threads: Collection[int]) -> Profile:
+    """Only what these threads did, and the wake-ups that they received."""
+    tids = {profile.threads[thread].tid for thread in threads}
+    pids = {None, *(profile.threads[thread].pid for thread in threads)}
+    return _copy(
+        profile,
+        samples={
+            event: take(samples, _rows_in(samples.thread, threads))
+            for event, samples in profile.samples.items()
+        },
+        switches=take(profile.switches, _rows_in(profile.switches.thread, threads)),
+        wakeups=take(profile.wakeups, _rows_in(profile.wakeups.woken_tid, tids)),
+        slices=_take_slices(profile.slices, _rows_in(profile.slices.thread, threads)),
+        spans=[s for s in profile.spans if s.thread in threads or s.end_thread in threads],
+        marks=[m for m in profile.marks if m.thread in threads or m.thread == UNKNOWN],
+        counters=[counter for counter in profile.counters if counter.pid in pids],
+    )
+
+
+def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
+    """Only this stretch of the profile's own clock. Slices are cut to it; spans stay whole."""
+    samples = {event: _between(s, start_ns, end_ns) for event, s in profile.samples.items()}
+    for event, all_samples in profile.samples.items():
+        if events.is_switch(event) and profile.switches and event != profile.selected_event:
+            samples[event] = _with_state_at_start(all_samples, start_ns, end_ns)
+    return _copy(
+        profile,
+        start_ns=start_ns,
+        end_ns=end_ns,
+        samples=samples,
+        switches=_with_state_at_start(profile.switches, start_ns, end_ns),
+        wakeups=_between(profile.wakeups, start_ns, end_ns),
+        slices=_cut_slices(profile.slices, start_ns, end_ns),
+        spans=[
+            span
+            for span in profile.spans
+            if span.start_ns <= end_ns and span.start_ns + span.duration_ns >= start_ns
+        ],
+        marks=[mark for mark in profile.marks if start_ns <= mark.time_ns <= end_ns],
+        counters=[_between(counter, start_ns, end_ns) for counter in profile.counters],
+    )
+
+
+def _copy(profile: Profile, **changes: object) -> Profile:
+    return dataclasses.replace(profile, warnings=list(profile.warnings), **changes)  # type: ignore[arg-type]
+
+
+def _is_empty(profile: Profile) -> bool:
+    if profile.selected_event is not None:
+        return not main_samples(profile)
+    tables = (profile.slices, profile.switches, profile.spans, profile.marks)
+    return not any(profile.samples.values()) and not any(tables)
+
+
+def _no_match(what: str, wanted: object, choices: Iterable[str]) -> InputError:
+    names = list(dict.fromkeys(choices))
+    more = f", and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    listed = ", ".join(names[:_MAX_LISTED]) or "none"
+    return InputError(f"no {what} matches '{wanted}'; the input has: {listed}{more}")
+
+
+def _keep_event(profile: Profile, wanted: str) -> Profile:
+    found = [wanted] if wanted in profile.samples else []
+    found = found or [event for event in profile.samples if events.plain_name(event) == wanted]
+    if not found:
+        raise _no_match("sampled event", wanted, profile.samples)
+    if len(found) > 1:
+        raise InputError(f"the event '{wanted}' could be {' or '.join(found)}: name one of them")
+    samples = {
+        event: samples
+        for event, samples in profile.samples.items()
+        # The samples taken at switches say where threads waited, whichever event is shown.
+        if event == found[0] or (events.is_switch(event) and profile.switches)
+    }
+    return _copy(profile, samples=samples, selected_event=found[0])
+
+
+def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:
+    categories = [label.category.split(",") for label in profile.slices.labels]
+    labels: set[int] = set()
+    for pattern in patterns:
+        found = {
+            label
+            for label, names in enumerate(categories)
+            if any(_name_matches(name, pattern) for name in names)
+        }
+        if not found:
+            known = {name for names in categories for name in names if name}
+            raise _no_match("category", pattern, sorted(known))
+        labels |= found
+    rows = _rows_in(profile.slices.label, labels)
+    return _copy(profile, slices=_take_slices(profile.slices, rows))
+
+
+def _matching_threads(profile: Profile, selection: Selection) -> set[int]:
+    candidates = dict(enumerate(profile.threads))
+    if selection.processes:
+        names = {index: (t.pid, t.process_name) for index, t in candidates.items()}
+        found = _matching("process", names, selection.processes)
+        candidates = {index: t for index, t in candidates.items() if index in found}
+    if selection.threads:
+        names = {index: (t.tid, t.name) for index, t in candidates.items()}
+        return _matching("thread", names, selection.threads)
+    return set(candidates)
+
+
+def _matching(
+    what: str, names: dict[int, tuple[int, str]], patterns: Sequence[int | str]
+) -> set[int]:
+    matching: set[int] = set()
+    for pattern in map(str, patterns):
+        found = {index for index, (number, _) in names.items() if str(number) == pattern}
+        found = found or {i for i, (_, name) in names.items() if _name_matches(name, pattern)}
+        if not found:
+            choices = (f"{name} ({number})".lstrip() for number, name in names.values())
+            raise _no_match(what, pattern, choices)
+        matching |= found
+    return matching
+
+
+def _name_matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def _absolute_range(profile: Profile, selection: Selection) -> tuple[int, int]:
+    length_ns = profile.end_ns - profile.start_ns
+    start_ns = max(selection.start_ns or 0, 0)
+    if not profile.has_wall_clock:
+        raise InputError(
+            "this input's time axis is not the wall clock, so a time range has no meaning: "
+            "use the recording, its trace, or one thread's .cpuprofile"
+        )
+    if selection.end_ns is not None and selection.end_ns <= start_ns:
+        raise InputError("the time range is empty: its end must come after its start")
+    if start_ns > length_ns:
+        raise InputError(
+            f"the time range starts at {start_ns / 1e9:g} s, "
+            f"but the input is only {length_ns / 1e9:g} s long"
+        )
+    end_ns = length_ns if selection.end_ns is None else min(selection.end_ns, length_ns)
+    return profile.start_ns + start_ns, profile.start_ns + end_ns
+
+
+def _rows_in(column: Sequence[int], wanted: Collection[int]) -> Sequence[int]:
+    return array("i", (row for row, value in enumerate(column) if value in wanted))
+
+
+def _between(table: TimedTable, start_ns: int, end_ns: int) -> TimedTable:
+    rows = range(bisect_left(table.time_ns, start_ns), bisect_right(table.time_ns, end_ns))
+    return table if len(rows) == len(table.time_ns) else take(table, rows)
+
+
+def _with_state_at_start(table: _ThreadTable, start_ns: int, end_ns: int) -> _ThreadTable:
+    """The rows in the range, led by each thread's last earlier one: a wait may be under way."""
+    first = bisect_left(table.time_ns, start_ns)
+    carried = sorted(dict(zip(table.thread, range(first), strict=False)).values())
+    kept = take(table, [*carried, *range(first, bisect_right(table.time_ns, end_ns))])
+    for row in range(len(carried)):
+        kept.time_ns[row] = start_ns
+    return kept
+
+
+def _take_slices(slices: Slices, rows: Sequence[int]) -> Slices:
+    kept = take(slices, rows)
+    details = slices.details
+    kept.details = {new: details[old] for new, old in enumerate(rows) if old in details}
+    return kept
+
+
+def _cut_slices(slices: Slices, start_ns: int, end_ns: int) -> Slices:
+    extents = enumerate(zip(slices.start_ns, slices.duration_ns, strict=True))
+    rows = [row for row, (start, length) in extents if start_ns - length <= start <= end_ns]
+    kept = _take_slices(slices, rows)
+    for row, (start, length) in enumerate(zip(kept.start_ns, kept.duration_ns, strict=True)):
+        if start < start_ns or start + length > end_ns:
+            kept.start_ns[row] = max(start, start_ns)
+            kept.duration_ns[row] = min(start + length, end_ns) - max(start, start_ns)
+            kept.cpu_ns[row] = UNKNOWN  # how it divides between the parts was not recorded
+    return kept
