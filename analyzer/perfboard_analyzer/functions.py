@@ -65,27 +65,42 @@ class CallTree:
     @cached_property
     def is_recursive(self) -> bytearray:
         """By stack: whether its leaf is also among its callers."""
-        parents, frames = self.table.parent, self.table.frame
+        return self._repeats(self.table.frame)
+
+    def _repeats(self, group: Sequence[int]) -> bytearray:
+        """By stack: whether one of its callers is in its group. Groups are numbered like frames."""
+        parents = self.table.parent
         # One slot more than there are stacks, which NO_STACK (-1) indexes.
         next_child = array("i", [NO_STACK]) * (len(parents) + 1)
         sibling = array("i", [NO_STACK]) * len(parents)
         for stack, parent in enumerate(parents):
             sibling[stack], next_child[parent] = next_child[parent], stack
-        recursive = bytearray(len(parents))
+        repeats = bytearray(len(parents))
         open_calls = [0] * len(self.table.frames)
         stack = NO_STACK
         while True:
             child = next_child[stack]
             if child != NO_STACK:
                 next_child[stack] = sibling[child]
-                recursive[child] = open_calls[frames[child]] > 0
-                open_calls[frames[child]] += 1
+                repeats[child] = open_calls[group[child]] > 0
+                open_calls[group[child]] += 1
                 stack = child
             elif stack == NO_STACK:
-                return recursive
+                return repeats
             else:
-                open_calls[frames[stack]] -= 1
+                open_calls[group[stack]] -= 1
                 stack = parents[stack]
+
+    def totals_by(self, weights: Mapping[int, int], by_frame: Sequence[str]) -> dict[str, int]:
+        """Total weight for groups of frames, such as libraries. Re-entering one counts once."""
+        member = {name: frame for frame, name in enumerate(by_frame)}
+        group = array("i", (member[by_frame[frame]] for frame in self.table.frame))
+        repeats = self._repeats(group)
+        totals: dict[str, int] = defaultdict(int)
+        for stack, weight in self.inclusive(weights).items():
+            if not repeats[stack]:
+                totals[by_frame[group[stack]]] += weight
+        return totals
 
     def holding(self, frames: Iterable[int]) -> bytearray:
         """By stack: whether any of these frames is on it."""

@@ -72,7 +72,8 @@ def _paragraph(text: str, width: int, lead: str) -> list[str]:
 
 
 def _table(table: Table, width: int) -> Iterator[str]:
-    rows = [[_text(cell) for cell in row] for row in (table.columns, *table.rows)]
+    rows = [[printable(title) for title in table.columns]]
+    rows += [[_text(cell) for cell in row] for row in table.rows]
     columns = range(len(table.columns))
     numeric = [any(isinstance(row[column], Number) for row in table.rows) for column in columns]
     widths = [max(len(row[column]) for row in rows) for column in columns]

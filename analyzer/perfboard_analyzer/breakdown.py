@@ -1,0 +1,216 @@
+"""Where the weight went: by function, library, thread and stack."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from functools import cached_property
+from itertools import compress
+from typing import Any, NamedTuple
+
+from perfboard_analyzer import names
+from perfboard_analyzer.functions import fold
+from perfboard_analyzer.report.document import Section, Table
+from perfboard_analyzer.report.numbers import count, share, weight_json
+from perfboard_analyzer.report.tables import top_table
+from perfboard_analyzer.scope import Scope
+from perfboard_analyzer.work import INACTIVE_NAMES, Work
+from perfboard_converters.model import NO_STACK, TIME_UNIT, Frame, FrameKind
+
+_STACKS_IN_JSON = 50
+_NOTABLE_SHARE = 0.1
+_FEW_SAMPLES = 100
+
+
+class LibraryTime(NamedTuple):
+    path: str
+    self_weight: int
+    total_weight: int
+
+
+def library_of(frame: Frame) -> str:
+    """The binary, or for JavaScript the script."""
+    return frame.library or frame.file
+
+
+def function_table(scope: Scope, work: Work, rows: int) -> Table:
+    total = work.active.total
+    return top_table(
+        ["Self", "%", "Total", "%", "Samples", "Function", "Where"],
+        work.functions,
+        rows,
+        lambda time: [
+            scope.amount(time.self_weight),
+            share(time.self_weight, total),
+            scope.amount(time.total_weight),
+            share(time.total_weight, total),
+            count(time.self_samples) if scope.sampled else "",
+            names.function_name(time.frame),
+            names.location(time.frame),
+        ],
+    )
+
+
+class Breakdown:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.work = Work.of(scope, scope.whole, scope.profile.end_ns - scope.profile.start_ns)
+        self.total = self.work.active.total
+
+    @cached_property
+    def libraries(self) -> list[LibraryTime]:
+        by_frame = [library_of(frame) for frame in self.scope.tree.table.frames]
+        if not any(by_frame):
+            return []
+        own: Counter[str] = Counter()
+        for time in self.work.functions:
+            own[library_of(time.frame)] += time.self_weight
+        total = self.scope.tree.totals_by(self.work.active.weight, by_frame)
+        times = [LibraryTime(path, own[path], weight) for path, weight in total.items()]
+        return sorted(times, key=lambda time: (-time.self_weight, -time.total_weight))
+
+    @cached_property
+    def threads(self) -> list[tuple[int, int]]:
+        """Each thread that did active work, with its weight, descending."""
+        samples = self.scope.samples
+        if len(self.scope.profile.threads) == 1:
+            return [(0, self.total)] if self.total else []
+        is_active = [kind is None for kind in self.scope.tree.inactive_kind]
+        keep = bytes(map(is_active.__getitem__, samples.stack))
+        threads, weights = samples.thread[:0], samples.weight[:0]
+        threads.extend(compress(samples.thread, keep))
+        weights.extend(compress(samples.weight, keep))
+        return Counter(fold(threads, weights).weight).most_common()
+
+    def hottest_stacks(self, limit: int) -> list[tuple[int, int]]:
+        return heapq.nlargest(limit, self.work.active.weight.items(), key=lambda item: item[1])
+
+    def to_json(self) -> dict[str, Any]:
+        profile, unit = self.scope.profile, self.scope.unit
+        return self.work.to_json(None) | {
+            "libraries": [
+                {"name": time.path}
+                | weight_json("self", time.self_weight, unit)
+                | weight_json("total", time.total_weight, unit)
+                for time in self.libraries
+            ],
+            "threads": [
+                (names.thread_json(profile, thread) or {}) | weight_json("active", weight, unit)
+                for thread, weight in self.threads
+            ],
+            "stacks": [
+                {"frames": names.stack_json(profile, stack)} | weight_json("self", weight, unit)
+                for stack, weight in self.hottest_stacks(_STACKS_IN_JSON)
+            ],
+        }
+
+    def findings(self) -> list[str]:
+        findings = [self._hottest(), self._load(), self._garbage()]
+        return [finding for finding in findings if finding]
+
+    def _hottest(self) -> str:
+        if not self.total:
+            return "No active work was sampled." if self.scope.samples else ""
+        top = self.work.functions[0]
+        what = "active time" if self.scope.unit == TIME_UNIT else self.scope.samples.event
+        place = names.location(top.frame) if top.frame.resolved else ""
+        text = (
+            f"{names.brief_name(top.frame)}{f' ({place})' if place else ''} takes "
+            f"{share(top.self_weight, self.total).text} of {what} "
+            f"({self.scope.amount(top.self_weight).text})"
+        )
+        if top.self_weight < _NOTABLE_SHARE * self.total:
+            text = f"No one function stands out: the hottest, {text.replace(' takes ', ', takes ')}"
+        active_samples = sum(self.work.active.samples.values())
+        if self.scope.sampled and active_samples < _FEW_SAMPLES:
+            text += f"; that is {top.self_samples} of only {active_samples} samples, so it is rough"
+        return text + "."
+
+    def _load(self) -> str:
+        load = self.work.describe_load() if self.scope.samples else ""
+        return load and f"{load[0].upper()}{load[1:]}."
+
+    def _garbage(self) -> str:
+        garbage, busy = self.work.inactive[FrameKind.GC], self.work.busy_weight
+        if garbage <= _NOTABLE_SHARE * busy:
+            return ""
+        return (
+            f"Garbage collection takes {share(garbage, busy).text} of busy time "
+            f"({self.scope.amount(garbage).text})."
+        )
+
+    def sections(self, rows: int) -> list[Section]:
+        if not self.scope.samples:
+            return []
+        sections = [self._functions_section(rows)]
+        fewer = (rows + 1) // 2
+        if len(self.threads) > 1:
+            sections.append(self._threads_section(fewer))
+        if sum(time.self_weight > 0 for time in self.libraries) > 1:
+            sections.append(self._libraries_section(fewer))
+        parents = self.scope.tree.table.parent
+        if any(parents[stack] != NO_STACK for stack in self.work.active.weight):
+            sections.append(self._stacks_section(fewer))
+        return sections
+
+    def _functions_section(self, rows: int) -> Section:
+        amount = self.scope.amount
+        section = Section(
+            "Functions" if self.scope.sampled else "Functions (from the trace's slices)"
+        )
+        if self.work.functions:
+            section.blocks.append(function_table(self.scope, self.work, rows))
+        apart = [
+            f"{INACTIVE_NAMES[kind]} {amount(weight).text}"
+            for kind, weight in self.work.inactive.items()
+            if weight
+        ]
+        if apart:
+            section.blocks.append(
+                f"Apart from this {amount(self.total).text} of active work: {', '.join(apart)}."
+            )
+        return section
+
+    def _threads_section(self, rows: int) -> Section:
+        profile = self.scope.profile
+        table = top_table(
+            ["Active", "%", "Thread", "Process"],
+            self.threads,
+            rows,
+            lambda item: [
+                self.scope.amount(item[1]),
+                share(item[1], self.total),
+                names.thread_name(profile, item[0]),
+                names.process_name(profile, item[0]),
+            ],
+        )
+        return Section("Threads", [table])
+
+    def _libraries_section(self, rows: int) -> Section:
+        binaries = any(time.frame.library for time in self.work.functions)
+        table = top_table(
+            ["Self", "%", "Total", "Library" if binaries else "Script"],
+            self.libraries,
+            rows,
+            lambda time: [
+                self.scope.amount(time.self_weight),
+                share(time.self_weight, self.total),
+                self.scope.amount(time.total_weight),
+                time.path or ("(unknown)" if binaries else "(native)"),
+            ],
+        )
+        return Section("Libraries" if binaries else "Scripts", [table])
+
+    def _stacks_section(self, rows: int) -> Section:
+        table = top_table(
+            ["Self", "%", "Function ← its callers"],
+            self.hottest_stacks(rows),
+            rows,
+            lambda item: [
+                self.scope.amount(item[1]),
+                share(item[1], self.total),
+                names.call_chain(self.scope.tree.table.path(item[0])),
+            ],
+        )
+        table.omitted_rows = len(self.work.active.weight) - len(table.rows)
+        return Section("Hottest stacks", [table])

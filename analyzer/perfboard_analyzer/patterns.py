@@ -1,0 +1,127 @@
+"""What a name given by the user stands for: functions, spans or marks."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+
+from perfboard_analyzer.names import base_name
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Mark, Profile, Span
+
+_KINDS = ("function", "span", "mark", "end")
+_SEPARATORS = re.compile(r"[\s_.:-]+")
+_SUGGESTIONS = 6
+_NAMES_SEARCHED_FOR_SUGGESTIONS = 20_000
+
+
+@dataclass
+class Match:
+    pattern: str
+    frames: list[int] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    at_end: bool = False  # as a milestone, a span stands for its end rather than its start
+
+    def __bool__(self) -> bool:
+        return bool(self.frames or self.spans or self.marks)
+
+    def names(self, profile: Profile) -> list[str]:
+        found = {profile.stacks.frames[frame].name for frame in self.frames}
+        return sorted(found | {span.name for span in self.spans} | {m.name for m in self.marks})
+
+
+def loose_matcher(pattern: str) -> Callable[[str], bool]:
+    """Finds the pattern anywhere, ignoring case and separators. `*` stands for anything."""
+    pieces = [piece for piece in _plain(pattern).split("*") if piece] or [pattern.strip("*")]
+
+    def matches(name: str) -> bool:
+        rest = _plain(name)
+        for piece in pieces:
+            _, found, rest = rest.partition(piece) if piece else ("", "*", rest)
+            if not found:
+                return False
+        return True
+
+    return matches
+
+
+def _plain(text: str) -> str:
+    return _SEPARATORS.sub("", text).casefold()
+
+
+def resolve(profile: Profile, pattern: str) -> Match:
+    """A span or mark of exactly this name; else functions, loosely; else spans or marks, loosely.
+
+    A prefix of `function:`, `span:`, `mark:` or `end:` (of a span) says which is meant.
+    """
+    kind, name = _split(pattern)
+    spans = profile.spans if kind in ("", "span", "end") else []
+    marks = profile.marks if kind in ("", "mark") else []
+
+    def named(test: Callable[[str], bool]) -> Match:
+        wanted = set(filter(test, {span.name for span in spans} | {mark.name for mark in marks}))
+        return Match(
+            pattern,
+            spans=[span for span in spans if span.name in wanted],
+            marks=[mark for mark in marks if mark.name in wanted],
+            at_end=kind == "end",
+        )
+
+    frames = loose_frames(profile, name) if kind in ("", "function") else []
+    return named(name.__eq__) or Match(pattern, frames) or named(loose_matcher(name))
+
+
+def _split(pattern: str) -> tuple[str, str]:
+    kind, colon, name = pattern.partition(":")
+    # `span::size` is a C++ name, not a prefix.
+    if not (colon and kind in _KINDS and not name.startswith(":")):
+        kind, name = "", pattern
+    if not name.strip():
+        raise InputError(f"the pattern '{pattern}' is empty: give a function, span or mark name")
+    return kind, name
+
+
+def loose_frames(profile: Profile, pattern: str) -> list[int]:
+    """Functions whose name holds the pattern, or failing that whose file or library does."""
+    matches = loose_matcher(pattern)
+    frames = profile.stacks.frames
+    by_name = [index for index, frame in enumerate(frames) if matches(frame.name)]
+    if by_name:
+        return by_name
+    paths = {path for frame in frames for path in (frame.file, frame.library) if path}
+    paths = {path for path in paths if matches(base_name(path))}
+    return [index for index, frame in enumerate(frames) if paths & {frame.file, frame.library}]
+
+
+def no_match(profile: Profile, pattern: str) -> str:
+    """Says that the pattern matched nothing, and what might have been meant."""
+    kind, name = _split(pattern)
+    candidates = {
+        "function": (frame.name for frame in profile.stacks.frames),
+        "span": (span.name for span in profile.spans),
+        "mark": (mark.name for mark in profile.marks),
+    }
+    kinds = ["span" if kind == "end" else kind] if kind else list(candidates)
+    known = dict.fromkeys(name for kind in kinds for name in candidates[kind])
+    what = kinds[0] if kind else "function, span or mark"
+    return f"no {what} matches '{name}'{suggest(name, known)}"
+
+
+def suggest(name: str, known: Collection[str]) -> str:
+    """The end of a sentence about a name that was not found."""
+    if not known:
+        return "; there are none"
+    if len(known) <= _SUGGESTIONS:
+        return f"; there are only: {some(known, _SUGGESTIONS)}"
+    searched = [each for each in known if len(each) < 200][:_NAMES_SEARCHED_FOR_SUGGESTIONS]
+    close = difflib.get_close_matches(name, searched)
+    return f"; the nearest: {some(close)}" if close else ""
+
+
+def some(names: Iterable[str], limit: int = 4) -> str:
+    listed = [name if len(name) <= 60 else f"{name[:59]}…" for name in names]
+    rest = len(listed) - limit
+    return ", ".join(listed[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,104 @@
+"""One event's samples, ready to be summed over any stretch of time."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Container, Iterator
+from functools import cached_property
+from itertools import accumulate
+from operator import add
+from typing import NamedTuple
+
+from perfboard_analyzer.functions import CallTree, Fold, fold
+from perfboard_analyzer.report import numbers
+from perfboard_analyzer.report.document import Number
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import TIME_UNIT, Profile, Samples
+
+
+class TimeRange(NamedTuple):
+    """On the profile's own clock. The end is not included."""
+
+    start_ns: int
+    end_ns: int
+
+    @property
+    def duration_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+
+class Scope:
+    def __init__(
+        self,
+        profile: Profile,
+        samples: Samples | None,
+        *,
+        origin_ns: int | None = None,
+        sampled: bool = True,
+    ) -> None:
+        """Times are reported from `origin_ns`, the input's start whatever the filters.
+
+        `sampled` is false where the weights were measured, as a trace's slices are.
+        """
+        self.sampled = sampled
+        self.profile = profile
+        self.samples = Samples("", TIME_UNIT) if samples is None else samples
+        self.origin_ns = profile.start_ns if origin_ns is None else origin_ns
+        self.tree = CallTree(profile.stacks)
+        self.unit = self.samples.unit
+        # perf's samples are moments. Those of the JSON formats last for as long as they weigh.
+        self.samples_last = self.unit == TIME_UNIT and profile.source_format in (
+            "cpuprofile",
+            "trace",
+        )
+
+    @cached_property
+    def whole(self) -> Fold:
+        return fold(self.samples.stack, self.samples.weight)
+
+    def during(self, time: TimeRange, threads: Container[int] | None = None) -> Fold:
+        stacks, weights = array("i"), array("q")
+        for row in self.rows(time):
+            if threads is None or self.samples.thread[row] in threads:
+                weight = self.samples.weight[row]
+                if self.samples_last:
+                    start_ns = self.samples.time_ns[row]
+                    weight = min(start_ns + weight, time.end_ns) - max(start_ns, time.start_ns)
+                stacks.append(self.samples.stack[row])
+                weights.append(weight)
+        return fold(stacks, weights)
+
+    def rows(self, time: TimeRange) -> Iterator[int]:
+        """The samples that lie in the range, or last into it."""
+        times, weights = self.samples.time_ns, self.samples.weight
+        first = bisect_left(times, time.start_ns)
+        if self.samples_last and time.duration_ns:
+            for row in range(bisect_right(self._reach_ns, time.start_ns), first):
+                if times[row] + weights[row] > time.start_ns:
+                    yield row
+        yield from range(first, bisect_left(times, time.end_ns))
+
+    @cached_property
+    def _reach_ns(self) -> array[int]:
+        """By row: the latest end of any sample up to it."""
+        return array("q", accumulate(map(add, self.samples.time_ns, self.samples.weight), max))
+
+    def require_wall_clock(self, purpose: str) -> None:
+        if not self.profile.has_wall_clock:
+            raise InputError(
+                f"{purpose} need a timeline, and this input has no times or lays its threads end "
+                "to end: use the trace, the perf.data or one thread's .cpuprofile"
+            )
+
+    def amount(self, weight: float) -> Number:
+        return numbers.weight(weight, self.unit)
+
+    def moment(self, time_ns: int) -> Number:
+        return numbers.moment(time_ns - self.origin_ns)
+
+    def range_json(self, time: TimeRange) -> dict[str, float]:
+        return {
+            "start_us": numbers.microseconds(time.start_ns - self.origin_ns),
+            "duration_us": numbers.microseconds(time.duration_ns),
+        }

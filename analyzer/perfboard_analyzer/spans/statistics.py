@@ -1,0 +1,84 @@
+"""How long each kind of span takes, and which ones were slow."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from perfboard_converters.model import Profile, Span
+
+SLOW_FACTOR = 1.5  # times the median
+_FEWEST_WITH_A_TYPICAL = 3
+
+
+@dataclass(frozen=True)
+class SpanStatistics:
+    name: str
+    spans: list[Span]  # shortest first
+    deadline_ns: int | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.spans)
+
+    @property
+    def median_ns(self) -> int:
+        lower, upper = self.spans[(self.count - 1) // 2], self.spans[self.count // 2]
+        return (lower.duration_ns + upper.duration_ns) // 2
+
+    @property
+    def p99_ns(self) -> int:
+        """By nearest rank, so a duration that occurred: the worst, among fewer than 100."""
+        return self.spans[(self.count * 99 - 1) // 100].duration_ns
+
+    @property
+    def worst_ns(self) -> int:
+        return self.spans[-1].duration_ns
+
+    @property
+    def misses(self) -> int | None:
+        return None if self.deadline_ns is None else self.count - self._within(self.deadline_ns)
+
+    @property
+    def slow(self) -> list[Span]:
+        """Slowest first: those that miss the deadline, or without one, far exceed the median."""
+        if self.deadline_ns is None and self.count < _FEWEST_WITH_A_TYPICAL:
+            return []
+        return self.spans[self._within(self._slow_over_ns) :][::-1]
+
+    def typical(self, limit: int) -> list[Span]:
+        """The spans nearest the median. Where the median misses the deadline, of those in time."""
+        usual = self.spans
+        if self.median_ns > self._slow_over_ns:
+            usual = self.spans[: self._within(self._slow_over_ns)]
+        half = min(len(usual) // 4, limit // 2)
+        middle = (len(usual) - 1) // 2
+        nearest = usual[middle - half : middle + half + 1]
+        return [span for span in nearest if span.duration_ns <= self._slow_over_ns]
+
+    @property
+    def _slow_over_ns(self) -> float:
+        return self.median_ns * SLOW_FACTOR if self.deadline_ns is None else self.deadline_ns
+
+    def _within(self, limit_ns: float) -> int:
+        return bisect_right(self.spans, limit_ns, key=lambda span: span.duration_ns)
+
+
+def span_statistics(
+    profile: Profile, deadlines_ns: Mapping[str, int] | None = None
+) -> list[SpanStatistics]:
+    """One for each span name: first those with a deadline, then by worst case, descending."""
+    by_name: dict[str, list[Span]] = defaultdict(list)
+    for span in sorted(profile.spans, key=lambda span: span.duration_ns):
+        by_name[span.name].append(span)
+    deadlines_ns = deadlines_ns or {}
+    statistics = [SpanStatistics(name, by_name[name], deadlines_ns.get(name)) for name in by_name]
+    return sorted(statistics, key=lambda each: (each.deadline_ns is None, -each.worst_ns))
+
+
+def slow_spans(profile: Profile, deadlines_ns: Mapping[str, int] | None = None) -> list[Span]:
+    """The slow spans of every name, slowest first."""
+    slow = [span for each in span_statistics(profile, deadlines_ns) for span in each.slow]
+    return sorted(slow, key=lambda span: -span.duration_ns)
