@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from perfboard_converters import events
-from perfboard_converters.columns import TimedTable, take
+from perfboard_converters.tables import TimedTable, take
 from perfboard_converters.errors import InputError
 from perfboard_converters.model import (
     TIME_UNIT,
@@ -219,8 +219,8 @@ def _between(table: TimedTable, start_ns: int, end_ns: int) -> TimedTable:
 
 def _with_state_at_start(table: _ThreadTable, start_ns: int, end_ns: int) -> _ThreadTable:
     """The rows in the range, led by each thread's last earlier one: a wait may be under way."""
-    first = bisect_left(table.time_ns, start_ns)
-    carried = sorted(dict(zip(table.thread, range(first), strict=False)).values())
+    first: int = bisect_left(table.time_ns, start_ns)
+    carried: list[int] = sorted(dict(zip(table.thread, range(first), strict=False)).values())
     kept = take(table, [*carried, *range(first, bisect_right(table.time_ns, end_ns))])
     for row in range(len(carried)):
         kept.time_ns[row] = start_ns
