@@ -111,6 +111,7 @@ class Thread:
     process_name: str = ""
     start_ns: int | None = None  # set where the input saw the thread begin or end
     end_ns: int | None = None
+    parent_pid: int | None = None  # of the process that started this one
 
 
 @dataclass(slots=True)

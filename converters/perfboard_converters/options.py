@@ -15,3 +15,4 @@ class ReadOptions:
     perf: str = "perf"  # for recordings that only `perf script` can decode
     run_pass: str | None = None  # which pass of a run folder; by default its main one
     progress: Progress | None = None
+    save_symbols: bool = False  # on the board: write the symbol bundle beside a perf.data file
