@@ -1,0 +1,144 @@
+"""Reading the text that `perf script` prints, with whichever fields it was asked for."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Profile
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.perf_script import lines
+from perfboard_converters.readers.perf_script.builder import Builder
+
+MAX_LINE_BYTES = 1 << 20
+_MAX_LEADING_NOISE = 1000  # lines; a saved terminal session has only a few before the samples
+_MAX_REMEMBERED = 200_000
+_QUOTED_CHARACTERS = 60
+
+_NOT_A_PROFILE = (
+    "this is not a format that perfboard reads: perf.data, `perf script` text, .cpuprofile, "
+    "trace_event JSON or a run's folder"
+)
+
+
+def read_perf_script(stream: BinaryIO, options: ReadOptions) -> Profile:
+    """Read the samples, and any lines of switch, task and lost events."""
+    reader = _Reader()
+    for batch in _line_batches(stream):
+        reader.read(batch)
+    return reader.finish()
+
+
+def _line_batches(stream: BinaryIO) -> Iterator[list[bytes]]:
+    rest = b""
+    is_first = True
+    while chunk := stream.read(MAX_LINE_BYTES):
+        if is_first and b"\0" in chunk[:1024]:
+            raise InputError(_NOT_A_PROFILE)
+        is_first = False
+        chunk = rest + chunk
+        end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)) + 1
+        rest = chunk[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            raise InputError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB: {_NOT_A_PROFILE}")
+        yield chunk[:end].splitlines()
+    yield rest.splitlines()
+
+
+class _Reader:
+    """Groups lines into samples. A header ends the sample before it; blank lines may be missing."""
+
+    def __init__(self) -> None:
+        self._builder = Builder()
+        self._known_lines: dict[bytes, int] = {}
+        self._header: lines.Header | None = None
+        self._bare_header: tuple[int, str] | None = None  # until frames confirm it
+        self._chain: list[int] = []
+        self._line_count = 0
+        self._last_blank = 0
+        self._framed_samples = 0
+        self._skipped = 0
+        self._first_skipped = ""
+
+    def read(self, batch: list[bytes]) -> None:
+        known_line, chain = self._known_lines.get, self._chain
+        for number, line in enumerate(batch, self._line_count + 1):
+            known = known_line(line)
+            if known is not None:
+                chain.append(known)
+            elif not line or line.isspace():
+                self._last_blank = number
+            else:
+                self._read_new_line(line, number)
+        self._line_count += len(batch)
+
+    def finish(self) -> Profile:
+        self._end_sample(self._line_count)
+        profile = self._builder.finish()
+        samples = sum(map(len, profile.samples.values()))
+        if self._skipped > samples + self._builder.records and not self._framed_samples:
+            raise InputError(f"{_NOT_A_PROFILE} ({self._first_skipped})")
+        if self._skipped:
+            profile.warn(
+                f"Lines that are not perf script's samples were skipped: {self._skipped:,}, "
+                f"of which the first is {self._first_skipped}."
+            )
+        if not samples:
+            profile.warn(
+                "The text holds no samples: the target may have been asleep, or have ended "
+                "before the first one. Record for longer, or at a higher frequency."
+            )
+        return profile
+
+    def _read_new_line(self, raw: bytes, number: int) -> None:
+        line = raw.decode(errors="replace")
+        if not line.startswith(("\t", "# ")) and (header := lines.parse_header(line)):
+            self._end_sample(number)
+            self._header = header
+            return
+        line = line.rstrip()
+        if line.startswith("#"):
+            self._builder.add_comment(line)
+        elif part := self._parse_chain_line(line, number):
+            if len(self._known_lines) >= _MAX_REMEMBERED:
+                self._known_lines.clear()
+            self._known_lines[raw] = self._builder.chains.add_line(part)
+            self._chain.append(self._known_lines[raw])
+        elif line.lstrip().startswith("PERF_RECORD_"):
+            self._builder.add(lines.Header("", None, line), [])
+        elif self._last_blank == number - 1 or not self._header:
+            self._end_sample(number)  # the frames that follow are not the last sample's
+            self._header = lines.parse_bare_header(line)
+            if self._header:
+                self._bare_header = (number, line)
+            else:
+                self._skip(number, line)
+        else:
+            self._skip(number, line)
+
+    def _parse_chain_line(
+        self, line: str, number: int
+    ) -> lines.FrameLine | lines.SourceLine | None:
+        if not self._header:
+            return None
+        part = lines.parse_source(line) or lines.parse_frame(line)
+        # A word such as `dd` or `cc1` reads as an address, so a frame needs more to show.
+        is_doubtful = isinstance(part, lines.FrameLine) and not (part.library or line[0].isspace())
+        return None if is_doubtful and self._last_blank == number - 1 else part
+
+    def _end_sample(self, number: int) -> None:
+        if self._bare_header and not self._chain:
+            self._skip(*self._bare_header)
+        elif self._header:
+            self._builder.add(self._header, self._chain)
+            self._framed_samples += bool(self._chain)
+        elif self._chain:
+            self._skip(number, "frames under no sample", len(self._chain))
+        self._header = self._bare_header = None
+        self._chain.clear()
+
+    def _skip(self, number: int, line: str, count: int = 1) -> None:
+        self._skipped += count
+        if not self._first_skipped:
+            self._first_skipped = f"line {number:,}: '{line.strip()[:_QUOTED_CHARACTERS]}'"
+        if self._skipped > _MAX_LEADING_NOISE and not self._builder.profile.threads:
+            raise InputError(f"{_NOT_A_PROFILE} ({self._first_skipped})")

@@ -1,0 +1,150 @@
+"""The grammar of `perf script`'s lines, in which nearly every field is optional."""
+
+import re
+from typing import NamedTuple
+
+from perfboard_converters.model import UNKNOWN
+
+_MAX_PREFIX = 200  # thread name, ids, CPU and time; the bound keeps the patterns quick
+
+_TIME = re.compile(r"(?<!\S)([1-8]?\d{1,9})\.(\d{3,9}):(?!\S)", re.ASCII)
+_IDS = r"(?<!\S)(?:(?P<pid>-?\d{1,9})/)?(?P<tid>-?\d{1,9})"
+_CPU = r"(?<!\S)\[(?P<cpu>-?\d{1,4})\]"
+_MODE = r"(?<=\s)[KUHGgMESp]{1,3}"
+_DATE = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d+"
+_WHO = re.compile(
+    rf"(?P<comm>.*?)(?:\s*{_IDS})?(?:\s*{_CPU})?(?:(?<=[\d\]])\s+{_MODE})?(?:\s+{_DATE})?", re.ASCII
+)
+_WHAT = re.compile(r"\s*(?:(\d{1,18})(?!\S)(?=\s+\S+:(?!\S)|\s*$|\s+[0-9a-f]+\s))?\s*", re.ASCII)
+_EVENT = re.compile(r"(\S+):(?!\S)")
+# Without a time, a sample is known by an event or a record that follows a number.
+_UNTIMED = re.compile(r"(?<=[\d\]])\s+(?=[^\s\d]\S*:(?!\S)|PERF_RECORD_)", re.ASCII)
+_LAST_NUMBER = re.compile(r"(?<=[\d\]])\s+(\d{1,18})$", re.ASCII)
+_PERIOD_COLUMNS = 11
+
+_ADDRESS = re.compile(r"\s*(?:0x)?([0-9a-f]{1,16})(?:\s+|$)")
+_ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] [^ ])")
+_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
+_SOURCE = re.compile(r"  (?:(\S.*):(\d{1,9}|\?)|\S.*\[[0-9a-f]+\]|\S+\+\d+)( \(inlined\))?")
+
+
+class Who(NamedTuple):
+    comm: str
+    pid: int | None
+    tid: int | None
+    cpu: int
+
+
+class Header(NamedTuple):
+    who: str  # for `parse_who`; left as text, since it repeats
+    time_ns: int | None
+    what: str  # for `parse_what`, or a record
+
+
+class What(NamedTuple):
+    period: int | None
+    event: str | None
+    rest: str
+
+
+class FrameLine(NamedTuple):
+    address: int
+    symbol: str
+    library: str
+    inlined: bool
+
+
+class SourceLine(NamedTuple):
+    """Where the frame on the line above is."""
+
+    file: str
+    line: int
+    inlined: bool
+
+
+def parse_header(line: str) -> Header | None:
+    if match := _TIME.search(line, 0, _MAX_PREFIX):
+        time_ns = int(match[1] + match[2].ljust(9, "0"))
+        return Header(line[: match.start()], time_ns, line[match.end() :])
+    if match := _UNTIMED.search(line, 0, _MAX_PREFIX):
+        who, what = line[: match.start()], line[match.end() :]
+        # `name 12 34` is a thread and a period only if 34 fills a period's column.
+        last = _LAST_NUMBER.search(who)
+        if last and (len(last[0]) >= _PERIOD_COLUMNS or _ends_in_ids(who[: last.start()])):
+            who, what = who[: last.start()], f"{last[1]} {what}"
+        return Header(who, None, what)
+    return None
+
+
+def _ends_in_ids(text: str) -> bool:
+    return re.search(r"\s(\d+/\d+|\[\d+\])$", text) is not None
+
+
+def parse_bare_header(line: str) -> Header | None:
+    """A header of only a name and an id, which is believed only if frames follow it."""
+    if len(line) <= _MAX_PREFIX and parse_who(line).tid is not None:
+        return Header(line, None, "")
+    return None
+
+
+def parse_who(text: str) -> Who:
+    match = _WHO.fullmatch(text.strip())
+    if not match:
+        return Who(text.strip(), None, None, UNKNOWN)
+    pid, tid, cpu = (None if n is None else int(n) for n in match.group("pid", "tid", "cpu"))
+    return Who(match["comm"], pid, tid, UNKNOWN if cpu is None else max(cpu, UNKNOWN))
+
+
+def parse_what(text: str) -> What:
+    number = _WHAT.match(text)
+    assert number  # every part of it is optional
+    period = int(number[1]) if number[1] else None
+    if event := _EVENT.match(text, number.end()):
+        return What(period, event[1], text[event.end() :])
+    return What(period, None, text[number.end() :])
+
+
+def parse_lone_frame(rest: str) -> FrameLine | None:
+    """The frame that ends a sample's own line, after any payload, where there is no call chain."""
+    for column in reversed(list(_ADDRESS_COLUMN.finditer(rest))):
+        if " " not in rest[column.end() : column.end() + 16].lstrip():
+            return parse_frame(rest[column.end() :])
+    frame = parse_frame(rest)
+    return frame if frame and (frame.library or not frame.symbol) else None
+
+
+def parse_frame(line: str) -> FrameLine | None:
+    address = _ADDRESS.match(line)
+    symbol, library = _split_library(line[address.end() if address else 0 :].strip())
+    if not address and not line.startswith("\t"):
+        return None
+    inlined = library == "inlined"
+    if inlined:
+        symbol, library = _split_library(symbol)
+    library = _OFFSET.sub("", library).removesuffix(" (deleted)")
+    number = int(address[1], 16) if address else 0
+    return FrameLine(number, _OFFSET.sub("", symbol), library, inlined)
+
+
+def _split_library(text: str) -> tuple[str, str]:
+    """Part `symbol (library)`, where both may hold spaces and parentheses."""
+    if not text.endswith(")"):
+        return text, ""
+    if text.endswith(" (inlined)"):
+        return text.removesuffix(" (inlined)"), "inlined"
+    padded = " " + text
+    opening = max(padded.rfind(" (/"), padded.rfind(" (["))
+    if opening < 0:
+        opening = padded.removesuffix(" (deleted))").rfind(" (")
+    if opening < 0 or padded[opening:].count("(") < padded[opening:].count(")"):
+        return text, ""
+    return padded[:opening].strip(), padded[opening + 2 : -1]
+
+
+def parse_source(line: str) -> SourceLine | None:
+    match = _SOURCE.fullmatch(line) if len(line) < 4096 else None
+    if not match:
+        return None
+    known = match[1] not in (None, "??")
+    number = int(match[2]) if known and match[2] != "?" else 0
+    return SourceLine(match[1] if known else "", number, bool(match[3]))
