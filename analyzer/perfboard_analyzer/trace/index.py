@@ -1,0 +1,183 @@
+"""Finding a trace's slices by thread, by name and by time."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from perfboard_analyzer.names import base_name, thread_json, thread_name
+from perfboard_analyzer.report.document import Cell
+from perfboard_analyzer.report.numbers import count, duration, microseconds, moment
+from perfboard_converters.model import UNFINISHED, UNKNOWN, Profile, SliceLabel
+
+RENDERER_MAIN = "CrRendererMain"
+_NO_DETAILS: Mapping[str, Any] = {}
+
+
+class SliceIndex:
+    """A slice is known by its row in `profile.slices`."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.slices = profile.slices
+
+    @cached_property
+    def by_thread(self) -> dict[int, array[int]]:
+        """Each thread's rows in time order, parents before their children."""
+        start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
+        groups = _group(self.slices.thread)
+        for thread, rows in groups.items():
+            ordered = sorted(rows, key=lambda row: (start_ns[row] << 64) - duration_ns[row])
+            groups[thread] = array("i", ordered)
+        return groups
+
+    @cached_property
+    def tops(self) -> dict[int, array[int]]:
+        """Each thread's outermost slices."""
+        return {thread: self.outermost(rows) for thread, rows in self.by_thread.items()}
+
+    @cached_property
+    def _by_label(self) -> dict[int, array[int]]:
+        return _group(self.slices.label)
+
+    def labelled(self, wanted: Callable[[SliceLabel], bool]) -> list[int]:
+        """The rows with such a label, but for those whose length is unknown."""
+        details = self.slices.details
+        return [
+            row
+            for label, rows in self._by_label.items()
+            if wanted(self.slices.labels[label])
+            for row in rows
+            if row not in details or UNFINISHED not in details[row]
+        ]
+
+    def named(self, *names: str) -> list[int]:
+        return self.labelled(lambda label: label.name in names)
+
+    def longer_than(self, limit_ns: int, name: str) -> list[int]:
+        """The longest first."""
+        duration_ns, labels = self.slices.duration_ns, self.slices.labels
+        groups = [rows for label, rows in self._by_label.items() if labels[label].name == name]
+        long = (row for rows in groups for row in rows if duration_ns[row] > limit_ns)
+        return self.longest_first(row for row in long if UNFINISHED not in self.details(row))
+
+    def longest_first(self, rows: Iterable[int]) -> list[int]:
+        slices = self.slices
+        return sorted(rows, key=lambda row: (-slices.duration_ns[row], slices.start_ns[row]))
+
+    def outermost(self, ordered_rows: Iterable[int]) -> array[int]:
+        """Of one thread's rows in time order, those that no earlier one covers."""
+        start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
+        tops, covered_ns = array("i"), -(2**63)
+        for row in ordered_rows:
+            end_ns = start_ns[row] + duration_ns[row]
+            if end_ns > covered_ns:
+                tops.append(row)
+                covered_ns = end_ns
+        return tops
+
+    def outermost_by_thread(self, rows: Collection[int]) -> dict[int, array[int]]:
+        slices, groups = self.slices, defaultdict(list)
+        for row in sorted(rows, key=lambda row: (slices.start_ns[row], -slices.duration_ns[row])):
+            groups[slices.thread[row]].append(row)
+        return {thread: self.outermost(group) for thread, group in groups.items()}
+
+    def enclosing(self, row: int, outermost: Mapping[int, Sequence[int]]) -> int | None:
+        """The one of these slices, on the same thread, that this one lies in."""
+        start_ns = self.slices.start_ns
+        candidates = outermost.get(self.slices.thread[row], ())
+        at = bisect_right(candidates, start_ns[row], key=start_ns.__getitem__) - 1
+        if at >= 0 and self.end_ns(row) <= self.end_ns(candidates[at]):
+            return candidates[at]
+        return None
+
+    def within(self, outer: int) -> list[int]:
+        """A slice and those that begin in it, in time order."""
+        start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
+        rows = self.by_thread[self.slices.thread[outer]]
+        first, last = (
+            bisect_left(rows, time_ns, key=start_ns.__getitem__)
+            for time_ns in (start_ns[outer], self.end_ns(outer))
+        )
+        return [row for row in rows[first:last] if duration_ns[row] <= duration_ns[outer]]
+
+    def name(self, row: int) -> str:
+        return self.slices.labels[self.slices.label[row]].name
+
+    def details(self, row: int) -> Mapping[str, Any]:
+        return self.slices.details.get(row, _NO_DETAILS)
+
+    def end_ns(self, row: int) -> int:
+        return self.slices.start_ns[row] + self.slices.duration_ns[row]
+
+    def total_ns(self, rows: Iterable[int]) -> int:
+        return sum(map(self.slices.duration_ns.__getitem__, rows))
+
+    def suspended_ns(self, row: int) -> int | None:
+        """How long the thread was not running, where the trace has its CPU time."""
+        cpu_ns = self.slices.cpu_ns[row]
+        return None if cpu_ns == UNKNOWN else max(self.slices.duration_ns[row] - cpu_ns, 0)
+
+    def is_on_renderer_main(self, row: int) -> bool:
+        return self.profile.threads[self.slices.thread[row]].name == RENDERER_MAIN
+
+    def place(self, row: int) -> str:
+        """`app.js:12`, or nothing."""
+        details = self.details(row)
+        file = base_name(details.get("url", ""))
+        return f"{file}:{details['line']}" if file and details.get("line") else file
+
+    def when(self, row: int) -> str:
+        return moment(self.slices.start_ns[row] - self.profile.start_ns).text
+
+    def cells(self, row: int) -> list[Cell]:
+        """The columns At, Length and Thread."""
+        return [
+            moment(self.slices.start_ns[row] - self.profile.start_ns),
+            duration(self.slices.duration_ns[row]),
+            thread_name(self.profile, self.slices.thread[row]),
+        ]
+
+    def to_json(self, row: int) -> dict[str, Any]:
+        suspended_ns = self.suspended_ns(row)
+        return {
+            "name": self.name(row),
+            **timing_json(self.profile, self.slices.start_ns[row], self.slices.duration_ns[row]),
+            "suspended_us": None if suspended_ns is None else microseconds(suspended_ns),
+            "thread": thread_json(self.profile, self.slices.thread[row]),
+            **self.details(row),
+        }
+
+    def totals_json(self, rows: Collection[int]) -> dict[str, Any]:
+        return {
+            "count": len(rows),
+            "total_us": microseconds(self.total_ns(rows)),
+            "longest_us": microseconds(self.longest_ns(rows)),
+        }
+
+    def totals_cells(self, rows: Collection[int]) -> list[Cell]:
+        """The columns Count, Total and Longest."""
+        return [count(len(rows)), duration(self.total_ns(rows)), duration(self.longest_ns(rows))]
+
+    def longest_ns(self, rows: Iterable[int]) -> int:
+        return max(map(self.slices.duration_ns.__getitem__, rows), default=0)
+
+
+def timing_json(profile: Profile, time_ns: int, duration_ns: int) -> dict[str, Any]:
+    """`ts_us` is on the file's own clock; `start_us` counts from the profile's start."""
+    return {
+        "ts_us": microseconds(time_ns),
+        "dur_us": microseconds(duration_ns),
+        "start_us": microseconds(time_ns - profile.start_ns),
+    }
+
+
+def _group(keys: array[int]) -> dict[int, array[int]]:
+    groups: dict[int, array[int]] = defaultdict(lambda: array("i"))
+    for row, key in enumerate(keys):
+        groups[key].append(row)
+    return dict(groups)

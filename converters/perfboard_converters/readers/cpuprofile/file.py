@@ -1,0 +1,162 @@
+"""The members of a .cpuprofile, in whatever order they come."""
+
+from __future__ import annotations
+
+from array import array
+from typing import Any
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import COUNT_UNIT, UNKNOWN, Profile, Samples
+from perfboard_converters.readers.cpuprofile import timeline
+from perfboard_converters.readers.cpuprofile.tree import (
+    CallTree,
+    FrameIndexes,
+    HeadNode,
+    Node,
+    extend_ids,
+    flatten,
+)
+from perfboard_converters.readers.json_cursor import Cursor
+
+MAX_HIT_COUNTS = 20_000_000  # a few bytes of `hitCount` must not ask for gigabytes
+_UNTIMED_STEP_NS = 1_000_000
+
+
+class CpuProfileReader:
+    def __init__(self) -> None:
+        self._profile = Profile("cpuprofile")
+        self._tree = CallTree(FrameIndexes(self._profile.stacks))
+        self._node_ids = array("H")
+        self._times_us: dict[str, array[Any]] = {}  # timeDeltas, timestamps
+        self._bounds: dict[str, float] = {}  # startTime, endTime
+        self._is_old_format = False
+
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self._tree.ids)
+
+    def read_member(self, key: str, cursor: Cursor) -> bool:
+        """Read this key's value, if it is one of the format's."""
+        first = cursor.peek()
+        if key == "nodes" and first == b"[":
+            self._read_nodes(cursor)
+        elif key == "head" and first == b"{":
+            self._tree.add(flatten(cursor.value(HeadNode, "the call tree in `head`")))
+            self._is_old_format = True
+        elif key == "samples" and first == b"[" and cursor.first_element() != b"{":
+            for run in cursor.number_runs("`samples`"):
+                self._node_ids = extend_ids(self._node_ids, run)
+        elif key in ("timeDeltas", "timestamps") and first == b"[":
+            self._times_us[key] = array("i")
+            for run in cursor.number_runs(f"`{key}`"):
+                self._times_us[key] = timeline.extend_times(self._times_us[key], run)
+        elif key in ("startTime", "endTime") and first in b"-0123456789":
+            self._bounds[key] = cursor.value(timeline.Microseconds, f"`{key}`")
+        elif key == "$perfboard":
+            self._profile.metadata["perfboard"] = cursor.value(Any, "`$perfboard`")
+        else:
+            return False
+        return True
+
+    def _read_nodes(self, cursor: Cursor) -> None:
+        if cursor.first_element() not in (b"{", b"]", b""):
+            raise InputError(
+                "`nodes` does not hold a call tree, so this is no .cpuprofile (it may be a heap "
+                "snapshot); record a CPU profile instead"
+            )
+        for nodes, rejected in cursor.object_runs(Node, b'"callFrame"'):
+            if rejected:
+                raise InputError(f"`nodes` is not the call tree of a .cpuprofile: {rejected[0]}")
+            self._tree.add(nodes)
+
+    def finish(self, is_cut_off: bool) -> Profile:
+        profile, tree = self._profile, self._tree
+        tree.resolve()
+        profile.metadata["nodes"] = len(tree.ids)
+        if not self._node_ids:
+            self._take_hit_counts()
+        stacks = timeline.sample_stacks(tree, self._node_ids)
+        del self._node_ids
+        if tree.missing_ids and not is_cut_off:
+            raise InputError(
+                f"the profile refers to node {min(tree.missing_ids)}, an unknown id that no node "
+                "has; record or save it again"
+            )
+        profile.threads[profile.add_thread(0, 0)].name = "main"
+        samples = self._samples(stacks, is_cut_off)
+        profile.samples[samples.event] = samples
+        return profile
+
+    def _take_hit_counts(self) -> None:
+        if sum(self._tree.hit_counts) > MAX_HIT_COUNTS:
+            raise InputError(
+                f"the profile has no `samples`, and its hit counts add up to more than the limit "
+                f"of {MAX_HIT_COUNTS:,}; record it again with samples"
+            )
+        self._node_ids = array("Q")
+        for node_id, hits in zip(self._tree.ids, self._tree.hit_counts, strict=True):
+            self._node_ids.extend(array("Q", [node_id]) * hits)
+        self._times_us.clear()
+
+    def _bound_ns(self, key: str) -> int | None:
+        if key not in self._bounds:
+            return None
+        bound_us = self._bounds[key] * (1e6 if self._is_old_format else 1)
+        if abs(bound_us) > timeline.MAX_US:
+            raise InputError(f"`{key}` must be in seconds in a profile with a `head`")
+        return timeline.to_ns(bound_us)
+
+    def _samples(self, stacks: array[int], is_cut_off: bool) -> Samples:
+        profile = self._profile
+        start_ns, end_ns = self._bound_ns("startTime"), self._bound_ns("endTime")
+        if "timeDeltas" in self._times_us:
+            time_ns = timeline.sample_times(self._times_us.pop("timeDeltas"), start_ns or 0)
+        else:
+            time_ns = timeline.sample_times(self._times_us.pop("timestamps", array("i")), None)
+            if time_ns and end_ns is not None and end_ns < time_ns[-1]:
+                start_ns = end_ns = None  # rounded to whole seconds, or on another clock
+        if len(time_ns) > len(stacks):
+            if is_cut_off or len(time_ns) == len(stacks) + 1:
+                end_ns = time_ns[len(stacks)]
+            else:
+                profile.warn(f"{len(time_ns) - len(stacks):,} times have no sample.")
+            del time_ns[len(stacks) :]
+        if len(time_ns) < len(stacks) and not self._estimate_times(
+            time_ns, len(stacks), start_ns, end_ns
+        ):
+            return self._counted_samples(stacks)
+        samples = timeline.timed_samples(time_ns, stacks, 0, end_ns)
+        known_ns = [t for t in (start_ns, end_ns, *time_ns[:1], *time_ns[-1:]) if t is not None]
+        profile.start_ns, profile.end_ns = min(known_ns, default=0), max(known_ns, default=0)
+        return samples
+
+    def _estimate_times(
+        self, time_ns: array[int], count: int, start_ns: int | None, end_ns: int | None
+    ) -> bool:
+        """Space the samples that have no time evenly, if anything tells how far apart."""
+        known, missing = len(time_ns), count - len(time_ns)
+        last_ns = time_ns[-1] if known else start_ns
+        if last_ns is not None and end_ns is not None and end_ns - last_ns > missing:
+            # Hit counts tell how many samples a file cut off within `samples` was to have.
+            steps = missing + 1 if known else max(count, sum(self._tree.hit_counts))
+            step_ns = max((end_ns - last_ns) // steps, 1)
+        elif last_ns is not None and known > 1 and 0 < last_ns - time_ns[0] < 2**62 // count:
+            step_ns = max((last_ns - time_ns[0]) // (known - 1), 1)
+        else:
+            return False
+        first_ns = last_ns + step_ns if known else last_ns
+        time_ns.extend(range(first_ns, first_ns + missing * step_ns, step_ns))
+        self._profile.has_wall_clock = bool(known)
+        self._profile.warn(
+            f"{missing:,} of {count:,} samples have no time, and were taken to be evenly spaced."
+        )
+        return True
+
+    def _counted_samples(self, stacks: array[int]) -> Samples:
+        self._profile.has_wall_clock = False
+        self._profile.warn("The profile holds no times, so its figures are counts of samples.")
+        count = len(stacks)
+        time_ns = array("q", range(0, count * _UNTIMED_STEP_NS, _UNTIMED_STEP_NS))
+        threads, weights = array("i", [0]) * count, array("q", [1]) * count
+        cpus = array("h", [UNKNOWN]) * count
+        return Samples(timeline.EVENT, COUNT_UNIT, time_ns, threads, stacks, weights, cpus)

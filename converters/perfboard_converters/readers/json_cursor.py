@@ -1,0 +1,285 @@
+"""Cutting a stream of JSON into pieces that a decoder in C can take whole."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.options import Progress
+
+RUN_BYTES = 256 << 10  # small enough for a run and its objects to stay in the CPU's cache
+MAX_VALUE_BYTES = 256 << 20  # of one event, node or other value that is decoded whole
+MAX_NESTING = 800  # an old `head` tree takes two levels for each of V8's 255 frames
+
+_SPACE = re.compile(rb"[ \t\r\n]*")
+_SCALAR = re.compile(rb"[^,\]} \t\r\n]*")
+_STRING_BODY = re.compile(rb'[^"\\]*(?:\\.[^"\\]*){0,4096}', re.DOTALL)
+# Passes over plain strings too, which leaves few steps to Python. The bound caps re's own stack.
+_TO_NEXT_BRACKET = re.compile(rb'[^"\[\]{}]*(?:"[^"\\]*"[^"\[\]{}]*){0,4096}')
+_QUOTE, _BACKSLASH = b'"\\'
+
+
+class CutOff(Exception):
+    """The input ended inside a value."""
+
+
+class Elements(NamedTuple):
+    """What a run of an array's elements was decoded to."""
+
+    items: list[Any]
+    rejected: list[str]  # for each element that did not fit the type, why
+
+
+class Cursor:
+    """A position in a JSON stream, which holds little more than the value being read."""
+
+    def __init__(self, stream: BinaryIO, progress: Progress | None = None) -> None:
+        self._stream = stream
+        self._progress = progress
+        self._buffer = b""
+        self._at = 0
+        self._dropped_bytes = 0
+
+    @property
+    def offset(self) -> int:
+        return self._dropped_bytes + self._at
+
+    def peek(self) -> bytes:
+        """The next byte that is not white space; empty at the end."""
+        while True:
+            self._at = _end_of(_SPACE, self._buffer, self._at)
+            if self._at < len(self._buffer) or not self._read_more():
+                return self._buffer[self._at : self._at + 1]
+
+    def first_element(self) -> bytes:
+        """The first byte within the array that `peek` has found."""
+        while (at := _end_of(_SPACE, self._buffer, self._at + 1)) == len(self._buffer):
+            if not self._read_more():
+                return b""
+        return self._buffer[at : at + 1]
+
+    def keys(self) -> Iterator[str]:
+        """An object's keys. The caller reads or skips each one's value."""
+        self._take(b"{")
+        while self.peek() != b"}":
+            self._expect(b'"')
+            key = self.value(str, "a key")
+            self._take(b":")
+            yield key
+            if self.peek() != b"}":
+                self._take(b",")
+        self._take(b"}")
+
+    def value(self, kind: Any, what: str) -> Any:
+        text = self._text_of_value()
+        try:
+            try:
+                return msgspec.json.decode(text, type=kind, strict=False)
+            except (msgspec.DecodeError, UnicodeError, RecursionError):
+                mended = _encode(self._decode_leniently(text, self.offset - len(text)))
+                return msgspec.json.decode(mended, type=kind, strict=False)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{what} cannot be used: {error}") from None
+
+    def skip_value(self) -> None:
+        """Pass over a value of any size."""
+        self._pass_value(keep=False)
+
+    def number_runs(self, what: str) -> Iterator[list[Any]]:
+        """An array of numbers, as lists of many."""
+        self._take(b"[")
+        while True:
+            end = self._buffer.find(b"]", self._at)
+            cut = end if end >= 0 else self._buffer.rfind(b",", self._at)
+            if cut >= 0:
+                try:
+                    run = msgspec.json.decode(b"[%b]" % self._buffer[self._at : cut])
+                except (msgspec.DecodeError, UnicodeError, RecursionError):
+                    raise InputError(f"{what} must be a list of numbers") from None
+                self._at = cut + 1
+                yield run
+            if end >= 0:
+                return
+            if not self._read_more():
+                raise CutOff
+
+    def object_runs(self, kind: Any, usual_key: bytes) -> Iterator[Elements]:
+        """An array of objects, many at a time. Most have `usual_key`, and only at their top."""
+        decode = msgspec.json.Decoder(list[kind], strict=False).decode
+        self._take(b"[")
+        while self.peek() != b"]":
+            if len(self._buffer) - self._at < RUN_BYTES // 2:
+                self._read_more()
+            items = self._decode_guessed_run(decode, usual_key)
+            if items is None:
+                yield from self._decode_exact_run(decode)
+            else:
+                yield Elements(items, [])
+        self._take(b"]")
+
+    def _decode_guessed_run(self, decode: Callable[[bytes], Any], key: bytes) -> list[Any] | None:
+        """Decode up to the last object in the buffer that has this key.
+
+        Braces in strings can mislead the guess, but only a run of whole elements decodes.
+        """
+        buffer, depth = self._buffer, 0
+        start = buffer.rfind(key, self._at)
+        while depth >= 0 and start > self._at:
+            start, end = buffer.rfind(b"{", self._at, start), start
+            depth += buffer.count(b"}", start, end) - 1
+        comma = buffer.rfind(b",", self._at, max(start, 0))
+        if comma <= self._at:
+            return None
+        try:
+            items: list[Any] = decode(b"".join((b"[", memoryview(buffer)[self._at : comma], b"]")))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return None
+        self._at = comma + 1
+        return items
+
+    def _decode_exact_run(self, decode: Callable[[bytes], Any]) -> Iterator[Elements]:
+        """Find and decode each element in turn, to the end of what the buffer holds now."""
+        run = Elements([], [])
+        stop = self._dropped_bytes + len(self._buffer)
+        try:
+            while True:
+                self._decode_element(self._text_of_value(), decode, run)
+                if self.peek() != b"]":
+                    self._take(b",")
+                if self.offset >= stop or self.peek() == b"]":
+                    break
+        except CutOff:
+            yield run
+            raise
+        yield run
+
+    def _decode_element(self, text: bytes, decode: Callable[[bytes], Any], run: Elements) -> None:
+        try:
+            run.items.extend(decode(b"[%b]" % text))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            mended = _encode([self._decode_leniently(text, self.offset - len(text))])
+            try:
+                run.items.extend(decode(mended))
+            except msgspec.DecodeError as error:
+                run.rejected.append(str(error).replace("$[0].", "").replace(" - at `$[0]`", ""))
+
+    def _decode_leniently(self, text: bytes, offset: int) -> Any:
+        """Accept what real writers produce: NaN, half a surrogate pair, stray bytes in names."""
+        try:
+            return json.loads(
+                text.decode(errors="replace"), strict=False, parse_constant=lambda _: None
+            )
+        except json.JSONDecodeError as error:
+            raise _malformed(offset + error.pos, error.msg.lower()) from None
+        except ValueError:
+            raise _malformed(offset, "a number has too many digits") from None
+        except RecursionError:
+            raise _too_deep(offset) from None
+
+    def _text_of_value(self) -> bytes:
+        self.peek()
+        start = self.offset
+        self._pass_value(keep=True)
+        return self._buffer[start - self._dropped_bytes : self._at]
+
+    def _pass_value(self, keep: bool) -> None:
+        """Move to the end of the next value; with `keep`, all of it stays in the buffer."""
+        if self.peek() not in (b"{", b"[", b'"'):
+            self._pass_scalar()
+            return
+        at, depth, in_string = self._at, 0, False
+        while True:
+            at, depth, in_string = self._scan(at, depth, in_string)
+            if not keep:
+                self._at = at
+            if depth == 0 and not in_string:
+                self._at = at
+                return
+            at -= self._at
+            if not self._read_more():
+                self._at = len(self._buffer)
+                raise CutOff
+
+    def _scan(self, at: int, depth: int, in_string: bool) -> tuple[int, int, bool]:
+        """Follow strings and brackets until the value or the buffer ends."""
+        buffer = self._buffer
+        while True:
+            if in_string:
+                at = _end_of(_STRING_BODY, buffer, at)
+            elif depth:
+                at = _end_of(_TO_NEXT_BRACKET, buffer, at)
+            if at == len(buffer):
+                return at, depth, in_string
+            byte = buffer[at]
+            if byte == _BACKSLASH:
+                if at + 1 == len(buffer):
+                    return at, depth, in_string
+                continue
+            at += 1
+            if byte == _QUOTE:
+                in_string = not in_string
+            else:
+                depth += 1 if byte in b"[{" else -1
+            if depth > MAX_NESTING:
+                raise _too_deep(self._dropped_bytes + at)
+            if depth == 0 and not in_string:
+                return at, depth, in_string
+
+    def _pass_scalar(self) -> None:
+        while (end := _end_of(_SCALAR, self._buffer, self._at)) == len(self._buffer):
+            if not self._read_more():
+                self._at = len(self._buffer)
+                raise CutOff
+        if end == self._at:
+            raise _malformed(self.offset, "a value is missing")
+        self._at = end
+
+    def _expect(self, wanted: bytes) -> None:
+        found = self.peek()
+        if not found:
+            raise CutOff
+        if found != wanted:
+            raise _malformed(self.offset, f"expected `{wanted.decode()}`")
+
+    def _take(self, wanted: bytes) -> None:
+        self._expect(wanted)
+        self._at += 1
+
+    def _read_more(self) -> bool:
+        """Drop what has been consumed, and at least double the rest, so that work stays linear."""
+        held_bytes = len(self._buffer) - self._at
+        if held_bytes >= MAX_VALUE_BYTES:
+            raise InputError(
+                f"the JSON value at byte {self.offset:,} is over {MAX_VALUE_BYTES >> 20} MiB, the "
+                "limit for one event or node; record a shorter stretch"
+            )
+        more = self._stream.read(max(RUN_BYTES, held_bytes))
+        if more:
+            self._dropped_bytes += self._at
+            self._buffer, self._at = self._buffer[self._at :] + more, 0
+            if self._progress:
+                self._progress("Reading", self._dropped_bytes + len(self._buffer), None)
+        return bool(more)
+
+
+def _end_of(pattern: re.Pattern[bytes], buffer: bytes, at: int) -> int:
+    match = pattern.match(buffer, at)
+    return match.end() if match else at
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+
+
+def _malformed(offset: int, cause: str) -> InputError:
+    return InputError(f"the JSON is damaged near byte {offset:,} ({cause}); save the file again")
+
+
+def _too_deep(offset: int) -> InputError:
+    return InputError(
+        f"the JSON is nested more than {MAX_NESTING} levels deep near byte {offset:,}, "
+        "which no profile or trace is"
+    )

@@ -1,0 +1,85 @@
+"""Reading a .cpuprofile or a trace, told apart by their keys, without holding the file."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Profile
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.cpuprofile.file import CpuProfileReader
+from perfboard_converters.readers.json_cursor import Cursor, CutOff
+from perfboard_converters.readers.trace.file import TraceReader
+
+_KINDS = "perfboard reads .cpuprofile and trace_event JSON"
+_KEYS_SHOWN = 6
+
+
+def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
+    cursor = Cursor(stream, options.progress)
+    with _collector_paused():
+        first = cursor.peek()
+        if first == b"[":
+            profile = _read_event_array(cursor)
+        elif first == b"{":
+            profile = _read_object(cursor)
+        else:
+            raise InputError(f"this is not a JSON object or array; {_KINDS}")
+    if cursor.peek():
+        profile.warn(f"Whatever follows the JSON, from byte {cursor.offset:,}, was not read.")
+    return profile
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Readers make millions of objects and no cycles, so looking for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read_event_array(cursor: Cursor) -> Profile:
+    trace = TraceReader()
+    try:
+        trace.read_events(cursor)
+    except CutOff:
+        return _warn_cut_off(trace.finish("unterminated"))
+    return trace.finish("array")
+
+
+def _read_object(cursor: Cursor) -> Profile:
+    trace, cpuprofile = TraceReader(), CpuProfileReader()
+    keys: list[str] = []
+    is_trace = is_cut_off = False
+    try:
+        for key in cursor.keys():  # noqa: SIM118
+            is_trace |= key == "traceEvents"
+            if not (trace.read_member(key, cursor) or cpuprofile.read_member(key, cursor)):
+                cursor.skip_value()
+            if len(keys) < _KEYS_SHOWN:
+                keys.append(key[:40])
+    except CutOff:
+        is_cut_off = True
+    if is_trace:
+        profile = trace.finish("object")
+    elif cpuprofile.has_nodes:
+        profile = cpuprofile.finish(is_cut_off)
+    elif is_cut_off:
+        raise InputError("the JSON is cut off before any profile or trace in it; save it again")
+    else:
+        found = f"begins with the keys {', '.join(keys)}" if keys else "is empty"
+        raise InputError(
+            f"this JSON object {found}, and has no call tree in `nodes` or `head` and no "
+            f"`traceEvents`; {_KINDS}"
+        )
+    return _warn_cut_off(profile) if is_cut_off else profile
+
+
+def _warn_cut_off(profile: Profile) -> Profile:
+    profile.warnings.insert(0, "The file is cut off; the figures cover only what it holds.")
+    return profile

@@ -1,0 +1,1 @@
+"""Chrome trace_event files."""

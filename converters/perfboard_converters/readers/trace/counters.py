@@ -1,0 +1,42 @@
+"""Counter events: each number in `args` is one series."""
+
+import math
+
+from perfboard_converters import columns
+from perfboard_converters.model import Counter, Profile
+from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.readers.trace.event import ANY_ARGS, Event, ThreadIndexes, decode_args
+
+
+class CounterReader:
+    def __init__(self, profile: Profile, threads: ThreadIndexes) -> None:
+        self._profile = profile
+        self._threads = threads
+        self._counters: dict[tuple[int, str, str], Counter] = {}
+        self._skipped_count = 0
+
+    def add(self, event: Event, time_us: float) -> None:
+        pid = self._threads.number(event.pid)
+        group = (event.name or "(unnamed)") + ("" if event.id is None else f" {event.id}")
+        for name, written in (decode_args(event, ANY_ARGS) or {}).items():
+            try:
+                value = float(written)
+            except (TypeError, ValueError, OverflowError):
+                value = math.nan
+            if not math.isfinite(value):
+                self._skipped_count += 1
+                continue
+            counter = self._counters.get((pid, group, name))
+            if counter is None:
+                counter = self._counters[pid, group, name] = Counter(group, name, "", pid)
+            counter.time_ns.append(to_ns(time_us))
+            counter.value.append(value)
+
+    def finish(self) -> None:
+        for counter in self._counters.values():
+            columns.sort_by_time(counter.time_ns, counter.value)
+            self._profile.counters.append(counter)
+        if self._skipped_count:
+            self._profile.warn(
+                f"Counter values that are not numbers were skipped: {self._skipped_count:,}."
+            )

@@ -1,0 +1,78 @@
+"""One trace event, and the thread and the `args` that it names."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from perfboard_converters.model import Profile
+from perfboard_converters.readers.cpuprofile.timeline import Microseconds
+
+T = TypeVar("T")
+Id = int | str | float | None
+
+_NO_VALUE = msgspec.Raw(b"{}")
+_FIRST_MADE_UP_ID = 1_000_000_000  # above any kernel's
+
+
+class Event(msgspec.Struct, gc=False):
+    """Most `args` are never wanted, so they stay bytes. They pin the whole run in memory."""
+
+    ph: str
+    name: str | None = ""
+    cat: str | None = ""
+    pid: Id = 0
+    tid: Id = 0
+    ts: Microseconds | None = None
+    dur: Microseconds | None = None
+    tts: Microseconds | None = None
+    tdur: Microseconds | None = None
+    id: Id = None
+    id2: msgspec.Raw = _NO_VALUE
+    args: msgspec.Raw = _NO_VALUE
+
+
+def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """The event's `args`, or None if they do not have the decoder's shape."""
+    try:
+        return decoder.decode(event.args)
+    except UnicodeError:
+        mended = bytes(event.args).decode(errors="replace").encode()
+        return decode_args(Event(event.ph, args=msgspec.Raw(mended)), decoder)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def second_id_of(event: Event) -> str:
+    """The event's `id2`, however it was spaced."""
+    return "".join(bytes(event.id2).decode(errors="replace").split())
+
+
+ANY_ARGS = msgspec.json.Decoder(dict[str, Any])
+
+
+class ThreadIndexes(dict[tuple[Id, Id], int]):
+    """The index of the thread with this `pid` and `tid`, which may be numbers or names."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._made_up_ids: dict[str, int] = {}
+
+    def __missing__(self, key: tuple[Id, Id]) -> int:
+        pid, tid = map(self.number, key)
+        index = self[key] = self._profile.add_thread(pid, tid)
+        thread = self._profile.threads[index]
+        if str(key[0]) in self._made_up_ids:
+            thread.process_name = str(key[0])
+        if str(key[1]) in self._made_up_ids:
+            thread.name = str(key[1])
+        return index
+
+    def number(self, written: Id) -> int:
+        try:
+            number = int(written or 0)
+            if abs(number) < 2**63:
+                return number
+        except (ValueError, OverflowError):
+            pass
+        next_id = _FIRST_MADE_UP_ID + len(self._made_up_ids)
+        return self._made_up_ids.setdefault(str(written), next_id)

@@ -1,0 +1,160 @@
+"""A trace's events, handed run by run to the reader of each kind."""
+
+import math
+from typing import Any
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Profile
+from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.readers.json_cursor import Cursor
+from perfboard_converters.readers.trace.counters import CounterReader
+from perfboard_converters.readers.trace.details import DETAILED_NAMES
+from perfboard_converters.readers.trace.event import (
+    ANY_ARGS,
+    Event,
+    Id,
+    ThreadIndexes,
+    decode_args,
+)
+from perfboard_converters.readers.trace.profiles import PROFILE_NAMES, ProfileReader
+from perfboard_converters.readers.trace.slices import SliceReader
+from perfboard_converters.readers.trace.timing import TimingReader, is_user_timing
+
+# Chrome writes a slice that took under a microsecond as an instant. These are the counted ones.
+_COUNTED_INSTANTS = DETAILED_NAMES | {"PrePaint", "Paint"}
+_WANTED_NAMES = _COUNTED_INSTANTS | PROFILE_NAMES
+_WANTED_PHASES = frozenset("BECP")
+_GIVE_UP_AFTER = 1000  # entries, if none of them is an event
+
+
+class TraceReader:
+    def __init__(self) -> None:
+        profile = self._profile = Profile("trace")
+        threads = self._threads = ThreadIndexes(profile)
+        self._slices = SliceReader(profile, threads)
+        self._profiles = ProfileReader(profile, threads)
+        self._timing = TimingReader(profile, threads)
+        self._counters = CounterReader(profile, threads)
+        self._process_names: dict[int, str] = {}
+        self._process_labels: dict[int, str] = {}
+        self._pids: set[Id] = set()
+        self._first_us, self._last_us = math.inf, -math.inf
+        self._event_count = 0
+        self._skipped_count = 0
+        self._first_fault = ""
+
+    def read_member(self, key: str, cursor: Cursor) -> bool:
+        """Read this key's value, if it is one of the format's."""
+        if key == "traceEvents":
+            if cursor.peek() not in (b"[", b""):
+                raise InputError("`traceEvents` is not a list, so this is no trace")
+            self.read_events(cursor)
+        elif key == "metadata" and cursor.peek() == b"{":
+            self._read_metadata(cursor)
+        else:
+            return False
+        return True
+
+    def _read_metadata(self, cursor: Cursor) -> None:
+        for key in cursor.keys():  # noqa: SIM118
+            if key == "perfboard":
+                self._profile.metadata[key] = cursor.value(Any, "`metadata.perfboard`")
+            else:
+                cursor.skip_value()  # DevTools may put whole source maps here
+
+    def read_events(self, cursor: Cursor) -> None:
+        for events, rejected in cursor.object_runs(Event, b'"ph"'):
+            self._event_count += len(events) + len(rejected)
+            if rejected:
+                self._skip(len(rejected), rejected[0])
+            self._add(events)
+            if self._skipped_count == self._event_count >= _GIVE_UP_AFTER:
+                break
+        if self._skipped_count == self._event_count > 0:
+            raise InputError(
+                f"this JSON list holds no trace events ({self._first_fault}); an event looks "
+                'like {"name": "work", "ph": "X", "ts": 0, "dur": 10}, in microseconds'
+            )
+
+    def _skip(self, count: int, fault: str) -> None:
+        self._skipped_count += count
+        self._first_fault = self._first_fault or fault
+
+    def _add(self, events: list[Any]) -> None:
+        """Most events are passed over or taken in bulk, since a Python call for each is slow."""
+        self._pids |= {e.pid for e in events}
+        timed = [e for e in events if e.ph != "M" and e.ts is not None]
+        if len(timed) < len(events):
+            self._add_untimed([e for e in events if e.ph == "M" or e.ts is None])
+        if not timed:
+            return
+        times_us = [e.ts for e in timed]
+        self._first_us = min(self._first_us, min(times_us))
+        self._last_us = max(self._last_us, max(times_us))
+        if timing := set(filter(is_user_timing, {e.cat for e in timed})):
+            for event in [e for e in timed if e.cat in timing and e.ph != "C"]:
+                self._timing.add(event, event.ts)
+                self._last_us = max(self._last_us, event.ts + (event.dur or 0))
+            timed = [e for e in timed if e.cat not in timing or e.ph == "C"]
+        complete = [e for e in timed if e.ph == "X"]
+        for event in [
+            e for e in timed if e.ph != "X" and (e.ph in _WANTED_PHASES or e.name in _WANTED_NAMES)
+        ]:
+            self._add_other(event, complete)
+        if complete:
+            self._last_us = max(self._last_us, self._slices.add_complete(complete))
+
+    def _add_other(self, event: Any, complete: list[Event]) -> None:
+        if event.ph in ("B", "E"):
+            self._slices.add_edge(event)
+        elif event.ph == "C":
+            self._counters.add(event, event.ts)
+        elif event.name in PROFILE_NAMES:
+            self._profiles.add(event, event.ts)
+        elif event.ph == "P":
+            self._profile.warn("`P` events other than V8's profiles were not read as samples.")
+        elif event.ph in ("I", "i"):
+            event.dur = 0
+            complete.append(event)
+
+    def _add_untimed(self, events: list[Event]) -> None:
+        for event in events:
+            if event.ph != "M":
+                self._skip(1, "no `ts`")
+                continue
+            args = decode_args(event, ANY_ARGS) or {}
+            name = str(args.get("name") or args.get("labels") or "")
+            if event.name == "thread_name":
+                self._profile.threads[self._threads[event.pid, event.tid]].name = name
+            elif event.name == "process_name":
+                self._process_names[self._threads.number(event.pid)] = name
+            elif event.name == "process_labels":
+                self._process_labels[self._threads.number(event.pid)] = name
+
+    def finish(self, form: str) -> Profile:
+        profile = self._profile
+        for reader in (self._slices, self._profiles, self._timing, self._counters):
+            reader.finish()
+        for thread in profile.threads:
+            thread.process_name = self._process_names.get(thread.pid, thread.process_name)
+        self._set_bounds()
+        if self._skipped_count:
+            profile.warn(
+                f"Entries that are not usable events were skipped: {self._skipped_count:,} "
+                f"(the first: {self._first_fault})."
+            )
+        profile.metadata["trace"] = {
+            "events": self._event_count,
+            "form": form,
+            "processes": len(set(map(self._threads.number, self._pids))),
+            "process_labels": {str(pid): label for pid, label in self._process_labels.items()},
+        }
+        return profile
+
+    def _set_bounds(self) -> None:
+        profile = self._profile
+        if self._first_us <= self._last_us:
+            profile.start_ns, profile.end_ns = to_ns(self._first_us), to_ns(self._last_us)
+        for samples in profile.samples.values():
+            profile.start_ns = min(profile.start_ns, samples.time_ns[0])
+            profile.end_ns = max(profile.end_ns, samples.time_ns[-1])

@@ -1,0 +1,158 @@
+"""Synchronous events: `X`, and `B` with `E`."""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from perfboard_converters import columns
+from perfboard_converters.model import UNFINISHED, UNKNOWN, Profile, SliceLabel
+from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailReader
+from perfboard_converters.readers.trace.event import Event, ThreadIndexes
+
+_END = -1
+
+
+class _LabelIndexes(dict[tuple[str | None, str | None], int]):
+    def __init__(self, labels: list[SliceLabel]) -> None:
+        self._labels = labels
+        self.detailed: set[int] = set()
+
+    def __missing__(self, key: tuple[str | None, str | None]) -> int:
+        index = self[key] = len(self._labels)
+        self._labels.append(SliceLabel(key[0] or "(unnamed)", key[1] or ""))
+        if key[0] in DETAILED_NAMES:
+            self.detailed.add(index)
+        return index
+
+
+@dataclass(slots=True)
+class _Edges:
+    """One thread's `B` and `E` events, which can be paired only once all are known."""
+
+    time_ns: array[int] = field(default_factory=lambda: array("q"))
+    label: array[int] = field(default_factory=lambda: array("i"))  # _END for an `E`
+    cpu_clock_ns: array[int] = field(default_factory=lambda: array("q"))
+    detail: array[int] = field(default_factory=lambda: array("i"))
+
+
+class SliceReader:
+    def __init__(self, profile: Profile, threads: ThreadIndexes) -> None:
+        self._profile = profile
+        self._slices = profile.slices
+        self._threads = threads
+        self._labels = _LabelIndexes(profile.slices.labels)
+        self._details = DetailReader()
+        self._edges: dict[int, _Edges] = defaultdict(_Edges)
+        self._edge_details: list[dict[str, Any]] = [{}]
+        self._unfinished_count = 0
+        self._stray_count = 0
+
+    def add_complete(self, events: list[Any]) -> float:
+        """Add `X` events that have a `ts`, and return the latest end in microseconds."""
+        slices, labels, threads = self._slices, self._labels, self._threads
+        first_row = len(slices)
+        unfinished = [e for e in events if e.dur is None or e.dur < 0]
+        if unfinished:
+            self._note_unfinished(events, first_row)
+        indexes = [labels[e.name, e.cat] for e in events]
+        columns.extend(slices.label, indexes)
+        columns.extend(slices.thread, [threads[e.pid, e.tid] for e in events])
+        _extend_ns(slices.start_ns, [e.ts * 1000 for e in events])
+        _extend_ns(slices.duration_ns, [e.dur * 1000 for e in events])
+        _extend_ns(slices.cpu_ns, [UNKNOWN if e.tdur is None else e.tdur * 1000 for e in events])
+        detailed = labels.detailed
+        for at in [at for at, index in enumerate(indexes) if index in detailed]:
+            slices.details.setdefault(first_row + at, self._details.read(events[at]))
+        for at, details in self._details.read_own(events):
+            slices.details[first_row + at] = details
+        latest_us: float = max([e.ts + e.dur for e in events])
+        return latest_us
+
+    def _note_unfinished(self, events: list[Event], first_row: int) -> None:
+        for row, event in enumerate(events, first_row):
+            if event.dur is None or event.dur < 0:
+                event.dur, event.tdur = 0, None
+                self._slices.details[row] = {UNFINISHED: True}
+                self._unfinished_count += 1
+
+    def add_edge(self, event: Any) -> None:
+        edges = self._edges[self._threads[event.pid, event.tid]]
+        is_end = event.ph == "E"
+        edges.time_ns.append(to_ns(event.ts))
+        edges.label.append(_END if is_end else self._labels[event.name, event.cat])
+        edges.cpu_clock_ns.append(UNKNOWN if event.tts is None else to_ns(event.tts))
+        details = self._details.read(event) if event.name in DETAILED_NAMES else None
+        edges.detail.append(len(self._edge_details) if details else 0)
+        if details:
+            self._edge_details.append(details)
+
+    def finish(self) -> None:
+        unclosed = []
+        while self._edges:
+            thread, edges = self._edges.popitem()
+            unclosed += [(row, edges.time_ns[-1]) for row in self._pair(thread, edges)]
+        if unclosed:
+            self._close(unclosed)
+        if count := self._unfinished_count + len(unclosed):
+            self._profile.warn(
+                f"Events that never end in the trace: {count:,}. Their full length is unknown, "
+                "so they are left out of lists and counts by duration."
+            )
+        if self._stray_count:
+            self._profile.warn(f"`E` events with no `B` were skipped: {self._stray_count:,}.")
+
+    def _pair(self, thread: int, edges: _Edges) -> list[int]:
+        """Add a slice for each `B`, and return the rows of those that no `E` closes."""
+        all_columns = edges.time_ns, edges.label, edges.cpu_clock_ns, edges.detail
+        columns.sort_by_time(*all_columns)
+        slices = self._slices
+        opened: list[tuple[int, int]] = []
+        for time_ns, label, cpu_clock_ns, detail in zip(*all_columns, strict=True):
+            if label != _END:
+                row = len(slices.label)
+                opened.append((row, cpu_clock_ns))
+                slices.label.append(label)
+                slices.thread.append(thread)
+                slices.start_ns.append(time_ns)
+                slices.duration_ns.append(0)
+                slices.cpu_ns.append(UNKNOWN)
+            elif opened:
+                row, cpu_start_ns = opened.pop()
+                slices.duration_ns[row] = time_ns - slices.start_ns[row]
+                if 0 <= cpu_start_ns <= cpu_clock_ns:
+                    slices.cpu_ns[row] = cpu_clock_ns - cpu_start_ns
+            else:
+                self._stray_count += 1
+                continue
+            if detail:
+                self._add_details(row, self._edge_details[detail])
+        return [row for row, _ in opened]
+
+    def _close(self, unclosed: list[tuple[int, int]]) -> None:
+        """End each slice where its thread was last seen."""
+        slices = self._slices
+        last_seen_ns = {slices.thread[row]: time_ns for row, time_ns in unclosed}
+        for thread, start_ns, duration_ns in zip(
+            slices.thread, slices.start_ns, slices.duration_ns, strict=True
+        ):
+            if thread in last_seen_ns and start_ns + duration_ns > last_seen_ns[thread]:
+                last_seen_ns[thread] = start_ns + duration_ns
+        for row, _ in unclosed:
+            slices.duration_ns[row] = last_seen_ns[slices.thread[row]] - slices.start_ns[row]
+            self._add_details(row, {UNFINISHED: True})
+
+    def _add_details(self, row: int, more: dict[str, Any]) -> None:
+        known = self._slices.details.get(row)
+        self._slices.details[row] = {**known, **more} if known else more
+
+
+def _extend_ns(column: array[int], values_ns: list[Any]) -> None:
+    try:
+        columns.extend(column, values_ns)
+    except struct.error:  # the trace has fractions of a microsecond
+        columns.extend(column, list(map(round, values_ns)))
