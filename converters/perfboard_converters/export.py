@@ -1,0 +1,149 @@
+"""Writing a profile to files, each of which appears whole or not at all."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from perfboard_converters import events
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import TIME_UNIT, Profile, Samples
+from perfboard_converters.options import Progress
+from perfboard_converters.select import main_samples
+from perfboard_converters.tables import rows_by_thread, take
+from perfboard_converters.writers.cpuprofile import write_cpuprofile
+from perfboard_converters.writers.folded import write_folded
+from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES, Job
+from perfboard_converters.writers.pprof import write_pprof
+from perfboard_converters.writers.trace import write_trace, write_trace_samples
+
+_WRITERS = {
+    "trace": write_trace,
+    "trace-samples": write_trace_samples,
+    "cpuprofile": write_cpuprofile,
+    "pprof": write_pprof,
+    "folded": write_folded,
+}
+FORMATS = tuple(_WRITERS)
+SUFFIXES = {".json": "trace", ".cpuprofile": "cpuprofile", ".pb.gz": "pprof", ".folded": "folded"}
+
+MAX_THREAD_FILES = 16
+_BUSY_SHARE = 0.01  # of the samples
+_BUFFER_BYTES = 1 << 18
+
+
+def format_of(path: Path) -> str:
+    for suffix, name in SUFFIXES.items():
+        if path.name.lower().endswith(suffix):
+            return name
+    raise InputError(
+        f"cannot tell a format from the name {path}: end it in {', '.join(SUFFIXES)}, or use --to"
+    )
+
+
+@contextmanager
+def atomic_output(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose content replaces the file once the block has ended without an error."""
+    if path.exists() and not path.is_file():  # renaming over a device or a pipe would destroy it
+        with _open(path, "wb", path) as stream:
+            yield stream
+        return
+    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
+    try:
+        with _open(partial, "xb", path) as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())  # a board may lose power just after the rename
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _open(path: Path, mode: str, shown: Path) -> BinaryIO:
+    try:
+        return cast(BinaryIO, open(path, mode, _BUFFER_BYTES))
+    except OSError as error:
+        raise InputError(f"cannot write {shown}: {error.strerror}") from error
+
+
+def write(
+    profile: Profile,
+    stream: BinaryIO,
+    to: str,
+    *,
+    max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES,
+    progress: Progress | None = None,
+) -> list[str]:
+    """Write the selected or default event in one of FORMATS, and return any warnings."""
+    samples = main_samples(profile)
+    job = Job(profile, Samples("", TIME_UNIT) if samples is None else samples)
+    job.max_trace_bytes, job.progress = max_trace_bytes, progress
+    if not (samples or profile.slices or profile.warnings):
+        job.warnings.append("The input holds no samples, so the output has none.")
+    try:
+        _WRITERS[to](job, stream)
+    except OverflowError as error:
+        raise InputError(
+            "the input's times or periods do not fit in 64 bits, so it is damaged: record it again"
+        ) from error
+    return job.warnings
+
+
+def write_pass_files(
+    profile: Profile,
+    folder: Path,
+    stem: str,
+    *,
+    max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Write `<stem>.json` and each `<stem>*.cpuprofile`. Their warnings go to the profile."""
+    paths, warnings = [], []
+    for suffix, part in _pass_parts(profile):
+        paths.append(folder / f"{stem}{suffix}")
+        with atomic_output(paths[-1]) as stream:
+            to = format_of(paths[-1])
+            warnings += write(part, stream, to, max_trace_bytes=max_trace_bytes, progress=progress)
+    for warning in warnings:
+        profile.warn(warning)
+    return paths
+
+
+def _pass_parts(profile: Profile) -> Iterator[tuple[str, Profile]]:
+    yield ".json", profile
+    yield ".cpuprofile", profile
+    main = main_samples(profile)
+    if main is not None and main.unit == TIME_UNIT:
+        for thread, samples in _busy_threads(profile, main):
+            part = dataclasses.replace(profile, samples={main.event: samples})
+            yield f".thread-{profile.threads[thread].tid}.cpuprofile", part
+    is_off_cpu = bool(profile.run and profile.run.recording.get("off_cpu"))
+    names: set[str] = set()
+    for event, samples in profile.samples.items():
+        is_bookkeeping = is_off_cpu and (events.is_switch(event) or events.is_wakeup(event))
+        if samples and samples is not main and not is_bookkeeping:
+            name = _file_name(events.plain_name(event))
+            name = name if name not in names else _file_name(f"{event}-{len(names)}")
+            names.add(name)
+            yield f".event-{name}.cpuprofile", dataclasses.replace(profile, selected_event=event)
+
+
+def _busy_threads(profile: Profile, samples: Samples) -> Iterator[tuple[int, Samples]]:
+    """Where several were sampled, the busiest threads other than the idle task."""
+    rows_of = rows_by_thread(samples.thread)
+    busy = {
+        profile.threads[thread].tid: thread  # a tid that was used twice keeps its busier thread
+        for thread in sorted(rows_of, key=lambda thread: len(rows_of[thread]))
+        if profile.threads[thread].tid > 0
+    }
+    working = sum(len(rows_of[thread]) for thread in busy.values())
+    for thread in list(busy.values())[::-1][:MAX_THREAD_FILES]:
+        if len(rows_of) > 1 and len(rows_of[thread]) >= _BUSY_SHARE * working:
+            yield thread, take(samples, rows_of[thread])
+
+
+def _file_name(event: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", event)[:80]

@@ -1,0 +1,115 @@
+"""What our own files say of themselves, in `$perfboard` or `metadata.perfboard`.
+
+Viewers ignore it. With it, reading a file back gives the profile that it was made from.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples
+from perfboard_converters.timeline.series import uniform_weight
+
+FORMAT = 1
+BOARD_FACTS = ("arch", "hostname", "kernel", "perf_version")
+
+Form = Literal["cpuprofile", "slices", "samples", "copied-slices"]
+_Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Time = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
+
+
+class FrameEntry(msgspec.Struct, omit_defaults=True):
+    name: str
+    library: str = ""
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    kind: FrameKind = FrameKind.CODE
+    inlined: bool = False
+    resolved: bool = True
+    cat: str | None = None  # of its slices
+
+    def frame(self) -> Frame:
+        return Frame(*msgspec.structs.astuple(self)[:-1])
+
+
+class ThreadEntry(msgspec.Struct, omit_defaults=True):
+    pid: int
+    tid: int
+    name: str = ""
+    process_name: str = ""
+    node: str | None = None  # the name of its node, where threads lie end to end
+    weights: list[_Natural] | None = None  # where its samples' lengths are not their weights
+
+
+class SpanTrackEntry(msgspec.Struct, omit_defaults=True):
+    """A made-up thread that shows spans or marks, and the real ones that they belong to."""
+
+    tid: int
+    thread: tuple[int, int] | None = None  # pid and tid
+    end_thread: tuple[int, int] | None = None
+    asynchronous: bool = False
+
+
+class CounterEntry(msgspec.Struct):
+    name: str  # of its events
+    group: str
+    unit: str
+
+
+class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
+    format: int
+    form: Form
+    event: str | None = None
+    unit: Literal["ns", "count"] | None = None
+    wall_clock: bool
+    note: str | None = None
+    origin_ns: _Time = 0  # where the file's time 0 is on the recording's clock
+    start_ns: _Time
+    end_ns: _Time
+    sample_count: _Natural
+    total_weight: int
+    sample_weight: _Natural | None = None  # where all samples have the same
+    period_ns: _Natural | None = None
+    lost_samples: _Natural = 0
+    throttle_count: _Natural = 0
+    folded_below_us: int | None = None
+    off_cpu_stacks: bool = False  # recorded, rather than inferred from the samples around
+    warnings: list[str] = []
+    board: dict[str, str] = {}
+    board_pid: int | None = None  # the made-up process that shows the board's counters
+    threads: list[ThreadEntry] = []
+    span_tracks: list[SpanTrackEntry] = []
+    counters: list[CounterEntry] = []
+    frames: list[FrameEntry] = []
+
+
+def describe(
+    profile: Profile,
+    samples: Samples,
+    form: Form,
+) -> Provenance:
+    """The part that does not depend on how a writer lays the samples out."""
+    return Provenance(
+        format=FORMAT,
+        form=form,
+        event=samples.event or None,
+        unit="ns" if samples.unit == TIME_UNIT else "count",
+        wall_clock=profile.has_wall_clock,
+        start_ns=profile.start_ns,
+        end_ns=profile.end_ns,
+        sample_count=len(samples),
+        total_weight=sum(samples.weight),
+        sample_weight=uniform_weight(samples),
+        period_ns=samples.period_ns,
+        lost_samples=profile.lost_samples,
+        throttle_count=profile.throttle_count,
+        board={key: str(value) for key in BOARD_FACTS if (value := profile.metadata.get(key))},
+    )
+
+
+def thread_entry(profile: Profile, index: int) -> ThreadEntry:
+    thread = profile.threads[index]
+    return ThreadEntry(thread.pid, thread.tid, thread.name, thread.process_name)

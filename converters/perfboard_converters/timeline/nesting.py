@@ -1,0 +1,52 @@
+"""The timeline of a trace's own slices, which come in any order and may overlap."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+
+from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, Slices, StackTable
+from perfboard_converters.tables import rows_by_thread
+from perfboard_converters.timeline.slicing import Timeline, Track
+
+
+def traced_timeline(profile: Profile, origin_ns: int) -> tuple[Timeline, int]:
+    """The slices, each with its category as its frame's library, and how many had to be cut."""
+    slices = profile.slices
+    timeline = Timeline(StackTable(), origin_ns, [])
+    frames = [timeline.stacks.add_frame(Frame(*label)) for label in slices.labels]
+    cut_count = 0
+    for thread, rows in rows_by_thread(slices.thread).items():
+        times = array("q"), array("q"), array("q")
+        track = Track(thread, array("i"), *times, array("i", [0]) * len(rows), None)
+        ordered = sorted(rows, key=lambda row: (slices.start_ns[row], -slices.duration_ns[row]))
+        cut_count += _nest(slices, ordered, frames, track, timeline)
+        timeline.tracks.append(track)
+    return timeline, cut_count
+
+
+def _nest(
+    slices: Slices, rows: Sequence[int], frames: Sequence[int], track: Track, timeline: Timeline
+) -> int:
+    assert track.cpu_us is not None
+    callers: list[tuple[int, int]] = []  # ends and stacks
+    cut_count = 0
+    for row in rows:
+        start_ns = slices.start_ns[row] - timeline.origin_ns
+        end_ns = start_ns + slices.duration_ns[row]
+        while callers and callers[-1][0] <= start_ns:
+            callers.pop()
+        limit_ns, caller = callers[-1] if callers else (end_ns, NO_STACK)
+        is_cut = end_ns // 1000 > limit_ns // 1000
+        cut_count += is_cut
+        end_ns = min(end_ns, limit_ns)
+        stack = timeline.stacks.add_stack(caller, frames[slices.label[row]])
+        callers.append((end_ns, stack))
+        if row in slices.details:
+            track.notes[len(track)] = slices.details[row]
+        cpu_ns = slices.cpu_ns[row]
+        track.stack.append(stack)
+        track.start_us.append(start_ns // 1000)
+        track.duration_us.append(end_ns // 1000 - start_ns // 1000)
+        track.cpu_us.append(UNKNOWN if is_cut or cpu_ns < 0 else cpu_ns // 1000)
+    return cut_count

@@ -1,0 +1,68 @@
+"""One event's samples, taken apart by thread."""
+
+from __future__ import annotations
+
+import statistics
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from perfboard_converters.model import TIME_UNIT, Profile, Samples
+from perfboard_converters.tables import rows_by_thread
+from perfboard_converters.timeline.waiting import Wait, waits
+
+_DEFAULT_PERIOD_NS = 1_000_000
+_SPACINGS_MEASURED = 5000
+
+
+class Series(NamedTuple):
+    """One thread's samples."""
+
+    thread: int
+    time_ns: array[int]
+    stack: array[int]
+    weight: array[int]
+
+
+def thread_series(samples: Samples) -> Iterator[Series]:
+    """Each thread's samples, copied out one thread at a time."""
+    columns = (samples.time_ns, samples.stack, samples.weight)
+    if samples and samples.thread.count(samples.thread[0]) == len(samples):
+        yield Series(samples.thread[0], *columns)
+        return
+    rows_of = rows_by_thread(samples.thread)
+    for thread in list(rows_of):
+        rows = rows_of.pop(thread)
+        yield Series(thread, *(array(c.typecode, map(c.__getitem__, rows)) for c in columns))
+
+
+def waits_by_thread(profile: Profile) -> dict[int, list[Wait]]:
+    by_thread = defaultdict(list)
+    for wait in waits(profile):
+        by_thread[wait.thread].append(wait)
+    return dict(by_thread)
+
+
+def uniform_weight(samples: Samples) -> int | None:
+    """The weight of every sample, if they all have the same."""
+    weights = samples.weight
+    is_uniform = weights and weights[0] == weights[-1] and weights.count(weights[0]) == len(weights)
+    return weights[0] if is_uniform else None
+
+
+def sampling_period_ns(samples: Samples) -> int:
+    """The usual time between a busy thread's samples: as recorded, or else as observed."""
+    if samples.period_ns:
+        return samples.period_ns
+    step = len(samples) // _SPACINGS_MEASURED + 1
+    if samples.unit == TIME_UNIT:
+        spacings = list(samples.weight[::step])
+    else:
+        spacings = [
+            samples.time_ns[after] - samples.time_ns[before]
+            for rows in rows_by_thread(samples.thread).values()
+            for before, after in islice(pairwise(rows), 0, None, step)
+        ]
+    return statistics.median_low(spacings or [0]) or _DEFAULT_PERIOD_NS

@@ -1,0 +1,75 @@
+"""Writing a .cpuprofile."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO
+
+from perfboard_converters.model import TIME_UNIT, Frame, Thread
+from perfboard_converters.provenance import Provenance, describe, thread_entry
+from perfboard_converters.timeline.series import Series, thread_series
+from perfboard_converters.timeline.waiting import waits
+from perfboard_converters.writers import v8
+from perfboard_converters.writers.job import Job
+from perfboard_converters.writers.json_text import number_parts, write_list
+
+
+def write_cpuprofile(job: Job, stream: BinaryIO) -> None:
+    call_frames = v8.CallFrames()
+    tree = v8.NodeTree(job.profile.stacks, call_frames)
+    provenance = describe(job.profile, job.samples, "cpuprofile")
+    layouts, node_ids = [], []
+    for layout, parent_id in _lay_out(job, tree, provenance):
+        node_ids.append(tree.add_samples(layout.stack, parent_id))
+        layout.stack = array("i")
+        layouts.append(layout)
+        job.report(sum(map(len, node_ids)) if job.progress else 0, len(job.samples))
+
+    # Some tools find these keys by scanning bytes, so their order is fixed and ours comes last.
+    stream.write(b'{"nodes":')
+    write_list(stream, tree.with_children())
+    stream.write(b',"startTime":%d,"endTime":%d' % (layouts[0].start_us, layouts[-1].end_us))
+    stream.write(b',"samples":')
+    write_list(stream, number_parts(chain.from_iterable(node_ids)))
+    stream.write(b',"timeDeltas":')
+    write_list(stream, number_parts(chain.from_iterable(layout.delta_us for layout in layouts)))
+    provenance.frames = call_frames.entries()
+    stream.write(b',"$perfboard":%s}' % job.encode(provenance))
+
+
+def _lay_out(
+    job: Job, tree: v8.NodeTree, provenance: Provenance
+) -> Iterator[tuple[v8.Layout, int]]:
+    """Each thread's layout, and the node that it hangs from."""
+    profile, samples = job.profile, job.samples
+    bounds_ns = (min([profile.start_ns, *samples.time_ns[:1]]), profile.end_ns)
+    if not samples:  # VS Code refuses a profile without samples, so it gets idle ones
+        nothing = Series(0, array("q"), array("i"), array("q"))
+        yield v8.on_wall_clock(nothing, [], bounds_ns), v8.ROOT_ID
+        return
+    start_us, lead_us = bounds_ns[0] // 1000, 0
+    for series in thread_series(samples):
+        provenance.threads.append(thread_entry(profile, series.thread))
+        is_alone = len(series.time_ns) == len(samples)
+        if is_alone and profile.has_wall_clock and v8.fits_wall_clock(samples, series):
+            own_waits = [wait for wait in waits(profile) if wait.thread == series.thread]
+            yield v8.on_wall_clock(series, own_waits, bounds_ns), v8.ROOT_ID
+            return
+        parent_id = v8.ROOT_ID
+        if not is_alone:
+            name = provenance.threads[-1].node = _node_name(profile.threads[series.thread])
+            parent_id = tree.add_node(Frame(name))
+        layout = v8.end_to_end(series, samples, start_us, lead_us)
+        last_us = start_us - lead_us + sum(layout.delta_us)
+        start_us, lead_us = layout.end_us, layout.end_us - last_us
+        yield layout, parent_id
+    provenance.wall_clock = False
+    provenance.note = "The time axis is not the wall clock: samples lie end to end, by thread."
+    if samples.unit != TIME_UNIT:
+        provenance.note += f" One microsecond stands for one of {samples.event}."
+
+
+def _node_name(thread: Thread) -> str:
+    return f"{thread.name or 'thread'} ({thread.pid}/{thread.tid})"

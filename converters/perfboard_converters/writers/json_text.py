@@ -1,0 +1,40 @@
+"""Compact JSON, in parts, so that a writer never holds a whole file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import BinaryIO, TypeVar
+
+import orjson
+
+_BLOCK_ITEMS = 2048
+_Item = TypeVar("_Item")
+
+
+def dumps(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # a name that is not Unicode, or an integer beyond 64 bits
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="replace")
+
+
+def blocks(items: Iterable[_Item], size: int = _BLOCK_ITEMS) -> Iterator[list[_Item]]:
+    iterator = iter(items)
+    while block := list(islice(iterator, size)):
+        yield block
+
+
+def write_list(stream: BinaryIO, parts: Iterable[bytes]) -> None:
+    """Write a list of which each part is one element, or several with commas between."""
+    stream.write(b"[")
+    separator = b""
+    for part in parts:
+        stream.write(separator)
+        stream.write(part)
+        separator = b","
+    stream.write(b"]")
+
+
+def number_parts(numbers: Iterable[int]) -> Iterator[bytes]:
+    return (dumps(block)[1:-1] for block in blocks(numbers))

@@ -1,0 +1,78 @@
+"""Writing Chrome's trace_event format, as slices or as samples. The two are never mixed."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import BinaryIO
+
+from perfboard_converters.model import Profile
+from perfboard_converters.provenance import Provenance, describe
+from perfboard_converters.timeline.nesting import traced_timeline
+from perfboard_converters.timeline.slicing import sampled_timeline
+from perfboard_converters.timeline.waiting import switch_samples
+from perfboard_converters.writers.job import Job
+from perfboard_converters.writers.json_text import write_list
+from perfboard_converters.writers.trace.annotations import Annotations
+from perfboard_converters.writers.trace.budget import fit_budget
+from perfboard_converters.writers.trace.chunks import profile_events
+from perfboard_converters.writers.trace.slices import SliceFormat
+
+_LEAD_NS = 2000  # DevTools takes a `ts` of 0 for no time at all
+_OWN_OVERHEAD_BYTES = 1000  # brackets, and the warning that folding adds
+
+
+def write_trace(job: Job, stream: BinaryIO) -> None:
+    """A trace's own slices where it has some, unless an event was chosen; else the samples'."""
+    profile, origin_ns = job.profile, _origin_ns(job.profile)
+    if profile.slices and profile.selected_event is None:
+        provenance = describe(profile, job.samples, "copied-slices")
+        timeline, cut_count = traced_timeline(profile, origin_ns)
+        _warn_of_copy(job, cut_count)
+    else:
+        provenance = describe(profile, job.samples, "slices")
+        provenance.off_cpu_stacks = bool(profile.switches and switch_samples(profile))
+        timeline = sampled_timeline(profile, job.samples, origin_ns, job.progress)
+    provenance.origin_ns = origin_ns
+    annotations = Annotations(profile, [track.thread for track in timeline.tracks], provenance)
+    slice_format = SliceFormat(profile, timeline, provenance)
+    other_bytes = sum(len(event) + 1 for event in annotations.events())
+    other_bytes += len(job.encode(provenance)) + _OWN_OVERHEAD_BYTES
+    if shortest_us := fit_budget(timeline, slice_format, job, other_bytes):
+        provenance.folded_below_us = shortest_us
+        slice_format = SliceFormat(profile, timeline, provenance)
+    _write(job, stream, chain(annotations.events(), slice_format.events(job)), provenance)
+
+
+def write_trace_samples(job: Job, stream: BinaryIO) -> None:
+    provenance = describe(job.profile, job.samples, "samples")
+    provenance.origin_ns = _origin_ns(job.profile)
+    annotations = Annotations(job.profile, dict.fromkeys(job.samples.thread), provenance)
+    _write(job, stream, chain(annotations.events(), profile_events(job, provenance)), provenance)
+
+
+def _origin_ns(profile: Profile) -> int:
+    starts_ns = chain(
+        [profile.start_ns, min(profile.slices.start_ns, default=profile.start_ns)],
+        *(samples.time_ns[:1] for samples in profile.samples.values()),
+        *(counter.time_ns[:1] for counter in profile.counters),
+        profile.switches.time_ns[:1],
+        (span.start_ns for span in profile.spans),
+        (mark.time_ns for mark in profile.marks),
+    )
+    return min(starts_ns) // 1000 * 1000 - _LEAD_NS
+
+
+def _warn_of_copy(job: Job, cut_count: int) -> None:
+    job.warnings.append(
+        "Only the trace's slices, user timing and counters were copied, and few of their "
+        "arguments. For its CPU profile, write a .cpuprofile or use --to trace-samples."
+    )
+    if cut_count:
+        job.warnings.append(
+            f"Slices that outlast the one that they start in were cut to fit: {cut_count:,}."
+        )
+
+
+def _write(job: Job, stream: BinaryIO, events: Iterable[bytes], provenance: Provenance) -> None:
+    stream.write(b'{"traceEvents":')
+    write_list(stream, events)
+    stream.write(b',"metadata":{"perfboard":%s}}' % job.encode(provenance))

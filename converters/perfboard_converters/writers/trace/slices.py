@@ -1,0 +1,152 @@
+"""A timeline as `X` events."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile, SwitchKind
+from perfboard_converters.provenance import FrameEntry, Provenance
+from perfboard_converters.timeline.folding import FOLDED_FRAME
+from perfboard_converters.timeline.slicing import Timeline, Track
+from perfboard_converters.timeline.waiting import Wait
+from perfboard_converters.writers.job import Job
+from perfboard_converters.writers.json_text import dumps
+
+STATES = {SwitchKind.BLOCKED: "blocked", SwitchKind.PREEMPTED: "preempted", SwitchKind.OUT: "off"}
+_WAKER_FRAMES_SHOWN = 8
+_BLOCK_ROWS = 1024
+_CHROME_KEYS = {
+    "function": "functionName",
+    "url": "url",
+    "line": "lineNumber",
+    "column": "columnNumber",
+    "type": "type",
+}
+
+
+class SliceFormat:
+    """Turns rows into text, and lists in the provenance the frames that they name."""
+
+    def __init__(self, profile: Profile, timeline: Timeline, provenance: Provenance) -> None:
+        self._profile = profile
+        self._timeline = timeline
+        stacks = timeline.stacks
+        used_stacks = set().union(*(track.stack for track in timeline.tracks))
+        frames = {stacks.frame[stack]: stacks.leaf(stack) for stack in sorted(used_stacks)}
+        if provenance.form == "copied-slices":
+            categories = {frame: frame.library for frame in frames.values()}
+        else:
+            categories = _categories(frames.values())
+            provenance.frames = [FrameEntry(*frame, cat) for frame, cat in categories.items()]
+        heads = {index: _head(frame, categories[frame]) for index, frame in frames.items()}
+        folded = _head(FOLDED_FRAME, FOLDED_FRAME.kind.value)  # whose stack may come later
+        self.heads = defaultdict[int, bytes](lambda: folded)
+        self.heads.update({stack: heads[stacks.frame[stack]] for stack in used_stacks})
+
+    def events(self, job: Job) -> Iterator[bytes]:
+        total, done = sum(map(len, self._timeline.tracks)), 0
+        for track in self._timeline.tracks:
+            for first in range(0, len(track), _BLOCK_ROWS):
+                yield b",".join(self._block(track, first, first + _BLOCK_ROWS))
+                job.report(done + first, total)
+            done += len(track)
+
+    def _block(self, track: Track, first: int, after: int) -> list[bytes]:
+        """These rows' events, formatted a column at a time since that is faster."""
+        thread, rows = self._profile.threads[track.thread], slice(first, after)
+        pattern = b'%%s,"pid":%d,"tid":%d,"ts":%%d,"dur":%%d%%s}' % (thread.pid, thread.tid)
+        tails = self._args(track, rows)
+        if track.cpu_us is not None:
+            tails = [
+                tail if cpu_us == UNKNOWN else b',"tdur":%d%s' % (cpu_us, tail)
+                for cpu_us, tail in zip(track.cpu_us[rows], tails, strict=True)
+            ]
+        heads = map(self.heads.__getitem__, track.stack[rows])
+        columns = zip(heads, track.start_us[rows], track.duration_us[rows], tails, strict=True)
+        return [pattern % fields for fields in columns]
+
+    def _args(self, track: Track, rows: slice) -> list[bytes]:
+        counts = track.samples[rows]
+        if track.weight is None:
+            known = {n: b',"args":{"samples":%d}' % n if n else b"" for n in set(counts)}
+            args = list(map(known.__getitem__, counts))
+        else:
+            args = [
+                b',"args":{"samples":%d,"weight":%d}' % pair if pair[0] else b""
+                for pair in zip(counts, track.weight[rows], strict=True)
+            ]
+        if track.notes:
+            for row in filter(track.notes.__contains__, range(rows.start, rows.stop)):
+                args[row - rows.start] = self.note(track, row)
+        return args
+
+    def note(self, track: Track, row: int) -> bytes:
+        note = track.notes[row]
+        args = self._wait_args(note) if isinstance(note, Wait) else _chrome_args(note)
+        return b',"args":' + dumps(args)
+
+    def size_bound(self, track: Track) -> int:
+        """At least the bytes of the track's events."""
+        heads = sum(len(self.heads[stack]) * n for stack, n in Counter(track.stack).items())
+        notes = sum(len(self.note(track, row)) for row in track.notes)
+        return heads + notes + self.row_bound(track) * len(track)
+
+    def row_bound(self, track: Track) -> int:
+        """At least the bytes of an average event, apart from its head and its note."""
+        thread = self._profile.threads[track.thread]
+        size = len(f',"pid":{thread.pid},"tid":{thread.tid},"ts":,"dur":}},')
+        size += len(str(max(track.start_us, default=0))) + _mean_digits(track.duration_us)
+        if track.cpu_us is not None:
+            size += len(',"tdur":') + _mean_digits(track.cpu_us)
+        args = len(',"args":{"samples":}') + len(str(max(track.samples, default=0)))
+        if track.weight is not None:
+            args += len(',"weight":') + len(str(max(track.weight, default=0)))
+        return size + math.ceil(args * (1 - track.samples.count(0) / max(len(track), 1)))
+
+    def _wait_args(self, wait: Wait) -> dict[str, Any]:
+        args: dict[str, Any] = {"state": STATES[wait.kind]}
+        if wait.woken_ns is not None:
+            args["runnable_us"] = (wait.end_ns - wait.woken_ns) // 1000
+            if wait.waker == UNKNOWN:
+                args["waker"] = "an interrupt"
+            else:
+                waker = self._profile.threads[wait.waker]
+                args["waker"] = f"{waker.name} ({waker.tid})".lstrip()
+        if wait.waker_stack != NO_STACK:
+            path = self._profile.stacks.path(wait.waker_stack)
+            shown = [frame for frame in path if frame.kind != FrameKind.KERNEL] or path
+            args["waker_stack"] = [frame.name for frame in shown[::-1][:_WAKER_FRAMES_SHOWN]]
+        return args
+
+
+def _head(frame: Frame, category: str) -> bytes:
+    return dumps({"name": frame.name, "cat": category, "ph": "X"})[:-1]
+
+
+def _mean_digits(numbers: Sequence[int]) -> int:
+    """At least the mean length of these numbers, since a logarithm is concave."""
+    return math.ceil(math.log10(max(sum(numbers), 0) / max(len(numbers), 1) + 2)) + 1
+
+
+def _categories(frames: Iterable[Frame]) -> dict[Frame, str]:
+    """Each frame's library by its file name, numbered where two frames would read the same."""
+    categories, seen = {}, Counter[tuple[str, str]]()
+    for frame in frames:
+        place = PurePosixPath(frame.library).name.replace(",", "_") or frame.kind.value
+        seen[frame.name, place] += 1
+        number = seen[frame.name, place]
+        categories[frame] = place if number == 1 else f"{place},{number}"
+    return categories
+
+
+def _chrome_args(details: dict[str, Any]) -> dict[str, Any]:
+    """A copied slice's details, under the names that Chrome gives them."""
+    data = {name: details[key] for key, name in _CHROME_KEYS.items() if key in details}
+    args: dict[str, Any] = {"data": data} if data else {}
+    if "elements" in details:
+        args["elementCount"] = details["elements"]
+    return args

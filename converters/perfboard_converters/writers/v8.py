@@ -1,0 +1,220 @@
+"""Samples as V8 stores them: a tree of nodes, and a node and a time delta for each sample."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, pairwise
+
+from perfboard_converters.model import (
+    IDLE_FRAME,
+    NO_STACK,
+    PROGRAM_FRAME,
+    TIME_UNIT,
+    Frame,
+    Samples,
+    StackTable,
+)
+from perfboard_converters.provenance import FrameEntry
+from perfboard_converters.timeline.series import Series
+from perfboard_converters.timeline.waiting import Wait
+from perfboard_converters.writers.json_text import dumps
+
+ROOT_ID = 1
+_ROOT_FRAME = Frame("(root)")
+# In a layout's stacks, the samples that only fill time.
+IDLE, PROGRAM = -2, -3
+_FILLER_FRAMES = {IDLE: IDLE_FRAME, PROGRAM: PROGRAM_FRAME}
+
+
+def url_of(frame: Frame) -> str:
+    return frame.file or frame.library
+
+
+@dataclass(slots=True)
+class Layout:
+    """One thread's samples. Each lasts until the next, and the last until `end_us`."""
+
+    start_us: int
+    end_us: int
+    stack: array[int] = field(default_factory=lambda: array("i"))
+    delta_us: array[int] = field(default_factory=lambda: array("q"))
+    weight: array[int] | None = None  # where the lengths do not tell it
+
+
+def fits_wall_clock(samples: Samples, series: Series) -> bool:
+    """Whether each sample can last for its weight. The idle task runs on many CPUs at once."""
+    if samples.unit != TIME_UNIT:
+        return False
+    span_ns = series.time_ns[-1] - series.time_ns[0]
+    return sum(series.weight) <= span_ns * 1.1 + 4 * max(series.weight)
+
+
+def end_to_end(series: Series, samples: Samples, start_us: int, lead_us: int) -> Layout:
+    """Each sample as long as its weight, with no gaps. `lead_us` is the first one's delta."""
+    divisor = 1000 if samples.unit == TIME_UNIT else 1
+    weights = series.weight
+    if weights[0] % divisor == 0 and weights.count(weights[0]) == len(weights):
+        lengths = array("q", [weights[0] // divisor]) * len(weights)
+    else:  # round the running sum, so that errors do not add up
+        ends = (end // divisor for end in accumulate(weights, initial=0))
+        lengths = array("q", (end - start for start, end in pairwise(ends)))
+    end_us = start_us + sum(lengths)
+    lengths.insert(0, lead_us)
+    lengths.pop()
+    return Layout(start_us, end_us, series.stack, lengths)
+
+
+def on_wall_clock(
+    series: Series,
+    waits: Sequence[Wait],
+    bounds_ns: tuple[int, int],
+    period_ns: int | None = None,
+) -> Layout:
+    """Each sample near its true time, with filler in the gaps.
+
+    A sample lasts for its weight, or with a `period_ns` for that long or until the next.
+    """
+    now_ns, last_ns = bounds_ns
+    now_us = now_ns // 1000
+    layout = Layout(now_us, now_us, weight=None if period_ns is None else array("q"))
+    add_stack, add_delta, weights = layout.stack.append, layout.delta_us.append, layout.weight
+    wait_ends_ns = [wait.end_ns for wait in waits]
+
+    def fill(until_ns: int) -> None:
+        """Two fillers, since some tools give a delta to the sample after it and some before."""
+        nonlocal now_us
+        stack = PROGRAM if _mostly_running(waits, wait_ends_ns, now_ns, until_ns) else IDLE
+        for time_us in sorted({now_ns // 1000, max(until_ns // 1000 - 1, now_ns // 1000)}):
+            add_stack(stack)
+            add_delta(time_us - now_us)
+            now_us = time_us
+            if weights is not None:
+                weights.append(0)
+
+    lengths = series.weight if period_ns is None else _lengths_ns(series, period_ns)
+    length_ns = 0
+    for time_ns, stack, weight, next_length_ns in zip(*series[1:], lengths, strict=True):
+        if time_ns - now_ns > length_ns // 2:
+            fill(time_ns)
+            now_ns = time_ns
+        time_us = now_ns // 1000
+        add_stack(stack)
+        add_delta(time_us - now_us)
+        if weights is not None:
+            weights.append(weight)
+        now_us, length_ns = time_us, next_length_ns
+        now_ns += length_ns
+    if last_ns - now_ns > length_ns // 2 or not layout.stack:
+        fill(last_ns)
+        now_ns = max(now_ns, last_ns)
+    layout.end_us = now_ns // 1000
+    return layout
+
+
+def _lengths_ns(series: Series, period_ns: int) -> Iterator[int]:
+    steps = (after - before for before, after in pairwise(series.time_ns))
+    return chain((step if step < 2 * period_ns else period_ns for step in steps), [period_ns])
+
+
+def _mostly_running(
+    waits: Sequence[Wait], ends_ns: Sequence[int], start_ns: int, end_ns: int
+) -> bool:
+    """Whether switches show the thread on a CPU for most of a gap, as in unsampled kernel code."""
+    if not waits or start_ns < waits[0].start_ns or end_ns > ends_ns[-1]:
+        return False
+    off_cpu_ns = 0
+    for row in range(bisect_right(ends_ns, start_ns), len(waits)):
+        if waits[row].start_ns >= end_ns:
+            break
+        off_cpu_ns += min(waits[row].end_ns, end_ns) - max(waits[row].start_ns, start_ns)
+    return 2 * off_cpu_ns < end_ns - start_ns
+
+
+class CallFrames(dict[Frame, bytes]):
+    """The `callFrame` of each frame that was asked for."""
+
+    def __init__(self) -> None:
+        self._script_ids = {"": 0}
+
+    def __missing__(self, frame: Frame) -> bytes:
+        url = url_of(frame)
+        call_frame = {
+            "functionName": frame.name,
+            "scriptId": str(self._script_ids.setdefault(url, len(self._script_ids))),
+            "url": url,
+            "lineNumber": frame.line - 1,
+            "columnNumber": frame.column - 1 if frame.column or not frame.line else 0,
+        }
+        text = self[frame] = dumps(call_frame)
+        return text
+
+    def entries(self) -> list[FrameEntry]:
+        """The frames of which a `callFrame` does not tell everything."""
+        return [
+            FrameEntry(*frame)
+            for frame in self
+            if frame != Frame(frame.name, "", frame.file, frame.line, frame.column)
+            or (frame.line and not frame.column)
+        ]
+
+
+class NodeTree:
+    """Nodes, numbered from ROOT_ID with each parent before its children."""
+
+    def __init__(self, stacks: StackTable, call_frames: CallFrames) -> None:
+        self._stacks = stacks
+        self._call_frames = call_frames
+        self._frames = [_ROOT_FRAME]
+        self._parents = array("i", [0])
+        self._hits = array("q", [0])
+
+    def add_node(self, frame: Frame, parent_id: int = ROOT_ID, hits: int = 0) -> int:
+        self._frames.append(frame)
+        self._parents.append(parent_id)
+        self._hits.append(hits)
+        return len(self._frames)
+
+    def add_samples(self, sampled_stacks: Sequence[int], parent_id: int = ROOT_ID) -> array[int]:
+        """Add the nodes that these samples need, and return each sample's node."""
+        table, hits = self._stacks, Counter(sampled_stacks)
+        ids = {NO_STACK: parent_id}
+        for sampled in sorted(hits, reverse=True):
+            stack, missing = sampled, []
+            while stack not in ids and stack not in _FILLER_FRAMES:
+                missing.append(stack)
+                stack = table.parent[stack]
+            for stack in reversed(missing):
+                ids[stack] = self.add_node(table.leaf(stack), ids[table.parent[stack]], hits[stack])
+        self._add_fillers(hits, ids)
+        return array("i", map(ids.__getitem__, sampled_stacks))
+
+    def _add_fillers(self, hits: Counter[int], ids: dict[int, int]) -> None:
+        table = self._stacks
+        outermost = {table.leaf(s): ids[s] for s in ids if s >= 0 and table.parent[s] == NO_STACK}
+        for filler, frame in _FILLER_FRAMES.items():
+            if hits[filler]:
+                ids[filler] = outermost.get(frame) or self.add_node(frame, ids[NO_STACK])
+                self._hits[ids[filler] - ROOT_ID] += hits[filler]
+
+    def with_children(self) -> Iterator[bytes]:
+        """The nodes of a .cpuprofile."""
+        children = defaultdict(list)
+        for node_id, parent_id in enumerate(self._parents, ROOT_ID):
+            children[parent_id].append(node_id)
+        for node_id, (call_frame, hits) in self._numbered(self._hits):
+            fields = (node_id, call_frame, hits, dumps(children.get(node_id, [])))
+            yield b'{"id":%d,"callFrame":%s,"hitCount":%d,"children":%s}' % fields
+
+    def with_parents(self) -> Iterator[bytes]:
+        """The nodes of a ProfileChunk."""
+        for node_id, (call_frame, parent_id) in self._numbered(self._parents):
+            parent = b',"parent":%d' % parent_id if parent_id else b""
+            yield b'{"id":%d,"callFrame":%s%s}' % (node_id, call_frame, parent)
+
+    def _numbered(self, column: Iterable[int]) -> Iterator[tuple[int, tuple[bytes, int]]]:
+        call_frames = map(self._call_frames.__getitem__, self._frames)
+        return enumerate(zip(call_frames, column, strict=True), ROOT_ID)
