@@ -40,13 +40,13 @@ class _Topic(Protocol):
 
 
 class TraceAnalysis:
-    def __init__(self, profile: Profile, thresholds: TraceThresholds) -> None:
+    def __init__(self, profile: Profile, thresholds: TraceThresholds, origin_ns: int) -> None:
         self._file = profile.metadata.get("trace", {})
-        index = SliceIndex(profile)
+        index = SliceIndex(profile, origin_ns)
         self._topics: list[_Topic] = [
             LongTasks(index, thresholds.long_task_ns),
             Threads(index),
-            UserTiming(profile),
+            UserTiming(profile, origin_ns),
             Scripts(index, thresholds.function_call_ns),
             Rendering(index, thresholds.forced_layouts),
             InputHandlers(index, thresholds.input_ns),
@@ -67,9 +67,13 @@ class TraceAnalysis:
 
 
 def analyze_trace(
-    profile: Profile, thresholds: TraceThresholds | None = None
+    profile: Profile, thresholds: TraceThresholds | None = None, origin_ns: int | None = None
 ) -> TraceAnalysis | None:
-    """None for an input that is no trace and has no spans or marks."""
+    """None for an input that is no trace and has no spans or marks.
+
+    Reported times count from `origin_ns`, by default the profile's start.
+    """
     if profile.source_format == "trace" or profile.slices or profile.spans or profile.marks:
-        return TraceAnalysis(profile, thresholds or TraceThresholds())
+        origin_ns = profile.start_ns if origin_ns is None else origin_ns
+        return TraceAnalysis(profile, thresholds or TraceThresholds(), origin_ns)
     return None

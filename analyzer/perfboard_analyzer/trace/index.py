@@ -21,8 +21,9 @@ _NO_DETAILS: Mapping[str, Any] = {}
 class SliceIndex:
     """A slice is known by its row in `profile.slices`."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, origin_ns: int = 0) -> None:
         self.profile = profile
+        self.origin_ns = origin_ns  # from which reported times count
         self.slices = profile.slices
 
     @cached_property
@@ -132,12 +133,12 @@ class SliceIndex:
         return f"{file}:{details['line']}" if file and details.get("line") else file
 
     def when(self, row: int) -> str:
-        return moment(self.slices.start_ns[row] - self.profile.start_ns).text
+        return moment(self.slices.start_ns[row] - self.origin_ns).text
 
     def cells(self, row: int) -> list[Cell]:
         """The columns At, Length and Thread."""
         return [
-            moment(self.slices.start_ns[row] - self.profile.start_ns),
+            moment(self.slices.start_ns[row] - self.origin_ns),
             duration(self.slices.duration_ns[row]),
             thread_name(self.profile, self.slices.thread[row]),
         ]
@@ -146,7 +147,7 @@ class SliceIndex:
         suspended_ns = self.suspended_ns(row)
         return {
             "name": self.name(row),
-            **timing_json(self.profile, self.slices.start_ns[row], self.slices.duration_ns[row]),
+            **timing_json(self.origin_ns, self.slices.start_ns[row], self.slices.duration_ns[row]),
             "suspended_us": None if suspended_ns is None else microseconds(suspended_ns),
             "thread": thread_json(self.profile, self.slices.thread[row]),
             **self.details(row),
@@ -167,12 +168,12 @@ class SliceIndex:
         return max(map(self.slices.duration_ns.__getitem__, rows), default=0)
 
 
-def timing_json(profile: Profile, time_ns: int, duration_ns: int) -> dict[str, Any]:
-    """`ts_us` is on the file's own clock; `start_us` counts from the profile's start."""
+def timing_json(origin_ns: int, time_ns: int, duration_ns: int) -> dict[str, Any]:
+    """`ts_us` is on the file's own clock; `start_us` counts from the input's start."""
     return {
         "ts_us": microseconds(time_ns),
         "dur_us": microseconds(duration_ns),
-        "start_us": microseconds(time_ns - profile.start_ns),
+        "start_us": microseconds(time_ns - origin_ns),
     }
 
 

@@ -25,7 +25,8 @@ class Entry(NamedTuple):
 
 
 class UserTiming:
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, origin_ns: int) -> None:
+        self._origin_ns = origin_ns
         self._profile = profile
         entries = [Entry(m.time_ns, m.name, None, m.thread) for m in profile.marks]
         entries += [Entry(s.start_ns, s.name, s.duration_ns, s.thread) for s in profile.spans]
@@ -39,7 +40,7 @@ class UserTiming:
         return {
             "name": entry.name,
             "kind": "mark" if entry.duration_ns is None else "measure",
-            **timing_json(self._profile, entry.time_ns, entry.duration_ns or 0),
+            **timing_json(self._origin_ns, entry.time_ns, entry.duration_ns or 0),
             "pid": thread and thread.pid,
             "tid": thread and thread.tid,
         }
@@ -60,7 +61,7 @@ class UserTiming:
     def _cells(self, pair: tuple[Entry | None, Entry]) -> list[Cell]:
         previous, entry = pair
         return [
-            moment(entry.time_ns - self._profile.start_ns),
+            moment(entry.time_ns - self._origin_ns),
             duration(entry.time_ns - previous.time_ns) if previous else "",
             "" if entry.duration_ns is None else duration(entry.duration_ns),
             entry.name,
