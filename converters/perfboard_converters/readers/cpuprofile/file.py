@@ -30,6 +30,7 @@ class CpuProfileReader:
         self._times_us: dict[str, array[Any]] = {}  # timeDeltas, timestamps
         self._bounds: dict[str, float] = {}  # startTime, endTime
         self._is_old_format = False
+        self._unfinished_key = ""
 
     @property
     def has_nodes(self) -> bool:
@@ -38,6 +39,7 @@ class CpuProfileReader:
     def read_member(self, key: str, cursor: Cursor) -> bool:
         """Read this key's value, if it is one of the format's."""
         first = cursor.peek()
+        self._unfinished_key = key
         if key == "nodes" and first == b"[":
             self._read_nodes(cursor)
         elif key == "head" and first == b"{":
@@ -56,6 +58,7 @@ class CpuProfileReader:
             self._profile.metadata["perfboard"] = cursor.value(Any, "`$perfboard`")
         else:
             return False
+        self._unfinished_key = ""
         return True
 
     def _read_nodes(self, cursor: Cursor) -> None:
@@ -121,11 +124,12 @@ class CpuProfileReader:
             else:
                 profile.warn(f"{len(time_ns) - len(stacks):,} times have no sample.")
             del time_ns[len(stacks) :]
-        if len(time_ns) < len(stacks) and not self._estimate_times(
-            time_ns, len(stacks), start_ns, end_ns
-        ):
-            return self._counted_samples(stacks)
-        samples = timeline.timed_samples(time_ns, stacks, 0, end_ns)
+        last_until_ns = end_ns
+        if len(time_ns) < len(stacks):
+            if not self._estimate_times(time_ns, len(stacks), start_ns, end_ns):
+                return self._counted_samples(stacks)
+            last_until_ns = time_ns.pop()
+        samples = timeline.timed_samples(time_ns, stacks, 0, last_until_ns)
         known_ns = [t for t in (start_ns, end_ns, *time_ns[:1], *time_ns[-1:]) if t is not None]
         profile.start_ns, profile.end_ns = min(known_ns, default=0), max(known_ns, default=0)
         return samples
@@ -133,24 +137,31 @@ class CpuProfileReader:
     def _estimate_times(
         self, time_ns: array[int], count: int, start_ns: int | None, end_ns: int | None
     ) -> bool:
-        """Space the samples that have no time evenly, if anything tells how far apart."""
+        """Space the samples that have no time evenly, and add the time at which the last ends."""
         known, missing = len(time_ns), count - len(time_ns)
         last_ns = time_ns[-1] if known else start_ns
-        if last_ns is not None and end_ns is not None and end_ns - last_ns > missing:
-            # Hit counts tell how many samples a file cut off within `samples` was to have.
-            steps = missing + 1 if known else max(count, sum(self._tree.hit_counts))
-            step_ns = max((end_ns - last_ns) // steps, 1)
-        elif last_ns is not None and known > 1 and 0 < last_ns - time_ns[0] < 2**62 // count:
-            step_ns = max((last_ns - time_ns[0]) // (known - 1), 1)
+        if last_ns is None:
+            return False
+        steps = self._whole_count(count) - max(known - 1, 0)
+        if end_ns is not None and missing <= steps <= end_ns - last_ns:
+            step_ns = (end_ns - last_ns) // steps
+        elif known > 1 and known <= last_ns - time_ns[0] < 2**62 // count:
+            step_ns = (last_ns - time_ns[0]) // (known - 1)
         else:
             return False
         first_ns = last_ns + step_ns if known else last_ns
-        time_ns.extend(range(first_ns, first_ns + missing * step_ns, step_ns))
+        time_ns.extend(range(first_ns, first_ns + (missing + 1) * step_ns, step_ns))
         self._profile.has_wall_clock = bool(known)
         self._profile.warn(
             f"{missing:,} of {count:,} samples have no time, and were taken to be evenly spaced."
         )
         return True
+
+    def _whole_count(self, count: int) -> int:
+        """How many samples lie between the start and the end; 0 if a cut has hidden that."""
+        if self._unfinished_key == "samples":
+            return sum(self._tree.hit_counts)
+        return 0 if self._unfinished_key == "nodes" else count
 
     def _counted_samples(self, stacks: array[int]) -> Samples:
         self._profile.has_wall_clock = False

@@ -1,0 +1,151 @@
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfboard_analyzer.trace import TraceThresholds, analyze_trace, samples_from_slices
+from tests.traces.files import event, node, profile_events, read, thread_name, time_by_stack
+from tests.traces.test_cpuprofile import PROFILE
+
+MAIN = thread_name("CrRendererMain")
+
+
+def x(name, start_ms, duration_ms, **more):
+    return event("X", name, start_ms * 1000, duration_ms * 1000, **more)
+
+
+def call(start_ms, duration_ms):
+    data = {"functionName": "onClick", "url": "https://example.test/app.js", "lineNumber": 12}
+    return x("FunctionCall", start_ms, duration_ms, args={"data": data})
+
+
+def analysis(*events, **thresholds):
+    return analyze_trace(read([MAIN, *events]), TraceThresholds(**thresholds))
+
+
+def self_times(entries):
+    return [(entry["name"], entry["self_us"]) for entry in entries]
+
+
+def test_long_tasks_are_those_of_renderer_main_threads():
+    events = [
+        x("RunTask", 0, 50),
+        x("RunTask", 100, 80, tdur=30_000),
+        call(110, 60),
+        x("Layout", 120, 15),
+        x("RunTask", 0, 90, tid=2),
+        thread_name("CrBrowserMain", pid=2),
+        x("RunTask", 0, 70, pid=2),
+        event("B", "RunTask", 200_000),
+        x("Paint", 300, 1),
+    ]
+    report = analysis(*events).to_json()
+    (task,) = report["long_tasks"]
+    assert (task["ts_us"], task["dur_us"], task["suspended_us"]) == (100_000, 80_000, 50_000)
+    assert self_times(task["slices"]) == [
+        ("onClick", 45_000),
+        ("RunTask", 20_000),
+        ("Layout", 15_000),
+    ]
+    assert [task["dur_us"] for task in report["other_long_tasks"]] == [70_000]
+    assert len(analysis(*events, long_task_ns=40_000_000).to_json()["long_tasks"]) == 2
+    assert "onClick 45.0 ms" in analysis(*events).findings()[0]
+
+
+def test_a_long_task_takes_only_its_own_threads_samples():
+    nodes = [node(1, "before"), node(2, "inside"), node(3, "elsewhere")]
+    own = profile_events(nodes, [1, 2, 1], [0, 20_000, 100_000])
+    other = profile_events(nodes, [3, 3], [15_000, 30_000], pid=2)
+    (task,) = analysis(x("RunTask", 10, 60), *own, *other).to_json()["long_tasks"]
+    assert self_times(task["functions"]) == [("inside", 50_000), ("before", 10_000)]
+
+
+def test_time_by_thread_counts_nested_and_overlapping_slices_once():
+    report = analysis(
+        x("a", 0, 10, tdur=4000), x("b", 2, 3, tdur=0), x("c", 8, 7), x("d", 0, 4, tid=2)
+    ).to_json()
+    times = [(t["thread"]["tid"], t["busy_us"], t["suspended_us"]) for t in report["thread_times"]]
+    assert times == [(1, 15_000, 6000), (2, 4000, None)]
+    assert [(p["role"], p["busy_us"]) for p in report["process_times"]] == [("Renderer", 19_000)]
+
+
+def test_scripts_and_input():
+    report = analysis(
+        call(0, 10),
+        call(20, 11),
+        x("EvaluateScript", 40, 2, args={"data": {"url": "boot.js", "lineNumber": 1}}),
+        *(
+            x("EventDispatch", start, length, args={"data": {"type": kind}})
+            for start, length, kind in [(50, 60, "click"), (200, 5, "click"), (300, 1, "keyup")]
+        ),
+    ).to_json()
+    assert [(c["function"], c["line"], c["dur_us"]) for c in report["function_calls"]] == [
+        ("onClick", 12, 11_000)
+    ]
+    assert [script["url"] for script in report["evaluated_scripts"]] == ["boot.js"]
+    assert [(t["type"], t["count"], t["total_us"]) for t in report["input"]["by_type"]] == [
+        ("click", 2, 65_000),
+        ("keyup", 1, 1000),
+    ]
+    assert [handler["dur_us"] for handler in report["input"]["slow"]] == [60_000]
+
+
+def test_layout_is_forced_only_inside_a_script():
+    report = analysis(
+        x("RunTask", 0, 40),
+        call(1, 10),
+        call(12, 10),
+        *(x("Layout", start, 2) for start in (2, 5, 13, 30)),
+        x("UpdateLayoutTree", 8, 1, args={"elementCount": 40}),
+        x("RunTask", 50, 10),
+        *(x("Layout", start, 2) for start in (51, 54)),
+        x("RunTask", 70, 10),
+        call(71, 5),
+        x("Layout", 72, 1),
+    ).to_json()
+    (forced,) = report["forced_layouts"]
+    assert (forced["layouts"], forced["style_updates"], forced["total_us"]) == (3, 1, 7000)
+    assert (forced["task"]["dur_us"], forced["script"]["function"]) == (40_000, "onClick")
+    assert report["rendering"]["Layout"]["count"] == 7
+    assert report["rendering"]["UpdateLayoutTree"]["elements"] == 40
+
+
+def test_cppgc_is_counted_once_and_apart():
+    gc = analysis(
+        x("MajorGC", 0, 10),
+        x("CppGC.AtomicMark", 1, 4),
+        x("CppGC.MarkTransitiveClosure", 2, 1),
+        x("MinorGC", 0, 1, tid=2),
+    ).to_json()["gc"]
+    assert (gc["count"], gc["total_us"], gc["main_count"]) == (2, 11_000, 1)
+    assert gc["by_kind"]["cppgc"] == {"count": 1, "total_us": 4000, "longest_us": 4000}
+
+
+def test_sections_that_do_not_apply_are_left_out():
+    assert len(analysis(x("work", 0, 1)).sections()) == 1
+    assert analyze_trace(read(PROFILE)) is None
+
+
+def test_slices_become_samples_only_where_there_are_none():
+    events = [x("leaf", 0, 2), x("main", 0, 10), x("MinorGC", 5, 3), x("V8.GCScavenger", 6, 1)]
+    profile = read(events)
+    samples_from_slices(profile)
+    expected = {"main": 5000, "main;leaf": 2000, "main;(garbage collector)": 3000}
+    assert time_by_stack(profile) == expected
+    assert samples_from_slices(read(events + profile_events([node(1, "f")], [1], [1]))) is None
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 12)), min_size=1, unique=True))
+def test_each_moment_goes_to_the_slice_that_began_last(spans):
+    profile = read([x(f"{start}+{length}", start, length) for start, length in spans])
+    samples_from_slices(profile)
+    expected, found = Counter(), Counter()
+    for moment in range(45):
+        if covering := [
+            (start, -length) for start, length in spans if 0 <= moment - start < length
+        ]:
+            start, negated_length = max(covering)
+            expected[f"{start}+{-negated_length}"] += 1000
+    for stack, time_us in time_by_stack(profile).items():
+        found[stack.rpartition(";")[2]] += time_us
+    assert found == expected
