@@ -1,0 +1,149 @@
+"""How the total and each function's weight changed, on one call tree for all runs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from operator import mul
+from statistics import fmean
+
+from perfboard_analyzer.compare.change import Change, Estimate, Verdict, judge
+from perfboard_analyzer.compare.distributions import poisson_limits
+from perfboard_analyzer.compare.matching import match_functions
+from perfboard_analyzer.functions import CallTree, Fold, fold
+from perfboard_converters.model import NO_STACK, Frame, FrameKind, Samples, StackTable
+
+# These add up to the 5 % chance that any interval of a comparison's totals and functions misses.
+# Functions divide theirs by weight, so hundreds of small ones do not blunt the test of a large one.
+TOTAL_RISK, APART_RISK, SELF_RISK, WITH_CALLEES_RISK = 0.01, 0.002, 0.028, 0.01
+
+_ACTIVE = "active"
+_SELF, _WITH_CALLEES = "self", "with callees"
+
+SampledRun = tuple[StackTable, Samples]
+
+
+@dataclass(frozen=True)
+class FunctionChange:
+    frame: Frame
+    self_weight: Change
+    total_weight: Change
+
+
+@dataclass(frozen=True)
+class SampledChange:
+    """Weights are the mean of a side's runs."""
+
+    total: Change  # of active work
+    apart: dict[FrameKind, Change]
+    functions: list[FunctionChange]  # the largest difference in self weight first
+    stacks: StackTable
+    stack_weights: tuple[dict[int, float], dict[int, float]]  # of active work, before and after
+
+
+class _Run:
+    """One run's sums of weights, and of their squares, which give the sampling variance."""
+
+    def __init__(self, tree: CallTree, weights: Fold, squares: Fold) -> None:
+        self.by_stack = tree.active(weights).weight
+        self.weights, self.squares = _sums(tree, weights), _sums(tree, squares)
+
+
+def _sums(tree: CallTree, folded: Fold) -> Counter[Hashable]:
+    active = tree.active(folded)
+    sums: Counter[Hashable] = Counter({_ACTIVE: active.total})
+    sums.update(tree.inactive(folded))
+    for time in tree.functions(active):
+        sums[_SELF, time.frame] = time.self_weight
+        sums[_WITH_CALLEES, time.frame] = time.total_weight
+    return sums
+
+
+def compare_samples(
+    before: Sequence[SampledRun], after: Sequence[SampledRun], *, comparable: bool
+) -> SampledChange:
+    """Without `comparable`, as for two different events, the figures get no verdict."""
+    stacks, sides = _merge(before, after)
+    pooled: Counter[Hashable] = Counter()
+    for run in (*sides[0], *sides[1]):
+        pooled.update(run.weights)
+
+    def change(key: Hashable, risk: float) -> Change:
+        old, new = (fmean([run.weights[key] for run in side]) for side in sides)
+        if not comparable:
+            return Change(old, new)
+        if not pooled[key]:
+            return Change(0, 0, verdict=Verdict.NOISE)
+        old_estimate, new_estimate = _estimates(sides, key, risk)
+        return judge(old_estimate, new_estimate, risk)
+
+    def function_change(measure: str, frame: Frame, budget: float) -> Change:
+        return change((measure, frame), budget * pooled[measure, frame] / wholes[measure])
+
+    frames = [frame for frame in stacks.frames if pooled[_WITH_CALLEES, frame]]
+    wholes = {m: sum(pooled[m, frame] for frame in frames) for m in (_SELF, _WITH_CALLEES)}
+    functions = [
+        FunctionChange(
+            frame,
+            function_change(_SELF, frame, SELF_RISK),
+            function_change(_WITH_CALLEES, frame, WITH_CALLEES_RISK),
+        )
+        for frame in frames
+    ]
+    functions.sort(key=lambda f: (-abs(f.self_weight.difference), -abs(f.total_weight.difference)))
+    kinds = [kind for kind in FrameKind if pooled[kind]]
+    return SampledChange(
+        change(_ACTIVE, TOTAL_RISK),
+        {kind: change(kind, APART_RISK / len(kinds)) for kind in kinds},
+        functions,
+        stacks,
+        (_mean_by_stack(sides[0]), _mean_by_stack(sides[1])),
+    )
+
+
+def _estimates(sides: list[list[_Run]], key: Hashable, risk: float) -> list[Estimate]:
+    """Each side's mean, with the limits of a Poisson count of samples of its typical weight."""
+    sums = [
+        (sum(run.weights[key] for run in side), sum(run.squares[key] for run in side))
+        for side in sides
+    ]
+    estimates = []
+    for side, (weight, squares), other in zip(sides, sums, sums[::-1], strict=True):
+        step = squares / weight if weight else max(other[1] / other[0], _usual_weight(side))
+        low, high = (n * step / len(side) for n in poisson_limits(weight / step, risk))
+        by_run = [run.weights[key] for run in side]
+        estimates.append(Estimate(weight / len(side), low, high, by_run))
+    return estimates
+
+
+def _usual_weight(side: list[_Run]) -> float:
+    weight = sum(run.weights[_ACTIVE] for run in side)
+    return sum(run.squares[_ACTIVE] for run in side) / weight if weight else 0.0
+
+
+def _mean_by_stack(side: list[_Run]) -> dict[int, float]:
+    means: dict[int, float] = defaultdict(float)
+    for run in side:
+        for stack, weight in run.by_stack.items():
+            means[stack] += weight / len(side)
+    return dict(means)
+
+
+def _merge(*sides: Sequence[SampledRun]) -> tuple[StackTable, list[list[_Run]]]:
+    matches = match_functions(*([table.frames for table, _ in side] for side in sides))
+    merged = StackTable()
+
+    def folds(table: StackTable, samples: Samples) -> list[Fold]:
+        frames = [merged.add_frame(matches[frame]) for frame in table.frames]
+        moved: list[int] = []
+        for parent, frame in zip(table.parent, table.frame, strict=True):
+            caller = NO_STACK if parent == NO_STACK else moved[parent]
+            moved.append(merged.add_stack(caller, frames[frame]))
+        stacks = list(map(moved.__getitem__, samples.stack))
+        squares = list(map(mul, samples.weight, samples.weight))
+        return [fold(stacks, samples.weight), fold(stacks, squares)]
+
+    folded = [[folds(*run) for run in side] for side in sides]
+    tree = CallTree(merged)
+    return merged, [[_Run(tree, *run) for run in side] for side in folded]

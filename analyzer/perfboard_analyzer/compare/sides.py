@@ -1,0 +1,145 @@
+"""The runs of one side, narrowed to what is compared, and the conditions they ran under."""
+
+from __future__ import annotations
+
+import dataclasses
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from perfboard_analyzer.compare.options import CompareOptions, Part
+from perfboard_analyzer.parts import find_part
+from perfboard_analyzer.scope import Scope, TimeRange
+from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Counter, Profile, Samples
+from perfboard_converters.select import Selection, keep_range, main_samples, select
+
+_ENDED_BY_THE_CLOCK = ("duration", "trigger")
+
+
+@dataclass(frozen=True)
+class Run:
+    profile: Profile
+    samples: Samples | None
+    length_ns: int
+    fixed_length: bool  # ended by a clock, and not by the work being done
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str  # before or after
+    label: str
+    runs: list[Run]
+
+    @cached_property
+    def samples(self) -> list[Samples]:
+        return [run.samples for run in self.runs if run.samples is not None]
+
+    @property
+    def event(self) -> str | None:
+        return self.samples[0].event if self.samples else None
+
+    @property
+    def unit(self) -> str:
+        return self.samples[0].unit if self.samples else ""
+
+    @property
+    def sample_count(self) -> int:
+        return sum(len(samples) for samples in self.samples if samples.event != SLICE_EVENT)
+
+    @property
+    def length_ns(self) -> float | None:
+        timed = all(run.profile.has_wall_clock for run in self.runs)
+        return fmean(run.length_ns for run in self.runs) if timed else None
+
+    @cached_property
+    def frequency_mhz(self) -> float | None:
+        """Of the fastest CPU, since an idle one slows down and says nothing about the work."""
+        return self._highest_mean(lambda counter: counter.unit == "MHz")
+
+    @cached_property
+    def temperature_c(self) -> float | None:
+        return self._highest_mean(lambda counter: counter.unit == "°C")
+
+    def _highest_mean(self, is_wanted: Callable[[Counter], bool]) -> float | None:
+        """At each moment the highest of these counters, averaged over time and runs."""
+        means = []
+        for run in self.runs:
+            readings = defaultdict(list)
+            for counter in filter(is_wanted, run.profile.counters):
+                for time_ns, value in zip(counter.time_ns, counter.value, strict=True):
+                    readings[time_ns].append(value)
+            if readings:
+                means.append(fmean(map(max, readings.values())))
+        return fmean(means) if means else None
+
+
+def make_side(index: int, profiles: Sequence[Profile], options: CompareOptions) -> Side:
+    name = ("before", "after")[index]
+    if not profiles:
+        raise InputError(f"the {name} side has no input: give it at least one")
+    runs = []
+    for number, profile in enumerate(profiles, 1):
+        try:
+            runs.append(_make_run(profile, options.parts[index], options))
+        except InputError as error:
+            which = f"{name}, run {number}" if len(profiles) > 1 else name
+            raise InputError(f"{which}: {error}") from error
+    return Side(name, options.labels[index], runs)
+
+
+def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run:
+    selection = options.selection
+    times = Selection(start_ns=selection.start_ns, end_ns=selection.end_ns)
+    if isinstance(part, tuple):
+        if times != Selection():
+            raise InputError("its part is a time range already: drop --start and --end")
+        times = Selection(start_ns=part[0], end_ns=part[1])
+    # The input stays as it is: a trace's slices are added to the samples of a copy.
+    profile = dataclasses.replace(whole, warnings=list(whole.warnings))
+    profile = select(profile, dataclasses.replace(selection, start_ns=None, end_ns=None))
+    samples_from_slices(profile)
+    samples = main_samples(profile)
+    run = Run(profile, samples, whole.end_ns - whole.start_ns, _ended_by_the_clock(whole))
+    if times != Selection():
+        kept = select(profile, times)
+        # Neighbouring ranges must not share a sample, but the input's last one must be kept.
+        time = TimeRange(kept.start_ns, kept.end_ns + (kept.end_ns == whole.end_ns))
+        run = _cut(run, [time], run.fixed_length or times.end_ns is not None)
+    if isinstance(part, str):
+        ranges = find_part(run.profile, run.samples, part, options.bucket_ns)
+        run = _cut(run, ranges, fixed_length=False)
+    return run
+
+
+def _ended_by_the_clock(whole: Profile) -> bool:
+    return whole.run is not None and whole.run.recording.get("ended_by") in _ENDED_BY_THE_CLOCK
+
+
+def _cut(run: Run, ranges: list[TimeRange], fixed_length: bool) -> Run:
+    """Only these stretches, with the spans that begin in them."""
+
+    def is_inside(time_ns: int) -> bool:
+        index = bisect_right(ranges, time_ns, key=lambda time: time.start_ns)
+        return index > 0 and time_ns < ranges[index - 1].end_ns
+
+    samples = None if run.samples is None else _within(run.profile, run.samples, ranges)
+    kept = keep_range(run.profile, ranges[0].start_ns, ranges[-1].end_ns)
+    kept.spans = [span for span in kept.spans if is_inside(span.start_ns)]
+    return Run(kept, samples, sum(time.duration_ns for time in ranges), fixed_length)
+
+
+def _within(profile: Profile, samples: Samples, ranges: list[TimeRange]) -> Samples:
+    scope, kept = Scope(profile, samples), Samples(samples.event, samples.unit)
+    for time in ranges:
+        for row in scope.rows(time):
+            start_ns, weight = samples.time_ns[row], samples.weight[row]
+            if scope.samples_last:
+                weight = min(start_ns + weight, time.end_ns) - max(start_ns, time.start_ns)
+                start_ns = max(start_ns, time.start_ns)
+            kept.append(start_ns, samples.thread[row], samples.stack[row], weight)
+    return kept
