@@ -1,0 +1,60 @@
+"""The page for a comparison."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from perfboard_analyzer.compare.change import Verdict
+from perfboard_analyzer.compare.wording import describe_change
+from perfboard_analyzer.report import numbers
+from perfboard_analyzer.report.html.page import TABLE_ROWS, Graphs, write_page
+from perfboard_analyzer.report.html.tree import PageTree
+
+if TYPE_CHECKING:
+    from perfboard_analyzer.compare import Comparison
+    from perfboard_analyzer.compare.functions import FunctionChange, SampledChange
+
+_LEGEND = (
+    ("slower", "Slower"),
+    ("slower-below", "Slower with its callees"),
+    ("faster", "Faster"),
+    ("faster-below", "Faster with its callees"),
+    ("noise", "Within noise"),
+)
+
+
+def write_comparison_html(comparison: Comparison, stream: BinaryIO) -> None:
+    sampled, graphs = comparison.sampled, Graphs()
+    if sampled and sampled.total.verdict is not Verdict.UNJUDGED:
+        graphs = Graphs({"difference": _pack(sampled, comparison.after.unit)}, _LEGEND)
+    write_page(comparison.document(TABLE_ROWS), graphs, stream)
+
+
+def _pack(sampled: SampledChange, unit: str) -> dict[str, Any]:
+    tree = PageTree()
+    node_of = tree.importer(sampled.stacks)
+    before, after = (
+        {node_of(stack): round(weight, 2) for stack, weight in side.items()}
+        for side in sampled.stack_weights
+    )
+    changes = {function.frame: _verdicts(function, unit) for function in sampled.functions}
+    nodes = range(len(tree.table))
+    return {
+        "tree": tree.to_json(),
+        "unit": unit,
+        "before": [before.get(node, 0) for node in nodes],
+        "after": [after.get(node, 0) for node in nodes],
+        "changes": [changes.get(frame, {"lines": []}) for frame in tree.table.frames],
+    }
+
+
+def _verdicts(function: FunctionChange, unit: str) -> dict[str, Any]:
+    amount = partial(numbers.weight, unit=unit)
+    changes = {"total": function.total_weight, "self": function.self_weight}
+    lines = [
+        f"Everywhere, {name}: {describe_change(change, amount)}, {change.verdict.value}"
+        for name, change in changes.items()
+        if change.before or change.after
+    ]
+    return {name: change.verdict.value for name, change in changes.items()} | {"lines": lines}

@@ -1,0 +1,262 @@
+"""The page for one recording: packs its samples, waits, spans and counters for recording.js.
+
+Times are nanoseconds from the input's start, stored as the steps from one to the next.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import accumulate, chain, compress, islice
+from operator import attrgetter, sub
+from statistics import median_low
+from typing import Any, BinaryIO, TypeVar
+
+from perfboard_analyzer.analysis import Analysis
+from perfboard_analyzer.functions import CallTree
+from perfboard_analyzer.names import process_name, thread_name
+from perfboard_analyzer.off_cpu.schedule import Schedule, Stall
+from perfboard_analyzer.report.html.page import TABLE_ROWS, Graphs, Legend, write_page
+from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
+from perfboard_analyzer.spans import slow_spans
+from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
+from perfboard_converters import events
+from perfboard_converters.model import (
+    TIME_UNIT,
+    UNKNOWN,
+    Counter,
+    Samples,
+    Span,
+    StackTable,
+)
+from perfboard_converters.tables import rows_by_thread
+from perfboard_converters.text import printable
+
+# With more than these, the file would be too large to open comfortably.
+MAX_SAMPLES = 2_000_000
+MAX_STRETCHES = 500_000  # of waits, and again of spans
+
+_FRAME_LEGEND = (
+    ("code", "Function"),
+    ("kernel", "Kernel"),
+    ("off-cpu", "Off the CPU"),
+    ("preempted", "Waiting for a CPU"),
+)
+
+Stretch = TypeVar("Stretch", Span, Stall)
+_duration_ns = attrgetter("duration_ns")
+
+
+def write_html(analysis: Analysis, stream: BinaryIO) -> None:
+    document = analysis.document(TABLE_ROWS)
+    packer = _Packer(analysis)
+    graphs = packer.graphs()
+    warnings = [*document.warnings, *packer.warnings]
+    write_page(dataclasses.replace(document, warnings=warnings), graphs, stream)
+
+
+class _Packer:
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.profile = analysis.profile
+        self.origin_ns = analysis.scope.origin_ns
+        self.tree = PageTree()
+        self.node_of = self.tree.importer(self.profile.stacks)
+        self.threads: dict[int, int] = {}  # the page's index for each of the profile's that it uses
+        self.warnings: list[str] = []
+
+    def graphs(self) -> Graphs:
+        profile = self.profile
+        data: dict[str, Any] = {
+            "start": profile.start_ns - self.origin_ns,
+            "end": profile.end_ns - self.origin_ns,
+            "events": [self._event(table, samples) for table, samples in self._events()],
+            "waits": self._waits(),
+            "spans": self._spans(),
+            "marks": self._marks(),
+            "charts": self._charts(),
+        }
+        data |= {"threads": list(map(self._describe, self.threads)), "tree": self.tree.to_json()}
+        kinds = self.tree.kinds() | {"code"}
+        frames: Legend = [entry for entry in _FRAME_LEGEND if entry[0] in kinds]
+        timeline = [("busy", "Share of time on a CPU"), *frames]
+        if data["spans"]["slow"]:
+            timeline.append(("slower", "Slow span"))
+        has_stacks = data["events"] or data["waits"]
+        has_times = has_stacks or profile.spans or profile.marks or profile.counters
+        return Graphs(
+            {"recording": data},
+            frames if has_stacks else (),
+            timeline if has_times and profile.has_wall_clock else (),
+        )
+
+    def _thread(self, index: int) -> int:
+        return UNKNOWN if index == UNKNOWN else self.threads.setdefault(index, len(self.threads))
+
+    def _describe(self, index: int) -> dict[str, Any]:
+        thread = self.profile.threads[index]
+        process = process_name(self.profile, index) if thread.pid != thread.tid else ""
+        number = f"thread {thread.tid}" if thread.tid > 0 else ""
+        return {
+            "tid": str(thread.tid),
+            "label": printable(thread_name(self.profile, index)),
+            "name": printable(thread.name or thread.process_name or "thread"),
+            "detail": printable(" · ".join(filter(None, (number, process)))),
+        }
+
+    def _steps(self, times_ns: Sequence[int]) -> list[int]:
+        return list(map(sub, times_ns, chain([self.origin_ns], times_ns)))
+
+    def _events(self) -> Iterator[tuple[StackTable, Samples]]:
+        """The analyzed event, then the others that the reader may switch to."""
+        profile, main = self.profile, self.analysis.samples
+        if main:
+            yield profile.stacks, main
+        for event, samples in profile.samples.items():
+            is_bookkeeping = events.is_switch(event) or events.is_wakeup(event)
+            if samples and samples is not main and not is_bookkeeping:
+                yield profile.stacks, samples
+        if SLICE_EVENT not in profile.samples and profile.selected_event is None:
+            bare = dataclasses.replace(profile, stacks=StackTable(), samples={}, warnings=[])
+            if from_slices := samples_from_slices(bare):
+                yield bare.stacks, from_slices
+
+    def _event(self, table: StackTable, samples: Samples) -> dict[str, Any]:
+        node_of = self.node_of if table is self.profile.stacks else self.tree.importer(table)
+        nodes = {stack: node_of(stack) for stack in dict.fromkeys(samples.stack)}
+        is_active = [kind is None for kind in CallTree(table).inactive_kind]
+        group = math.ceil(len(samples) / MAX_SAMPLES)
+        if group > 1:
+            self.warnings.append(
+                f"The graphs show one sample of {samples.event} in {group}, so their figures are "
+                "approximate; the tables use all. Filter by thread or time for the full detail."
+            )
+        tracks = []
+        for thread, rows in rows_by_thread(samples.thread).items():
+            times, stacks, weights = (
+                list(map(column.__getitem__, rows))
+                for column in (samples.time_ns, samples.stack, samples.weight)
+            )
+            active = sum(compress(weights, map(is_active.__getitem__, stacks)))
+            if group > 1:
+                times, (stacks, weights) = times[::group], _thinned(stacks, weights, group)
+            steps = self._steps(times)
+            track = {
+                "steps": steps,
+                "stack": list(map(nodes.__getitem__, stacks)),
+                "weight": weights[0] if weights.count(weights[0]) == len(weights) else weights,
+                "periodNs": _period_ns(samples, steps, group),
+            }
+            tracks.append((active, thread, track))
+        tracks.sort(key=lambda each: -each[0])
+        threads = [track | {"thread": self._thread(thread)} for _, thread, track in tracks]
+        return {"name": printable(samples.event), "unit": samples.unit, "threads": threads}
+
+    def _longest(self, stretches: Iterable[Stretch], noun: str) -> list[Stretch]:
+        """As many as the page can hold, in time order."""
+        rest = iter(stretches)
+        kept = list(islice(rest, MAX_STRETCHES + 1))
+        if len(kept) > MAX_STRETCHES:
+            kept = heapq.nlargest(MAX_STRETCHES, chain(kept, rest), key=_duration_ns)
+            self.warnings.append(
+                f"The graphs show only the longest {MAX_STRETCHES:,} {noun}; the tables use all. "
+                "Filter by thread or time for the full detail."
+            )
+        return sorted(kept, key=lambda stretch: stretch.start_ns)
+
+    def _waits(self) -> list[dict[str, Any]]:
+        schedule = Schedule(self.profile)
+        stalls = (stall for thread in sorted(schedule.threads) for stall in schedule.stalls(thread))
+        by_thread: dict[int, list[Stall]] = defaultdict(list)
+        for stall in self._longest(filter(_duration_ns, stalls), "waits"):
+            by_thread[stall.thread].append(stall)
+        return [self._thread_waits(thread, own) for thread, own in by_thread.items()]
+
+    def _thread_waits(self, thread: int, stalls: list[Stall]) -> dict[str, Any]:
+        @cache
+        def node_of(stack: int, state: int) -> int:
+            return self.tree.child(self.node_of(stack), WAIT_FRAMES[state])
+
+        packed = {
+            "thread": self._thread(thread),
+            "steps": self._steps([stall.start_ns for stall in stalls]),
+            "length": list(map(_duration_ns, stalls)),
+            "stack": [node_of(stall.stack, stall.state) for stall in stalls],
+        }
+        if self.profile.wakeups:
+            packed["waker"] = [self._thread(stall.waker) for stall in stalls]
+            packed["wakerStack"] = [self.node_of(stall.waker_stack) for stall in stalls]
+        return packed
+
+    def _spans(self) -> dict[str, Any]:
+        slow = set(map(id, slow_spans(self.profile, self.analysis.options.deadlines_ns)))
+        spans = self._longest(self.profile.spans, "spans")
+        names = {name: index for index, name in enumerate(dict.fromkeys(s.name for s in spans))}
+        return {
+            "names": list(map(printable, names)),
+            "name": [names[span.name] for span in spans],
+            "steps": self._steps([span.start_ns for span in spans]),
+            "length": [span.duration_ns for span in spans],
+            "thread": [self._thread(span.thread) for span in spans],
+            "endThread": [self._thread(span.end_thread) for span in spans],
+            "overlaps": [int(span.asynchronous) for span in spans],
+            "slow": [index for index, span in enumerate(spans) if id(span) in slow],
+        }
+
+    def _marks(self) -> list[dict[str, Any]]:
+        trigger = (self.profile.run and self.profile.run.manifest.get("trigger")) or {}
+        marks = []
+        for mark in sorted(self.profile.marks, key=lambda mark: mark.time_ns):
+            is_trigger = mark.thread == UNKNOWN and mark.time_ns == trigger.get("time_ns")
+            marks.append(
+                {
+                    "name": printable(mark.name),
+                    "time": mark.time_ns - self.origin_ns,
+                    "isTrigger": is_trigger,
+                    "detail": printable(str(trigger.get("detail") or "")) if is_trigger else "",
+                }
+            )
+        return marks
+
+    def _charts(self) -> list[dict[str, Any]]:
+        charts: dict[tuple[str, str], list[Counter]] = defaultdict(list)
+        for counter in self.profile.counters:
+            if counter.time_ns:
+                charts[counter.group, counter.unit].append(counter)
+        return [
+            {
+                "title": printable(group),
+                "unit": printable(unit),
+                "series": [
+                    {
+                        "name": printable(counter.name),
+                        "steps": self._steps(counter.time_ns),
+                        "value": counter.value.tolist(),
+                    }
+                    for counter in counters
+                ],
+            }
+            for (group, unit), counters in charts.items()
+        ]
+
+
+def _period_ns(samples: Samples, steps: list[int], group: int) -> int:
+    """How far apart a busy thread's samples are. 0 where each sample says how long it lasts."""
+    if samples.period_ns and samples.event != SLICE_EVENT:
+        return samples.period_ns * group
+    return 0 if samples.unit == TIME_UNIT else median_low(steps[1:] or [0])
+
+
+def _thinned(stacks: list[int], weights: list[int], group: int) -> tuple[list[int], list[int]]:
+    """Each group of samples as one, with the stack that lies at the middle of its weight."""
+    kept_stacks, kept_weights = [], []
+    for first in range(0, len(stacks), group):
+        sums = list(accumulate(weights[first : first + group]))
+        kept_stacks.append(stacks[first + bisect_left(sums, sums[-1] / 2)])
+        kept_weights.append(sums[-1])
+    return kept_stacks, kept_weights
