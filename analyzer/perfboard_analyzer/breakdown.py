@@ -5,13 +5,11 @@ from __future__ import annotations
 import heapq
 from collections import Counter
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 from perfboard_analyzer import names
-from perfboard_analyzer.functions import fold
 from perfboard_analyzer.report.document import Section, Table
-from perfboard_analyzer.report.numbers import count, share, weight_json
+from perfboard_analyzer.report.numbers import count, plural, share, weight_json
 from perfboard_analyzer.report.tables import top_table
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.work import INACTIVE_NAMES, Work
@@ -54,7 +52,7 @@ def function_table(scope: Scope, work: Work, rows: int) -> Table:
 class Breakdown:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.work = Work.of(scope, scope.whole, scope.profile.end_ns - scope.profile.start_ns)
+        self.work = Work.of(scope, scope.whole, scope.extent.duration_ns)
         self.total = self.work.active.total
 
     @cached_property
@@ -76,11 +74,13 @@ class Breakdown:
         if len(self.scope.profile.threads) == 1:
             return [(0, self.total)] if self.total else []
         is_active = [kind is None for kind in self.scope.tree.inactive_kind]
-        keep = bytes(map(is_active.__getitem__, samples.stack))
-        threads, weights = samples.thread[:0], samples.weight[:0]
-        threads.extend(compress(samples.thread, keep))
-        weights.extend(compress(samples.weight, keep))
-        return Counter(fold(threads, weights).weight).most_common()
+        totals = [0] * len(self.scope.profile.threads)
+        for thread, stack, weight in zip(
+            samples.thread, samples.stack, samples.weight, strict=True
+        ):
+            if is_active[stack]:
+                totals[thread] += weight
+        return sorted((item for item in enumerate(totals) if item[1]), key=lambda item: -item[1])
 
     def hottest_stacks(self, limit: int) -> list[tuple[int, int]]:
         return heapq.nlargest(limit, self.work.active.weight.items(), key=lambda item: item[1])
@@ -105,30 +105,40 @@ class Breakdown:
         }
 
     def findings(self) -> list[str]:
+        if not self.scope.samples:
+            return []
         findings = [self._hottest(), self._load(), self._garbage()]
         return [finding for finding in findings if finding]
 
     def _hottest(self) -> str:
         if not self.total:
-            return "No active work was sampled." if self.scope.samples else ""
+            return "No active work was sampled."
         top = self.work.functions[0]
+        name = names.brief_name(top.frame)
+        if not top.frame.resolved:
+            name = f"Unnamed code in {names.base_name(top.frame.library) or 'an unknown place'}"
+        elif (place := names.location(top.frame)) and place not in name:
+            name += f" ({place})"
         what = "active time" if self.scope.unit == TIME_UNIT else self.scope.samples.event
-        place = names.location(top.frame) if top.frame.resolved else ""
-        text = (
-            f"{names.brief_name(top.frame)}{f' ({place})' if place else ''} takes "
-            f"{share(top.self_weight, self.total).text} of {what} "
-            f"({self.scope.amount(top.self_weight).text})"
-        )
-        if top.self_weight < _NOTABLE_SHARE * self.total:
-            text = f"No one function stands out: the hottest, {text.replace(' takes ', ', takes ')}"
+        amount = self.scope.amount(top.self_weight).text
         active_samples = sum(self.work.active.samples.values())
         if self.scope.sampled and active_samples < _FEW_SAMPLES:
-            text += f"; that is {top.self_samples} of only {active_samples} samples, so it is rough"
-        return text + "."
+            amount += f"; rough, from {top.self_samples} of {plural(active_samples, 'sample')}"
+        text = f"{name} takes {share(top.self_weight, self.total).text} of {what} ({amount})"
+        is_flat = top.self_weight < _NOTABLE_SHARE * self.total
+        return f"{text}, and no function takes more." if is_flat else f"{text}."
 
     def _load(self) -> str:
-        load = self.work.describe_load() if self.scope.samples else ""
-        return load and f"{load[0].upper()}{load[1:]}."
+        if self.work.load is None:
+            return ""
+        scope = self.scope
+        subject = "This stretch was" if scope.is_narrowed else "Overall it was"
+        if scope.sampled and scope.profile.slices:
+            subject = "The sampled threads were"
+        text = f"{subject} {self.work.describe_load()}."
+        if scope.is_narrowed and self.work.busy_weight:
+            text += f" The work: {self.work.describe_functions()}."
+        return text
 
     def _garbage(self) -> str:
         garbage, busy = self.work.inactive[FrameKind.GC], self.work.busy_weight
@@ -140,17 +150,23 @@ class Breakdown:
         )
 
     def sections(self, rows: int) -> list[Section]:
+        return [self._functions_section(rows), *self._groupings(rows)] if self.scope.samples else []
+
+    def brief_sections(self, rows: int) -> list[Section]:
         if not self.scope.samples:
             return []
-        sections = [self._functions_section(rows)]
-        fewer = (rows + 1) // 2
-        if len(self.threads) > 1:
-            sections.append(self._threads_section(fewer))
+        groupings = [] if self.scope.profile.slices else self._groupings(rows)
+        return [self._functions_section(2 * rows), *groupings]
+
+    def _groupings(self, rows: int) -> list[Section]:
+        sections = []
+        if len(self.threads) > 1 and self.scope.sampled:  # a trace lists its threads itself
+            sections.append(self._threads_section(rows))
         if sum(time.self_weight > 0 for time in self.libraries) > 1:
-            sections.append(self._libraries_section(fewer))
+            sections.append(self._libraries_section(rows))
         parents = self.scope.tree.table.parent
         if any(parents[stack] != NO_STACK for stack in self.work.active.weight):
-            sections.append(self._stacks_section(fewer))
+            sections.append(self._stacks_section(rows))
         return sections
 
     def _functions_section(self, rows: int) -> Section:
@@ -167,7 +183,7 @@ class Breakdown:
         ]
         if apart:
             section.blocks.append(
-                f"Apart from this {amount(self.total).text} of active work: {', '.join(apart)}."
+                f"Active: {amount(self.total).text}. Apart from that: {', '.join(apart)}."
             )
         return section
 

@@ -59,14 +59,14 @@ class Milestone:
         if self.scope.samples and work.load is not None:
             text += f" That stretch was {work.describe_load()}."
         if work.busy_weight:
-            text += f" Most went to {work.describe_functions()}."
+            text += f" The work: {work.describe_functions()}."
         return [text]
 
     def sections(self, rows: int) -> list[Section]:
         if self.time is None or not (work := Work.during(self.scope, self.time)).functions:
             return []
         title = f"From {self.first_pattern} to {self.second_pattern}"
-        return [Section(title, [function_table(self.scope, work, (rows + 1) // 2)])]
+        return [Section(title, [function_table(self.scope, work, rows)])]
 
 
 def find_milestone(scope: Scope, first_pattern: str, second_pattern: str) -> Milestone:

@@ -27,6 +27,9 @@ class TimeRange(NamedTuple):
     def duration_ns(self) -> int:
         return self.end_ns - self.start_ns
 
+    def overlap_ns(self, other: TimeRange) -> int:
+        return max(min(self.end_ns, other.end_ns) - max(self.start_ns, other.start_ns), 0)
+
 
 class Scope:
     def __init__(
@@ -36,12 +39,14 @@ class Scope:
         *,
         origin_ns: int | None = None,
         sampled: bool = True,
+        is_narrowed: bool = False,
     ) -> None:
         """Times are reported from `origin_ns`, the input's start whatever the filters.
 
         `sampled` is false where the weights were measured, as a trace's slices are.
         """
         self.sampled = sampled
+        self.is_narrowed = is_narrowed  # to a range of time
         self.profile = profile
         self.samples = Samples("", TIME_UNIT) if samples is None else samples
         self.origin_ns = profile.start_ns if origin_ns is None else origin_ns
@@ -52,6 +57,10 @@ class Scope:
             "cpuprofile",
             "trace",
         )
+
+    @property
+    def extent(self) -> TimeRange:
+        return TimeRange(self.profile.start_ns, self.profile.end_ns)
 
     @cached_property
     def whole(self) -> Fold:

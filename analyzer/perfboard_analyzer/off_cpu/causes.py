@@ -1,0 +1,116 @@
+"""What a thread was waiting for, told from the names on its stack and on its waker's."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Sequence
+
+from perfboard_converters.model import Frame, FrameKind
+
+
+class Cause(enum.Enum):
+    """The name, in lower case, is the JSON value. The value reads after "blocked"."""
+
+    LOCK = "waiting for a lock"
+    CONDITION = "on a condition variable or semaphore"
+    JOIN = "waiting for a thread or child to end"
+    FUTEX = "on a futex (a lock, a condition variable or a join)"
+    SLEEP = "asleep"
+    POLL = "in poll or select"
+    PIPE = "on a pipe or terminal"
+    SOCKET = "on a socket"
+    PAGE_FAULT = "on a page fault"
+    DISK = "on disk I/O"
+    UNKNOWN = ""
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+# Each list is tried in order, on the innermost frames only: a caller's name proves nothing.
+_IN_LIBRARY = (
+    (Cause.CONDITION, r"cond_(timed|clock)?wait|cond_(signal|broadcast)|condition_variable"),
+    (Cause.CONDITION, r"(?<![a-z])sem_(timed|clock)?(wait|post)|barrier_wait|Condvar"),
+    (Cause.JOIN, r"pthread_(clock|timed)?join|thread::join"),
+    (Cause.LOCK, r"lll_(timed|clock)?lock|pthread_(mutex|rwlock)_\w*lock|[mM]utex\S*::\w*lock"),
+)
+_IN_KERNEL = (
+    (Cause.LOCK, r"futex_lock_pi|rt_mutex_|mutex_lock|rwsem_down|_lock_inode_wait|fcntl_setlk"),
+    (Cause.FUTEX, r"futex"),
+    (Cause.SLEEP, r"nanosleep|^msleep|^usleep_range|sigsuspend|sigtimedwait|sys_pause|timerfd"),
+    (Cause.POLL, r"^ep_poll|epoll_p?wait|sys_p?poll|do_select|sys_p?select"),
+    (Cause.JOIN, r"^do_wait$|kernel_wait4"),
+    (Cause.PIPE, r"pipe_(read|write|wait)|tty_(read|write)"),
+    (Cause.SOCKET, r"sock_(recv|send)msg|sys_(accept|connect|recv|send)|sk_wait_data"),
+    (Cause.PAGE_FAULT, r"handle_mm_fault|do_page_fault"),
+    (Cause.DISK, r"^io_schedule|fsync|balance_dirty_pages|jbd2_|submit_bio_wait"),
+)
+# For boards whose kernel hides its names.
+_SYSTEM_CALLS = (
+    (Cause.SLEEP, r"nanosleep|^u?sleep$"),
+    (Cause.POLL, r"^_*(GI_+)?(epoll_p?wait|p?poll|p?select)\b"),
+)
+_LIBRARY_DEPTH = 3
+_SCHEDULER = re.compile(r"schedule|^_*switch_to|finish_task_switch|^_*perf_|^_*context_switch")
+_PREEMPTION = re.compile(
+    r"preempt_schedule|cond_resched|sched_yield|exit_to_user|irqentry_exit|retint_|notify_resume"
+    r"|work_pending|ret_to_user"
+)
+_SYSTEM_PATH = re.compile(r"\[|(/usr)?/lib(32|64)?/.*\.so[.\d]*$")
+
+
+def cause_of(path: Sequence[Frame], waker_path: Sequence[Frame] = ()) -> Cause:
+    """Both stacks are outermost first."""
+    in_kernel = _first_match(_IN_KERNEL, [f for f in path if f.kind is FrameKind.KERNEL])
+    if in_kernel not in (Cause.FUTEX, Cause.UNKNOWN):
+        return in_kernel
+    own = user_frames(path)
+    for cause in (
+        _first_match(_IN_LIBRARY, own[-_LIBRARY_DEPTH:]),
+        _first_match(_IN_LIBRARY, user_frames(waker_path)[-1:] if in_kernel.value else []),
+        in_kernel,
+        _first_match(_SYSTEM_CALLS, own[-1:]),
+    ):
+        if cause is not Cause.UNKNOWN:
+            return cause
+    return Cause.UNKNOWN
+
+
+def _first_match(rules: Sequence[tuple[Cause, str]], frames: Sequence[Frame]) -> Cause:
+    names = "\n".join(frame.name for frame in frames)
+    found = (cause for cause, pattern in rules if re.search(pattern, names, re.MULTILINE))
+    return next(found, Cause.UNKNOWN)
+
+
+def was_preempted(path: Sequence[Frame]) -> bool | None:
+    """Whether the stack at a switch shows a thread that could have run on; None if it is mute."""
+    kernel = [frame.name for frame in path if frame.kind is FrameKind.KERNEL and frame.resolved]
+    if not kernel:
+        return None
+    return any(map(_PREEMPTION.search, kernel))
+
+
+def user_frames(path: Sequence[Frame]) -> list[Frame]:
+    return [frame for frame in path if frame.kind is not FrameKind.KERNEL]
+
+
+def place_of(path: Sequence[Frame], cause: Cause) -> tuple[Frame, ...]:
+    """The frames worth showing: the program's, and the kernel's only where they add something."""
+    own = user_frames(path)
+    kernel = [f for f in path if f.kind is FrameKind.KERNEL and not _SCHEDULER.search(f.name)]
+    if not own:
+        return tuple(kernel)
+    return (*own, *kernel[-1:]) if cause is Cause.UNKNOWN else tuple(own)
+
+
+def is_system(frame: Frame) -> bool:
+    """Whether this is the kernel's code or a system library's, rather than the program's."""
+    return frame.kind is FrameKind.KERNEL or bool(_SYSTEM_PATH.match(frame.library))
+
+
+def may_skip_a_caller(place: Sequence[Frame]) -> bool:
+    """A library function that keeps no frame hides its caller from a frame-pointer stack."""
+    own = user_frames(place)
+    return bool(own) and is_system(own[-1])

@@ -1,0 +1,1 @@
+"""What a run knows beyond its samples: usage, event totals and the verdict."""

@@ -1,0 +1,127 @@
+"""Reading a JavaScript source map (ECMA-426), plain or indexed."""
+
+from __future__ import annotations
+
+import string
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.readers.source import open_input
+
+MAX_BYTES = 512 * 2**20
+_LONGEST_SEGMENT = 5 * 7  # five 32-bit numbers
+_DIGITS = {
+    digit: value
+    for value, digit in enumerate(f"{string.ascii_uppercase}{string.ascii_lowercase}0123456789+/")
+}
+
+
+class Segment(NamedTuple):
+    """From this column of a generated line on, the code came from there. Positions are from 0."""
+
+    generated_column: int
+    source: str | None = None  # None for code that the bundler added
+    line: int = 0
+    column: int = 0
+    name: str | None = None
+
+
+@dataclass
+class SourceMap:
+    path: Path
+    content: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> SourceMap:
+        with open_input(path) as stream:
+            text = b"".join(_limited(iter(lambda: stream.read(2**20), b""), path))
+        if text.startswith(b")]}"):  # some servers guard JSON with such a first line
+            text = text.partition(b"\n")[2]
+        try:
+            content = orjson.loads(text)
+        except orjson.JSONDecodeError as error:
+            raise _malformed(path, f"it is not JSON ({error})") from None
+        if not isinstance(content, dict) or not content.keys() & {"mappings", "sections"}:
+            raise _malformed(path, "it has no `mappings`")
+        return cls(path, content)
+
+    def segments(self, wanted_lines: Container[int]) -> dict[int, list[Segment]]:
+        """By generated line, in column order."""
+        lines: dict[int, list[Segment]] = {}
+        whole = [{"offset": {"line": 0, "column": 0}, "map": self.content}]
+        try:
+            for section in self.content.get("sections", whole):
+                for line, segment in _decode(section["map"], section["offset"], wanted_lines):
+                    lines.setdefault(line, []).append(segment)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise _malformed(self.path, "its mappings are damaged") from None
+        for segments in lines.values():
+            segments.sort(key=lambda segment: segment.generated_column)
+        return lines
+
+
+def _limited(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
+    size = 0
+    for block in blocks:
+        size += len(block)
+        if size > MAX_BYTES:
+            raise _malformed(path, f"it is over {MAX_BYTES // 2**20} MiB")
+        yield block
+
+
+def _malformed(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"{path} cannot be used as a source map: {reason}. Give the .map file that the build wrote"
+    )
+
+
+def _decode(
+    content: dict[str, Any], offset: dict[str, int], wanted_lines: Container[int]
+) -> Iterator[tuple[int, Segment]]:
+    root = content.get("sourceRoot") or ""
+    prefix = root if not root or root.endswith("/") else root + "/"
+    sources = [None if source is None else prefix + source for source in content["sources"]]
+    names = [str(name) for name in content.get("names", ())]
+    numbers = lru_cache(maxsize=2**16)(_numbers)
+    source = line = column = name = 0
+    for generated_line, text in enumerate(content["mappings"].split(";"), offset["line"]):
+        generated_column = offset["column"] if generated_line == offset["line"] else 0
+        wanted = generated_line in wanted_lines
+        for deltas in map(numbers, filter(None, text.split(","))):
+            generated_column += deltas[0]
+            if len(deltas) > 1:
+                source, line, column = source + deltas[1], line + deltas[2], column + deltas[3]
+                name += deltas[4] if len(deltas) > 4 else 0
+            if min(source, line, column, name) < 0:
+                raise ValueError("a position is negative")
+            if wanted and len(deltas) == 1:
+                yield generated_line, Segment(generated_column)
+            elif wanted:
+                given = names[name] if len(deltas) > 4 else None
+                yield (
+                    generated_line,
+                    Segment(generated_column, sources[source], line, column, given),
+                )
+
+
+def _numbers(segment: str) -> tuple[int, ...]:
+    """Base64 VLQ: five bits to a digit, lowest first, with the sign in the very lowest."""
+    if len(segment) > _LONGEST_SEGMENT:
+        raise ValueError("a segment is too long")
+    numbers = []
+    value = shift = 0
+    for digit in map(_DIGITS.__getitem__, segment):
+        value |= (digit & 31) << shift
+        shift += 5
+        if not digit & 32:
+            numbers.append(-(value >> 1) if value & 1 else value >> 1)
+            value = shift = 0
+    if shift:
+        raise ValueError("a number is cut off")
+    return tuple(numbers)
