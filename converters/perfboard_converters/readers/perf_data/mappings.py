@@ -1,0 +1,120 @@
+"""Records that say which code is at which address."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perfboard_converters.readers.perf_data.header import Header, text_at
+from perfboard_converters.readers.perf_data.records import MMAP
+from perfboard_converters.symbols.binary import (
+    JIT_PATH,
+    KERNEL_PATH,
+    Binary,
+    BinaryKind,
+    Inode,
+    Mapping,
+)
+from perfboard_converters.symbols.kernel import module_name
+
+_IS_DATA, _HAS_BUILD_ID = 1 << 13, 1 << 14
+_KERNEL_MODE, _GUEST_MODES = 1, (4, 5)
+_MAX_USERS = 4
+_ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack", "[anon")
+_MAPS_LINE = re.compile(
+    r"(?m)^([0-9a-f]{1,16})-([0-9a-f]{1,16}) ..x. ([0-9a-f]{1,16}) "
+    r"([0-9a-f]+):([0-9a-f]+) (\d{1,20}) *(.*)$"
+)
+
+
+class MappedCode(NamedTuple):
+    mapping: Mapping
+    path: str
+    in_kernel: bool = False
+    inode: Inode | None = None
+    build_id: str = ""
+
+
+def parse_mmap(kind: int, record: bytes) -> MappedCode | None:
+    """None for data, and for the code of a virtual machine."""
+    misc, pid, start, size, offset = struct.unpack_from("<4xH2xi4xQQQ", record)
+    if misc & _IS_DATA or misc & 7 in _GUEST_MODES:
+        return None
+    mapping, in_kernel = Mapping(pid, start, size, offset), misc & 7 == _KERNEL_MODE
+    if kind == MMAP:
+        return MappedCode(mapping, text_at(record, 40), in_kernel)
+    inode = Inode(*struct.unpack_from("<IIQQ", record, 40))
+    path = text_at(record, 72)
+    if misc & _HAS_BUILD_ID:
+        return MappedCode(mapping, path, in_kernel, None, record[44:64][: record[40]].hex())
+    return MappedCode(mapping, path, in_kernel, inode if inode.number else None)
+
+
+def parse_proc_maps(pid: int, text: str) -> Iterator[MappedCode]:
+    for *numbers, inode, path in _MAPS_LINE.findall(text):
+        start, end, offset, major, minor = (int(number, 16) for number in numbers)
+        identity = Inode(major, minor, int(inode), 0) if int(inode) else None
+        yield MappedCode(
+            Mapping(pid, start, end - start, offset), path or "//anon", False, identity
+        )
+
+
+class Binaries:
+    """One Binary for each distinct file, however many processes map it."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self.by_key: dict[str, Binary] = {}
+        self.kernel = self._add(KERNEL_PATH, BinaryKind.KERNEL, KERNEL_PATH, Mapping(-1, 0, 0, 0))
+
+    def place(self, code: MappedCode) -> tuple[Binary, int]:
+        """The binary, and what to add to an address to get its offset there."""
+        mapping, path = code.mapping, code.path
+        if code.in_kernel:
+            return self._place_in_kernel(code)
+        if path.startswith(_ANONYMOUS) or (path.startswith("/memfd:") and "jit" in path.lower()):
+            return self._add(f"{JIT_PATH} {mapping.pid}", BinaryKind.JIT, JIT_PATH, mapping), 0
+        if path == "[vdso]":
+            narrow = mapping.start >> 32 == 0
+            key = "[vdso] 32" if narrow else path
+            binary = self._add(key, BinaryKind.VDSO, path, mapping, code.build_id)
+            if narrow:
+                binary.build_id = self._header.build_ids.get("[vdso32]", binary.build_id)
+            return binary, -mapping.start
+        binary = self._add(self._file_key(code), BinaryKind.FILE, path, mapping, code.build_id)
+        binary.inode = binary.inode or code.inode
+        binary.users[_MAX_USERS - 1 :] = [mapping]  # the first few, and the latest
+        return binary, mapping.offset - mapping.start
+
+    def _file_key(self, code: MappedCode) -> str:
+        inode = code.inode
+        if inode is None:
+            return f"{code.path} {code.build_id}"
+        key = f"{code.path} {inode.major}:{inode.minor}:{inode.number}"
+        # What perf copies from /proc has no generation; a file made anew may reuse a number.
+        earlier = self.by_key.get(key)
+        generation = earlier.inode.generation if earlier and earlier.inode else 0
+        if generation and inode.generation not in (0, generation):
+            return f"{key}:{inode.generation}"
+        return key
+
+    def _place_in_kernel(self, code: MappedCode) -> tuple[Binary, int]:
+        if code.path.startswith(("[kernel.", "[kernel]")):
+            self.kernel.first_mapping = code.mapping
+            self.kernel.anchor = code.path.partition("]")[2]
+            self.kernel.build_id = code.build_id or self._header.build_ids.get(KERNEL_PATH, "")
+            return self.kernel, 0
+        if not code.path.startswith(("/", "[")):  # a piece of the kernel, such as a trampoline
+            return self.kernel, 0
+        key = f"[{module_name(code.path)}] {code.mapping.start:x}"
+        module = self._add(key, BinaryKind.MODULE, code.path, code.mapping, code.build_id)
+        return module, -code.mapping.start
+
+    def _add(
+        self, key: str, kind: BinaryKind, path: str, mapping: Mapping, build_id: str = ""
+    ) -> Binary:
+        binary = self.by_key.get(key)
+        if binary is None:
+            binary = self.by_key[key] = Binary(key, kind, path, mapping, build_id)
+        binary.build_id = binary.build_id or self._header.build_ids.get(path, "")
+        return binary

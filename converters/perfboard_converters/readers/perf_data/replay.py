@@ -1,0 +1,255 @@
+"""Playing a recording's records back in time order.
+
+perf empties each CPU's buffer in turn and then writes a FINISHED_ROUND record. Nothing after such
+a record is older than what came before the previous one, so two rounds are all that is held.
+"""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from perfboard_converters.model import UNKNOWN, Profile
+from perfboard_converters.readers.perf_data import attributes as layout
+from perfboard_converters.readers.perf_data import records
+from perfboard_converters.readers.perf_data.attributes import Event
+from perfboard_converters.readers.perf_data.header import Header, text_at
+from perfboard_converters.readers.perf_data.records import RecordScanner
+from perfboard_converters.readers.perf_data.samples import MAX_TIME_NS, SampleDecoder
+from perfboard_converters.readers.perf_data.scheduling import SWITCH_KINDS, SwitchLog
+from perfboard_converters.readers.perf_data.snapshot import (
+    Change,
+    apply_saved_processes,
+    backdate_listing,
+)
+from perfboard_converters.readers.perf_data.tasks import Tasks
+
+# The least size of each record that changes a process, without its trailer.
+_CHANGE_SIZES = {
+    records.MMAP: 40,
+    records.MMAP2: 72,
+    records.COMM: 16,
+    records.FORK: 24,
+    records.EXIT: 24,
+    records.KSYMBOL: 24,
+}
+_MIN_ROUND_BYTES = 1 << 18  # shorter rounds are joined, since each has a fixed cost
+_MAX_ROUND_BYTES = 32 << 20  # old versions of perf mark no rounds
+_MAX_SNAPSHOT_BYTES = 1 << 30
+_DROPPED_BY_FILTER = 1 << 15
+_NAME_UPDATE = 2
+
+
+class _Trailer(NamedTuple):
+    """Reads the task, time and CPU from the end of a record that is not a sample."""
+
+    size: int
+    unpack: Callable[[bytes, int], tuple[int, ...]]
+    has_cpu: bool
+
+
+def _trailer(event: Event) -> _Trailer | None:
+    task_at, cpu_at = event.trailer_offset(layout.TID), event.trailer_offset(layout.CPU)
+    if task_at is None or event.trailer_offset(layout.TIME) is None:
+        return None
+    fields = f"<qQ{cpu_at - task_at - 16}xh" if cpu_at else "<qQ"
+    return _Trailer(-task_at, struct.Struct(fields).unpack_from, bool(cpu_at))
+
+
+class Replay:
+    def __init__(
+        self,
+        path: Path,
+        header: Header,
+        profile: Profile,
+        tasks: Tasks,
+        make_decoder: Callable[[Event], SampleDecoder],
+    ) -> None:
+        self._path = path
+        self._header = header
+        self._profile = profile
+        self._tasks = tasks
+        self._make_decoder = make_decoder
+        self.decoders: dict[Event, SampleDecoder] = {}
+        self.switches = SwitchLog(profile, tasks)
+        self.counts: Counter[str] = Counter()
+        self.unknown_types: set[int] = set()
+        self._changes: list[Change] = []
+        self._queues: dict[bytes, Callable[[bytes], None]] = {}  # by the bytes of an event's id
+        self._trailers: dict[bytes, _Trailer | None] = {}
+        self._safe_until_ns = 0
+        self._round_began = 0
+
+    @property
+    def is_snapshot(self) -> bool:
+        backward = any(event.flags & layout.WRITE_BACKWARD for event in self._header.events)
+        return backward or "--tail-synthesize" in self._header.command
+
+    def run(self, scanner: RecordScanner) -> None:
+        for kind, record in scanner:
+            try:
+                if kind in _CHANGE_SIZES:
+                    self._add_change(kind, record, scanner)
+                elif kind in (records.SWITCH, records.SWITCH_CPU_WIDE):
+                    self._add_switch(record)
+                elif kind in (0, records.FINISHED_ROUND):
+                    self._end_round(scanner, marked=bool(kind))
+                else:
+                    self._note(kind, record)
+            except struct.error:
+                self.counts["damaged"] += 1
+        self._queue_samples(scanner.samples)
+        self._sort()
+        if self.is_snapshot:
+            if problem := apply_saved_processes(self._path, self._changes, self._tasks):
+                self._profile.warn(problem)
+            self._changes = backdate_listing(self._changes)
+        self._play(MAX_TIME_NS)
+
+    def _end_round(self, scanner: RecordScanner, marked: bool) -> None:
+        held = scanner.bytes_scanned - self._round_began
+        if held < _MIN_ROUND_BYTES:
+            return
+        if self.is_snapshot:
+            if held < _MAX_SNAPSHOT_BYTES:
+                return
+        elif not marked and held < _MAX_ROUND_BYTES:
+            return
+        self._round_began = scanner.bytes_scanned
+        self._queue_samples(scanner.samples)
+        latest_ns = self._sort()
+        self._play(self._safe_until_ns)
+        self._safe_until_ns = latest_ns
+
+    def _sort(self) -> int:
+        self._changes.sort(key=itemgetter(0))
+        latest = [decoder.sort_pending() for decoder in self.decoders.values()]
+        latest += [each[-1][0] for each in (self._changes, self.switches.pending) if each]
+        return max(latest, default=0)
+
+    def _play(self, until_ns: int) -> None:
+        decoders = [decoder for decoder in self.decoders.values() if decoder.pending]
+        for decoder in decoders:
+            decoder.begin_batch(until_ns)
+        count = bisect_right(self._changes, until_ns, key=itemgetter(0))
+        next_sample_ns = 0
+        for change in self._changes[:count]:
+            if change[0] > next_sample_ns:
+                upcoming = [decoder.resolve_before(change[0]) for decoder in decoders]
+                next_sample_ns = min(upcoming, default=MAX_TIME_NS)
+            self._tasks.apply(*change)
+        del self._changes[:count]
+        for decoder in decoders:
+            decoder.end_batch()
+        self.switches.flush(until_ns)
+
+    def _queue_samples(self, samples: list[bytes]) -> None:
+        events = self._header.events
+        if not events:
+            self.counts["unclaimed"] += len(samples)
+        elif len(events) == 1 or not (at := _id_offset(events[0])):
+            if samples:
+                self._decoder(events[0]).pending += samples
+        else:
+            queues, id_bytes = self._queues, slice(at, at + 8)
+            for record in samples:
+                (queues.get(record[id_bytes]) or self._find_queue(record[id_bytes]))(record)
+        samples.clear()
+
+    def _find_queue(self, event_id: bytes) -> Callable[[bytes], None]:
+        number = int.from_bytes(event_id, "little")
+        event = self._header.events_by_id.get(number) if number else self._header.events[0]
+        if event is None:
+            return lambda _: self.counts.update(["unclaimed"])
+        queue = self._queues[event_id] = self._decoder(event).pending.append
+        return queue
+
+    def _decoder(self, event: Event) -> SampleDecoder:
+        if event not in self.decoders:
+            self.decoders[event] = self._make_decoder(event)
+        return self.decoders[event]
+
+    def _read_trailer(self, record: bytes) -> tuple[int, int, int] | None:
+        """The task, the time and the CPU. Layouts differ only where the id comes last."""
+        event_id = record[-8:]
+        trailer = self._trailers.get(event_id) or self._trailers.get(b"")
+        if trailer is None:
+            events = self._header.events
+            if not events:
+                return None
+            event = events[0]
+            if event.sample_type & layout.IDENTIFIER:
+                event = self._header.events_by_id.get(int.from_bytes(event_id, "little"), event)
+            else:
+                event_id = b""
+            trailer = self._trailers[event_id] = _trailer(event)
+            if trailer is None:
+                return None
+        fields = trailer.unpack(record, len(record) - trailer.size)
+        if fields[1] > MAX_TIME_NS or len(record) < trailer.size + 8:
+            raise struct.error
+        return fields[0], fields[1], fields[2] if trailer.has_cpu else UNKNOWN
+
+    def _add_change(self, kind: int, record: bytes, scanner: RecordScanner) -> None:
+        if len(record) < _CHANGE_SIZES[kind]:
+            raise struct.error
+        trailer = self._read_trailer(record)
+        if trailer is not None:
+            self._changes.append((trailer[1], kind, record))
+            return
+        # With no time to go by, the order of the file is the best there is.
+        self._queue_samples(scanner.samples)
+        self._sort()
+        self._play(MAX_TIME_NS)
+        own_time = kind in (records.FORK, records.EXIT) and len(record) >= 32
+        time_ns = struct.unpack_from("<24xQ", record)[0] & MAX_TIME_NS if own_time else 0
+        self._tasks.apply(time_ns, kind, record)
+
+    def _add_switch(self, record: bytes) -> None:
+        trailer = self._read_trailer(record)
+        if trailer is None:
+            self.counts["untimed switches"] += 1
+        else:
+            task, time_ns, cpu = trailer
+            self.switches.pending.append((time_ns, task, cpu, SWITCH_KINDS[record[5]]))
+
+    def _note(self, kind: int, record: bytes) -> None:
+        if kind == records.LOST:
+            self.counts["lost"] += struct.unpack_from("<16xQ", record)[0]
+        elif kind == records.LOST_SAMPLES:
+            misc, count = struct.unpack_from("<4xH2xQ", record)
+            trailer = self._read_trailer(record)
+            # From 6.1, perf ends with each event's total, which repeats the LOST records.
+            is_total = trailer is not None and not trailer[1]
+            if not misc & _DROPPED_BY_FILTER:
+                self.counts["lost in all" if is_total else "lost by hardware"] += count
+        elif kind == records.THROTTLE:
+            self.counts["throttled"] += 1
+        elif records.LAST_KERNEL_TYPE < kind < records.ATTRIBUTE or kind > records.LAST_PERF_TYPE:
+            self.unknown_types.add(kind)
+        else:
+            _extend_header(self._header, kind, record)
+
+
+def _id_offset(event: Event) -> int | None:
+    return event.offset(layout.IDENTIFIER) or event.offset(layout.ID)
+
+
+def _extend_header(header: Header, kind: int, record: bytes) -> None:
+    """In pipe mode, the header's parts come as records."""
+    if kind == records.ATTRIBUTE:
+        size = struct.unpack_from("<12xI", record)[0] or 64
+        header.add_event(record[8 : 8 + size], record[8 + size :])
+    elif kind == records.FEATURE:
+        header.add_feature(struct.unpack_from("<8xQ", record)[0], record[16:])
+    elif kind == records.BUILD_ID:
+        header.add_build_id(record)
+    elif kind == records.EVENT_UPDATE:
+        update, event_id = struct.unpack_from("<8xQQ", record)
+        if update == _NAME_UPDATE and (event := header.events_by_id.get(event_id)):
+            event.recorded_name = text_at(record, 24)

@@ -1,0 +1,203 @@
+"""One event's sample records, turned into columns a batch at a time.
+
+A loop in Python for each sample would cost more than all the rest, so the work is left to `map`,
+`join` and strided slices.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from operator import getitem, itemgetter
+from typing import TYPE_CHECKING
+
+from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples
+from perfboard_converters.readers.perf_data import attributes as layout
+from perfboard_converters.readers.perf_data.attributes import Event
+from perfboard_converters.readers.perf_data.stacks import (
+    GUEST_MARKER,
+    KERNEL_MARKER,
+    USER_MARKER,
+    StackBuilder,
+)
+from perfboard_converters.readers.perf_data.tasks import Tasks
+
+if TYPE_CHECKING:
+    from perfboard_converters.readers.perf_data.unwinding import UserStacks
+
+MAX_TIME_NS = (1 << 62) - 1
+_MAX_WEIGHT = 1 << 44  # five hours in one sample
+_UNTIMED_STEP_NS = 1_000_000
+_MARKERS_BY_MODE = {1: KERNEL_MARKER, 3: GUEST_MARKER, 4: GUEST_MARKER, 5: GUEST_MARKER}
+_PLAIN_FIELDS = (1 << 10) - 1 | layout.IDENTIFIER  # those up to the call chain
+_one_address_chain = struct.Struct("<QQQ").pack
+
+
+class SampleDecoder:
+    def __init__(self, event: Event, tasks: Tasks, builder: StackBuilder) -> None:
+        event.check_decodable()
+        self.event = event
+        self._tasks = tasks
+        self._builder = builder
+        self.samples = Samples(event.name, TIME_UNIT if event.is_clock else COUNT_UNIT)
+        self.samples.period_ns = _period_ns(event)
+        self.pending: list[bytes] = []
+        self.user_stacks: UserStacks | None = None
+        self.on_batch: Callable[[list[bytes], int], None] | None = None  # with its first row
+        self.damaged = 0
+        self.out_of_order = False
+        self._size = event.fixed_size
+        self._ip_at = event.offset(layout.IP)
+        time_at = event.offset(layout.TIME)
+        self._time_of = struct.Struct(f"<{time_at}xQ").unpack_from if time_at else None
+        self._chain_of = self._chain_reader()
+        self._batch: list[bytes] = []
+        self._batch_tasks = array("q")
+        self._batch_row = 0
+        self._resolved = 0  # how many of the batch have their stacks
+
+    def sort_pending(self) -> int:
+        """Returns the latest time among them."""
+        if min(map(len, self.pending), default=self._size) < self._size:
+            self._keep(lambda record: len(record) >= self._size)
+        if not (self._time_of and self.pending):
+            return 0
+        time_of = self._time_of
+        self.pending.sort(key=time_of)
+        if time_of(self.pending[-1])[0] > MAX_TIME_NS:
+            self._keep(lambda record: time_of(record)[0] <= MAX_TIME_NS)
+        return time_of(self.pending[-1])[0] if self.pending else 0
+
+    def begin_batch(self, until_ns: int) -> None:
+        """Fill every column but the stacks, which depend on the maps of the moment."""
+        count = len(self.pending)
+        if self._time_of:
+            count = bisect_right(self.pending, (until_ns,), key=self._time_of)
+        self._batch = self.pending[:count]
+        del self.pending[:count]
+        heads = self._heads()
+        weights = self._column(heads, layout.PERIOD)
+        if weights and not 0 <= min(weights) <= max(weights) <= _MAX_WEIGHT:
+            sound = zip(self._batch, weights, strict=True)
+            self._batch = [record for record, weight in sound if 0 <= weight <= _MAX_WEIGHT]
+            self.damaged += count - len(self._batch)
+            heads = self._heads()
+            weights = self._column(heads, layout.PERIOD)
+        self._batch_row, self._resolved = len(self.samples), 0
+        self._batch_tasks = self._column(heads, layout.TID)
+        self._extend_columns(heads, weights)
+
+    def resolve_before(self, time_ns: int) -> int:
+        """Find the stacks of the batch up to this time. Returns the time of the next sample."""
+        times, row = self.samples.time_ns, self._batch_row
+        first, last = self._resolved, len(self._batch)
+        if self._time_of:
+            last = bisect_left(times, time_ns, row + first) - row
+        if last > first:
+            self._resolved = last
+            self.samples.stack.fromlist(self._stacks(first, last))
+        return times[row + last] if last < len(self._batch) else MAX_TIME_NS + 1
+
+    def end_batch(self) -> None:
+        self.resolve_before(MAX_TIME_NS + 1)
+        if self.on_batch:
+            self.on_batch(self._batch, self._batch_row)
+        self._batch = []
+
+    def _keep(self, is_sound: Callable[[bytes], bool]) -> None:
+        sound = list(filter(is_sound, self.pending))
+        self.damaged += len(self.pending) - len(sound)
+        self.pending[:] = sound
+
+    def _heads(self) -> bytes:
+        return b"".join(map(itemgetter(slice(self._size)), self._batch))
+
+    def _column(self, heads: bytes, sample_field: int, code: str = "q") -> array[int]:
+        offset = self.event.offset(sample_field)
+        values = array(code, heads if offset else b"")
+        return values[(offset or 0) // values.itemsize :: self._size // values.itemsize]
+
+    def _extend_columns(self, heads: bytes, weights: array[int]) -> None:
+        samples, count, row = self.samples, len(self._batch), self._batch_row
+        times = self._column(heads, layout.TIME)
+        if not self._time_of:
+            step = samples.period_ns or _UNTIMED_STEP_NS
+            times = array("q", range(row * step, (row + count) * step, step))
+        if times and row and times[0] < samples.time_ns[-1]:
+            self.out_of_order = True
+        samples.time_ns.extend(times)
+        samples.thread.fromlist([*map(self._tasks.thread_indexes.__getitem__, self._batch_tasks)])
+        samples.weight.extend(weights or array("q", [_fixed_weight(self.event)]) * count)
+        samples.cpu.extend(self._column(heads, layout.CPU, "h") or array("h", [UNKNOWN]) * count)
+
+    def _stacks(self, first: int, last: int) -> list[int]:
+        batch, tasks = self._batch[first:last], self._batch_tasks[first:last]
+        spaces = map(self._tasks.spaces.__getitem__, tasks)
+        if self.user_stacks:
+            stacks = list(map(self._unwound_stack, batch, tasks))
+        else:
+            stacks = list(map(getitem, spaces, map(self._chain_of, batch)))
+        if NO_STACK in stacks:
+            for index, stack in enumerate(stacks):
+                if stack == NO_STACK:
+                    stacks[index] = self._leaf_stack(batch[index], tasks[index])
+        return stacks
+
+    def _leaf_stack(self, record: bytes, task: int) -> int:
+        space = self._tasks.spaces[task]
+        stack = space[self._leaf_chain(record)]
+        return stack if stack != NO_STACK else space[_one_address_chain(2, USER_MARKER, 0)]
+
+    def _unwound_stack(self, record: bytes, task: int) -> int:
+        space, chain = self._tasks.spaces[task], self._chain_of(record)
+        time_ns = self._time_of(record)[0] if self._time_of else 0
+        user = self.user_stacks.find(space, task >> 32, time_ns) if self.user_stacks else None
+        return self._builder.with_unwound(chain, user) if user else space[chain]
+
+    def _chain_reader(self) -> Callable[[bytes], bytes]:
+        event = self.event
+        if not event.sample_type & layout.CALLCHAIN:
+            return self._leaf_chain
+        if event.flags & layout.EXCLUDE_KERNEL_CHAIN and not event.flags & layout.EXCLUDE_KERNEL:
+            return self._chain_with_kernel_leaf
+        plain = _PLAIN_FIELDS & ~layout.READ | (layout.REGS_USER if event.has_link_register else 0)
+        if event.sample_type & ~plain:
+            return self._embedded_chain
+        return itemgetter(slice(self._size, None))
+
+    def _leaf_chain(self, record: bytes) -> bytes:
+        at = self._ip_at
+        address = int.from_bytes(record[at : at + 8], "little") if at else 0
+        return _one_address_chain(2, _MARKERS_BY_MODE.get(record[4] & 7, USER_MARKER), address)
+
+    def _embedded_chain(self, record: bytes) -> bytes:
+        start = self.event.chain_offset(record)
+        end = start + 8 + 8 * int.from_bytes(record[start : start + 8], "little")
+        if self.event.has_link_register and not self.event.sample_type & layout.RAW:
+            end += 16 if any(record[end : end + 8]) else 0
+        return record[start:end]
+
+    def _chain_with_kernel_leaf(self, record: bytes) -> bytes:
+        chain = self._embedded_chain(record)
+        if _MARKERS_BY_MODE.get(record[4] & 7) != KERNEL_MARKER:
+            return chain
+        count = int.from_bytes(chain[:4], "little") + 2
+        return count.to_bytes(8, "little") + self._leaf_chain(record)[8:] + chain[8:]
+
+
+def _period_ns(event: Event) -> int | None:
+    if not 0 < event.rate <= _MAX_WEIGHT:
+        return None
+    if event.flags & layout.FREQUENCY:
+        steady = event.is_clock or event.type not in (layout.SOFTWARE, layout.TRACEPOINT)
+        return max(1_000_000_000 // event.rate, 1) if steady else None
+    return event.rate if event.is_clock else None
+
+
+def _fixed_weight(event: Event) -> int:
+    """What a sample stands for when it does not say."""
+    if event.is_clock:
+        return _period_ns(event) or 1
+    return event.rate if not event.flags & layout.FREQUENCY and 0 < event.rate < _MAX_WEIGHT else 1

@@ -1,0 +1,86 @@
+"""A flight recorder's file (`--overwrite`), where perf lists the processes last of all."""
+
+import struct
+from collections import defaultdict
+from operator import itemgetter
+from pathlib import Path
+
+from perfboard_converters.readers.perf_data import records
+from perfboard_converters.readers.perf_data.mappings import parse_proc_maps
+from perfboard_converters.readers.perf_data.tasks import EXEC_OR_LISTED, Tasks
+
+Change = tuple[int, int, bytes]  # a time, a record's type and the record
+_MAPS = (records.MMAP, records.MMAP2)
+_MAX_LISTING_BYTES = 64 << 20
+
+
+def backdate_listing(changes: list[Change]) -> list[Change]:
+    """Date perf's closing list to when each process became the program that is listed.
+
+    `changes` is in time order, and the list's records have time 0.
+    """
+    began_ns = _last_beginnings(changes)
+    mapped_since = defaultdict(set)
+    for time_ns, kind, record in changes:
+        if time_ns and kind in _MAPS and time_ns >= began_ns.get(_pid(record), 0):
+            mapped_since[_pid(record)].add(record[16:24])
+    dated = [change for change in changes if change[0]]
+    for time_ns, kind, record in changes:
+        if time_ns:
+            continue
+        pid = _pid(record)
+        # What was mapped within the recording was not there before.
+        if kind not in _MAPS or record[16:24] not in mapped_since[pid]:
+            dated.append((0 if kind == records.FORK else began_ns.get(pid, 0), kind, record))
+    return sorted(dated, key=itemgetter(0))
+
+
+def apply_saved_processes(data_path: Path, changes: list[Change], tasks: Tasks) -> str | None:
+    """Use the daemon's own list for processes that were gone by the end. Returns any warning."""
+    path = data_path.with_name(f"{data_path.stem}.processes.json")
+    if not path.is_file():
+        return None
+    import msgspec
+
+    class Process(msgspec.Struct):
+        pid: int
+        ppid: int = 0
+        threads: dict[int, str] = {}
+        maps: str = ""
+
+    class Listing(msgspec.Struct):
+        format: int
+        processes: list[Process]
+
+    try:
+        with path.open("rb") as stream:
+            listing = msgspec.json.decode(stream.read(_MAX_LISTING_BYTES), type=Listing)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        return f"{path.name} was not used, as it is damaged: {error}."
+    if listing.format != 1:
+        return f"{path.name} was not used: its format needs a newer perfboard."
+    described = {_pid(record) for time, kind, record in changes if not time and kind in _MAPS}
+    described.update(_last_beginnings(changes))
+    for process in listing.processes:
+        for tid, name in process.threads.items():
+            tasks.name(process.pid, tid, name)
+        tasks.set_parent(process.pid, process.ppid)
+        if process.pid not in described:
+            for code in parse_proc_maps(process.pid, process.maps):
+                tasks.map(code)
+    return None
+
+
+def _last_beginnings(changes: list[Change]) -> dict[int, int]:
+    """For each process, the time of its last fork or exec."""
+    began_ns = {}
+    for time_ns, kind, record in changes:
+        if time_ns and kind in (records.FORK, records.COMM):
+            misc, pid, parent_pid = struct.unpack_from("<4xH2xii", record)
+            if pid != parent_pid if kind == records.FORK else misc & EXEC_OR_LISTED:
+                began_ns[pid] = time_ns
+    return began_ns
+
+
+def _pid(record: bytes) -> int:
+    return int.from_bytes(record[8:12], "little", signed=True)

@@ -1,0 +1,111 @@
+"""C++ and Rust names as perf shows them: with no parameters, return type or hash."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+
+MAX_MANGLED_LENGTH = 8192  # a demangler recurses as deeply as the name nests
+
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
+_RUST_ESCAPE = re.compile(r"\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-9a-f]{2,4})\$")
+_RUST_ESCAPES = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
+_QUALIFIERS = re.compile(r"\)( const| volatile| restrict| &&| &)*$")
+_OPERATOR = re.compile(r"\boperator(?: [^<>()]+|[^\w\s:]+)$")
+_THUNK = re.compile(r"(?:non-virtual|virtual|covariant return) thunk to ")
+_BRACKET_OR_SPACE = re.compile(r"[<>() ]")
+_PARENTHESIS = re.compile(r"[()]")
+
+
+class Demangler:
+    def __init__(self) -> None:
+        self.fell_short = False  # a name stayed mangled for lack of pycxxfilt
+        self._is_complete = True
+
+    def __call__(self, symbol: str) -> str:
+        if not symbol.startswith(("_Z", "_R")) or len(symbol) > MAX_MANGLED_LENGTH:
+            return symbol
+        mangled, at, suffix = symbol.partition("@")
+        # Drop .cold, .isra.0 and the like; older Rust names have dots too, before the hash.
+        rust = re.match(r"_ZN.*17h[0-9a-f]{16}E", mangled)
+        try:
+            name = self._engine(rust[0] if rust else mangled.partition(".")[0])
+        except ValueError:
+            name = None
+        if not name:
+            self.fell_short = not self._is_complete
+            return symbol
+        if rust:
+            name = _unescape_rust(name)
+        elif mangled.startswith("_Z"):
+            name = _without_return_type(_without_parameters(name))
+        return name + at + suffix
+
+    @cached_property
+    def _engine(self) -> Callable[[str], str | None]:
+        try:
+            import pycxxfilt
+        except ImportError:  # it has no wheel for Python 3.10 or 32-bit Arm
+            self._is_complete = False
+            return _runtime_demangler()
+        engine: Callable[[str], str | None] = pycxxfilt.demangle
+        return engine
+
+
+def _runtime_demangler() -> Callable[[str], str | None]:
+    """The C++ runtime's own, which any machine that runs C++ has."""
+    for library in ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib"):
+        with suppress(ImportError, OSError, AttributeError):
+            return _load_runtime_demangler(library)
+    return lambda _: None
+
+
+def _load_runtime_demangler(library: str) -> Callable[[str], str | None]:
+    import ctypes
+
+    call, free = ctypes.CDLL(library)["__cxa_demangle"], ctypes.CDLL(None).free
+    call.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+
+    def demangle(mangled: str) -> str | None:
+        pointer = call(mangled.encode(), None, None, None)
+        name = ctypes.string_at(pointer).decode(errors="replace") if pointer else ""
+        free(pointer)
+        return re.sub(r"(?<=>) (?=>)", "", name)  # as LLVM spells it
+
+    return demangle
+
+
+def _unescape_rust(name: str) -> str:
+    name = re.sub(r"(^|::)_\$", r"\1$", _RUST_HASH.sub("", name)).replace("..", "::")
+    return _RUST_ESCAPE.sub(lambda m: _RUST_ESCAPES.get(m[1]) or chr(int(m[1][1:], 16)), name)
+
+
+def _without_parameters(name: str) -> str:
+    ending = _QUALIFIERS.search(name)
+    if ending is None:
+        return name
+    depth = 0
+    for token in _PARENTHESIS.finditer(name[ending.start() :: -1]):
+        depth += 1 if token[0] == ")" else -1
+        if not depth:
+            return name[: ending.start() - token.start()]
+    return name
+
+
+def _without_return_type(name: str) -> str:
+    """Only a template's name has one. It is scanned from the right, as it may hold expressions."""
+    if not name.endswith(">") or _OPERATOR.search(name):
+        return name
+    depth, unread = 0, len(name)
+    for token in _BRACKET_OR_SPACE.finditer(name[::-1]):
+        position = len(name) - token.end()
+        if position >= unread:
+            continue
+        if token[0] != " ":
+            depth += 1 if token[0] in ">)" else -1
+            if not depth and (operator := _OPERATOR.search(name, 0, position)):
+                unread = operator.start()
+        elif not depth and not re.match(r"const\b|volatile\b|&", name[position + 1 :]):
+            thunk = _THUNK.match(name)
+            return (thunk[0] if thunk else "") + name[position + 1 :]
+    return name

@@ -1,0 +1,158 @@
+"""The parts of an ELF file that naming needs.
+
+pyelftools takes longer to import, and to walk one symbol table, than a whole conversion may.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import struct
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+MAX_SECTION_BYTES = 1 << 30
+
+SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 7, 8, 11
+SHF_EXECINSTR = 4
+ET_REL = 1
+EM_386, EM_ARM, EM_X86_64, EM_AARCH64, EM_RISCV = 3, 40, 62, 183, 243
+_PT_LOAD, _PT_NOTE, _PF_X = 1, 4, 1
+_NT_GNU_BUILD_ID = 3
+
+
+class BadElfError(Exception):
+    """Not an ELF file, a damaged one, or one that cannot be read."""
+
+
+class Section(NamedTuple):
+    name: bytes
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+
+
+class Segment(NamedTuple):
+    """Loaded code."""
+
+    offset: int
+    address: int
+    size: int
+
+
+class Elf:
+    """A file's headers. It is opened afresh for each read, as a recording can name thousands."""
+
+    def __init__(self, source: Path | bytes) -> None:
+        self.source = source
+        try:
+            self._read_headers()
+        except struct.error as error:
+            raise BadElfError from error
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            with self._open() as stream:
+                if size > MAX_SECTION_BYTES or offset + size > stream.seek(0, os.SEEK_END):
+                    raise BadElfError
+                stream.seek(offset)
+                return stream.read(size)
+        except OSError as error:
+            raise BadElfError from error
+
+    def content(self, section: Section | None) -> bytes:
+        if section is None or section.type == SHT_NOBITS:
+            return b""
+        return self.read(section.offset, section.size)
+
+    def section(self, name: bytes) -> Section | None:
+        return next((section for section in self.sections if section.name == name), None)
+
+    def table(self, section_type: int) -> Section | None:
+        return next((section for section in self.sections if section.type == section_type), None)
+
+    @property
+    def has_code(self) -> bool:
+        """False for a separate debug file, whose segments' file offsets mean nothing."""
+        text = self.section(b".text")
+        return text is None or text.type != SHT_NOBITS
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self.section(b".debug_info") or self.section(b".zdebug_info"))
+
+    def _open(self) -> BinaryIO:
+        return io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source.open("rb")
+
+    def _read_headers(self) -> None:
+        header = self.read(0, 64)
+        if not header.startswith(b"\x7fELF"):
+            raise BadElfError
+        self.wide = header[4] == 2
+        self.order = ">" if header[5] == 2 else "<"
+        layout = "16xHH12xQQ8xH2xHH" if self.wide else "16xHH8xII8xH2xHH"
+        fields = struct.unpack_from(self.order + layout, header)
+        self.type: int = fields[0]
+        self.machine: int = fields[1]
+        programs_at, sections_at, program_count, section_count, names_index = fields[2:]
+        self.sections = self._read_sections(sections_at, section_count, names_index)
+        notes = [(note.offset, note.size) for note in self.sections if note.type == SHT_NOTE]
+        self.segments: list[Segment] = []
+        for kind, flags, offset, address, size in self._programs(programs_at, program_count):
+            if kind == _PT_LOAD and flags & _PF_X:
+                self.segments.append(Segment(offset, address, size))
+            elif kind == _PT_NOTE and not self.sections:
+                notes.append((offset, size))
+        found = (build_id_in_notes(self.read(*note), self.order) for note in notes)
+        self.build_id = next(filter(None, found), "")
+        name, _, rest = self.content(self.section(b".gnu_debuglink")).partition(b"\0")
+        self.debug_link = os.path.basename(name.decode(errors="replace"))
+        self.debug_crc = struct.unpack(self.order + "I", rest[-4:])[0] if name else 0
+
+    def _rows(self, layout: str, offset: int, count: int) -> list[tuple[int, ...]]:
+        row = struct.Struct(self.order + layout)
+        return list(row.iter_unpack(self.read(offset, count * row.size)))
+
+    def _programs(self, offset: int, count: int) -> list[tuple[int, ...]]:
+        if self.wide:
+            return self._rows("IIQQ16xQ8x", offset, count)
+        return [(row[0], row[4], *row[1:4]) for row in self._rows("III8xII4x", offset, count)]
+
+    def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
+        if names_index >= count:
+            return []
+        rows = self._rows("IIQQQQI20x" if self.wide else "IIIIIII12x", offset, count)
+        names = self.read(*rows[names_index][4:6])
+        return [Section(string_at(names, row[0], 64), *row[1:]) for row in rows]
+
+
+def open_elf(source: Path | bytes) -> Elf | None:
+    """None for anything but a sound, regular ELF file: opening a device or a FIFO could block."""
+    try:
+        return Elf(source) if isinstance(source, bytes) or os.path.isfile(source) else None
+    except BadElfError:
+        return None
+
+
+def string_at(strings: bytes, offset: int, limit: int = 1 << 16) -> bytes:
+    end = strings.find(b"\0", offset, offset + limit)
+    return strings[offset : end if end >= 0 else offset + limit]
+
+
+def build_id_in_notes(notes: bytes, order: str = "=") -> str:
+    position = 0
+    while position + 12 <= len(notes):
+        name_size, size, kind = struct.unpack_from(order + "III", notes, position)
+        value_at = position + 12 + (name_size + 3 & ~3)
+        if kind == _NT_GNU_BUILD_ID and notes[position + 12 : value_at] == b"GNU\0":
+            return notes[value_at : value_at + size].hex()
+        position = value_at + (size + 3 & ~3)
+    return ""
+
+
+def same_build(first: str, second: str) -> bool:
+    """perf keeps 20 bytes of a build id, and before 5.11 pads a shorter one with zeros."""
+    return first[:40].ljust(40, "0") == second[:40].ljust(40, "0")

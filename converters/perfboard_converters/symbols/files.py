@@ -1,0 +1,285 @@
+"""Finding the very file that ran, and its debug files, here or under --symfs."""
+
+import os
+import posixpath
+import struct
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from perfboard_converters.symbols.binary import DELETED, Binary, Found, Inode, Mapping, Origin
+from perfboard_converters.symbols.elf import SHT_SYMTAB, Elf, Segment, open_elf, same_build
+from perfboard_converters.symbols.elf_symbols import symbol_sources
+from perfboard_converters.symbols.ranges import Symbol, SymbolSource
+
+_PAGE_SIZES = (4096, 16384, 65536)
+_FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
+_HERE = Path("/")
+
+
+class FileFinder:
+    def __init__(self, origin: Origin, symfs: Iterable[Path], warn: Callable[[str], None]) -> None:
+        self.origin = origin
+        self.symfs = tuple(symfs)
+        self.warn = warn
+
+    def find(self, binary: Binary, known: Found | None) -> Found:
+        """`known` is what the board saved about the binary; this machine may be another."""
+        path = binary.path.removesuffix(DELETED)
+        found = Found(build_id=binary.build_id)
+        if known:
+            found = Found([], known.build_id, known.segments, known.debug_link)
+        elif self._replaced_while_recording(binary, path):
+            found.build_id, found.replaced = "", True  # perf took that id from the newer file
+        if found.replaced or (known and known.replaced and not known.build_id):
+            files = [] if known else self._files_that_ran(binary, path)
+        elif found.build_id or known:
+            files = []
+        else:
+            files = self._files_that_ran(binary, path) or self._unverified_files(binary, path)
+            found.replaced = not files and self.origin.may_be_here and os.path.isfile(path)
+        if known and known.segments and not known.build_id:
+            files = self._unverified_files(binary, path, known.segments)
+        if files:
+            found.build_id, found.replaced = files[0].build_id, False
+        elif found.replaced:
+            self.warn(
+                f"{path} has changed since it ran, so its functions are not named: record again, "
+                "or give a folder that holds the file that ran with --symfs."
+            )
+        self._add_matching_files(binary, path, found, files)
+        describe_files(binary.first_mapping, found, files)
+        return found
+
+    def by_build_id(self, build_id: str, cached_names: Iterable[str]) -> Iterator[Path]:
+        """Where distributions, and perf's own cache, keep files by build id."""
+        for spelling in dict.fromkeys((build_id, build_id.removesuffix("0" * 8), build_id[:16])):
+            entry = f".build-id/{spelling[:2]}/{spelling[2:]}"
+            for root in (*self.symfs, _HERE):
+                for folder in ("usr/lib/debug/", ""):
+                    yield root / f"{folder}{entry}.debug"
+                    yield root / f"{folder}{entry}"
+            yield from (Path(os.path.expanduser("~"), ".debug", entry, n) for n in cached_names)
+
+    def matching(self, candidates: Iterable[Path], build_id: str) -> tuple[list[Elf], list[Elf]]:
+        """The ELF files that have this build id, and those that do not."""
+        right: list[Elf] = []
+        wrong: list[Elf] = []
+        for elf in filter(None, map(open_elf, dict.fromkeys(candidates))):
+            (right if same_build(elf.build_id, build_id) else wrong).append(elf)
+        return right, wrong
+
+    def warn_of_mismatch(self, elf: Elf, build_id: str) -> None:
+        self.warn(
+            f"{elf.source!s} was not used: its build id is {elf.build_id or 'missing'}, and the "
+            f"file that ran had {build_id}. Give a folder that holds that build with --symfs."
+        )
+
+    def under_symfs(self, path: str) -> Iterator[Path]:
+        for root in self.symfs:
+            yield from _within(root, [*_usr_spellings(path), posixpath.basename(path)])
+
+    def _add_matching_files(
+        self, binary: Binary, path: str, found: Found, files: list[Elf]
+    ) -> None:
+        if not found.build_id:
+            if files:
+                files += self._linked_debug_files(binary, path, files[0])
+            return
+        copies = [*self.under_symfs(path), *_local_paths(binary, path)]
+        right, wrong = self.matching(copies, found.build_id)
+        link = next((elf.debug_link for elf in right if elf.debug_link), found.debug_link)
+        debug_paths = [
+            *self._debug_paths(binary, path, link),
+            *self.by_build_id(found.build_id, ("debug", "elf")),
+        ]
+        debug, wrong_debug = self.matching(debug_paths, found.build_id)
+        files += right + debug
+        if any(elf.table(SHT_SYMTAB) for elf in files):
+            return
+        for elf in wrong + wrong_debug:
+            offered = any(root in Path(str(elf.source)).parents for root in self.symfs)
+            # Another machine's own libc is no surprise, and no news.
+            if offered or (self.origin.may_be_here and not files):
+                self.warn_of_mismatch(elf, found.build_id)
+                found.replaced = not files
+                break
+
+    def _debug_paths(self, binary: Binary, path: str, link: str) -> Iterator[Path]:
+        name = posixpath.basename(path)
+        names = [each for each in (link, f"{name}.debug", name) if each]
+        folders = [
+            pattern.format(posixpath.dirname(spelling))
+            for spelling in _usr_spellings(path)
+            for pattern in ("{}", "{}/.debug", "/usr/lib/debug{}")
+        ]
+        paths = [f"{folder}/{each}" for folder in folders for each in names]
+        for root in self.symfs:
+            yield from _within(root, [*paths, *names, *(f".debug/{each}" for each in names)])
+        for root in (_HERE, *(Path(f"/proc/{user.pid}/root") for user in binary.users[-1:])):
+            yield from _within(root, paths)
+
+    def _linked_debug_files(self, binary: Binary, path: str, elf: Elf) -> list[Elf]:
+        """Without a build id, a debug file is known by the checksum in the debug link."""
+        if not elf.debug_link or elf.table(SHT_SYMTAB):
+            return []
+        for candidate in dict.fromkeys(self._debug_paths(binary, path, elf.debug_link)):
+            debug = open_elf(candidate)
+            if debug and debug.table(SHT_SYMTAB) and _crc(candidate) == elf.debug_crc:
+                return [debug]
+        return []
+
+    def _files_that_ran(self, binary: Binary, path: str) -> list[Elf]:
+        """Without a build id, a local file is trusted if it is the mapped inode, unchanged."""
+        if not self.origin.may_be_here:
+            return []
+        for candidate in _local_paths(binary, path):
+            if (elf := open_elf(candidate)) and (status := _status(candidate)):
+                # A file from the future only shows that the board's clock is not set.
+                changed = self.origin.written_ns < status.st_mtime_ns <= time.time_ns()
+                same = _is_inode(candidate, status, binary.inode) if binary.inode else True
+                if same and not changed and (binary.inode or self.origin.hostname):
+                    return [elf]
+        return []
+
+    def _unverified_files(
+        self, binary: Binary, path: str, segments: list[Segment] | None = None
+    ) -> list[Elf]:
+        """The user's word is all there is, though the board may have noted the code's extent."""
+        candidates = [*self.under_symfs(path)]
+        candidates += [
+            candidate
+            for candidate in self._debug_paths(binary, path, "")
+            if any(root in candidate.parents for root in self.symfs)
+        ]
+        files = [elf for elf in map(open_elf, dict.fromkeys(candidates)) if elf]
+        for elf in sorted(files, key=lambda elf: not elf.table(SHT_SYMTAB)):
+            if segments and [each[1:] for each in elf.segments] != [each[1:] for each in segments]:
+                self.warn(f"{elf.source!s} was not used: its code is not the size of what ran.")
+                continue
+            self.warn(
+                f"{elf.source!s} was used unchecked, as no build id was recorded for it. "
+                "If it is not the build that ran, its names are wrong."
+            )
+            return [elf, *(other for other in files if other.has_code and _same_code(elf, other))]
+        return []
+
+    def _replaced_while_recording(self, binary: Binary, path: str) -> bool:
+        """perf reads build ids as it ends, from whatever is at each path by then."""
+        if not (binary.build_id and binary.inode and self.origin.hostname):
+            return False
+        status = _status(Path(path)) if self.origin.may_be_here else None
+        if sys.platform != "linux" or status is None:
+            return False
+        return (
+            status.st_ctime_ns <= self.origin.written_ns
+            and (os.major(status.st_dev), os.minor(status.st_dev)) == binary.inode[:2]
+            and not _is_inode(Path(path), status, binary.inode)
+            and bool(self.matching([Path(path)], binary.build_id)[0])
+        )
+
+
+class _ByFileOffset:
+    def __init__(self, source: SymbolSource, segments: list[Segment]) -> None:
+        self._source = source
+        self._segments = segments
+
+    def find(self, address: int) -> Symbol | None:
+        linked = linked_address(self._segments, address)
+        symbol = None if linked is None else self._source.find(linked)
+        if linked is None or symbol is None:
+            return None
+        return Symbol(symbol.start + address - linked, symbol.end + address - linked, symbol.name)
+
+
+def linked_address(segments: list[Segment], offset: int) -> int | None:
+    for segment in segments:
+        if segment.offset <= offset < segment.offset + segment.size:
+            return offset - segment.offset + segment.address
+    return None
+
+
+def describe_files(mapping: Mapping, found: Found, files: list[Elf]) -> None:
+    if not files:
+        found.lack = "another build" if found.replaced else "not found"
+        return
+    with_code = next((elf for elf in files if elf.has_code), None)
+    if with_code:
+        found.segments, found.debug_link = with_code.segments, with_code.debug_link
+    found.segments = found.segments or _segments_from_mapping(files[0], mapping)
+    found.sources = [_ByFileOffset(source, found.segments) for source in symbol_sources(files)]
+    on_disk = [elf for elf in files if isinstance(elf.source, Path)]
+    found.line_file = next((str(elf.source) for elf in on_disk if elf.has_lines), "")
+    if not any(elf.table(SHT_SYMTAB) for elf in files):
+        found.lack = "stripped"
+    elif not found.segments:
+        found.lack = "its debug file needs the binary beside it"
+
+
+def _segments_from_mapping(debug_file: Elf, mapping: Mapping) -> list[Segment]:
+    """A debug file has no file offsets, but a mapping of exactly a segment's pages gives them."""
+    for segment in debug_file.segments:
+        for page in _PAGE_SIZES:
+            lead = segment.address % page
+            if mapping.size == -(-(lead + segment.size) // page) * page:
+                return [segment._replace(offset=mapping.offset + lead)]
+    return []
+
+
+def _same_code(first: Elf, second: Elf) -> bool:
+    extents = [[segment[1:] for segment in elf.segments] for elf in (first, second)]
+    return first.build_id == second.build_id and extents[0] == extents[1]
+
+
+def _local_paths(binary: Binary, path: str) -> Iterator[Path]:
+    """The path itself, then where a living process keeps a contained or deleted file."""
+    if sys.platform != "linux" or not path.startswith("/"):
+        return
+    yield Path(path)
+    for pid, start, size, _ in binary.users:
+        yield Path(f"/proc/{pid}/root{path}")
+        if binary.path.endswith(DELETED) or not os.path.exists(path) or len(binary.users) == 1:
+            yield Path(f"/proc/{pid}/map_files/{start:x}-{start + size:x}")
+
+
+def _usr_spellings(path: str) -> list[str]:
+    """/lib may be a link to /usr/lib on the board and a folder in the sysroot, or the reverse."""
+    return [path, path[4:] if path.startswith("/usr/") else f"/usr{path}"]
+
+
+def _within(root: Path, paths: Iterable[str]) -> Iterator[Path]:
+    return (root / posixpath.normpath(f"/{path}").lstrip("/") for path in paths)
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except OSError:
+        return None
+
+
+def _is_inode(path: Path, status: os.stat_result, inode: Inode) -> bool:
+    # overlayfs may put a layer's number in the high bits.
+    if (status.st_ino ^ inode.number) & 0xFFFFFFFF:
+        return False
+    if sys.platform != "linux" or not inode.generation or not os.path.isfile(path):
+        return True
+    import fcntl
+
+    try:  # a rebuilt file often gets the old one's number back, but never its generation
+        with path.open("rb") as stream:
+            answer = fcntl.ioctl(stream, _FS_IOC_GETVERSION, bytes(8))
+    except OSError:
+        return True
+    return struct.unpack_from("I", answer)[0] in (0, inode.generation & 0xFFFFFFFF)
+
+
+def _crc(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as stream:
+        for block in iter(partial(stream.read, 1 << 20), b""):
+            crc = zlib.crc32(block, crc)
+    return crc

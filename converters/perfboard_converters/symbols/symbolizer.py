@@ -1,0 +1,200 @@
+"""Turning a place in a binary into frames, and remembering what that took."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Frame, FrameKind
+from perfboard_converters.symbols.binary import DELETED, Binary, BinaryKind, Found, Origin
+from perfboard_converters.symbols.demangle import Demangler
+from perfboard_converters.symbols.files import FileFinder, linked_address
+from perfboard_converters.symbols.jit import find_jit_map
+from perfboard_converters.symbols.kernel import KernelFinder
+from perfboard_converters.symbols.ranges import ListedSymbols, Ranges, Symbol
+
+if TYPE_CHECKING:
+    from perfboard_converters.symbols.bundle_format import SavedBinary
+    from perfboard_converters.symbols.lines import Scopes
+
+_MAX_WARNINGS = 8
+
+Frames = tuple[Frame, ...]  # a function, then any that were inlined into it
+
+
+class BinarySymbols:
+    """One binary's names. Its files are not opened while the board's own names suffice."""
+
+    def __init__(
+        self, binary: Binary, saved: Found | None, search: Callable[[], Found], demangle: Demangler
+    ) -> None:
+        self.binary = binary
+        self._demangle = demangle
+        self._saved = saved
+        self._search = search
+        self._found: Found | None = None
+        in_kernel = binary.kind in (BinaryKind.KERNEL, BinaryKind.MODULE)
+        library = binary.path.removesuffix(DELETED)
+        name = library if library.startswith("[") else f"[{posixpath.basename(library)}]"
+        kind = FrameKind.KERNEL if in_kernel else FrameKind.CODE
+        self.unknown: Frames = (Frame(name, library, kind=kind, resolved=False),)
+        self._hits: Ranges[tuple[Symbol, Frames]] = Ranges()
+        self.wanted_offsets: set[int] | None = None  # gathered when lines are to be read
+        self._with_lines: dict[int, Frames] = {}
+
+    @property
+    def found(self) -> Found:
+        if self._found is None:
+            self._found = self._search()
+        return self._found
+
+    @property
+    def lack(self) -> str:
+        found = self.found
+        if self._saved and found.lack and not found.sources and not found.replaced:
+            return self._saved.lack
+        return found.lack
+
+    def frames(self, offset: int) -> Frames:
+        hit = self._hits.find(offset)
+        if hit:
+            frames = hit[2][1]
+        elif symbol := self._symbol(offset):
+            frames = (self.unknown[0]._replace(name=self._demangle(symbol.name), resolved=True),)
+            self._hits.insert(symbol.start, symbol.end, (symbol, frames))
+        else:
+            return self.unknown
+        if self.wanted_offsets is None:
+            return frames
+        self.wanted_offsets.add(offset)
+        return self._with_lines.get(offset, frames)
+
+    def _symbol(self, offset: int) -> Symbol | None:
+        if self._saved and (symbol := self._saved.sources[0].find(offset)):
+            return symbol
+        return next(filter(None, (source.find(offset) for source in self.found.sources)), None)
+
+    def read_lines(self, tool: str) -> None:
+        from perfboard_converters.symbols.lines import read_scopes
+
+        hits = {
+            offset: (address, hit[2][0].start + address - offset, hit[2][1][0])
+            for offset in self.wanted_offsets or ()
+            if (hit := self._hits.find(offset)) and (address := self._linked(offset)) is not None
+        }
+        starts = {address: start for address, start, _ in hits.values()}
+        scopes: Scopes = read_scopes(tool, self.found.line_file, starts)
+        for offset, (address, start, frame) in hits.items():
+            if scope := scopes.get(address):
+                outer = (scopes.get(start) or scope)[0]
+                self._with_lines[offset] = (
+                    frame._replace(file=outer.file, line=outer.line),
+                    *(
+                        frame._replace(
+                            name=self._demangle(name), file=file, line=line, inlined=True
+                        )
+                        for name, file, line in scope[1:]
+                        if name
+                    ),
+                )
+
+    def _linked(self, offset: int) -> int | None:
+        if self.binary.kind is BinaryKind.KERNEL:
+            return offset + self.found.line_shift
+        return linked_address(self.found.segments, offset)
+
+    def to_saved(self) -> SavedBinary:
+        from perfboard_converters.symbols.bundle_format import SavedBinary
+
+        found = self._saved or self.found
+        symbols = [Symbol(start, end, hit[0].name) for start, end, hit in self._hits.entries]
+        return SavedBinary(
+            self.binary.key,
+            self.binary.path,
+            found.build_id,
+            found.segments,
+            found.debug_link,
+            symbols,
+            found.lack,
+            found.replaced,
+        )
+
+
+class Symbolizer:
+    def __init__(self, symfs: Iterable[Path], saved: Iterable[SavedBinary], lines: bool) -> None:
+        self.warnings: list[str] = []
+        self.files = FileFinder(Origin(), symfs, self.warnings.append)
+        self.kernel = KernelFinder(self.files)
+        self._saved = {binary.key: binary for binary in saved}
+        self._lines = lines
+        self._demangle = Demangler()
+        self.used: dict[str, BinarySymbols] = {}
+
+    def symbols(self, binary: Binary) -> BinarySymbols:
+        symbols = self.used.get(binary.key)
+        if symbols is None:
+            known = self._known(binary)
+            symbols = BinarySymbols(
+                binary, known, lambda: self._search(binary, known), self._demangle
+            )
+            symbols.wanted_offsets = set() if self._lines else None
+            self.used[binary.key] = symbols
+        return symbols
+
+    def read_lines(self, tool: str) -> None:
+        """Add lines to every place that has been asked for, for when it is asked for again."""
+        used = [each for each in self.used.values() if each.wanted_offsets and each.found.line_file]
+        for symbols in used:
+            try:
+                symbols.read_lines(tool)
+            except InputError as error:
+                self.warnings.append(str(error))
+        if not used:
+            self.warnings.append(
+                "--lines found no debug information: build with -g, and give the unstripped "
+                "files with --symfs."
+            )
+
+    def all_warnings(self) -> Iterator[str]:
+        distinct = list(dict.fromkeys(self.warnings))
+        yield from distinct[:_MAX_WARNINGS]
+        if len(distinct) > _MAX_WARNINGS:
+            yield f"There are like warnings for {len(distinct) - _MAX_WARNINGS} more binaries."
+        if self._demangle.fell_short:
+            yield "Some names are left mangled: install pycxxfilt, on Python 3.11 or later."
+
+    def _known(self, binary: Binary) -> Found | None:
+        saved = self._saved.get(binary.key)
+        if saved is None:
+            return None
+        if saved.replaced:
+            self.warnings.append(
+                f"{saved.path} had been replaced on the board by the time that it was read, so "
+                "only the build that ran, given with --symfs, can name its functions."
+            )
+        return Found(
+            [ListedSymbols(saved.symbols)],
+            saved.build_id,
+            saved.segments,
+            saved.debug_link,
+            lack=saved.lack,
+            replaced=saved.replaced,
+        )
+
+    def _search(self, binary: Binary, known: Found | None) -> Found:
+        if binary.kind is BinaryKind.FILE:
+            return self.files.find(binary, known)
+        if binary.kind is BinaryKind.JIT:
+            return find_jit_map(binary, self.files, saved=bool(known))
+        if known:
+            binary = replace(binary, build_id=known.build_id)
+        find = {
+            BinaryKind.KERNEL: self.kernel.find_core,
+            BinaryKind.MODULE: self.kernel.find_module,
+            BinaryKind.VDSO: self.kernel.find_vdso,
+        }
+        return find[binary.kind](binary, bool(known))
