@@ -22,7 +22,7 @@ def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
     if path.is_dir():
         from perfboard_converters.run_folder import read_run
 
-        return read_run(path, options)
+        return read_run(path, options, _load_file)
     if options.run_pass is not None:
         raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
     return _load_file(path, options)
@@ -67,12 +67,21 @@ def _read_stream(stream: io.BufferedReader, options: ReadOptions) -> Profile:
                 shutil.copyfileobj(stream, file)
             return _read_perf_data(unpacked, options)
     if _JSON_START.match(head):
-        from perfboard_converters.readers.json_stream import read_json
-
-        return read_json(stream, options)
+        return _read_json(stream, options)
     from perfboard_converters.readers.perf_script import read_perf_script
 
     return read_perf_script(stream, options)
+
+
+def _read_json(stream: io.BufferedReader, options: ReadOptions) -> Profile:
+    from perfboard_converters.readers.json_stream import read_json
+
+    profile = read_json(stream, options)
+    if "perfboard" in profile.metadata:
+        from perfboard_converters.readers.own_files import restore
+
+        restore(profile)
+    return profile
 
 
 def _read_perf_data(path: Path, options: ReadOptions) -> Profile:

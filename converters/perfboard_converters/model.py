@@ -269,6 +269,11 @@ class Profile:
             self.threads.append(Thread(pid, tid))
         return index
 
+    def replace_threads(self, threads: list[Thread]) -> None:
+        """Start from other threads. The caller renumbers whatever refers to the old ones."""
+        self.threads = threads
+        self._thread_indexes = {(t.pid, t.tid): index for index, t in enumerate(threads)}
+
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)

@@ -9,11 +9,16 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples
+from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples, SwitchKind
 from perfboard_converters.timeline.series import uniform_weight
 
 FORMAT = 1
 BOARD_FACTS = ("arch", "hostname", "kernel", "perf_version")
+WAIT_STATES = {
+    SwitchKind.BLOCKED: "blocked",
+    SwitchKind.PREEMPTED: "preempted",
+    SwitchKind.OUT: "off",
+}
 
 Form = Literal["cpuprofile", "slices", "samples", "copied-slices"]
 _Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]

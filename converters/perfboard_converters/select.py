@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from perfboard_converters import events
-from perfboard_converters.tables import TimedTable, take
 from perfboard_converters.errors import InputError
 from perfboard_converters.model import (
     TIME_UNIT,
@@ -19,6 +18,7 @@ from perfboard_converters.model import (
     Slices,
     Switches,
 )
+from perfboard_converters.tables import TimedTable, take
 
 _MAX_LISTED = 20
 _ThreadTable = TypeVar("_ThreadTable", Samples, Switches)

@@ -55,7 +55,8 @@ def waits(profile: Profile) -> Iterator[Wait]:
             )
 
     for wait in under_way.values():
-        if threads[wait.thread].end_ns is None and wait.start_ns < wait.end_ns:
+        exit_ns = threads[wait.thread].end_ns  # a thread's last switch follows its exit
+        if (exit_ns is None or exit_ns > wait.end_ns) and wait.start_ns < wait.end_ns:
             yield wait
 
 

@@ -8,15 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile, SwitchKind
-from perfboard_converters.provenance import FrameEntry, Provenance
+from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile
+from perfboard_converters.provenance import WAIT_STATES, FrameEntry, Provenance
 from perfboard_converters.timeline.folding import FOLDED_FRAME
 from perfboard_converters.timeline.slicing import Timeline, Track
 from perfboard_converters.timeline.waiting import Wait
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import dumps
 
-STATES = {SwitchKind.BLOCKED: "blocked", SwitchKind.PREEMPTED: "preempted", SwitchKind.OUT: "off"}
 _WAKER_FRAMES_SHOWN = 8
 _BLOCK_ROWS = 1024
 _CHROME_KEYS = {
@@ -108,7 +107,7 @@ class SliceFormat:
         return size + math.ceil(args * (1 - track.samples.count(0) / max(len(track), 1)))
 
     def _wait_args(self, wait: Wait) -> dict[str, Any]:
-        args: dict[str, Any] = {"state": STATES[wait.kind]}
+        args: dict[str, Any] = {"state": WAIT_STATES[wait.kind]}
         if wait.woken_ns is not None:
             args["runnable_us"] = (wait.end_ns - wait.woken_ns) // 1000
             if wait.waker == UNKNOWN:

@@ -1,0 +1,98 @@
+"""Reading, converting, analyzing and comparing profiles from Python."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfboard_converters import load as loading
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import Profile
+from perfboard_converters.options import Progress, ReadOptions
+from perfboard_converters.select import Selection
+from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
+
+if TYPE_CHECKING:
+    from perfboard_analyzer.analysis import Analysis
+    from perfboard_analyzer.compare import Comparison
+
+__all__ = ["Profile", "Selection", "analyze", "compare", "convert", "load"]
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | Profile
+_EVERYTHING = Selection()
+
+
+def load(
+    path: PathLike,
+    *,
+    symfs: PathLike | Iterable[PathLike] = (),
+    lines: bool = False,
+    run_pass: str | None = None,
+    progress: Progress | None = None,
+) -> Profile:
+    """Read perf.data, perf script text, a .cpuprofile, a trace or a run's folder."""
+    roots = tuple(map(Path, [symfs] if isinstance(symfs, str | os.PathLike) else symfs))
+    for root in roots:
+        if not root.is_dir():
+            raise InputError(f"symfs {root} is not a folder")
+    options = ReadOptions(symfs=roots, lines=lines, run_pass=run_pass, progress=progress)
+    return loading.load(Path(path), options)
+
+
+def convert(
+    source: Source,
+    output: PathLike,
+    *,
+    to: str | None = None,
+    selection: Selection = _EVERYTHING,
+    max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES,
+) -> list[str]:
+    """Write one file, in the format `to` or else that of its suffix, and return the warnings."""
+    from perfboard.conversion import Conversion
+
+    conversion = Conversion(selection=selection, max_trace_bytes=max_trace_bytes)
+    return conversion.to_file(
+        source if isinstance(source, Profile) else Path(source), Path(output), to
+    )
+
+
+def analyze(
+    source: Source,
+    *,
+    selection: Selection = _EVERYTHING,
+    deadlines_ns: Mapping[str, int] | None = None,
+) -> Analysis:
+    """What `perfboard analyze` finds. Its `to_json()` is what `--json` prints."""
+    from perfboard_analyzer import analysis
+
+    options = analysis.AnalysisOptions(selection=selection, deadlines_ns=deadlines_ns or {})
+    return analysis.analyze(_profile(source), options)
+
+
+def compare(
+    before: Source | Sequence[Source],
+    after: Source | Sequence[Source],
+    *,
+    selection: Selection = _EVERYTHING,
+    deadlines_ns: Mapping[str, int] | None = None,
+    fail_over_percent: float | None = None,
+) -> Comparison:
+    """What `perfboard compare` finds. Each side is one run or several of the same work."""
+    from perfboard_analyzer import compare as comparing
+
+    options = comparing.CompareOptions(
+        selection=selection, deadlines_ns=deadlines_ns or {}, fail_over_percent=fail_over_percent
+    )
+    return comparing.compare(_profiles(before), _profiles(after), options)
+
+
+def _profile(source: Source) -> Profile:
+    return source if isinstance(source, Profile) else load(source)
+
+
+def _profiles(side: Source | Sequence[Source]) -> list[Profile]:
+    sources = [side] if isinstance(side, str | os.PathLike | Profile) else side
+    return list(map(_profile, sources))

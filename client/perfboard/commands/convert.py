@@ -1,0 +1,89 @@
+"""`perfboard convert`."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import click
+
+from perfboard.commands import options
+from perfboard.conversion import STDOUT, Conversion
+from perfboard_converters.errors import InputError
+from perfboard_converters.export import FORMATS, SUFFIXES
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.select import Selection
+from perfboard_converters.text import printable
+from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
+
+_MB = 10**6
+
+
+@click.command("convert")
+@click.argument("source", metavar="INPUT", type=options.INPUT)
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUTPUT",
+    type=click.Path(path_type=Path, allow_dash=True, readable=False),
+    help="The file to write, - for standard output, or a folder for a run's Trace files.",
+)
+@click.option("--to", type=click.Choice(FORMATS), help="The format, whatever OUTPUT's suffix is.")
+@click.option(
+    "--max-trace-mb",
+    metavar="MB",
+    type=click.IntRange(min=1),
+    default=DEFAULT_MAX_TRACE_BYTES // _MB,
+    show_default=True,
+    help="Fold a trace's shortest slices into their callers to keep it under this size.",
+)
+@options.read_options
+@options.selection_options
+def command(
+    source: Path,
+    output: Path | None,
+    to: str | None,
+    max_trace_mb: int,
+    read_options: ReadOptions,
+    selection: Selection,
+) -> None:
+    """Convert a recording or a profile for a viewer.
+
+    INPUT is perf.data, `perf script` text, a .cpuprofile, a trace or a run's folder. It may be
+    gzipped, or - for standard input. OUTPUT's suffix picks the format:
+
+    \b
+      .json        a trace, for DevTools, Perfetto and speedscope
+      .cpuprofile  for VS Code, DevTools and speedscope
+      .pb.gz       for pprof
+      .folded      for flamegraph.pl
+
+    For a run, without -o, all of its Trace files are written again in place. That is how a
+    stripped program gets its names on the host:
+
+    \b
+      perfboard convert RUN --symfs SYSROOT
+    """
+    with options.progress_display() as progress:
+        read_options = dataclasses.replace(read_options, progress=progress)
+        conversion = Conversion(read_options, selection, max_trace_mb * _MB)
+        if source.is_dir() and to is None and (output is None or _is_folder(output)):
+            paths, warnings = conversion.to_folder(source, output)
+        else:
+            output = _file_output(output, to)
+            paths, warnings = [output], conversion.to_file(source, output, to)
+    options.print_warnings(warnings)
+    for path in paths:
+        if path != STDOUT and path.is_file() and not path.is_symlink():  # not /dev/stdout
+            click.echo(printable(str(path)))
+
+
+def _is_folder(output: Path) -> bool:
+    return output.is_dir() or not (output.suffix or output == STDOUT or output.exists())
+
+
+def _file_output(output: Path | None, to: str | None) -> Path:
+    if output is None or output.is_dir():
+        raise InputError(f"name the file to write with -o; it may end in {', '.join(SUFFIXES)}")
+    if output == STDOUT and to == "pprof" and sys.stdout.isatty():
+        raise InputError("pprof is not text: name a file with -o, or pipe it on")
+    return output

@@ -1,0 +1,133 @@
+"""Turning the slices that we merged from samples back into samples and switches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from perfboard_converters import columns, events
+from perfboard_converters.errors import InputError
+from perfboard_converters.model import (
+    COUNT_UNIT,
+    NO_STACK,
+    TIME_UNIT,
+    UNKNOWN,
+    Frame,
+    FrameKind,
+    Profile,
+    Samples,
+    Slices,
+    SwitchKind,
+)
+from perfboard_converters.provenance import WAIT_STATES, Provenance
+from perfboard_converters.tables import in_time_order, rows_by_thread
+
+MAX_SAMPLES = 50_000_000  # a few bytes of `args.samples` must not ask for many gigabytes
+_SWITCH_EVENT = "context-switches"
+_KINDS = {state: kind for kind, state in WAIT_STATES.items()}
+_FOREVER_NS = 2**63
+
+
+@dataclass(slots=True)
+class _Open:
+    stack: int
+    end_ns: int
+    count: int
+    weight: int
+    since_ns: int  # the end of its latest callee
+    own_time: list[tuple[int, int]] = field(default_factory=list)  # starts and lengths
+
+
+def restore_from_slices(profile: Profile, provenance: Provenance) -> None:
+    """Counts, weights and stacks come back exactly; times are spread over each slice's own."""
+    if sum(_natural(d.get("samples")) for d in profile.slices.details.values()) > MAX_SAMPLES:
+        raise InputError(f"the trace claims more than {MAX_SAMPLES:,} samples, so it is damaged")
+    restorer = _Restorer(profile, provenance)
+    parts = [restorer.samples(*item) for item in rows_by_thread(profile.slices.thread).items()]
+    samples = Samples(provenance.event or "", provenance.unit or TIME_UNIT)
+    samples.period_ns = provenance.period_ns
+    columns.merge_samples([part for part in parts if part], samples)
+    profile.samples = {samples.event: samples} if samples else {}
+    if restorer.leaving and not events.is_switch(samples.event):
+        profile.samples[_SWITCH_EVENT] = in_time_order(restorer.leaving)
+    profile.switches = in_time_order(profile.switches)
+    profile.slices = Slices()
+
+
+class _Restorer:
+    def __init__(self, profile: Profile, provenance: Provenance) -> None:
+        self._profile = profile
+        self._provenance = provenance
+        known = {(entry.name, entry.cat): entry.frame() for entry in provenance.frames}
+        self._frames = [
+            profile.stacks.add_frame(known.get(label) or Frame(*label))
+            for label in profile.slices.labels
+        ]
+        self.leaving = Samples(_SWITCH_EVENT, COUNT_UNIT)
+
+    def samples(self, thread: int, rows: Sequence[int]) -> Samples:
+        samples = Samples("", "")
+        for closed in self._walk(thread, rows):
+            if closed.count == 1 and closed.own_time:
+                samples.append(closed.own_time[0][0], thread, closed.stack, closed.weight)
+            elif closed.count:
+                each, extra = divmod(closed.weight, closed.count)
+                for number, time_ns in enumerate(_spread(closed)):
+                    samples.append(time_ns, thread, closed.stack, each + (number < extra))
+        columns.sort_by_time(samples.time_ns, samples.stack, samples.weight)
+        return samples
+
+    def _walk(self, thread: int, rows: Sequence[int]) -> Iterator[_Open]:
+        """Each slice as it closes. We wrote them in order, with callers first."""
+        slices, stacks = self._profile.slices, self._profile.stacks
+        starts, durations = slices.start_ns, slices.duration_ns
+        each = self._provenance.sample_weight or 0
+        opened = [_Open(NO_STACK, _FOREVER_NS, 0, 0, 0)]
+        for row in sorted(rows, key=starts.__getitem__):
+            start_ns, details = starts[row], slices.details.get(row) or {}
+            while opened[-1].end_ns <= start_ns:
+                yield _closed(opened.pop())
+            caller, end_ns = opened[-1], start_ns + durations[row]
+            if caller.count and start_ns > caller.since_ns:
+                caller.own_time.append((caller.since_ns, start_ns - caller.since_ns))
+            caller.since_ns = end_ns
+            stack = stacks.add_stack(caller.stack, self._frames[slices.label[row]])
+            count = _natural(details.get("samples"))
+            weight = _natural(details.get("weight", count * each))
+            opened.append(_Open(stack, end_ns, count, weight, start_ns))
+            if "state" in details and stacks.leaf(stack).kind is FrameKind.OFF_CPU:
+                self._add_wait(thread, start_ns, end_ns, details["state"], caller.stack)
+        yield from map(_closed, opened[:0:-1])
+
+    def _add_wait(self, thread: int, start_ns: int, end_ns: int, state: str, stack: int) -> None:
+        switches = self._profile.switches
+        switches.time_ns.extend((start_ns, end_ns))
+        switches.thread.extend((thread, thread))
+        switches.kind.extend((_KINDS.get(state, SwitchKind.OUT), SwitchKind.IN))
+        switches.cpu.extend((UNKNOWN, UNKNOWN))
+        if self._provenance.off_cpu_stacks and stack != NO_STACK:
+            self.leaving.append(start_ns, thread, stack, 1)
+
+
+def _closed(slice_: _Open) -> _Open:
+    if slice_.count and (slice_.end_ns > slice_.since_ns or not slice_.own_time):
+        slice_.own_time.append((slice_.since_ns, max(slice_.end_ns - slice_.since_ns, 1)))
+    return slice_
+
+
+def _spread(slice_: _Open) -> Iterator[int]:
+    """Times for the slice's samples, evenly over the stretches in which no callee ran."""
+    total_ns = sum(length_ns for _, length_ns in slice_.own_time)
+    stretches = iter(slice_.own_time)
+    start_ns, length_ns = next(stretches)
+    passed_ns = 0
+    for number in range(slice_.count):
+        offset_ns = total_ns * number // slice_.count
+        while offset_ns >= passed_ns + length_ns:
+            passed_ns += length_ns
+            start_ns, length_ns = next(stretches)
+        yield start_ns + offset_ns - passed_ns
+
+
+def _natural(value: object) -> int:
+    return value if isinstance(value, int) and 0 <= value < 2**63 else 0

@@ -1,0 +1,98 @@
+"""Restoring the event, frames, threads and weights of samples that we wrote in V8's form."""
+
+from array import array
+
+from perfboard_converters.model import (
+    COUNT_UNIT,
+    IDLE_FRAME,
+    NO_STACK,
+    PROGRAM_FRAME,
+    TIME_UNIT,
+    Frame,
+    Profile,
+    Samples,
+    Slices,
+    StackTable,
+    Thread,
+)
+from perfboard_converters.provenance import Provenance
+from perfboard_converters.tables import rows_by_thread, take
+
+_FILLER_FRAMES = (IDLE_FRAME, PROGRAM_FRAME)
+
+
+def restore_v8_samples(profile: Profile, provenance: Provenance) -> None:
+    profile.slices = Slices()  # one for each thread, which only DevTools needs
+    samples = next(iter(profile.samples.values()), None)
+    if samples is None or not provenance.sample_count:
+        profile.samples = {}
+        return
+    nodes = {entry.node: index for index, entry in enumerate(provenance.threads) if entry.node}
+    profile.stacks, new_stacks, owners = _restored_stacks(profile.stacks, provenance, nodes)
+    if provenance.form == "cpuprofile" and provenance.threads:
+        threads = [Thread(e.pid, e.tid, e.name, e.process_name) for e in provenance.threads]
+        profile.replace_threads(threads)
+        samples.thread = array("i", map(owners.__getitem__, samples.stack))
+    samples.stack = array("i", map(new_stacks.__getitem__, samples.stack))
+    samples.event = provenance.event or samples.event
+    samples.unit = provenance.unit or TIME_UNIT
+    samples.period_ns = provenance.period_ns
+    profile.samples = {samples.event: _weighed(profile, samples, provenance)}
+
+
+def _restored_stacks(
+    old: StackTable, provenance: Provenance, nodes: dict[str, int]
+) -> tuple[StackTable, list[int], list[int]]:
+    """The table without threads' nodes, and for each old stack its new index and its thread."""
+    known = {_as_read(entry.frame()): entry.frame() for entry in reversed(provenance.frames)}
+    table = StackTable()
+    new_stacks: list[int] = []
+    owners: list[int] = []
+    inner = set(old.parent)
+    for stack, parent in enumerate(old.parent):
+        frame = old.leaf(stack)
+        if parent == NO_STACK and frame.name in nodes and stack in inner:
+            new_stacks.append(NO_STACK)
+            owners.append(nodes[frame.name])
+            continue
+        new_parent = NO_STACK if parent == NO_STACK else new_stacks[parent]
+        new_stacks.append(table.add_path([known.get(frame[:5], frame)], new_parent))
+        owners.append(0 if parent == NO_STACK else owners[parent])
+    # Only an edited file has a sample on a thread's own node, but it still needs a frame.
+    if NO_STACK in new_stacks:
+        spare = table.add_path([PROGRAM_FRAME])
+        new_stacks = [spare if stack == NO_STACK else stack for stack in new_stacks]
+    return table, new_stacks, owners
+
+
+def _as_read(frame: Frame) -> tuple[object, ...]:
+    column = frame.column or min(frame.line, 1)
+    return frame.name, "", frame.file or frame.library, frame.line, column
+
+
+def _weighed(profile: Profile, samples: Samples, provenance: Provenance) -> Samples:
+    """Lengths are whole microseconds, so take the weights from the notes where they have them."""
+    listed = {(e.pid, e.tid): e.weights for e in provenance.threads if e.weights is not None}
+    if provenance.form == "cpuprofile" and samples.unit == COUNT_UNIT:
+        samples.weight = array("q", (weight // 1000 for weight in samples.weight))
+    elif provenance.sample_weight is not None:
+        stacks, each = profile.stacks, provenance.sample_weight
+        has_filler = provenance.form == "samples" or provenance.wall_clock
+        fillers = {
+            stack
+            for stack, parent in enumerate(stacks.parent)
+            if has_filler and parent == NO_STACK and stacks.leaf(stack) in _FILLER_FRAMES
+        }
+        pairs = zip(samples.stack, samples.weight, strict=True)
+        samples.weight = array("q", (weight if s in fillers else each for s, weight in pairs))
+    if not listed:
+        return samples
+    samples.weight = array("q", samples.weight)
+    dropped = set()
+    for index, rows in rows_by_thread(samples.thread).items():
+        thread = profile.threads[index]
+        for row, weight in zip(rows, listed.get((thread.pid, thread.tid), ()), strict=False):
+            samples.weight[row] = weight
+            if not weight and profile.stacks.leaf(samples.stack[row]) in _FILLER_FRAMES:
+                dropped.add(row)
+    return take(samples, [row for row in range(len(samples)) if row not in dropped])
