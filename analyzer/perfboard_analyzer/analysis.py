@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from perfboard_analyzer.breakdown import Breakdown
 from perfboard_analyzer.calls import find_calls
 from perfboard_analyzer.milestones import find_milestone
-from perfboard_analyzer.off_cpu.flame import off_cpu_weights
 from perfboard_analyzer.off_cpu.schedule import Schedule
 from perfboard_analyzer.off_cpu.summary import OffCpu
 from perfboard_analyzer.overview import Overview
@@ -21,7 +20,6 @@ from perfboard_analyzer.run.events import Events
 from perfboard_analyzer.run.usage import Usage
 from perfboard_analyzer.run.verdict import Verdict
 from perfboard_analyzer.scope import Scope
-from perfboard_analyzer.spans import slow_spans
 from perfboard_analyzer.spans.latency import Latency
 from perfboard_analyzer.trace import TraceThresholds, analyze_trace, samples_from_slices
 from perfboard_converters.model import Profile
@@ -52,7 +50,7 @@ class _Topic(Protocol):
 
 
 class Analysis:
-    """`profile` is what the filters kept, and `samples` is the event that was analyzed."""
+    """`profile` and its analyzed `samples` are what the filters kept. `schedule` is unfiltered."""
 
     def __init__(self, whole: Profile, options: AnalysisOptions) -> None:
         self.options = options
@@ -70,12 +68,12 @@ class Analysis:
 
         # What explains a slow span or a wait often lies outside the filters: in another thread.
         unfiltered = options.selection == Selection()
-        self._schedule = Schedule(whole)
+        self.schedule = Schedule(whole)
         self._latency = None
         if profile.spans or options.deadlines_ns:
             context = scope if unfiltered else _scope(whole, Selection())
-            self._latency = Latency(profile, options.deadlines_ns, context, self._schedule)
-        self._off_cpu = OffCpu(profile, self._schedule) if profile.switches else None
+            self._latency = Latency(profile, options.deadlines_ns, context, self.schedule)
+        self._off_cpu = OffCpu(profile, self.schedule) if profile.switches else None
 
         self._trace = analyze_trace(profile, options.thresholds, origin_ns=whole.start_ns)
         self._events = Events(scope, filtered=not unfiltered)
@@ -130,11 +128,6 @@ class Analysis:
                     _BRIEF_TRACE_ROWS if topic is self._trace else _BRIEF_ROWS
                 )
         return sections
-
-    def off_cpu_weights(self, slow_only: bool = False) -> dict[tuple[int, int], int]:
-        """Nanoseconds off the CPU by thread and stack, in all or within the slow spans."""
-        spans = slow_spans(self.profile, self.options.deadlines_ns) if slow_only else None
-        return off_cpu_weights(self.profile, self._schedule, spans)
 
     @property
     def _asked(self) -> list[_Topic]:

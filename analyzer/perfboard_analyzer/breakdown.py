@@ -17,6 +17,7 @@ from perfboard_converters.model import NO_STACK, TIME_UNIT, Frame, FrameKind
 
 _STACKS_IN_JSON = 50
 _NOTABLE_SHARE = 0.1
+_NEARLY_ALL = 0.95
 _FEW_SAMPLES = 100
 
 
@@ -33,6 +34,7 @@ def library_of(frame: Frame) -> str:
 
 def function_table(scope: Scope, work: Work, rows: int) -> Table:
     total = work.active.total
+    has_callees = any(time.total_weight != time.self_weight for time in work.functions)
     return top_table(
         ["Self", "%", "Total", "%", "Samples", "Function", "Where"],
         work.functions,
@@ -40,8 +42,8 @@ def function_table(scope: Scope, work: Work, rows: int) -> Table:
         lambda time: [
             scope.amount(time.self_weight),
             share(time.self_weight, total),
-            scope.amount(time.total_weight),
-            share(time.total_weight, total),
+            scope.amount(time.total_weight) if has_callees else "",
+            share(time.total_weight, total) if has_callees else "",
             count(time.self_samples) if scope.sampled else "",
             names.function_name(time.frame),
             names.location(time.frame),
@@ -125,8 +127,15 @@ class Breakdown:
         if self.scope.sampled and active_samples < _FEW_SAMPLES:
             amount += f"; rough, from {top.self_samples} of {plural(active_samples, 'sample')}"
         text = f"{name} takes {share(top.self_weight, self.total).text} of {what} ({amount})"
-        is_flat = top.self_weight < _NOTABLE_SHARE * self.total
-        return f"{text}, and no function takes more." if is_flat else f"{text}."
+        if top.self_weight >= _NOTABLE_SHARE * self.total:
+            return f"{text}."
+        text += ", and no function takes more."
+        # Of the functions above half of all work, the lightest lies deepest.
+        above_most = [time for time in self.work.functions if 2 * time.total_weight > self.total]
+        if root := min(above_most, key=lambda time: time.total_weight, default=None):
+            part = share(root.total_weight, self.total).text
+            text += f" {part} of the work is in {names.brief_name(root.frame)} and its callees."
+        return text
 
     def _load(self) -> str:
         if self.work.load is None:
@@ -150,19 +159,24 @@ class Breakdown:
         )
 
     def sections(self, rows: int) -> list[Section]:
-        return [self._functions_section(rows), *self._groupings(rows)] if self.scope.samples else []
+        if not self.scope.samples:
+            return []
+        return [self._functions_section(rows), *self._groupings(rows, 1)]
 
     def brief_sections(self, rows: int) -> list[Section]:
         if not self.scope.samples:
             return []
-        groupings = [] if self.scope.profile.slices else self._groupings(rows)
+        groupings = [] if self.scope.profile.slices else self._groupings(rows, _NEARLY_ALL)
         return [self._functions_section(2 * rows), *groupings]
 
-    def _groupings(self, rows: int) -> list[Section]:
+    def _groupings(self, rows: int, one_sided: float) -> list[Section]:
+        """Without any table whose first row holds the share `one_sided` or more."""
         sections = []
-        if len(self.threads) > 1 and self.scope.sampled:  # a trace lists its threads itself
+        most = one_sided * self.total
+        # A trace lists the threads of its slices itself.
+        if self.scope.sampled and self.threads and self.threads[0][1] < most:
             sections.append(self._threads_section(rows))
-        if sum(time.self_weight > 0 for time in self.libraries) > 1:
+        if self.libraries and self.libraries[0].self_weight < most:
             sections.append(self._libraries_section(rows))
         parents = self.scope.tree.table.parent
         if any(parents[stack] != NO_STACK for stack in self.work.active.weight):

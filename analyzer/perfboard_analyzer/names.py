@@ -27,7 +27,7 @@ def function_name(frame: Frame) -> str:
 
 def brief_name(frame: Frame) -> str:
     """A name for a sentence or a chain of calls: never nameless, and never a page of templates."""
-    name = frame.name
+    name = frame.name.partition("@GLIBC")[0].removesuffix("@")
     if name == "(anonymous)" and frame.file:
         name = f"(anonymous {location(frame)})"
     return name if len(name) <= _LONGEST_IN_PROSE else name[: _LONGEST_IN_PROSE - 1] + "…"

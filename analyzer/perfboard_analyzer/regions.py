@@ -38,14 +38,14 @@ def find_regions(scope: Scope, matches: Sequence[Match], bucket_ns: int) -> list
             max(origin_ns + first * bucket_ns, profile.start_ns),
             min(origin_ns + (last + 1) * bucket_ns, last_ns),
         )
-        for first, last in joined(buckets, _LONGEST_GAP + 1)
+        for first, last in _joined(buckets, _LONGEST_GAP + 1)
     ]
     ranges += [
         (span.start_ns, span.start_ns + span.duration_ns)
         for match in matches
         for span in match.spans
     ]
-    return [TimeRange(*bounds) for bounds in joined(ranges, -1)]
+    return [TimeRange(*bounds) for bounds in _joined(ranges, -1)]
 
 
 def _sightings(scope: Scope, matches: Sequence[Match]) -> Iterator[tuple[int, int]]:
@@ -59,7 +59,7 @@ def _sightings(scope: Scope, matches: Sequence[Match]) -> Iterator[tuple[int, in
             yield time_ns, time_ns + (max(weight - 1, 0) if scope.samples_last else 0)
 
 
-def joined(pairs: Iterable[tuple[int, int]], reach: int) -> list[tuple[int, int]]:
+def _joined(pairs: Iterable[tuple[int, int]], reach: int) -> list[tuple[int, int]]:
     """Merge each pair into the one before, if it starts within `reach` of that one's end."""
     joined: list[tuple[int, int]] = []
     for first, last in sorted(pairs):

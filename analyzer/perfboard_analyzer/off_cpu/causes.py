@@ -49,7 +49,7 @@ _IN_KERNEL = (
 )
 # For boards whose kernel hides its names.
 _SYSTEM_CALLS = (
-    (Cause.SLEEP, r"nanosleep|^u?sleep$"),
+    (Cause.SLEEP, r"nanosleep|^u?sleep\b"),
     (Cause.POLL, r"^_*(GI_+)?(epoll_p?wait|p?poll|p?select)\b"),
 )
 _LIBRARY_DEPTH = 3

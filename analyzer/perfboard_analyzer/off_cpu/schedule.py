@@ -135,6 +135,9 @@ class Schedule:
         end_ns = min(profile.end_ns, own.end_ns or profile.end_ns)
         return TimeRange(start_ns, max(start_ns, end_ns))
 
+    def stalls(self, thread: int) -> Iterator[Stall]:
+        return self.stalls_during(thread, TimeRange(self.profile.start_ns, self.profile.end_ns))
+
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
         fields = self._stalls.get(thread, array("q"))

@@ -105,8 +105,8 @@ def _narrow(widths: list[int], numeric: list[bool], room: int) -> None:
 
 
 def _shorten(text: str, room: int) -> str:
-    """Cut the middle, since names and paths differ at both ends."""
+    """Cut the middle of a name or path, which differ at both ends, and the end of a list."""
     if len(text) <= room:
         return text
-    tail = room // 3
+    tail = 0 if " ← " in text or "%, " in text or "s, " in text else room // 3
     return f"{text[: room - tail - 1]}…{text[len(text) - tail :]}"

@@ -81,11 +81,11 @@ class Events:
 
     def _sampled(self, samples: Samples) -> EventTotal:
         tree = self.scope.tree
-        active = tree.active(fold(samples.stack, samples.weight))
-        total = active.total
+        folded = fold(samples.stack, samples.weight)
+        total = folded.total
         top = [
             {"name": t.frame.name, "library": t.frame.library, "share": t.self_weight / total}
-            for t in tree.functions(active)[:_TOP_FUNCTIONS]
+            for t in tree.functions(folded)[:_TOP_FUNCTIONS]
             if t.self_weight
         ]
         return EventTotal(samples.event, _SAMPLED, total, samples.unit, top_functions=top)
@@ -125,7 +125,7 @@ class Events:
         if any(total.is_scaled for total in self.totals):
             blocks.append("Events that shared a counter were counted in turns, and scaled up.")
         if any(total.scope == _SAMPLED for total in self.totals):
-            blocks.append("Totals are estimated from active samples. --event shows one in full.")
+            blocks.append("Totals are estimated from samples. --event shows one in full.")
         if self.counts_dropped:
             blocks.append("Counted totals are of the whole run, so a filter leaves them out.")
         return [Section("Events", blocks)] if blocks else []
