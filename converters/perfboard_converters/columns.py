@@ -9,17 +9,23 @@ import struct
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
 from perfboard_converters.model import UNKNOWN, Samples
 
-BLOCK_ROWS = 16384
+BLOCK_ROWS = 4096
 
 
 def extend(column: array[Any], values: Sequence[Any]) -> None:
     """Add all the values, or none and raise struct.error. Faster than `array.extend`."""
-    column.frombytes(struct.Struct(f"{len(values)}{column.typecode}").pack(*values))
+    column.frombytes(_packer(len(values), column.typecode)(*values))
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int, typecode: str) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}{typecode}").pack
 
 
 def extend_widening(column: array[Any], values: Sequence[Any], typecodes: str) -> array[Any]:
@@ -54,7 +60,7 @@ def sort_by_time(time_ns: array[int], *others: array[Any]) -> None:
             in_order = _time_order(times)
             for column in (time_ns, *others):
                 block = array(column.typecode)
-                extend(block, in_order(times if column is time_ns else column[start:end].tolist()))
+                extend(block, in_order(times if column is time_ns else column[start:end]))
                 column[start:end] = block
         done = end
 
@@ -71,7 +77,7 @@ def merge_samples(parts: list[Samples], merged: Samples) -> None:
         times = window[0].tolist()
         in_order = _time_order(times)
         for column, rows in zip(_columns(merged), window, strict=True):
-            extend(column, in_order(times if rows is window[0] else rows.tolist()))
+            extend(column, in_order(times if rows is window[0] else rows))
     merged.cpu = array("h", [UNKNOWN]) * len(merged)
 
 
@@ -97,7 +103,7 @@ def _move_rows(part: Samples, start: int, until_ns: int, window: list[array[int]
     return 0 if is_mostly_moved else end
 
 
-def _time_order(times: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+def _time_order(times: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     """A function that puts any list in the order that sorts these times."""
     if len(times) < 2:
         return list

@@ -25,21 +25,25 @@ class SliceIndex:
         self.profile = profile
         self.origin_ns = origin_ns  # from which reported times count
         self.slices = profile.slices
+        self._nested_orders: dict[int, array[int]] = {}
 
     @cached_property
     def by_thread(self) -> dict[int, array[int]]:
-        """Each thread's rows in time order, parents before their children."""
-        start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
-        groups = _group(self.slices.thread)
-        for thread, rows in groups.items():
+        return _group(self.slices.thread)
+
+    def nested_order(self, thread: int) -> array[int]:
+        """A thread's rows in time order, parents before their children."""
+        if thread not in self._nested_orders:
+            start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
+            rows = self.by_thread[thread]
             ordered = sorted(rows, key=lambda row: (start_ns[row] << 64) - duration_ns[row])
-            groups[thread] = array("i", ordered)
-        return groups
+            self._nested_orders[thread] = array("i", ordered)
+        return self._nested_orders[thread]
 
     @cached_property
     def tops(self) -> dict[int, array[int]]:
         """Each thread's outermost slices."""
-        return {thread: self.outermost(rows) for thread, rows in self.by_thread.items()}
+        return {thread: self._outermost(rows) for thread, rows in self.by_thread.items()}
 
     @cached_property
     def _by_label(self) -> dict[int, array[int]]:
@@ -70,22 +74,25 @@ class SliceIndex:
         slices = self.slices
         return sorted(rows, key=lambda row: (-slices.duration_ns[row], slices.start_ns[row]))
 
-    def outermost(self, ordered_rows: Iterable[int]) -> array[int]:
-        """Of one thread's rows in time order, those that no earlier one covers."""
-        start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
-        tops, covered_ns = array("i"), -(2**63)
-        for row in ordered_rows:
-            end_ns = start_ns[row] + duration_ns[row]
-            if end_ns > covered_ns:
+    def _outermost(self, rows: Iterable[int]) -> array[int]:
+        """Of one thread's rows, those that no other covers, in time order."""
+        starts, durations = self.slices.start_ns, self.slices.duration_ns
+        tops: list[int] = []
+        top_start_ns = covered_ns = -(2**63)
+        for row in sorted(rows, key=starts.__getitem__):
+            start_ns = starts[row]
+            if start_ns + durations[row] > covered_ns:
+                if start_ns == top_start_ns:
+                    tops.pop()
                 tops.append(row)
-                covered_ns = end_ns
-        return tops
+                top_start_ns, covered_ns = start_ns, start_ns + durations[row]
+        return array("i", tops)
 
-    def outermost_by_thread(self, rows: Collection[int]) -> dict[int, array[int]]:
-        slices, groups = self.slices, defaultdict(list)
-        for row in sorted(rows, key=lambda row: (slices.start_ns[row], -slices.duration_ns[row])):
-            groups[slices.thread[row]].append(row)
-        return {thread: self.outermost(group) for thread, group in groups.items()}
+    def outermost_by_thread(self, rows: Iterable[int]) -> dict[int, array[int]]:
+        groups = defaultdict(list)
+        for row in rows:
+            groups[self.slices.thread[row]].append(row)
+        return {thread: self._outermost(group) for thread, group in groups.items()}
 
     def enclosing(self, row: int, outermost: Mapping[int, Sequence[int]]) -> int | None:
         """The one of these slices, on the same thread, that this one lies in."""
@@ -99,7 +106,7 @@ class SliceIndex:
     def within(self, outer: int) -> list[int]:
         """A slice and those that begin in it, in time order."""
         start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
-        rows = self.by_thread[self.slices.thread[outer]]
+        rows = self.nested_order(self.slices.thread[outer])
         first, last = (
             bisect_left(rows, time_ns, key=start_ns.__getitem__)
             for time_ns in (start_ns[outer], self.end_ns(outer))

@@ -32,7 +32,7 @@ def samples_from_slices(profile: Profile) -> Samples | None:
         return profile.samples.get(SLICE_EVENT)
     index = SliceIndex(profile)
     nesting = Nesting(index, profile.stacks)
-    parts = [nesting.samples(thread, rows) for thread, rows in index.by_thread.items()]
+    parts = [nesting.samples(thread, index.nested_order(thread)) for thread in index.by_thread]
     samples = Samples(SLICE_EVENT, TIME_UNIT)
     columns.merge_samples(parts, samples)
     if nesting.overlap_count:

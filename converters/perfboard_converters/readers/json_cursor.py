@@ -8,9 +8,8 @@ from typing import Any, BinaryIO, NamedTuple
 import msgspec
 
 from perfboard_converters.errors import InputError
-from perfboard_converters.options import Progress
 
-RUN_BYTES = 256 << 10  # small enough for a run and its objects to stay in the CPU's cache
+RUN_BYTES = 64 << 10  # small enough for a run and its objects to stay in the CPU's cache
 MAX_VALUE_BYTES = 256 << 20  # of one event, node or other value that is decoded whole
 MAX_NESTING = 800  # an old `head` tree takes two levels for each of V8's 255 frames
 
@@ -36,9 +35,8 @@ class Elements(NamedTuple):
 class Cursor:
     """A position in a JSON stream, which holds little more than the value being read."""
 
-    def __init__(self, stream: BinaryIO, progress: Progress | None = None) -> None:
+    def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
-        self._progress = progress
         self._buffer = b""
         self._at = 0
         self._dropped_bytes = 0
@@ -260,8 +258,6 @@ class Cursor:
         if more:
             self._dropped_bytes += self._at
             self._buffer, self._at = self._buffer[self._at :] + more, 0
-            if self._progress:
-                self._progress("Reading", self._dropped_bytes + len(self._buffer), None)
         return bool(more)
 
 

@@ -17,7 +17,8 @@ _KEYS_SHOWN = 6
 
 
 def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
-    cursor = Cursor(stream, options.progress)
+    """No option applies to JSON; progress is the stream's to report."""
+    cursor = Cursor(stream)
     with _collector_paused():
         first = cursor.peek()
         if first == b"[":

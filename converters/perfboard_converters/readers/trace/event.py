@@ -14,21 +14,24 @@ _NO_VALUE = msgspec.Raw(b"{}")
 _FIRST_MADE_UP_ID = 1_000_000_000  # above any kernel's
 
 
-class Event(msgspec.Struct, gc=False):
-    """Most `args` are never wanted, so they stay bytes. They pin the whole run in memory."""
+class Event(msgspec.Struct, gc=False, kw_only=True):
+    """Most `args` are never wanted, so they stay bytes. They pin the whole run in memory.
 
-    ph: str
-    name: str | None = ""
+    Fields are in the order that Chrome writes them, which is the fastest to decode.
+    """
+
+    args: msgspec.Raw = _NO_VALUE
     cat: str | None = ""
-    pid: Id = 0
-    tid: Id = 0
-    ts: Microseconds | None = None
     dur: Microseconds | None = None
-    tts: Microseconds | None = None
-    tdur: Microseconds | None = None
     id: Id = None
     id2: msgspec.Raw = _NO_VALUE
-    args: msgspec.Raw = _NO_VALUE
+    name: str | None = ""
+    ph: str
+    pid: Id = 0
+    tdur: Microseconds | None = None
+    tid: Id = 0
+    ts: Microseconds | None = None
+    tts: Microseconds | None = None
 
 
 def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
@@ -37,7 +40,7 @@ def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
         return decoder.decode(event.args)
     except UnicodeError:
         mended = bytes(event.args).decode(errors="replace").encode()
-        return decode_args(Event(event.ph, args=msgspec.Raw(mended)), decoder)
+        return decode_args(Event(ph=event.ph, args=msgspec.Raw(mended)), decoder)
     except (msgspec.DecodeError, RecursionError):
         return None
 

@@ -1,6 +1,6 @@
 """A trace's events, handed run by run to the reader of each kind."""
 
-import math
+import functools
 from typing import Any
 
 from perfboard_converters.errors import InputError
@@ -38,7 +38,8 @@ class TraceReader:
         self._process_names: dict[int, str] = {}
         self._process_labels: dict[int, str] = {}
         self._pids: set[Id] = set()
-        self._first_us, self._last_us = math.inf, -math.inf
+        self._extent_ns: tuple[int, int] | None = None
+        self._is_user_timing = functools.cache(is_user_timing)
         self._event_count = 0
         self._skipped_count = 0
         self._first_fault = ""
@@ -82,27 +83,39 @@ class TraceReader:
 
     def _add(self, events: list[Any]) -> None:
         """Most events are passed over or taken in bulk, since a Python call for each is slow."""
-        self._pids |= {e.pid for e in events}
-        timed = [e for e in events if e.ph != "M" and e.ts is not None]
-        if len(timed) < len(events):
-            self._add_untimed([e for e in events if e.ph == "M" or e.ts is None])
-        if not timed:
-            return
-        times_us = [e.ts for e in timed]
-        self._first_us = min(self._first_us, min(times_us))
-        self._last_us = max(self._last_us, max(times_us))
-        if timing := set(filter(is_user_timing, {e.cat for e in timed})):
-            for event in [e for e in timed if e.cat in timing and e.ph != "C"]:
-                self._timing.add(event, event.ts)
-                self._last_us = max(self._last_us, event.ts + (event.dur or 0))
-            timed = [e for e in timed if e.cat not in timing or e.ph == "C"]
-        complete = [e for e in timed if e.ph == "X"]
-        for event in [
-            e for e in timed if e.ph != "X" and (e.ph in _WANTED_PHASES or e.name in _WANTED_NAMES)
-        ]:
-            self._add_other(event, complete)
+        if timing := set(filter(self._is_user_timing, {e.cat for e in events})):
+            events = self._take_user_timing(events, timing)
+        complete = [e for e in events if e.ph == "X" and e.ts is not None]
+        if len(complete) < len(events):
+            self._add_others([e for e in events if e.ph != "X" or e.ts is None], complete)
         if complete:
-            self._last_us = max(self._last_us, self._slices.add_complete(complete))
+            self._cover(*self._slices.add_complete(complete))
+
+    def _take_user_timing(self, events: list[Any], categories: set[str | None]) -> list[Any]:
+        """Returns the rest."""
+        rest = []
+        for event in events:
+            if event.cat in categories and event.ts is not None and event.ph not in ("C", "M"):
+                self._timing.add(event, event.ts)
+                self._cover(to_ns(event.ts), to_ns(event.ts) + to_ns(max(event.dur or 0, 0)))
+            else:
+                rest.append(event)
+        return rest
+
+    def _add_others(self, events: list[Any], complete: list[Event]) -> None:
+        self._pids |= {e.pid for e in events}
+        times_us = [e.ts for e in events if e.ph != "M" and e.ts is not None]
+        if times_us:
+            self._cover(to_ns(min(times_us)), to_ns(max(times_us)))
+        if len(times_us) < len(events):
+            self._add_untimed([e for e in events if e.ph == "M" or e.ts is None])
+            events = [e for e in events if e.ph != "M" and e.ts is not None]
+        for event in [e for e in events if e.ph in _WANTED_PHASES or e.name in _WANTED_NAMES]:
+            self._add_other(event, complete)
+
+    def _cover(self, start_ns: int, end_ns: int) -> None:
+        first_ns, last_ns = self._extent_ns or (start_ns, end_ns)
+        self._extent_ns = min(first_ns, start_ns), max(last_ns, end_ns)
 
     def _add_other(self, event: Any, complete: list[Event]) -> None:
         if event.ph in ("B", "E"):
@@ -137,7 +150,10 @@ class TraceReader:
             reader.finish()
         for thread in profile.threads:
             thread.process_name = self._process_names.get(thread.pid, thread.process_name)
-        self._set_bounds()
+        for samples in profile.samples.values():
+            self._cover(samples.time_ns[0], samples.time_ns[-1])
+        profile.start_ns, profile.end_ns = self._extent_ns or (0, 0)
+        pids = {*map(self._threads.number, self._pids), *(t.pid for t in profile.threads)}
         if self._skipped_count:
             profile.warn(
                 f"Entries that are not usable events were skipped: {self._skipped_count:,} "
@@ -146,15 +162,7 @@ class TraceReader:
         profile.metadata["trace"] = {
             "events": self._event_count,
             "form": form,
-            "processes": len(set(map(self._threads.number, self._pids))),
+            "processes": len(pids),
             "process_labels": {str(pid): label for pid, label in self._process_labels.items()},
         }
         return profile
-
-    def _set_bounds(self) -> None:
-        profile = self._profile
-        if self._first_us <= self._last_us:
-            profile.start_ns, profile.end_ns = to_ns(self._first_us), to_ns(self._last_us)
-        for samples in profile.samples.values():
-            profile.start_ns = min(profile.start_ns, samples.time_ns[0])
-            profile.end_ns = max(profile.end_ns, samples.time_ns[-1])

@@ -35,7 +35,7 @@ class _CpuProfile(msgspec.Struct, rename="camel", gc=False):
     nodes: list[Node] = []
     head: HeadNode | None = None
     samples: list[int] = []
-    time_deltas: list[int | float] = []
+    time_deltas: list[Microseconds] = []
     timestamps: list[Microseconds] = []
     start_time: Microseconds | None = None
     end_time: Microseconds | None = None
@@ -43,7 +43,7 @@ class _CpuProfile(msgspec.Struct, rename="camel", gc=False):
 
 class _Data(msgspec.Struct, rename="camel", gc=False):
     cpu_profile: _CpuProfile | None = None
-    time_deltas: list[int | float] = []
+    time_deltas: list[Microseconds] = []
     start_time: Microseconds | None = None
     end_time: Microseconds | None = None
 
@@ -91,8 +91,9 @@ class _Recording:
         if start_us is None:
             start_us = chunks[0].written_us - sum(self.deltas_us[chunks[0].start : chunks[0].end])
         self.tree.resolve()
-        return timeline.timed_samples(
-            timeline.sample_times(deltas_us, to_ns(start_us)),
+        return timeline.samples_from_deltas(
+            deltas_us,
+            to_ns(start_us),
             timeline.sample_stacks(self.tree, node_ids),
             self.thread,
             None if self.end_us is None else to_ns(self.end_us),

@@ -6,6 +6,7 @@ import struct
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
+from operator import add
 from typing import Any
 
 from perfboard_converters import columns
@@ -15,19 +16,32 @@ from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailRea
 from perfboard_converters.readers.trace.event import Event, ThreadIndexes
 
 _END = -1
+_DEVTOOLS_CATEGORY = "devtools.timeline"
 
 
-class _LabelIndexes(dict[tuple[str | None, str | None], int]):
+class _Labels:
     def __init__(self, labels: list[SliceLabel]) -> None:
         self._labels = labels
+        self._indexes: dict[str | None, dict[str | None, int]] = {}  # by category, then name
         self.detailed: set[int] = set()
+        self.are_chromes = False
 
-    def __missing__(self, key: tuple[str | None, str | None]) -> int:
-        index = self[key] = len(self._labels)
-        self._labels.append(SliceLabel(key[0] or "(unnamed)", key[1] or ""))
-        if key[0] in DETAILED_NAMES:
-            self.detailed.add(index)
-        return index
+    def index(self, event: Event) -> int:
+        by_name = self._indexes.setdefault(event.cat, {})
+        if event.name not in by_name:
+            by_name[event.name] = len(self._labels)
+            if event.name in DETAILED_NAMES:
+                self.detailed.add(len(self._labels))
+            self.are_chromes |= event.cat == _DEVTOOLS_CATEGORY
+            self._labels.append(SliceLabel(event.name or "(unnamed)", event.cat or ""))
+        return by_name[event.name]
+
+    def indexes(self, events: list[Event]) -> list[int]:
+        known = self._indexes
+        try:
+            return [known[e.cat][e.name] for e in events]
+        except KeyError:
+            return list(map(self.index, events))
 
 
 @dataclass(slots=True)
@@ -45,33 +59,33 @@ class SliceReader:
         self._profile = profile
         self._slices = profile.slices
         self._threads = threads
-        self._labels = _LabelIndexes(profile.slices.labels)
+        self._labels = _Labels(profile.slices.labels)
         self._details = DetailReader()
         self._edges: dict[int, _Edges] = defaultdict(_Edges)
         self._edge_details: list[dict[str, Any]] = [{}]
         self._unfinished_count = 0
         self._stray_count = 0
 
-    def add_complete(self, events: list[Any]) -> float:
-        """Add `X` events that have a `ts`, and return the latest end in microseconds."""
-        slices, labels, threads = self._slices, self._labels, self._threads
+    def add_complete(self, events: list[Any]) -> tuple[int, int]:
+        """Add `X` events that have a `ts`, and return the earliest start and the latest end."""
+        slices, threads, detailed = self._slices, self._threads, self._labels.detailed
         first_row = len(slices)
-        unfinished = [e for e in events if e.dur is None or e.dur < 0]
-        if unfinished:
+        durations_ns = [-1 if e.dur is None else e.dur * 1000 for e in events]
+        if min(durations_ns) < 0:
             self._note_unfinished(events, first_row)
-        indexes = [labels[e.name, e.cat] for e in events]
-        columns.extend(slices.label, indexes)
+            durations_ns = [e.dur * 1000 for e in events]
+        labels = self._labels.indexes(events)
+        columns.extend(slices.label, labels)
         columns.extend(slices.thread, [threads[e.pid, e.tid] for e in events])
-        _extend_ns(slices.start_ns, [e.ts * 1000 for e in events])
-        _extend_ns(slices.duration_ns, [e.dur * 1000 for e in events])
+        starts_ns = _extend_ns(slices.start_ns, [e.ts * 1000 for e in events])
+        durations_ns = _extend_ns(slices.duration_ns, durations_ns)
         _extend_ns(slices.cpu_ns, [UNKNOWN if e.tdur is None else e.tdur * 1000 for e in events])
-        detailed = labels.detailed
-        for at in [at for at, index in enumerate(indexes) if index in detailed]:
+        for at in [at for at, label in enumerate(labels) if label in detailed]:
             slices.details.setdefault(first_row + at, self._details.read(events[at]))
-        for at, details in self._details.read_own(events):
-            slices.details[first_row + at] = details
-        latest_us: float = max([e.ts + e.dur for e in events])
-        return latest_us
+        if not self._labels.are_chromes:
+            for at, details in self._details.read_own(events):
+                slices.details[first_row + at] = details
+        return min(starts_ns), max(map(add, starts_ns, durations_ns))
 
     def _note_unfinished(self, events: list[Event], first_row: int) -> None:
         for row, event in enumerate(events, first_row):
@@ -84,7 +98,7 @@ class SliceReader:
         edges = self._edges[self._threads[event.pid, event.tid]]
         is_end = event.ph == "E"
         edges.time_ns.append(to_ns(event.ts))
-        edges.label.append(_END if is_end else self._labels[event.name, event.cat])
+        edges.label.append(_END if is_end else self._labels.index(event))
         edges.cpu_clock_ns.append(UNKNOWN if event.tts is None else to_ns(event.tts))
         details = self._details.read(event) if event.name in DETAILED_NAMES else None
         edges.detail.append(len(self._edge_details) if details else 0)
@@ -151,8 +165,9 @@ class SliceReader:
         self._slices.details[row] = {**known, **more} if known else more
 
 
-def _extend_ns(column: array[int], values_ns: list[Any]) -> None:
+def _extend_ns(column: array[int], values_ns: list[Any]) -> list[int]:
     try:
         columns.extend(column, values_ns)
     except struct.error:  # the trace has fractions of a microsecond
-        columns.extend(column, list(map(round, values_ns)))
+        return _extend_ns(column, list(map(round, values_ns)))
+    return values_ns
