@@ -11,11 +11,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from perfboard_converters.model import UNKNOWN, Samples
 
 BLOCK_ROWS = 4096
+MERGE_ROWS = 256  # from each stream, of which there may be hundreds
 
 
 def extend(column: array[Any], values: Sequence[Any]) -> None:
@@ -65,42 +66,60 @@ def sort_by_time(time_ns: array[int], *others: array[Any]) -> None:
         done = end
 
 
+class SampleBlock(NamedTuple):
+    """Some samples in time order, as lists: they are merged without becoming arrays first."""
+
+    time_ns: list[int]
+    thread: list[int]
+    stack: list[int]
+    weight: list[int]
+
+
 def merge_samples(parts: list[Samples], merged: Samples) -> None:
     """Move the rows of the parts into `merged`, in time order. CPUs are not kept."""
-    starts = [0] * len(parts)
-    while live := [i for i, part in enumerate(parts) if starts[i] < len(part)]:
-        step = max(BLOCK_ROWS // len(live), 256)
-        until_ns = min(_time_at(parts[i], starts[i] + step) for i in live)
-        window = [array(column.typecode) for column in _columns(merged)]
-        for i in live:
-            starts[i] = _move_rows(parts[i], starts[i], until_ns, window)
-        times = window[0].tolist()
-        in_order = _time_order(times)
+    merge_blocks(list(map(drain, parts)), merged)
+
+
+def drain(samples: Samples) -> Iterator[SampleBlock]:
+    """Take the rows out a block at a time, giving their memory back on the way."""
+    start = 0
+    while start < len(samples):
+        end = start + MERGE_ROWS
+        yield SampleBlock(*(column[start:end].tolist() for column in _columns(samples)))
+        start = end
+        if start > len(samples) // 2:
+            for column in _columns(samples):
+                del column[:start]
+            start = 0
+
+
+def merge_blocks(streams: list[Iterator[SampleBlock]], merged: Samples) -> None:
+    """Merge streams of blocks that are not empty, each stream in time order."""
+    held = [(stream, SampleBlock([], [], [], [])) for stream in streams]
+    while held := [pair for pair in held if _top_up(*pair)]:
+        until_ns = min(block.time_ns[-1] for _, block in held)
+        window = SampleBlock([], [], [], [])
+        for _, block in held:
+            if end := bisect_right(block.time_ns, until_ns):
+                for rows, source in zip(window, block, strict=True):
+                    rows += source[:end]
+                    del source[:end]
+        in_order = _time_order(window.time_ns)
         for column, rows in zip(_columns(merged), window, strict=True):
-            extend(column, in_order(times if rows is window[0] else rows))
+            extend(column, in_order(rows))
     merged.cpu = array("h", [UNKNOWN]) * len(merged)
+
+
+def _top_up(stream: Iterator[SampleBlock], block: SampleBlock) -> bool:
+    """Keep enough rows at hand for each round to move many. False once there are none."""
+    if len(block.time_ns) < MERGE_ROWS and (more := next(stream, None)):
+        for rows, added in zip(block, more, strict=True):
+            rows += added
+    return bool(block.time_ns)
 
 
 def _columns(samples: Samples) -> tuple[array[int], ...]:
     return samples.time_ns, samples.thread, samples.stack, samples.weight
-
-
-def _time_at(part: Samples, row: int) -> int:
-    return part.time_ns[row] if row < len(part) else 2**63
-
-
-def _move_rows(part: Samples, start: int, until_ns: int, window: list[array[int]]) -> int:
-    """Copy the part's rows up to this time, and return the row where the rest begins."""
-    end = bisect_right(part.time_ns, until_ns, start)
-    if end == start:
-        return start
-    is_mostly_moved = end > len(part) // 2
-    for rows, column in zip(window, _columns(part), strict=True):
-        moved = column[start:end]
-        rows.extend(moved if moved.typecode == rows.typecode else moved.tolist())
-        if is_mostly_moved:
-            del column[:end]
-    return 0 if is_mostly_moved else end
 
 
 def _time_order(times: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:

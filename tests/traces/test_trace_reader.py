@@ -119,13 +119,23 @@ def test_several_profiles_merge_in_time_order(all_deltas):
         for pid, deltas in enumerate(all_deltas)
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(columns, "BLOCK_ROWS", 64)
+        patch.setattr(columns, "MERGE_ROWS", 16)
         profile = read([e for trace in traces for e in trace])
     rows, threads = sample_rows(profile), profile.samples["cpu-profile"].thread
     assert [row[0] for row in rows] == sorted(row[0] for row in rows)
     for pid, trace in enumerate(traces):
         own = [row for row, t in zip(rows, threads, strict=True) if profile.threads[t].pid == pid]
         assert own == sample_rows(read(trace))
+
+
+@given(st.lists(st.integers(-9, 60) | st.sampled_from([0.5, -(2**31), 2**31]), min_size=1))
+def test_an_embedded_profile_reads_as_the_same_file_would(deltas):
+    samples = [2 + at % 2 for at in range(len(deltas))]
+    alone = {"nodes": NODES, "startTime": 0, "samples": samples, "timeDeltas": deltas}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(columns, "MERGE_ROWS", 2)
+        embedded = read(profile_events(NODES, samples, deltas))
+    assert sample_rows(embedded) == sample_rows(read(alone))
 
 
 def test_lost_chunks_are_said_and_a_cycle_is_refused():

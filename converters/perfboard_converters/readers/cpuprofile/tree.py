@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import msgspec
@@ -143,7 +143,7 @@ class CallTree:
             if stack_of[slot] == _UNVISITED:
                 self._add_stacks(node_id, slot, parent_of, frame_of)
 
-    def stacks(self, node_ids: list[int]) -> list[int]:
+    def stacks(self, node_ids: Sequence[int]) -> list[int]:
         """The stack of each sample. Ids that no node has are added to `missing_ids`."""
         stack_of = self._stack_of_id
         try:
@@ -157,7 +157,7 @@ class CallTree:
 
     def _stack_or_placeholder(self, node_id: int) -> int:
         (slot,) = self._slots([node_id])
-        if not self._has(slot):
+        if slot >= len(self._stack_of_id) or self._stack_of_id[slot] == _ABSENT:
             self.missing_ids.add(node_id)
             return self._stacks.add_path([_MISSING_FRAME])
         stack = self._stack_of_id[slot]
@@ -168,18 +168,16 @@ class CallTree:
             return node_ids
         return (rows.get(node_id, len(self.ids)) for node_id in node_ids)
 
-    def _has(self, slot: int) -> bool:
-        return slot < len(self._stack_of_id) and self._stack_of_id[slot] != _ABSENT
-
     def _parents(self) -> array[int]:
-        parent_of = array("i", [_NO_PARENT]) * len(self._stack_of_id)
+        stack_of, size = self._stack_of_id, len(self._stack_of_id)
+        parent_of = array("i", [_NO_PARENT]) * size
         children, parents = self._link_children, self._link_parents
         for child_id, parent_id, child, parent in zip(
             children, parents, self._slots(children), self._slots(parents), strict=True
         ):
-            if not self._has(child):
+            if child >= size or stack_of[child] == _ABSENT:
                 self.missing_ids.add(child_id)
-            elif not self._has(parent):
+            elif parent >= size or stack_of[parent] == _ABSENT:
                 if parent_id:  # some writers give the root the parent 0
                     self.missing_ids.add(parent_id)
             elif parent_of[child] in (_NO_PARENT, parent):

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from array import array
 from itertools import pairwise
-from typing import Any, NamedTuple
 
 import msgspec
 
 from perfboard_converters import columns
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_converters.readers.cpuprofile import timeline
-from perfboard_converters.readers.cpuprofile.timeline import Microseconds, to_ns
+from perfboard_converters.readers.cpuprofile.timeline import Microseconds
 from perfboard_converters.readers.cpuprofile.tree import (
-    CallTree,
     FrameIndexes,
     HeadNode,
     Node,
-    extend_ids,
     flatten,
 )
 from perfboard_converters.readers.trace.event import (
@@ -27,6 +23,7 @@ from perfboard_converters.readers.trace.event import (
     decode_args,
     second_id_of,
 )
+from perfboard_converters.readers.trace.recording import Recording
 
 PROFILE_NAMES = frozenset({"Profile", "ProfileChunk", "CpuProfile"})
 
@@ -55,64 +52,12 @@ class _Args(msgspec.Struct, gc=False):
 _ARGS = msgspec.json.Decoder(_Args)
 
 
-class _Chunk(NamedTuple):
-    written_us: float
-    start: int
-    end: int
-
-
-class _Recording:
-    """One thread's profile, put together from its events."""
-
-    def __init__(self, frames: FrameIndexes, thread: int) -> None:
-        self.tree = CallTree(frames)
-        self.thread = thread
-        self.start_us: float | None = None
-        self.end_us: float | None = None
-        self.node_ids = array("H")
-        self.deltas_us: array[Any] = array("i")
-        self.chunks: list[_Chunk] = []
-        self.unpaired_count = 0
-
-    def add(self, written_us: float, part: _CpuProfile, deltas_us: list[Any]) -> None:
-        if nodes := flatten(part.head) if part.head else part.nodes:
-            self.tree.add(nodes)
-        count = min(len(part.samples), len(deltas_us))
-        self.unpaired_count += len(part.samples) - count
-        if count:
-            self.chunks.append(_Chunk(written_us, len(self.node_ids), len(self.node_ids) + count))
-            self.node_ids = extend_ids(self.node_ids, part.samples[:count])
-            self.deltas_us = timeline.extend_times(self.deltas_us, deltas_us[:count])
-
-    def samples(self) -> Samples:
-        chunks = sorted(self.chunks)
-        node_ids, deltas_us = (_in_order(c, chunks) for c in (self.node_ids, self.deltas_us))
-        start_us = self.start_us
-        if start_us is None:
-            start_us = chunks[0].written_us - sum(self.deltas_us[chunks[0].start : chunks[0].end])
-        self.tree.resolve()
-        return timeline.samples_from_deltas(
-            deltas_us,
-            to_ns(start_us),
-            timeline.sample_stacks(self.tree, node_ids),
-            self.thread,
-            None if self.end_us is None else to_ns(self.end_us),
-        )
-
-
-def _in_order(column: array[Any], chunks: list[_Chunk]) -> array[Any]:
-    ordered = array(column.typecode)
-    for chunk in chunks:
-        ordered.extend(column[chunk.start : chunk.end])
-    return ordered
-
-
 class ProfileReader:
     def __init__(self, profile: Profile, threads: ThreadIndexes) -> None:
         self._profile = profile
         self._threads = threads
         self._frames = FrameIndexes(profile.stacks)
-        self._recordings: dict[tuple[Id, ...], _Recording] = {}
+        self._recordings: dict[tuple[Id, ...], Recording] = {}
         self._unreadable_count = 0
 
     def add(self, event: Event, written_us: float) -> None:
@@ -125,7 +70,7 @@ class ProfileReader:
         key = (len(self._recordings),) if is_whole else (event.pid, event.id, second_id_of(event))
         recording = self._recordings.get(key)
         if recording is None:
-            recording = self._recordings[key] = _Recording(self._frames, thread)
+            recording = self._recordings[key] = Recording(self._frames, thread)
         if event.name == "Profile":  # chunks come from the profiler's own thread
             recording.thread = thread
             recording.start_us = written_us if data.start_time is None else data.start_time
@@ -138,30 +83,25 @@ class ProfileReader:
             part.time_deltas = [b - a for a, b in pairwise([0, *part.timestamps])]
         elif is_whole:
             recording.start_us, recording.end_us = part.start_time, part.end_time
-        recording.add(written_us, part, data.time_deltas or part.time_deltas)
+        nodes = flatten(part.head) if part.head else part.nodes
+        recording.add(written_us, nodes, part.samples, data.time_deltas or part.time_deltas)
 
     def finish(self) -> None:
         if self._unreadable_count:
             self._profile.warn(f"Damaged profile events were skipped: {self._unreadable_count:,}.")
-        parts = []
-        for key in list(self._recordings):
-            recording = self._recordings.pop(key)
-            if recording.chunks:
-                parts.append(recording.samples())
+        sampled = [recording for recording in self._recordings.values() if recording.sample_count]
+        if sampled:
+            samples = self._profile.samples[timeline.EVENT] = Samples(timeline.EVENT, TIME_UNIT)
+            columns.merge_blocks([recording.blocks() for recording in sampled], samples)
+            samples.period_ns = max(sampled, key=lambda r: r.sample_count).period_ns or None
+        for recording in self._recordings.values():
             self._warn_of_gaps(recording)
-        if not parts:
-            return
-        self._warn_of_overlaps(parts)
-        samples = parts[0]
-        if len(parts) > 1:
-            samples = Samples(timeline.EVENT, TIME_UNIT, period_ns=max(parts, key=len).period_ns)
-            columns.merge_samples(parts, samples)
-        self._profile.samples[samples.event] = samples
+        self._warn_of_overlaps(sampled)
 
-    def _warn_of_gaps(self, recording: _Recording) -> None:
+    def _warn_of_gaps(self, recording: Recording) -> None:
         warn = self._profile.warn
         which = f"The CPU profile of process {self._profile.threads[recording.thread].pid}"
-        if recording.chunks and recording.start_us is None:
+        if recording.sample_count and recording.start_us is None:
             warn(f"{which} has no `Profile` event, so its thread and start are estimates.")
         if recording.tree.missing_ids:
             warn(
@@ -171,8 +111,8 @@ class ProfileReader:
         if recording.unpaired_count:
             warn(f"{which} has {recording.unpaired_count:,} samples with no time, left out.")
 
-    def _warn_of_overlaps(self, parts: list[Samples]) -> None:
-        stretches = sorted((part.thread[0], part.time_ns[0], part.time_ns[-1]) for part in parts)
+    def _warn_of_overlaps(self, recordings: list[Recording]) -> None:
+        stretches = sorted((r.thread, r.first_ns, r.last_ns) for r in recordings)
         for (thread, _, end_ns), (next_thread, start_ns, _) in pairwise(stretches):
             if thread == next_thread and start_ns < end_ns:
                 self._profile.warn(
