@@ -7,11 +7,13 @@ from functools import cached_property
 
 MAX_MANGLED_LENGTH = 8192  # a demangler recurses as deeply as the name nests
 
+_OLD_RUST = re.compile(r"_ZN.*17h[0-9a-f]{16}E")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _RUST_ESCAPE = re.compile(r"\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-9a-f]{2,4})\$")
 _RUST_ESCAPES = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(),", strict=True))
 _QUALIFIERS = re.compile(r"\)( const| volatile| restrict| &&| &)*$")
 _OPERATOR = re.compile(r"\boperator(?: [^<>()]+|[^\w\s:]+)$")
+_LAMBDA = re.compile(r"'lambda(\d{0,9})'(?=\()")
 _THUNK = re.compile(r"(?:non-virtual|virtual|covariant return) thunk to ")
 _BRACKET_OR_SPACE = re.compile(r"[<>() ]")
 _PARENTHESIS = re.compile(r"[()]")
@@ -27,7 +29,7 @@ class Demangler:
             return symbol
         mangled, at, suffix = symbol.partition("@")
         # Drop .cold, .isra.0 and the like; older Rust names have dots too, before the hash.
-        rust = re.match(r"_ZN.*17h[0-9a-f]{16}E", mangled)
+        rust = _OLD_RUST.match(mangled) if "17h" in mangled else None
         try:
             name = self._engine(rust[0] if rust else mangled.partition(".")[0])
         except ValueError:
@@ -38,7 +40,7 @@ class Demangler:
         if rust:
             name = _unescape_rust(name)
         elif mangled.startswith("_Z"):
-            name = _without_return_type(_without_parameters(name))
+            name = _number_lambdas(_without_return_type(_without_parameters(name)))
         return name + at + suffix
 
     @cached_property
@@ -80,21 +82,39 @@ def _unescape_rust(name: str) -> str:
     return _RUST_ESCAPE.sub(lambda m: _RUST_ESCAPES.get(m[1]) or chr(int(m[1][1:], 16)), name)
 
 
+def _number_lambdas(name: str) -> str:
+    """LLVM's `'lambda0'(int)` as GCC, gdb and perf spell it: `{lambda(int)#2}`."""
+    while (start := name.rfind("'lambda")) >= 0 and (head := _LAMBDA.match(name, start)):
+        end = head.end() + _closing(name[head.end() :], "(")
+        number = int(head[1]) + 2 if head[1] else 1
+        name = f"{name[:start]}{{lambda{name[head.end() : end]}#{number}}}{name[end:]}"
+    return name
+
+
+def _closing(text: str, opener: str) -> int:
+    """The length of the parenthesis with which the text begins; 0 if it never closes."""
+    depth = 0
+    for token in _PARENTHESIS.finditer(text):
+        depth += 1 if token[0] == opener else -1
+        if not depth:
+            return token.end()
+    return 0
+
+
 def _without_parameters(name: str) -> str:
+    if name.count("(") == 1 and name.endswith((")", ") const")):
+        return name.partition("(")[0]
     ending = _QUALIFIERS.search(name)
     if ending is None:
         return name
-    depth = 0
-    for token in _PARENTHESIS.finditer(name[ending.start() :: -1]):
-        depth += 1 if token[0] == ")" else -1
-        if not depth:
-            return name[: ending.start() - token.start()]
-    return name
+    length = _closing(name[ending.start() :: -1], ")")
+    return name[: ending.start() + 1 - length] if length else name
 
 
 def _without_return_type(name: str) -> str:
     """Only a template's name has one. It is scanned from the right, as it may hold expressions."""
-    if not name.endswith(">") or _OPERATOR.search(name):
+    has_operator = "operator" in name
+    if not name.endswith(">") or (has_operator and _OPERATOR.search(name)):
         return name
     depth, unread = 0, len(name)
     for token in _BRACKET_OR_SPACE.finditer(name[::-1]):
@@ -103,7 +123,7 @@ def _without_return_type(name: str) -> str:
             continue
         if token[0] != " ":
             depth += 1 if token[0] in ">)" else -1
-            if not depth and (operator := _OPERATOR.search(name, 0, position)):
+            if not depth and has_operator and (operator := _OPERATOR.search(name, 0, position)):
                 unread = operator.start()
         elif not depth and not re.match(r"const\b|volatile\b|&", name[position + 1 :]):
             thunk = _THUNK.match(name)

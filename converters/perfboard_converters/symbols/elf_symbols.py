@@ -1,57 +1,61 @@
 """Finding the function at an address of an ELF file."""
 
+from __future__ import annotations
+
 import struct
+import sys
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress
+from functools import cached_property
+from itertools import chain, compress, count
 from typing import NamedTuple
 
 from perfboard_converters.symbols import elf as elf_format
 from perfboard_converters.symbols.elf import BadElfError, Elf, Section, open_elf, string_at
-from perfboard_converters.symbols.ranges import ListedSymbols, Symbol, SymbolSource
+from perfboard_converters.symbols.ranges import BEYOND, Ranges, Symbol, SymbolSource, listed_symbols
 
 _STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
 _STB_GLOBAL, _STB_WEAK = 1, 2
-_IS_CODE = bytes(info & 15 in (_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC) for info in range(256))
-_MAX_NESTED_LABELS = 8
+_IS_FUNCTION = bytes(info & 15 in (_STT_FUNC, _STT_GNU_IFUNC) for info in range(256))
+_IS_LABEL = bytes(info & 15 == _STT_NOTYPE for info in range(256))
 _MAX_MINI_DEBUG_BYTES = 64 << 20
 
 
-class _Entry(NamedTuple):
-    name_at: int
-    address: int
-    size: int
-    info: int
-    section: int
-
-
 class _Table:
-    """A symbol table left packed: only the entries that samples hit become objects."""
+    """A symbol table as columns, cut from its bytes by strided slices."""
 
     def __init__(self, elf: Elf, section: Section) -> None:
         if section.link >= len(elf.sections):
             raise BadElfError
-        self._wide = elf.wide
-        self._row = struct.Struct(elf.order + ("IBxHQQ" if elf.wide else "IIIBxH"))
-        self._rows = elf.read(section.offset, section.size - section.size % self._row.size)
+        row_size, word = (24, "Q") if elf.wide else (16, "I")
+        rows = elf.read(section.offset, section.size - section.size % row_size)
+
+        def column(code: str, wide_offset: int, narrow_offset: int) -> array[int]:
+            cells = array(code, rows)
+            first = (wide_offset if elf.wide else narrow_offset) // cells.itemsize
+            cells = cells[first :: row_size // cells.itemsize]
+            if (elf.order == "<") != (sys.byteorder == "little"):
+                cells.byteswap()
+            return cells
+
         self._strings = elf.content(elf.sections[section.link])
-        self.count = len(self._rows) // self._row.size
+        self._names_at = column("I", 0, 0)
+        self.addresses, self.sizes = column(word, 8, 4), column(word, 16, 8)
+        self.sections = column("H", 6, 14)
+        self.infos = rows[4 if elf.wide else 12 :: row_size]
 
-    def entry(self, row: int) -> _Entry:
-        fields = self._row.unpack_from(self._rows, row * self._row.size)
-        return _Entry(fields[0], *fields[3:], *fields[1:3]) if self._wide else _Entry(*fields)
+    def name(self, row: int) -> str:
+        return string_at(self._strings, self._names_at[row]).decode(errors="replace")
 
-    def name(self, entry: _Entry) -> str:
-        return string_at(self._strings, entry.name_at).decode(errors="replace")
+    def rows(self, is_wanted: bytes) -> Iterator[int]:
+        return compress(count(), self.infos.translate(is_wanted))
 
-    def column(self, wide_layout: str, narrow_layout: str) -> list[int]:
-        layout = self._row.format[0] + (wide_layout if self._wide else narrow_layout)
-        return [value for (value,) in struct.iter_unpack(layout, self._rows)]
-
-    def code_rows(self) -> list[int]:
-        infos = self._rows[4 if self._wide else 12 :: self._row.size]
-        return list(compress(range(self.count), infos.translate(_IS_CODE)))
+    def is_label(self, row: int) -> bool:
+        """False for the assembler's own labels, and Arm's `$x` and `$d` markers."""
+        at = self._names_at[row]
+        return not self._strings.startswith((b"$", b".L", b"\0"), at)
 
 
 class ElfSymbols:
@@ -61,56 +65,45 @@ class ElfSymbols:
         self._table = table = _Table(elf, section)
         # With only the exported names, what follows a label may be any number of other functions.
         self._complete = section.type == elf_format.SHT_SYMTAB
-        self._code = _code_sections(elf)
-        addresses = table.column("8xQ8x", "4xI8x")
-        if elf.machine == elf_format.EM_ARM:
-            addresses = [address & ~1 for address in addresses]  # the low bit marks Thumb code
-        sections = table.column("6xH16x", "14xH")
-        rows = [row for row in table.code_rows() if sections[row] in self._code]
-        rows.sort(key=addresses.__getitem__)
+        self._code = code = _code_sections(elf)
+        addresses, sections = table.addresses, table.sections
+        if elf.machine == elf_format.EM_ARM:  # the low bit marks Thumb code
+            addresses = array("Q", [address & ~1 for address in addresses])
+        named = chain(table.rows(_IS_FUNCTION), filter(table.is_label, table.rows(_IS_LABEL)))
+        rows = sorted([row for row in named if sections[row] in code], key=addresses.__getitem__)
         self._rows = array("I", rows)
-        self._starts = array("Q", map(addresses.__getitem__, rows))
+        self._starts = array("Q", [*map(addresses.__getitem__, rows)])
 
-    def find(self, address: int) -> Symbol | None:
-        last = following = bisect_right(self._starts, address)
-        floor = labels = 0
-        while last and labels < _MAX_NESTED_LABELS:
-            start = self._starts[last - 1]
-            first = bisect_left(self._starts, start)
-            if aliases := self._named(first, last):
-                entry, name = max(aliases, key=_preference)
-                end = self._end(start, entry, following)
-                if address < end:
-                    # A version, as in `@@GLIBC_2.17`, would show only where debug files are.
-                    return Symbol(max(start, floor), end, name.partition("@")[0] or name)
-                floor = max(floor, end)
-                labels += 1
-            last = first
-        return None
+    def find(self, address: int) -> Symbol:
+        starts, table = self._starts, self._table
+        last = bisect_right(starts, address)
+        following = starts[last] if last < len(starts) else BEYOND
+        if not last:
+            return -BEYOND, following, ""
+        start, row = starts[last - 1], self._rows[last - 1]
+        if last > 1 and starts[last - 2] == start:
+            row = max(self._rows[bisect_left(starts, start) : last], key=self._preference)
+        end = start + table.sizes[row]
+        if end == start and self._complete:
+            section = self._code[table.sections[row]]
+            end = max(section.address + section.size, start)
+        if address >= end:
+            return end, following, ""
+        # A version, as in `@@GLIBC_2.17`, would show only where debug files are.
+        return start, min(end, following), table.name(row).partition("@")[0]
 
     def address_of(self, name: str) -> int | None:
         for start, row in zip(self._starts, self._rows, strict=True):
-            if self._table.name(self._table.entry(row)) == name:
+            if self._table.name(row) == name:
                 return start
         return None
 
-    def _named(self, first: int, last: int) -> list[tuple[_Entry, str]]:
-        """These entries, without local labels and Arm's `$x` and `$d` markers."""
-        entries = map(self._table.entry, self._rows[first:last])
-        named = [(entry, self._table.name(entry)) for entry in entries]
-        return [pair for pair in named if pair[1] and not pair[1].startswith(("$", ".L"))]
-
-    def _end(self, start: int, entry: _Entry, following: int) -> int:
-        """Where the symbol ends, or gives way to the next one."""
-        end = start + entry.size
-        if not entry.size and self._complete:
-            section = self._code[entry.section]
-            end = section.address + section.size
-        while following < len(self._starts) and self._starts[following] < end:
-            if self._named(following, following + 1):
-                return self._starts[following]
-            following += 1
-        return end
+    def _preference(self, row: int) -> tuple[int, ...]:
+        """Which of several names for one address to show. The order is perf's, so names agree."""
+        name, binding = self._table.name(row), self._table.infos[row] >> 4
+        underscores = len(name) - len(name.lstrip("_"))
+        is_sized = self._table.sizes[row] > 0
+        return is_sized, binding != _STB_WEAK, binding == _STB_GLOBAL, -underscores, len(name)
 
 
 def _code_sections(elf: Elf) -> dict[int, Section]:
@@ -123,31 +116,17 @@ def _code_sections(elf: Elf) -> dict[int, Section]:
     }
 
 
-def _preference(alias: tuple[_Entry, str]) -> tuple[int, ...]:
-    """Which of several names for one address to show. The order is perf's, so that names agree."""
-    entry, name = alias
-    binding = entry.info >> 4
-    underscores = len(name) - len(name.lstrip("_"))
-    return entry.size > 0, binding != _STB_WEAK, binding == _STB_GLOBAL, -underscores, len(name)
-
-
 def symbol_sources(files: list[Elf]) -> list[SymbolSource]:
     """The tables to search, best first, given a binary and its debug files."""
-    sources: list[SymbolSource] = []
-    for elf in files:
-        with suppress(BadElfError):
-            if elf.has_code:
-                sources.append(ListedSymbols(_plt_stubs(elf)))
-                break
-    full = first_table(files, elf_format.SHT_SYMTAB)
-    if full:
-        return [*sources, full]
-    compressed = [inner for elf in files if (inner := _mini_debug_info(elf))]
-    tables = (
-        first_table(files, elf_format.SHT_DYNSYM),
-        first_table(compressed, elf_format.SHT_SYMTAB),
-    )
-    return [*sources, *filter(None, tables)]
+    tables = [first_table(files, elf_format.SHT_SYMTAB)]
+    if tables[0] is None:
+        compressed = [inner for elf in files if (inner := _mini_debug_info(elf))]
+        tables = [
+            first_table(files, elf_format.SHT_DYNSYM),
+            first_table(compressed, elf_format.SHT_SYMTAB),
+        ]
+    stubs = [_PltSymbols(elf) for elf in files if elf.has_code][:1]
+    return [*filter(None, tables), *stubs]
 
 
 def first_table(files: list[Elf], section_type: int) -> ElfSymbols | None:
@@ -190,6 +169,21 @@ _PLT_SHAPES = {
 }
 
 
+class _PltSymbols:
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+
+    def find(self, address: int) -> Symbol:
+        return self._stubs.find(address)
+
+    @cached_property
+    def _stubs(self) -> Ranges[str]:
+        try:
+            return listed_symbols(_plt_stubs(self._elf))
+        except BadElfError:
+            return Ranges("")
+
+
 def _plt_stubs(elf: Elf) -> list[Symbol]:
     """`name@plt` for each stub, which lie in the order of their GOT slots."""
     shape = _PLT_SHAPES.get(elf.machine)
@@ -208,7 +202,7 @@ def _plt_stubs(elf: Elf) -> list[Symbol]:
     if second := elf.section(b".plt.sec"):
         starts.append(second.address)
     return [
-        Symbol(start + index * sizes[0], start + (index + 1) * sizes[0], f"{name}@plt")
+        (start + index * sizes[0], start + (index + 1) * sizes[0], f"{name}@plt")
         for start in starts
         for index, name in enumerate(names)
         if name
@@ -226,7 +220,7 @@ def _plt_names(elf: Elf, shape: _PltShape) -> list[str]:
     table = _Table(elf, dynamic)
     slots = [divmod(fields[1], 1 << type_bits) for fields in sorted(row.iter_unpack(relocations))]
     return [
-        table.name(table.entry(symbol)) if symbol < table.count else ""
+        table.name(symbol) if symbol < len(table.infos) else ""
         for symbol, kind in slots
         if kind in shape.relocations
     ]

@@ -13,7 +13,7 @@ from pathlib import Path
 from perfboard_converters.symbols.binary import DELETED, Binary, Found, Inode, Mapping, Origin
 from perfboard_converters.symbols.elf import SHT_SYMTAB, Elf, Segment, open_elf, same_build
 from perfboard_converters.symbols.elf_symbols import symbol_sources
-from perfboard_converters.symbols.ranges import Symbol, SymbolSource
+from perfboard_converters.symbols.ranges import Symbol, SymbolSource, find_in_any
 
 _PAGE_SIZES = (4096, 16384, 65536)
 _FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
@@ -91,6 +91,9 @@ class FileFinder:
             return
         copies = [*self.under_symfs(path), *_local_paths(binary, path)]
         right, wrong = self.matching(copies, found.build_id)
+        if any(elf.table(SHT_SYMTAB) and elf.has_lines for elf in files + right):
+            files += right
+            return
         link = next((elf.debug_link for elf in right if elf.debug_link), found.debug_link)
         debug_paths = [
             *self._debug_paths(binary, path, link),
@@ -183,16 +186,17 @@ class FileFinder:
 
 
 class _ByFileOffset:
-    def __init__(self, source: SymbolSource, segments: list[Segment]) -> None:
-        self._source = source
+    def __init__(self, sources: list[SymbolSource], segments: list[Segment]) -> None:
+        self._sources = sources
         self._segments = segments
 
-    def find(self, address: int) -> Symbol | None:
-        linked = linked_address(self._segments, address)
-        symbol = None if linked is None else self._source.find(linked)
-        if linked is None or symbol is None:
-            return None
-        return Symbol(symbol.start + address - linked, symbol.end + address - linked, symbol.name)
+    def find(self, address: int) -> Symbol:
+        for offset, linked, size in self._segments:
+            if offset <= address < offset + size:
+                shift, segment = linked - offset, (linked, linked + size, "")
+                start, end, name = find_in_any(self._sources, address + shift, segment)
+                return start - shift, end - shift, name
+        return address, address + 1, ""
 
 
 def linked_address(segments: list[Segment], offset: int) -> int | None:
@@ -210,7 +214,7 @@ def describe_files(mapping: Mapping, found: Found, files: list[Elf]) -> None:
     if with_code:
         found.segments, found.debug_link = with_code.segments, with_code.debug_link
     found.segments = found.segments or _segments_from_mapping(files[0], mapping)
-    found.sources = [_ByFileOffset(source, found.segments) for source in symbol_sources(files)]
+    found.sources = [_ByFileOffset(symbol_sources(files), found.segments)]
     on_disk = [elf for elf in files if isinstance(elf.source, Path)]
     found.line_file = next((str(elf.source) for elf in on_disk if elf.has_lines), "")
     if not any(elf.table(SHT_SYMTAB) for elf in files):

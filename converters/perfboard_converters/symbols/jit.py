@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perfboard_converters.symbols.binary import Binary, Found
 from perfboard_converters.symbols.files import FileFinder
-from perfboard_converters.symbols.ranges import ListedSymbols
+from perfboard_converters.symbols.ranges import listed_symbols
 
 MAX_MAP_BYTES = 256 << 20
 _MAX_LINE_BYTES = 1 << 16
@@ -29,7 +29,7 @@ def find_jit_map(binary: Binary, files: FileFinder, saved: bool) -> Found:
             if not stat.S_ISREG(status.st_mode):
                 continue
             if status.st_size <= MAX_MAP_BYTES:
-                return Found([ListedSymbols(_entries(path))])
+                return Found([listed_symbols(_entries(path))])
             files.warn(f"{path} was not used: it is larger than {MAX_MAP_BYTES >> 20} MiB.")
     return Found(lack=f"no /tmp/perf-{pid}.map: use node --perf-basic-prof, or python -X perf")
 

@@ -41,7 +41,7 @@ class Kallsyms:
         line = _LINE.match(text, text.rfind(b"\n", 0, position) + 1) if position >= 0 else None
         return int(line[1], 16) if line else None
 
-    def find(self, address: int) -> Symbol | None:
+    def find(self, address: int) -> Symbol:
         wanted = b"%0*x" % (max(self._width, 1), address)
         best, end = None, None
         for text in filter(None, self._parts):
@@ -51,10 +51,12 @@ class Kallsyms:
                 best, above = below, _LINE.match(text, position)
                 end = int(above[1], 16) if above else None
         if best is None or best[2] not in b"tTwW" or best[3].endswith((b"_etext", b"_einittext")):
-            return None
+            return address, address + 1, ""
         start = int(best[1], 16)
         end = min(end, start + _MAX_FUNCTION_BYTES) if end else start + 4096
-        return Symbol(start, end, best[3].decode(errors="replace")) if address < end else None
+        if address >= end:
+            return address, address + 1, ""
+        return start, end, best[3].decode(errors="replace")
 
     def _first_line_above(self, text: bytes, wanted: bytes) -> int:
         low, high = 0, len(text)

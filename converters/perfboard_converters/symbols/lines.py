@@ -32,13 +32,12 @@ def find_tool() -> str:
     raise InputError("--lines needs llvm-symbolizer or addr2line: install llvm or binutils.")
 
 
-def read_scopes(tool: str, file: str, function_starts: dict[int, int]) -> Scopes:
-    """`function_starts` has each address of interest, with the start of its symbol."""
+def read_scopes(tool: str, file: str, addresses: list[int]) -> Scopes:
     file = os.path.abspath(file)
     try:
         if "llvm-symbolizer" in os.path.basename(tool):
-            return _from_llvm(tool, file, function_starts)
-        return _from_addr2line(tool, file, function_starts)
+            return _from_llvm(tool, file, addresses)
+        return _from_addr2line(tool, file, addresses)
     except (subprocess.SubprocessError, OSError, ValueError, KeyError) as error:
         raise InputError(f"{tool} could not read the lines of {file}: {error}") from error
 
@@ -55,7 +54,7 @@ def _ask(command: list[str], addresses: Iterable[int]) -> list[str]:
     return answer.stdout.decode(errors="replace").splitlines()
 
 
-def _from_llvm(tool: str, file: str, addresses: Iterable[int]) -> Scopes:
+def _from_llvm(tool: str, file: str, addresses: list[int]) -> Scopes:
     command = [tool, f"--obj={file}", "--output-style=JSON", "--inlines", "--no-demangle"]
     scopes = {}
     for answer in map(json.loads, _ask(command, addresses)):
@@ -70,9 +69,8 @@ def _from_llvm(tool: str, file: str, addresses: Iterable[int]) -> Scopes:
     return scopes
 
 
-def _from_addr2line(tool: str, file: str, function_starts: dict[int, int]) -> Scopes:
+def _from_addr2line(tool: str, file: str, addresses: list[int]) -> Scopes:
     """addr2line gives each address's own line, so a function gets the first line seen in it."""
-    addresses = sorted({*function_starts, *function_starts.values()})
     lines = iter(_ask([tool, "-a", "-f", "-i", "-e", file], addresses))
     places: Scopes = {}
     first_lines: dict[tuple[str, str], int] = {}

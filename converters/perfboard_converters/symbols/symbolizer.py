@@ -15,11 +15,10 @@ from perfboard_converters.symbols.demangle import Demangler
 from perfboard_converters.symbols.files import FileFinder, linked_address
 from perfboard_converters.symbols.jit import find_jit_map
 from perfboard_converters.symbols.kernel import KernelFinder
-from perfboard_converters.symbols.ranges import ListedSymbols, Ranges, Symbol
+from perfboard_converters.symbols.ranges import NO_SYMBOLS, Ranges, find_in_any, listed_symbols
 
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import SavedBinary
-    from perfboard_converters.symbols.lines import Scopes
 
 _MAX_WARNINGS = 8
 
@@ -42,7 +41,7 @@ class BinarySymbols:
         name = library if library.startswith("[") else f"[{posixpath.basename(library)}]"
         kind = FrameKind.KERNEL if in_kernel else FrameKind.CODE
         self.unknown: Frames = (Frame(name, library, kind=kind, resolved=False),)
-        self._hits: Ranges[tuple[Symbol, Frames]] = Ranges()
+        self._hits = Ranges("")
         self.wanted_offsets: set[int] | None = None  # gathered when lines are to be read
         self._with_lines: dict[int, Frames] = {}
 
@@ -59,47 +58,40 @@ class BinarySymbols:
             return self._saved.lack
         return found.lack
 
-    def frames(self, offset: int) -> Frames:
-        hit = self._hits.find(offset)
-        if hit:
-            frames = hit[2][1]
-        elif symbol := self._symbol(offset):
-            frames = (self.unknown[0]._replace(name=self._demangle(symbol.name), resolved=True),)
-            self._hits.insert(symbol.start, symbol.end, (symbol, frames))
-        else:
-            return self.unknown
+    def look_up(self, offset: int) -> tuple[int, int, Frames]:
+        """The frames at an offset, and the range over which they stay the same."""
+        symbol = self._saved.sources[0].find(offset) if self._saved else NO_SYMBOLS
+        if not symbol[2]:
+            symbol = find_in_any(self.found.sources, offset, symbol)
+        start, end, name = symbol
+        if not name:
+            return start, end, self.unknown
+        self._hits.insert(start, end, name)
         if self.wanted_offsets is None:
-            return frames
+            return start, end, (self._frame(name),)
         self.wanted_offsets.add(offset)
-        return self._with_lines.get(offset, frames)
+        return offset, offset + 1, self._with_lines.get(offset) or (self._frame(name),)
 
-    def _symbol(self, offset: int) -> Symbol | None:
-        if self._saved and (symbol := self._saved.sources[0].find(offset)):
-            return symbol
-        return next(filter(None, (source.find(offset) for source in self.found.sources)), None)
+    def _frame(self, symbol: str, file: str = "", line: int = 0, inlined: bool = False) -> Frame:
+        unknown = self.unknown[0]
+        return Frame(self._demangle(symbol), unknown.library, file, line, 0, unknown.kind, inlined)
 
     def read_lines(self, tool: str) -> None:
         from perfboard_converters.symbols.lines import read_scopes
 
-        hits = {
-            offset: (address, hit[2][0].start + address - offset, hit[2][1][0])
-            for offset in self.wanted_offsets or ()
-            if (hit := self._hits.find(offset)) and (address := self._linked(offset)) is not None
+        linked = {offset: self._linked(offset) for offset in self.wanted_offsets or ()}
+        offsets = {address: offset for offset, address in linked.items() if address is not None}
+        starts = {
+            address: address - offset + self._hits.find(offset)[0]
+            for address, offset in offsets.items()
         }
-        starts = {address: start for address, start, _ in hits.values()}
-        scopes: Scopes = read_scopes(tool, self.found.line_file, starts)
-        for offset, (address, start, frame) in hits.items():
+        scopes = read_scopes(tool, self.found.line_file, sorted({*starts, *starts.values()}))
+        for address, offset in offsets.items():
             if scope := scopes.get(address):
-                outer = (scopes.get(start) or scope)[0]
+                outer = (scopes.get(starts[address]) or scope)[0]
                 self._with_lines[offset] = (
-                    frame._replace(file=outer.file, line=outer.line),
-                    *(
-                        frame._replace(
-                            name=self._demangle(name), file=file, line=line, inlined=True
-                        )
-                        for name, file, line in scope[1:]
-                        if name
-                    ),
+                    self._frame(self._hits.at(offset), outer.file, outer.line),
+                    *(self._frame(*inner, inlined=True) for inner in scope[1:] if inner.name),
                 )
 
     def _linked(self, offset: int) -> int | None:
@@ -111,7 +103,7 @@ class BinarySymbols:
         from perfboard_converters.symbols.bundle_format import SavedBinary
 
         found = self._saved or self.found
-        symbols = [Symbol(start, end, hit[0].name) for start, end, hit in self._hits.entries]
+        symbols = [symbol for symbol in self._hits if symbol[2]]
         return SavedBinary(
             self.binary.key,
             self.binary.path,
@@ -130,7 +122,7 @@ class Symbolizer:
         self.files = FileFinder(Origin(), symfs, self.warnings.append)
         self.kernel = KernelFinder(self.files)
         self._saved = {binary.key: binary for binary in saved}
-        self._lines = lines
+        self.lines = lines
         self._demangle = Demangler()
         self.used: dict[str, BinarySymbols] = {}
 
@@ -141,7 +133,7 @@ class Symbolizer:
             symbols = BinarySymbols(
                 binary, known, lambda: self._search(binary, known), self._demangle
             )
-            symbols.wanted_offsets = set() if self._lines else None
+            symbols.wanted_offsets = set() if self.lines else None
             self.used[binary.key] = symbols
         return symbols
 
@@ -177,7 +169,7 @@ class Symbolizer:
                 "only the build that ran, given with --symfs, can name its functions."
             )
         return Found(
-            [ListedSymbols(saved.symbols)],
+            [listed_symbols(saved.symbols)],
             saved.build_id,
             saved.segments,
             saved.debug_link,

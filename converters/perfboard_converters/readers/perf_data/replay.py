@@ -38,6 +38,7 @@ _CHANGE_SIZES = {
     records.EXIT: 24,
     records.KSYMBOL: 24,
 }
+_BATCH_SAMPLES = 4096  # few enough to stay in the CPU's cache
 _MIN_ROUND_BYTES = 1 << 18  # shorter rounds are joined, since each has a fixed cost
 _MAX_ROUND_BYTES = 32 << 20  # old versions of perf mark no rounds
 _MAX_SNAPSHOT_BYTES = 1 << 30
@@ -133,6 +134,13 @@ class Replay:
         return max(latest, default=0)
 
     def _play(self, until_ns: int) -> None:
+        reached_ns = -1
+        while reached_ns < until_ns:
+            batch_ends = [each.time_after(_BATCH_SAMPLES) for each in self.decoders.values()]
+            reached_ns = min([until_ns, *batch_ends])
+            self._play_batch(reached_ns)
+
+    def _play_batch(self, until_ns: int) -> None:
         decoders = [decoder for decoder in self.decoders.values() if decoder.pending]
         for decoder in decoders:
             decoder.begin_batch(until_ns)

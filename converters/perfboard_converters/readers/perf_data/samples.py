@@ -13,6 +13,7 @@ from collections.abc import Callable
 from operator import getitem, itemgetter
 from typing import TYPE_CHECKING
 
+from perfboard_converters.columns import extend
 from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data.attributes import Event
@@ -51,10 +52,11 @@ class SampleDecoder:
         self._size = event.fixed_size
         self._ip_at = event.offset(layout.IP)
         time_at = event.offset(layout.TIME)
-        self._time_of = struct.Struct(f"<{time_at}xQ").unpack_from if time_at else None
+        # A time's bytes, reversed, sort as it does, and cost less to get than a number.
+        self._time_of = itemgetter(slice(time_at + 7, time_at - 1, -1)) if time_at else None
         self._chain_of = self._chain_reader()
         self._batch: list[bytes] = []
-        self._batch_tasks = array("q")
+        self._batch_tasks: list[int] = []
         self._batch_row = 0
         self._resolved = 0  # how many of the batch have their stacks
 
@@ -64,29 +66,34 @@ class SampleDecoder:
             self._keep(lambda record: len(record) >= self._size)
         if not (self._time_of and self.pending):
             return 0
-        time_of = self._time_of
-        self.pending.sort(key=time_of)
-        if time_of(self.pending[-1])[0] > MAX_TIME_NS:
-            self._keep(lambda record: time_of(record)[0] <= MAX_TIME_NS)
-        return time_of(self.pending[-1])[0] if self.pending else 0
+        self.pending.sort(key=self._time_of)
+        if self._time_ns(self.pending[-1]) > MAX_TIME_NS:
+            self._keep(lambda record: self._time_ns(record) <= MAX_TIME_NS)
+        return self._time_ns(self.pending[-1]) if self.pending else 0
+
+    def time_after(self, count: int) -> int:
+        """The time by which this many of the sorted, pending samples have been taken."""
+        if self._time_of is None or count >= len(self.pending):
+            return MAX_TIME_NS
+        return self._time_ns(self.pending[count])
 
     def begin_batch(self, until_ns: int) -> None:
         """Fill every column but the stacks, which depend on the maps of the moment."""
         count = len(self.pending)
         if self._time_of:
-            count = bisect_right(self.pending, (until_ns,), key=self._time_of)
+            count = bisect_right(self.pending, until_ns.to_bytes(8, "big"), key=self._time_of)
         self._batch = self.pending[:count]
         del self.pending[:count]
         heads = self._heads()
         weights = self._column(heads, layout.PERIOD)
-        if weights and not 0 <= min(weights) <= max(weights) <= _MAX_WEIGHT:
+        if not all(0 <= weight <= _MAX_WEIGHT for weight in set(weights)):
             sound = zip(self._batch, weights, strict=True)
             self._batch = [record for record, weight in sound if 0 <= weight <= _MAX_WEIGHT]
             self.damaged += count - len(self._batch)
             heads = self._heads()
             weights = self._column(heads, layout.PERIOD)
         self._batch_row, self._resolved = len(self.samples), 0
-        self._batch_tasks = self._column(heads, layout.TID)
+        self._batch_tasks = self._column(heads, layout.TID).tolist()
         self._extend_columns(heads, weights)
 
     def resolve_before(self, time_ns: int) -> int:
@@ -105,6 +112,9 @@ class SampleDecoder:
         if self.on_batch:
             self.on_batch(self._batch, self._batch_row)
         self._batch = []
+
+    def _time_ns(self, record: bytes) -> int:
+        return int.from_bytes(self._time_of(record), "big") if self._time_of else 0
 
     def _keep(self, is_sound: Callable[[bytes], bool]) -> None:
         sound = list(filter(is_sound, self.pending))
@@ -128,7 +138,7 @@ class SampleDecoder:
         if times and row and times[0] < samples.time_ns[-1]:
             self.out_of_order = True
         samples.time_ns.extend(times)
-        samples.thread.fromlist([*map(self._tasks.thread_indexes.__getitem__, self._batch_tasks)])
+        extend(samples.thread, [*map(self._tasks.thread_indexes.__getitem__, self._batch_tasks)])
         samples.weight.extend(weights or array("q", [_fixed_weight(self.event)]) * count)
         samples.cpu.extend(self._column(heads, layout.CPU, "h") or array("h", [UNKNOWN]) * count)
 
@@ -152,7 +162,7 @@ class SampleDecoder:
 
     def _unwound_stack(self, record: bytes, task: int) -> int:
         space, chain = self._tasks.spaces[task], self._chain_of(record)
-        time_ns = self._time_of(record)[0] if self._time_of else 0
+        time_ns = self._time_ns(record)
         user = self.user_stacks.find(space, task >> 32, time_ns) if self.user_stacks else None
         return self._builder.with_unwound(chain, user) if user else space[chain]
 

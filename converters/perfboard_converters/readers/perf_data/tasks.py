@@ -11,7 +11,6 @@ from perfboard_converters.readers.perf_data import records
 from perfboard_converters.readers.perf_data.header import text_at
 from perfboard_converters.readers.perf_data.mappings import Binaries, MappedCode, parse_mmap
 from perfboard_converters.readers.perf_data.stacks import AddressSpace, IdleSpace, StackBuilder
-from perfboard_converters.symbols.ranges import Ranges
 
 EXEC_OR_LISTED = 1 << 13  # in `misc`: a COMM comes from exec; a FORK was copied from /proc
 _UNREGISTER = 1
@@ -52,7 +51,7 @@ class Tasks:
         self._profile = profile
         self._binaries = binaries
         self._builder = builder
-        self._processes = {0: _Process(IdleSpace(builder, Ranges()))}
+        self._processes = {0: _Process(IdleSpace(builder, builder.no_code()))}
         self._exited: deque[tuple[int, _Process]] = deque()
         self._names = {0: "swapper"}  # by tid
         self._pids: dict[int, int] = {}  # by tid
@@ -65,7 +64,9 @@ class Tasks:
     def process(self, pid: int) -> _Process:
         process = self._processes.get(pid)
         if process is None:
-            process = self._processes[pid] = _Process(AddressSpace(self._builder, Ranges()))
+            process = self._processes[pid] = _Process(
+                AddressSpace(self._builder, self._builder.no_code())
+            )
         return process
 
     def apply(self, time_ns: int, kind: int, record: bytes) -> None:
@@ -86,16 +87,17 @@ class Tasks:
 
     def map(self, code: MappedCode) -> None:
         pid, start, size, _ = code.mapping
-        placed = self._binaries.place(code)
+        binary, bias = self._binaries.place(code)
+        region = self._builder.places.region(binary, bias)
         if code.in_kernel:
-            if placed[0] is not self._binaries.kernel:
-                self._builder.add_kernel_code(start, start + size, placed)
+            if binary is not self._binaries.kernel:
+                self._builder.add_kernel_code(start, start + size, region)
             return
         space = self.process(pid).space
-        present = space.code.find(start)
+        _, end, present = space.code.find(start)
         # A JIT maps its pages again whenever it has written to them.
-        if not (present and present[2] == placed and start + size <= present[1]):
-            space.code.insert(start, start + size, placed)
+        if present[:2] != region[:2] or start + size > end:
+            space.code.insert(start, start + size, region)
             space.forget()
 
     def name(self, pid: int, tid: int, name: str) -> None:
@@ -110,7 +112,7 @@ class Tasks:
         process = self.process(pid)
         process.living_tids = {pid}
         space = process.space
-        space.before_exec, space.code = space.code, Ranges()
+        space.before_exec, space.code = space.code, self._builder.no_code()
         space.forget()
 
     def _fork(
@@ -147,7 +149,7 @@ class Tasks:
         start, size, flags = struct.unpack_from("<8xQI2xH", record)
         if not flags & _UNREGISTER:
             frame = Frame(text_at(record, 24), self._binaries.kernel.path, kind=FrameKind.KERNEL)
-            self._builder.add_kernel_code(start, start + size, frame)
+            self._builder.add_kernel_code(start, start + size, self._builder.places.fixed(frame))
 
     def describe_threads(self) -> None:
         """Name the threads that were seen, and add those they woke or descend from."""

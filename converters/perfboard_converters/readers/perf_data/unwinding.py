@@ -12,7 +12,8 @@ from perfboard_converters.readers.perf_data.perf_process import (
     Recording,
     perf_script,
 )
-from perfboard_converters.readers.perf_data.stacks import AddressSpace, Placed
+from perfboard_converters.readers.perf_data.places import Placed
+from perfboard_converters.readers.perf_data.stacks import AddressSpace
 from perfboard_converters.symbols.binary import BinaryKind
 from perfboard_converters.symbols.symbolizer import Symbolizer
 
@@ -102,7 +103,8 @@ class PerfStacks:
             by_address = [space.place(number) for number, _ in printed]
             if all(map(_is_in, by_address, (path for _, path in printed))):
                 return by_address
-        by_path = {placed[0].path: placed[0] for _, _, placed in space.code.entries}
+        mapped = (region[1].binary for region in space.code.values)
+        by_path = {binary.path: binary for binary in mapped if binary}
         by_offset = [
             (by_path[path], number) if path in by_path else space.place(number)
             for number, path in printed
