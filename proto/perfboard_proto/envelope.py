@@ -31,9 +31,9 @@ def parse(kind: type[MessageT], data: bytes) -> MessageT:
         fields = message.ListFields()
     except (DecodeError, UnicodeDecodeError):
         raise Unreadable(f"the bytes are not a serialized {name}") from None
-    if not message.IsInitialized():
-        missing = ", ".join(message.FindInitializationErrors())
-        raise Unreadable(f"{name} lacks its required field {missing}")
+    missing: list[str] = []
+    if not message.IsInitialized(missing):  # type: ignore[call-arg]
+        raise Unreadable(f"{name} lacks its required field {', '.join(missing)}")
     for field, value in fields:
         if field.type == field.TYPE_STRING:
             texts = [value] if isinstance(value, str | bytes) else value

@@ -151,20 +151,22 @@ class AckR(_message.Message):
     def __init__(self, RunId: _Optional[str] = ...) -> None: ...
 
 class ProgressR(_message.Message):
-    __slots__ = ("RunId", "Phase", "ElapsedSeconds", "DurationSeconds", "Target", "AskedBy")
+    __slots__ = ("RunId", "Phase", "ElapsedSeconds", "DurationSeconds", "Target", "AskedBy", "Detail")
     RUNID_FIELD_NUMBER: _ClassVar[int]
     PHASE_FIELD_NUMBER: _ClassVar[int]
     ELAPSEDSECONDS_FIELD_NUMBER: _ClassVar[int]
     DURATIONSECONDS_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     ASKEDBY_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
     RunId: str
     Phase: str
     ElapsedSeconds: float
     DurationSeconds: float
     Target: str
     AskedBy: str
-    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., ElapsedSeconds: _Optional[float] = ..., DurationSeconds: _Optional[float] = ..., Target: _Optional[str] = ..., AskedBy: _Optional[str] = ...) -> None: ...
+    Detail: str
+    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., ElapsedSeconds: _Optional[float] = ..., DurationSeconds: _Optional[float] = ..., Target: _Optional[str] = ..., AskedBy: _Optional[str] = ..., Detail: _Optional[str] = ...) -> None: ...
 
 class FileInfo(_message.Message):
     __slots__ = ("Name", "Size", "Sha256")

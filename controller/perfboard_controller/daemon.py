@@ -1,0 +1,55 @@
+"""The daemon's life: claim, recover, serve, and stop in order."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+from perfboard_controller import systemd
+from perfboard_controller.config import Config
+from perfboard_controller.dispatch import Dispatcher
+from perfboard_controller.locks import hold_lock
+from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.services import Services
+from perfboard_controller.tasks import TaskSet, settle
+from perfboard_controller.transport.router import Router
+from perfboard_proto import VERSION
+
+log = logging.getLogger(__name__)
+
+_THREADS = 4  # for flash, sensors and /proc; each costs an allocator's arena
+
+
+async def serve(config: Config, *, is_private: bool = False) -> None:
+    """A private daemon belongs to one command, and stops when that closes its standard input."""
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+    stop: asyncio.Future[None] = loop.create_future()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGTERM:
+            loop.add_signal_handler(number, settle, stop)
+    if is_private:
+        loop.add_reader(0, settle, stop)
+        stop.add_done_callback(lambda _: loop.remove_reader(0))
+    hold_lock(config.data_path / "lock", f"the folder {config.data_path}", "--data-dir")
+    with contextlib.closing(Scratch(config.data_path)) as scratch:
+        dispatcher = Dispatcher(Services.create(config, scratch))
+        watch_plan = dispatcher.watches.configured_plan()
+        with contextlib.closing(Router(config, dispatcher.on_frame)) as router:
+            dispatcher.runs.recover()
+            background = TaskSet()
+            background.start(systemd.feed_watchdog())
+            if watch_plan:
+                dispatcher.tasks.start(dispatcher.watches.keep_armed(watch_plan))
+            listening = f"listening on {', '.join(router.endpoints)}"
+            log.info("perfboard %s is %s, with runs in %s", VERSION, listening, config.data_path)
+            systemd.notify(f"READY=1\nSTATUS={listening}")
+            if is_private:
+                os.write(1, b"ready\n")
+            await stop
+            log.info("stopping")
+            systemd.notify("STOPPING=1")
+            await dispatcher.stop()
+            background.cancel()

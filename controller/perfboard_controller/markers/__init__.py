@@ -1,0 +1,1 @@
+"""Collecting the spans that programs write about themselves."""

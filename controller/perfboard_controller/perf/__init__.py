@@ -1,0 +1,1 @@
+"""Finding out what perf can do here, and driving it."""

@@ -1,0 +1,87 @@
+"""perf's command lines, as pure functions of what is wanted and what the board can do."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from perfboard_controller.perf.events import CLOCK, SWITCHES, WAKEUPS, Event, with_term
+
+STAT_INTERVAL_MS = 250
+DWARF_STACK_BYTES = 8192
+
+# perf starts its workload once it is attached, and stops when that ends. So `cat` echoing a byte
+# says "recording", and closing its input says "stop", on any perf and without touching the target.
+HANDSHAKE = ("--", "cat")
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a trial recording showed that this perf and kernel allow this user."""
+
+    path: str
+    version: str = ""
+    options: tuple[str, ...] = ()  # those of our record options that work here
+    user_only: bool = False
+    system_wide: bool = False
+
+
+@dataclass(frozen=True)
+class Sampling:
+    frequency_hz: int
+    call_graph: str | None
+    events: tuple[Event, ...] = ()  # besides the clock
+    off_cpu: bool = False
+    wakeups: bool = False
+    ring_pages: int | None = None  # for each CPU; a power of two
+    overwrite: bool = False
+
+
+def environment() -> dict[str, str]:
+    """All that perf sees: no locale to change its numbers, and no user's perfconfig."""
+    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    return {**kept, "LC_ALL": "C", "PERF_CONFIG": os.devnull}
+
+
+def scope_options(pids: Sequence[int] | None) -> list[str]:
+    return ["-a"] if pids is None else ["-p", ",".join(map(str, pids))]
+
+
+def event_options(selectors: Sequence[str]) -> list[str]:
+    return [word for selector in selectors for word in ("-e", selector)]
+
+
+def record_options(abilities: Abilities, sampling: Sampling, output: Path) -> list[str]:
+    """A `perf record` line without its scope and workload."""
+    selectors = [f"{CLOCK}:u" if abilities.user_only else CLOCK]
+    taken = {CLOCK, SWITCHES, "cs", WAKEUPS} if sampling.off_cpu else {CLOCK}
+    selectors += [
+        s for event in sampling.events if event.name not in taken for s in event.selectors
+    ]
+    rate = ["-F", str(sampling.frequency_hz)]
+    if sampling.wakeups:
+        # -F would thin out the wakeups too, and a tracepoint takes no period of its own.
+        selectors = [with_term(each, f"freq={sampling.frequency_hz}") for each in selectors]
+        selectors.append(WAKEUPS)
+        rate = []
+    if sampling.off_cpu:
+        selectors.append(with_term(SWITCHES, "period=1"))
+    command = [abilities.path, "record", "-N", *abilities.options, *event_options(selectors), *rate]
+    if sampling.call_graph == "dwarf":
+        command += ["--call-graph", f"dwarf,{DWARF_STACK_BYTES}"]
+    elif sampling.call_graph:
+        command += ["--call-graph", "fp"]
+    if sampling.ring_pages:
+        command += ["-m", str(sampling.ring_pages)]
+    if sampling.overwrite:
+        command.append("--overwrite")
+    return [*command, "-o", str(output)]
+
+
+def stat_options(abilities: Abilities, events: Sequence[Event]) -> list[str]:
+    selectors = [selector for event in events for selector in event.selectors]
+    return [abilities.path, "stat", "-x", ";", *event_options(selectors)]
+
+
+def interval_options() -> list[str]:
+    return ["-I", str(STAT_INTERVAL_MS)]

@@ -1,0 +1,137 @@
+"""Reading `perf stat -x ';'` into totals and live rates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from perfboard_controller.perf.events import Event, plain_name, split_modifiers
+
+_NS_PER_MS = 1e6
+
+
+class Row(NamedTuple):
+    label: str
+    value: float | None  # scaled by perf to the whole time; None if it was not counted
+    unit: str  # count or ns
+    running_ns: int
+    share: float  # of the time that it wanted a counter, in which it had one
+    supported: bool
+
+
+def parse_row(fields: Sequence[str]) -> Row | None:
+    """None for anything else that perf prints among its counts."""
+    try:
+        text, unit, label, running, percent = fields[:5]
+        value = None if text.startswith("<") else float(text)
+        running_ns, share = int(running), float(percent) / 100
+    except ValueError:
+        return None
+    if value is not None and unit == "msec":
+        value *= _NS_PER_MS
+    is_time = unit in ("msec", "ns")
+    if value is None and text == "<not counted>" and share == 1:
+        value = 0  # the target slept throughout
+    return Row(
+        label, value, "ns" if is_time else "count", running_ns, share, text != "<not supported>"
+    )
+
+
+@dataclass
+class Count:
+    """One event on one scope, over a whole run."""
+
+    event: Event
+    scope: str  # process or system
+    unit: str = "count"
+    rate_per_s: float | None = None  # in the latest interval
+    _total: float | None = None
+    _running_ns: float = 0
+    _wanted_ns: float = 0
+    _rows: list[Row] = field(default_factory=list)
+
+    @property
+    def total(self) -> int | None:
+        return None if self._total is None else round(self._total)
+
+    @property
+    def counted_share(self) -> float | None:
+        if not self._wanted_ns:
+            return None if self._total is None else 1.0
+        return round(self._running_ns / self._wanted_ns, 4)
+
+    def add(self, row: Row, interval_s: float) -> None:
+        self.unit = row.unit
+        self._rows.append(row)
+        value, _ = self._merged()
+        self.rate_per_s = value / interval_s if value is not None and interval_s > 0 else None
+
+    def end_interval(self, interval_s: float) -> None:
+        value, share = self._merged()
+        running_ns = sum(row.running_ns for row in self._rows)
+        if value is not None:
+            self._total = (self._total or 0) + value
+        if any(row.supported for row in self._rows):
+            self._running_ns += running_ns
+            self._wanted_ns += running_ns / share if share else interval_s * 1e9
+        self._rows = []
+
+    def _merged(self) -> tuple[float | None, float]:
+        counted = [(row.value, row) for row in self._rows if row.value is not None]
+        if not counted:
+            return None, 0
+        if self.scope == "process" and len(self._rows) > 1:
+            # A thread is on one kind of core at a time, and perf scales each kind's count as if it
+            # had been there throughout. Undo that, and scale only for time on no counter at all.
+            share = min(1.0, sum(row.share for _, row in counted))
+            return (
+                sum(value * row.share for value, row in counted) / share if share else None
+            ), share
+        wanted_ns = sum(row.running_ns / row.share for _, row in counted if row.share)
+        share = sum(row.running_ns for _, row in counted) / wanted_ns if wanted_ns else 1.0
+        return sum(value for value, _ in counted), share
+
+
+def find_event(label: str, events: Sequence[Event]) -> Event | None:
+    """The event that perf means by a label, which it may have decorated."""
+    for event in events:
+        if label == event.name or label in event.selectors:
+            return event
+    for simplify in (lambda name: split_modifiers(name)[0], plain_name):
+        for event in events:
+            if simplify(label) == simplify(event.name):
+                return event
+    return None
+
+
+class CountReader:
+    """Takes the lines of one `perf stat -I`."""
+
+    def __init__(self, events: Sequence[Event], scope: str) -> None:
+        self._events = events
+        self.counts = {event.name: Count(event, scope) for event in events}
+        self._start_s = 0.0
+        self._end_s = 0.0
+
+    def feed(self, line: str) -> None:
+        time_text, *fields = line.strip().split(";")
+        row = parse_row(fields)
+        event = find_event(row.label, self._events) if row else None
+        if row is None or event is None:
+            return
+        try:
+            time_s = float(time_text)
+        except ValueError:
+            return
+        if time_s != self._end_s:
+            self._end_interval()
+            self._start_s, self._end_s = self._end_s, time_s
+        self.counts[event.name].add(row, self._end_s - self._start_s)
+
+    def close(self) -> None:
+        self._end_interval()
+        for count in self.counts.values():
+            count.rate_per_s = None
+
+    def _end_interval(self) -> None:
+        for count in self.counts.values():
+            count.end_interval(self._end_s - self._start_s)

@@ -1,0 +1,207 @@
+"""What this board can do, found by trying, with the command that mends each lack."""
+
+import asyncio
+import itertools
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfboard_controller.config import MIB, Config
+from perfboard_controller.errors import Failure
+from perfboard_controller.perf import events
+from perfboard_controller.perf.commands import Abilities, Sampling
+from perfboard_controller.perf.events import Event
+from perfboard_controller.perf.messages import explain, paranoid_remedy
+from perfboard_controller.perf.probe import Probe, kernel_setting, max_frequency_hz
+from perfboard_proto import perfboard_pb2 as wire
+from perfboard_proto.envelope import wire_text
+
+_KERNEL_OPTIONS = {
+    "CONFIG_PERF_EVENTS": "any profiling",
+    "CONFIG_HIGH_RES_TIMERS": "sampling faster than the kernel's tick",
+    "CONFIG_KALLSYMS": "names for kernel functions",
+    "CONFIG_EVENT_TRACING": "tracepoints, which name the thread that ended a wait",
+}
+_LOW_FREQUENCY_HZ = 1000
+
+
+def _check(code: str, is_ok: bool, good: str, bad: str = "", remedy: str = "") -> wire.Finding:
+    if is_ok:
+        return wire.Finding(Code=code, Level="ok", Message=wire_text(good))
+    return wire.Finding(
+        Code=code, Level="warning", Message=wire_text(bad), Remedy=wire_text(remedy)
+    )
+
+
+async def examine(probe: Probe, config: Config) -> wire.AbilitiesR:
+    result = wire.AbilitiesR()
+    probe.forget()
+    try:
+        abilities = await probe.abilities()
+        found = await _try_events(probe, abilities)
+        result.Checks.extend(_perf_checks(abilities, found))
+        result.Checks.extend([await _dwarf_check(probe, abilities)])
+        result.Checks.extend([await _recorder_check(probe, abilities)])
+        for event in found.values():
+            reason = wire_text(event.reason) if event.reason else None
+            result.Events.add(
+                Name=event.name, Counted=event.counted, Sampled=event.sampled, Reason=reason
+            )
+    except Failure as failure:
+        message, _, remedy = wire_text(str(failure)).partition(": ")
+        result.Checks.add(Code="perf", Level="error", Message=message, Remedy=remedy)
+    result.Checks.extend(await asyncio.to_thread(lambda: list(_board_checks(config))))
+    return result
+
+
+async def _try_events(probe: Probe, abilities: Abilities) -> dict[str, Event]:
+    found = {}
+    for name in dict.fromkeys([*events.COMMON_EVENTS, *await probe.listed_events(abilities)]):
+        try:
+            events.check_name(name)
+        except Failure:
+            continue  # a heading in an older perf's list
+        found[name] = await probe.event(abilities, name, system_wide=False)
+    return found
+
+
+def _perf_checks(abilities: Abilities, found: dict[str, Event]) -> Iterator[wire.Finding]:
+    paranoid = f"perf_event_paranoid is {kernel_setting('perf_event_paranoid')}"
+    yield _check("perf", True, f"perf {abilities.version} at {abilities.path} records")
+    yield _check(
+        "kernel-samples",
+        not abilities.user_only,
+        "time in the kernel can be sampled",
+        f"only user space can be sampled, and off-CPU stacks cannot ({paranoid})",
+        paranoid_remedy(1),
+    )
+    yield _check(
+        "system-wide",
+        abilities.system_wide,
+        "the whole system can be recorded",
+        f"only this user's own processes can be recorded ({paranoid})",
+        paranoid_remedy(0),
+    )
+    yield _check(
+        "timeline",
+        {"--switch-events", "--clockid=monotonic"} <= set(abilities.options),
+        "context switches and the monotonic clock can be recorded",
+        "time off the CPU is inferred from gaps, and usage or spans may not line up with samples",
+        "use Linux and perf 4.3 or later",
+    )
+    yield _check(
+        "hardware-events",
+        found["cycles"].sampled,
+        "hardware events can be counted and sampled",
+        f"cycles cannot be sampled: {found['cycles'].reason}",
+        "enable CONFIG_HW_PERF_EVENTS and the device tree's pmu node (a virtual machine may have "
+        "no PMU); CPU time is profiled without them",
+    )
+    yield _check(
+        "wakers",
+        found[events.WAKEUPS].sampled,
+        "the thread that ends a wait can be named",
+        "the thread that ends a wait cannot be named",
+        found[events.WAKEUPS].reason or "",
+    )
+
+
+async def _dwarf_check(probe: Probe, abilities: Abilities) -> wire.Finding:
+    names, stderr = await probe.try_recording(abilities, Sampling(99, "dwarf"))
+    return _check(
+        "dwarf",
+        bool(names),
+        "DWARF call graphs can be recorded",
+        f"DWARF call graphs cannot be recorded: {explain(stderr)}",
+        "build perf with libunwind or libdw, or build programs with -fno-omit-frame-pointer",
+    )
+
+
+async def _recorder_check(probe: Probe, abilities: Abilities) -> wire.Finding:
+    names, stderr = await probe.try_recording(abilities, Sampling(99, "fp", overwrite=True))
+    return _check(
+        "flight-recorder",
+        bool(names),
+        "the flight recorder can run",
+        f"the flight recorder cannot run: {explain(stderr)}",
+        "use Linux and perf 4.8 or later",
+    )
+
+
+def _board_checks(config: Config) -> Iterator[wire.Finding]:
+    yield _kernel_options_check()
+    yield _check(
+        "kernel-symbols",
+        _has_kernel_symbols(),
+        "kernel functions can be named",
+        "kernel functions cannot be named: /proc/kallsyms is missing or hides its addresses",
+        "run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`",
+    )
+    limit_hz = max_frequency_hz()
+    if limit_hz is not None:
+        yield _check(
+            "frequency",
+            limit_hz >= _LOW_FREQUENCY_HZ,
+            f"sampling is allowed up to {limit_hz} Hz",
+            f"the kernel limits sampling to {limit_hz} Hz",
+            "run `sudo sysctl kernel.perf_event_max_sample_rate=10000`",
+        )
+    free_mib = shutil.disk_usage(config.data_path).free / MIB
+    yield _check(
+        "disk",
+        free_mib > 2 * config.storage.min_free_mib,
+        f"{free_mib:,.0f} MiB are free for runs",
+        f"only {free_mib:,.0f} MiB are free for runs in {config.data_path}",
+        "remove runs with `perfboard rm`, or point data_dir at a larger disk",
+    )
+    yield _check(
+        "data-folder",
+        _filesystem_type(config.data_path) not in ("tmpfs", "ramfs", "rootfs"),
+        "runs are stored on disk",
+        f"{config.data_path} is in RAM: runs take memory from programs, and are lost at power-off",
+        "point data_dir (or --data-dir) at flash, an SD card or a USB disk",
+    )
+
+
+def _kernel_options_check() -> wire.Finding:
+    import gzip
+
+    for path in (Path("/proc/config.gz"), Path(f"/boot/config-{os.uname().release}")):
+        try:
+            data = path.read_bytes()
+        except OSError:
+            continue
+        text = (gzip.decompress(data) if path.suffix == ".gz" else data).decode(errors="replace")
+        lacking = {name: use for name, use in _KERNEL_OPTIONS.items() if f"\n{name}=y" not in text}
+        return _check(
+            "kernel-options",
+            not lacking,
+            "the kernel has the options that profiling uses",
+            "the kernel lacks " + "; ".join(f"{name}, for {use}" for name, use in lacking.items()),
+            "rebuild it with " + " ".join(f"{name}=y" for name in lacking),
+        )
+    return _check(
+        "kernel-options",
+        kernel_setting("perf_event_paranoid") is not None,
+        "the kernel has perf events (its other options are not published)",
+        "the kernel has no perf events",
+        "rebuild it with CONFIG_PERF_EVENTS=y",
+    )
+
+
+def _has_kernel_symbols() -> bool:
+    try:
+        with open("/proc/kallsyms", "rb") as symbols:
+            return any(int(line.split()[0], 16) for line in itertools.islice(symbols, 1000))
+    except OSError:
+        return False
+
+
+def _filesystem_type(folder: Path) -> str:
+    import psutil
+
+    folder = folder.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    # Of mounts on one point, the last hides the others.
+    return max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""

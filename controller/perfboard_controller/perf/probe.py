@@ -1,0 +1,222 @@
+"""Finding what perf can do here by short real recordings. Versions and help texts mislead."""
+
+import asyncio
+import dataclasses
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from perfboard_controller.errors import Code, Failure
+from perfboard_controller.perf import commands, events
+from perfboard_controller.perf.commands import Abilities, Sampling
+from perfboard_controller.perf.counts import parse_row
+from perfboard_controller.perf.events import Event
+from perfboard_controller.perf.messages import INSTALL_PERF, explain, is_denied, paranoid_remedy
+from perfboard_controller.processes import procfs
+from perfboard_controller.processes.child import Child
+from perfboard_controller.processes.scratch import Scratch
+
+TRIAL_TIMEOUT_S = 20
+_OPTIONS = ("--no-bpf-event", "--switch-events", "--sample-cpu", "--clockid=monotonic")
+_USER_CALLCHAINS = "--user-callchains"
+_IDLE_WORK = ("--", "true")
+_BUSY_WORK = ("--", "sh", "-c", "i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done")
+_COUNT_THAT_MUST_SAMPLE = 1_000_000
+_CAP_IPC_LOCK = 14
+_NEVER_ZERO = {"cycles", "cpu-cycles", "instructions"}
+
+
+class Trial(NamedTuple):
+    succeeded: bool
+    lines: list[str]
+    stderr: str
+
+
+def kernel_setting(name: str) -> int | None:
+    try:
+        return int(procfs.read_text(f"/proc/sys/kernel/{name}"))
+    except ValueError:
+        return None
+
+
+def max_frequency_hz() -> int | None:
+    """The kernel lowers this by itself when sampling takes too long, so it is never cached."""
+    return kernel_setting("perf_event_max_sample_rate")
+
+
+def may_lock_memory() -> bool:
+    """Whether perf's buffers may be larger than the half megabyte a CPU that any user gets."""
+    capabilities = int((procfs.status_field("self", "CapEff") or ["0"])[0], 16)
+    return bool(capabilities >> _CAP_IPC_LOCK & 1)
+
+
+class Probe:
+    """Remembers what it found, until perf or the kernel's permissions change."""
+
+    def __init__(self, perf: str, scratch: Scratch) -> None:
+        self._perf = perf
+        self._scratch = scratch
+        self._lock = asyncio.Lock()
+        self._conditions: object = None
+        self._abilities: Abilities | None = None
+        self._events: dict[tuple[str, bool], Event] = {}
+
+    @property
+    def path(self) -> str:
+        found = shutil.which(self._perf)
+        return os.path.abspath(found) if found else self._perf
+
+    def forget(self) -> None:
+        self._conditions = None
+
+    async def abilities(self) -> Abilities:
+        path = self.path
+        if not shutil.which(path):
+            raise Failure(
+                Code.UNSUPPORTED, f"perf was not found (as {self._perf!r}): {INSTALL_PERF}"
+            )
+        async with self._lock:
+            conditions = (path, os.stat(path).st_mtime_ns, kernel_setting("perf_event_paranoid"))
+            if self._abilities is None or conditions != self._conditions:
+                self._events.clear()
+                self._abilities = None
+                self._abilities = await self._find_abilities(path)
+                self._conditions = conditions
+            return self._abilities
+
+    async def event(self, abilities: Abilities, name: str, *, system_wide: bool) -> Event:
+        key = (name, system_wide)
+        if key not in self._events:
+            found = await self._try_event(abilities, name, ["-a"] if system_wide else [])
+            if not found.counted:
+                return found  # cheap to ask again, and the cause may be mended meanwhile
+            self._events[key] = found
+        return self._events[key]
+
+    async def listed_events(self, abilities: Abilities) -> list[str]:
+        listing = await self._run([abilities.path, "list", "--raw-dump", "hw", "cache"])
+        return (
+            [name for line in listing.lines for name in line.split()] if listing.succeeded else []
+        )
+
+    async def try_recording(
+        self, abilities: Abilities, sampling: Sampling, scope: Sequence[str] = ()
+    ) -> tuple[list[str], str]:
+        """The names of the events that perf really recorded, and what it said."""
+        return await self._record(abilities, sampling, [*scope, *_IDLE_WORK], ["evlist"])
+
+    async def _run(self, command: Sequence[str]) -> Trial:
+        lines: list[str] = []
+
+        def keep(line: str) -> None:
+            if len(lines) < 10_000:
+                lines.append(line)
+
+        try:
+            child = Child(
+                command, self._scratch, environment=commands.environment(), on_stdout=keep
+            )
+        except OSError as error:
+            raise Failure(
+                Code.UNSUPPORTED, f"cannot run {command[0]}: {error.strerror}; {INSTALL_PERF}"
+            ) from None
+        child.close_input()
+        if not await child.finish(TRIAL_TIMEOUT_S):
+            raise Failure(
+                Code.FAILED,
+                f"`perf {command[1]}` hung for {TRIAL_TIMEOUT_S} s in a trial, and was killed: "
+                "check that this perf suits the kernel",
+            )
+        return Trial(child.exited.result() == 0, lines, child.stderr)
+
+    async def _record(
+        self, abilities: Abilities, sampling: Sampling, work: Sequence[str], reader: Sequence[str]
+    ) -> tuple[list[str], str]:
+        output = self._scratch.new_path(".data")
+        try:
+            record = commands.record_options(abilities, sampling, output)
+            recorded = await self._run([*record, "-B", *work])
+            if not recorded.succeeded:
+                return [], recorded.stderr
+            read = await self._run([abilities.path, *reader, "-i", str(output)])
+        finally:
+            output.unlink(missing_ok=True)
+        names = [line.strip().removesuffix(":") for line in read.lines if not line.startswith("#")]
+        return names, recorded.stderr + read.stderr
+
+    async def _find_abilities(self, path: str) -> Abilities:
+        version, everywhere = await asyncio.gather(
+            self._run([path, "version"]),
+            self._run([path, "stat", "-x", ";", "-e", events.CLOCK, "-a", *_IDLE_WORK]),
+        )
+        abilities = Abilities(
+            path,
+            version=" ".join(version.lines[:1]).removeprefix("perf version ")[:100],
+            options=_OPTIONS,
+            system_wide=everywhere.succeeded and "<not " not in everywhere.stderr,
+        )
+        while True:
+            names, stderr = await self.try_recording(abilities, Sampling(99, "fp"))
+            modifiers = [events.split_modifiers(name)[1] for name in names if events.CLOCK in name]
+            if modifiers and (abilities.user_only or "u" not in modifiers[0]):
+                return abilities
+            abilities = _concede(abilities, stderr, fell_to_user_space=bool(modifiers))
+
+    async def _try_event(self, abilities: Abilities, name: str, scope: list[str]) -> Event:
+        pmus = events.core_pmus()
+        selectors = events.selectors_for(name, pmus, user_only=abilities.user_only)
+        event = Event(name, tuple(selectors))
+        if abilities.user_only and events.needs_kernel(name):
+            reason = f"it happens in the kernel, which this user may not see; {paranoid_remedy(1)}"
+            return dataclasses.replace(event, reason=reason)
+        counted = await self._run([*commands.stat_options(abilities, [event]), *scope, *_BUSY_WORK])
+        rows = [row for line in counted.stderr.splitlines() if (row := parse_row(line.split(";")))]
+        count = sum(row.value or 0 for row in rows)
+        if not rows:
+            return dataclasses.replace(event, reason=explain(counted.stderr))
+        if not any(row.supported for row in rows):
+            return dataclasses.replace(event, reason="this CPU or kernel has no such counter")
+        if not count and name in _NEVER_ZERO:
+            return dataclasses.replace(event, reason="its counter stays at zero on a busy CPU")
+        lack = await self._why_not_sampled(abilities, event, scope, count)
+        return dataclasses.replace(event, counted=True, sampled=lack is None, reason=lack)
+
+    async def _why_not_sampled(
+        self, abilities: Abilities, event: Event, scope: list[str], count: float
+    ) -> str | None:
+        if event.name == events.CLOCK:
+            return None
+        sampling = Sampling(1000, None, (event,))
+        # A rare event rightly gives no sample in a trial; it is enough that it opened.
+        must_sample = count >= _COUNT_THAT_MUST_SAMPLE
+        reader = ["script", "-F", "event"] if must_sample else ["evlist"]
+        work = _BUSY_WORK if must_sample else _IDLE_WORK
+        names, stderr = await self._record(abilities, sampling, [*scope, *work], reader)
+        if events.plain_name(event.name) in map(events.plain_name, names):
+            return None
+        if not names:
+            return f"perf record refuses it: {explain(stderr)}"
+        return (
+            "it counts but gives no samples; the PMU's interrupt may be missing in the device tree"
+        )
+
+
+def _concede(abilities: Abilities, stderr: str, *, fell_to_user_space: bool) -> Abilities:
+    """What to try after a trial failed. Each step gives something up, so the search ends."""
+    unknown = re.search(r"unknown option [`']([\w-]+)", stderr)
+    lacking = [o for o in abilities.options if unknown and o.startswith(f"--{unknown[1]}")]
+    if not lacking and not abilities.user_only and (fell_to_user_space or is_denied(stderr)):
+        options = (*abilities.options, _USER_CALLCHAINS)
+        return dataclasses.replace(abilities, options=options, user_only=True)
+    if not lacking and is_denied(stderr):
+        raise Failure(Code.NOT_PERMITTED, f"this user may not use perf: {paranoid_remedy(2)}")
+    # A kernel that is too old for an option names it in prose, or says "Invalid argument".
+    for hint, option in (("context switch", "--switch-events"), ("clockid", _OPTIONS[-1])):
+        if not lacking and option in abilities.options and re.search(f"{hint}|Invalid arg", stderr):
+            lacking = [option]
+    if not lacking:
+        raise Failure(Code.UNSUPPORTED, f"perf cannot record on this board: {explain(stderr)}")
+    options = tuple(option for option in abilities.options if option not in lacking)
+    return dataclasses.replace(abilities, options=options)

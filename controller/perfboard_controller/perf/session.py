@@ -1,0 +1,122 @@
+"""One `perf record` or `perf stat`, from attaching to stopping."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import time
+from collections.abc import Sequence
+
+from perfboard_controller.errors import Code, Failure
+from perfboard_controller.perf import commands
+from perfboard_controller.perf.messages import explain
+from perfboard_controller.processes import procfs
+from perfboard_controller.processes.child import Child, LineHandler, describe_exit
+from perfboard_controller.processes.family import Family
+from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.tasks import first_of, settle
+
+ATTACH_TIMEOUT_S = 30
+STOP_TIMEOUT_S = 60
+_ATTACH_ATTEMPTS = 5
+_STOP_STEP_S = 0.5
+_IDLE_STEPS_BEFORE_KILL = 5
+
+
+class Session:
+    def __init__(self, command: list[str], scratch: Scratch, on_stderr: LineHandler | None) -> None:
+        self.command = command
+        self.pids: list[int] | None = None
+        self.start_ns = 0
+        self.end_ns: int | None = None
+        self.was_killed = False
+        self.hurry_by_s = float("inf")  # a time after which `stop` no longer waits
+        self._attached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._child = Child(
+            command,
+            scratch,
+            environment=commands.environment(),
+            on_stdout=lambda _: settle(self._attached),
+            on_stderr=on_stderr,
+        )
+        self.exited = self._child.exited
+        self.exited.add_done_callback(lambda _: self._mark_end())
+        self._child.write(b"\n")
+
+    @classmethod
+    async def attach(
+        cls,
+        options: Sequence[str],
+        family: Family | None,
+        scratch: Scratch,
+        on_stderr: LineHandler | None = None,
+    ) -> Session:
+        """Returns once perf is measuring `family`, or with None, every CPU."""
+        pids = family.living_pids() if family else None
+        for _ in range(_ATTACH_ATTEMPTS):
+            if pids == []:
+                raise Failure(Code.NOT_FOUND, "the target exited before perf could attach to it")
+            command = [*options, *commands.scope_options(pids), *commands.HANDSHAKE]
+            session = cls(command, scratch, on_stderr)
+            session.pids = pids
+            if await session._await_attached():
+                return session
+            # perf gives up if any one process ends while it attaches: try with the survivors.
+            survivors = sorted(set(pids) & set(family.living_pids())) if family and pids else None
+            if survivors == pids and "No such process" not in session._child.stderr:
+                break
+            pids = survivors
+        raise Failure(Code.FAILED, f"perf could not start: it {session.last_words()}")
+
+    async def _await_attached(self) -> bool:
+        try:
+            in_time = await first_of(self._attached, self.exited, timeout_s=ATTACH_TIMEOUT_S)
+        finally:
+            if not self._attached.done():
+                await self._child.finish(0)
+        if not in_time:
+            raise Failure(
+                Code.FAILED,
+                f"perf hung for {ATTACH_TIMEOUT_S} s while starting, and was killed: "
+                "run `perfboard doctor`",
+            )
+        self.start_ns = time.monotonic_ns()
+        return self._attached.done()
+
+    @property
+    def cpu_s(self) -> float:
+        return self._child.cpu_s
+
+    @property
+    def stderr(self) -> str:
+        return self._child.stderr
+
+    def last_words(self) -> str:
+        ending = describe_exit(self.exited.result()) if self.exited.done() else "did not stop"
+        return f"{ending}: {explain(self.stderr)}"
+
+    def _mark_end(self) -> None:
+        self.end_ns = self.end_ns or time.monotonic_ns()
+
+    async def abandon(self) -> None:
+        """End it without letting it write."""
+        await self._child.finish(0)
+
+    async def stop(self) -> None:
+        """Ask, then insist, then kill. A perf that is busy finishing its file is given time."""
+        self._mark_end()
+        self._child.close_input()
+        deadline_s = time.monotonic() + STOP_TIMEOUT_S
+        idle_steps, ticks = 0, -1
+        while not await first_of(self.exited, timeout_s=_STOP_STEP_S):
+            stat = procfs.read_stat(self._child.pid)
+            is_working = stat is not None and (stat.state in "RD" or stat.own_ticks > ticks)
+            ticks = stat.own_ticks if stat else ticks
+            idle_steps = 0 if is_working else idle_steps + 1
+            is_late = time.monotonic() > min(deadline_s, self.hurry_by_s)
+            if idle_steps >= _IDLE_STEPS_BEFORE_KILL or is_late:
+                self.was_killed = True
+                await self._child.finish(0)
+                return
+            # perf 5.4 and older can miss a signal, so it is repeated.
+            self._child.signal(signal.SIGINT if idle_steps < 3 else signal.SIGTERM)

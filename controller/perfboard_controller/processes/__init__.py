@@ -1,0 +1,1 @@
+"""The processes that the daemon starts or looks at."""

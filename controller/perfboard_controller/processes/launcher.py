@@ -1,0 +1,172 @@
+"""The parent of a launched command: a small process of its own, started by the daemon.
+
+It holds the command until perf is attached, caps its output, and adopts its orphans. When its
+standard input closes, whether the run ended or the daemon was killed, it stops them all.
+
+Its argument is the path of a JSON order (see `LaunchedTarget`). One byte on standard input
+releases the command. It answers in JSON lines: `pid`, then `error` or `exit`, then a summary.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import sys
+import time
+from typing import Any, NoReturn
+
+from perfboard_controller.processes import procfs
+
+GRACE_S = 2.0
+
+_PR_SET_PDEATHSIG = 1
+_PR_CAPBSET_DROP = 24
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
+_PR_CAP_AMBIENT = 47
+_PR_CAP_AMBIENT_CLEAR_ALL = 4
+
+
+def _prctl(option: int, argument: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (argument, 0, 0, 0)))
+
+
+def _tell(**facts: Any) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(1, json.dumps(facts).encode() + b"\n")
+
+
+def _drop_privileges(account: dict[str, Any]) -> None:
+    _prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL)
+    _prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    if os.geteuid() != 0:
+        return
+    for capability in range(64):
+        _prctl(_PR_CAPBSET_DROP, capability)
+    os.setgroups(account["groups"])
+    os.setgid(account["gid"])
+    os.setuid(account["uid"])
+
+
+def _become_command(order: dict[str, Any], gate: int, output: int, errors: int) -> NoReturn:
+    doing = "prepare"
+    try:
+        os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        if order["account"]:
+            doing = f"become the user {order['account']['name']} for"
+            _drop_privileges(order["account"])
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        doing = f"enter {order['directory']} for"
+        os.chdir(order["directory"])
+        doing = "run"
+        if os.read(gate, 1):
+            os.execve(order["path"], order["arguments"], order["environment"])
+    except OSError as error:
+        os.write(
+            errors, f"cannot {doing} {order['path']}: {error.strerror}".encode(errors="replace")
+        )
+    finally:
+        os._exit(127)
+
+
+class Keeper:
+    def __init__(self, order: dict[str, Any]) -> None:
+        self._log = os.open(order["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        self._room_bytes: int = max(0, order["max_output_bytes"] - os.fstat(self._log).st_size)
+        self._dropped_bytes = 0
+        gate, self._gate = os.pipe()
+        self._output, output = os.pipe()
+        self._errors, errors = os.pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            os.close(self._gate)
+            _become_command(order, gate, output, errors)
+        for descriptor in (gate, output, errors):
+            os.close(descriptor)
+        self._signals, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        self._sources = [0, self._output, self._signals]
+        _tell(pid=self._pid)
+
+    def serve(self) -> None:
+        while 0 in self._sources and self._reap():
+            self._wait(None)
+        stopped = self._signal_all(signal.SIGTERM, signal.SIGCONT)
+        deadline_s = time.monotonic() + GRACE_S
+        while self._reap():
+            if time.monotonic() > deadline_s:
+                self._signal_all(signal.SIGKILL)
+            self._wait(0.05)
+        while self._output in self._sources and self._wait(0):
+            pass
+        _tell(stopped=stopped, dropped_bytes=self._dropped_bytes)
+
+    def _wait(self, timeout_s: float | None) -> bool:
+        ready, _, _ = select.select(self._sources, [], [], timeout_s)
+        for source in ready:
+            data = os.read(source, 65536)
+            if not data:
+                self._sources.remove(source)
+            elif source == self._output:
+                self._keep_output(data)
+            elif source == 0:
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(self._gate, b"!")
+            elif signal.SIGTERM in data and 0 in self._sources:
+                self._sources.remove(0)
+                break
+        return bool(ready)
+
+    def _keep_output(self, data: bytes) -> None:
+        written = 0
+        if self._room_bytes:
+            with contextlib.suppress(OSError):  # a full disk must not block the command
+                written = os.write(self._log, data[: self._room_bytes])
+        self._room_bytes -= written
+        self._dropped_bytes += len(data) - written
+
+    def _reap(self) -> bool:
+        """Collect those that have ended. False when no descendant is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self._pid:
+                self._pid = -1
+                error = os.read(self._errors, 8192).decode(errors="replace")
+                _tell(
+                    **({"error": error} if error else {"exit": os.waitstatus_to_exitcode(status)})
+                )
+
+    def _signal_all(self, *numbers: int) -> int:
+        family = procfs.descendants([os.getpid()], procfs.read_all(procfs.list_pids()))
+        living = [process for process in family if not process.has_exited]
+        for process in living:
+            for number in numbers:
+                with contextlib.suppress(OSError):
+                    os.kill(process.pid, number)
+        return len(living)
+
+
+def main() -> None:
+    with open(sys.argv[1]) as file:
+        order = json.load(file)
+    os.unlink(sys.argv[1])
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    Keeper(order).serve()
+
+
+if __name__ == "__main__":
+    main()

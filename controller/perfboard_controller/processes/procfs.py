@@ -1,0 +1,93 @@
+"""Reading /proc. Light enough for the launcher, and for ten readings a second."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+
+class ProcessStat(NamedTuple):
+    pid: int
+    name: str
+    state: str
+    parent_pid: int
+    own_ticks: int
+    reaped_ticks: int  # of the children that it has waited for
+    threads: int
+    start_ticks: int  # with the PID, this tells a process from a later one
+    resident_pages: int
+
+    @property
+    def has_exited(self) -> bool:
+        # A process whose first thread has ended shows as a zombie while the others run.
+        return self.state in "ZX" and self.threads <= 1
+
+
+def read_bytes(path: str) -> bytes:
+    """A small file of /proc or /sys; empty if it has gone or may not be read."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read() or b""
+    except OSError:
+        return b""
+
+
+def read_text(path: str) -> str:
+    return read_bytes(path).decode(errors="replace").strip()
+
+
+def read_stat(pid: int) -> ProcessStat | None:
+    head, _, tail = read_bytes(f"/proc/{pid}/stat").rpartition(b") ")
+    fields = tail.split()
+    if len(fields) < 22:
+        return None
+    return ProcessStat(
+        pid=pid,
+        name=head.partition(b"(")[2].decode(errors="replace"),
+        state=fields[0].decode(),
+        parent_pid=int(fields[1]),
+        own_ticks=int(fields[11]) + int(fields[12]),
+        reaped_ticks=int(fields[13]) + int(fields[14]),
+        threads=int(fields[17]),
+        start_ticks=int(fields[19]),
+        resident_pages=int(fields[21]),
+    )
+
+
+def status_field(pid: int | str, name: str) -> list[str]:
+    for line in read_text(f"/proc/{pid}/status").splitlines():
+        if line.startswith(f"{name}:"):
+            return line.split()[1:]
+    return []
+
+
+def is_alive(process: ProcessStat) -> bool:
+    now = read_stat(process.pid)
+    return now is not None and now.start_ticks == process.start_ticks and not now.has_exited
+
+
+def list_pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def read_all(pids: Iterable[int]) -> list[ProcessStat]:
+    return [stat for pid in pids if (stat := read_stat(pid))]
+
+
+def descendants(roots: Iterable[int], among: Iterable[ProcessStat]) -> list[ProcessStat]:
+    children: dict[int, list[ProcessStat]] = {}
+    for stat in among:
+        children.setdefault(stat.parent_pid, []).append(stat)
+    found: list[ProcessStat] = []
+    parents = list(roots)
+    while parents:
+        for child in children.pop(parents.pop(), []):
+            found.append(child)
+            parents.append(child.pid)
+    return found
+
+
+def boot_id() -> str:
+    return read_text("/proc/sys/kernel/random/boot_id")

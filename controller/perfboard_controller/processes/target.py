@@ -1,0 +1,127 @@
+"""What is being profiled: a command that we launch, or processes that we attach to."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+from pathlib import Path
+
+from perfboard_controller.errors import Code, Failure
+from perfboard_controller.processes import procfs
+from perfboard_controller.processes.child import Child, python_command
+from perfboard_controller.processes.family import Family
+from perfboard_controller.processes.launch_policy import Command
+from perfboard_controller.processes.procfs import ProcessStat
+from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.tasks import Ticker, first_of, settle
+
+_START_TIMEOUT_S = 30
+_STOP_TIMEOUT_S = 10
+_EXIT_POLL_S = 0.2
+
+
+class AttachedTarget:
+    """Processes that are someone else's. They are never signalled."""
+
+    def __init__(self, roots: list[ProcessStat], family: Family) -> None:
+        self.family = family
+        self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._roots = roots
+        self._ticker = Ticker(_EXIT_POLL_S, self.check)
+
+    @classmethod
+    async def create(cls, roots: list[ProcessStat]) -> AttachedTarget:
+        return cls(roots, await asyncio.to_thread(Family, roots))
+
+    def check(self) -> None:
+        if not any(procfs.is_alive(root) for root in self._roots):
+            settle(self.exited)
+
+    def release(self) -> None:
+        """They are running already."""
+
+    async def close(self) -> None:
+        self._ticker.stop()
+
+
+class LaunchedTarget:
+    """A command under the launcher. It does not start until `release`."""
+
+    family: Family
+
+    def __init__(self, order_path: Path, scratch: Scratch) -> None:
+        loop = asyncio.get_running_loop()
+        self.exited: asyncio.Future[None] = loop.create_future()
+        self.exit_status: int | None = None  # stays None if we had to stop it
+        self.error: str | None = None
+        self.leftover_count = 0  # descendants that outlived the command
+        self.dropped_output_bytes = 0
+        self._held: asyncio.Future[int] = loop.create_future()
+        self._is_released = False
+        self._is_closing = False
+        command = python_command("processes.launcher", str(order_path))
+        self._launcher = Child(command, scratch, on_stdout=self._hear)
+        self._launcher.exited.add_done_callback(lambda _: self._notice_launcher_exit())
+
+    @classmethod
+    async def create(
+        cls, command: Command, output: Path, max_output_bytes: int, scratch: Scratch
+    ) -> LaunchedTarget:
+        # The order goes by file, so that the command's variables never apply to the launcher.
+        order_path = scratch.new_path(".json")
+        order = {"output": str(output), "max_output_bytes": max_output_bytes}
+        order_path.write_text(json.dumps({**dataclasses.asdict(command), **order}))
+        target = cls(order_path, scratch)
+        await first_of(target._held, target.exited, timeout_s=_START_TIMEOUT_S)
+        root = procfs.read_stat(target._held.result()) if target._held.done() else None
+        target.family = await asyncio.to_thread(
+            Family, [root] if root else [], target._launcher.pid
+        )
+        if root is None:
+            await target.close()
+            raise Failure(Code.FAILED, target.error or "the launcher did not start the command")
+        return target
+
+    def _hear(self, line: str) -> None:
+        facts = json.loads(line)
+        if "pid" in facts:
+            settle(self._held, facts["pid"])
+        elif "stopped" in facts:
+            self.leftover_count = facts["stopped"] if self.exit_status is not None else 0
+            self.dropped_output_bytes = facts["dropped_bytes"]
+        else:
+            self.error = facts.get("error")
+            if not self._is_closing:
+                self.exit_status = facts.get("exit")
+            settle(self.exited)
+
+    def _notice_launcher_exit(self) -> None:
+        if not self.exited.done():
+            last_words = self._launcher.stderr.strip().rpartition("\n")[2]
+            self.error = f"the command's launcher died: {last_words or 'it was killed'}"
+            settle(self.exited)
+
+    def check(self) -> None:
+        """The launcher tells of an exit by itself."""
+
+    def release(self) -> None:
+        if not self._is_released:
+            self._is_released = True
+            self._launcher.write(b"!")
+
+    async def close(self) -> None:
+        """Stop the command and its descendants."""
+        self._is_closing = True
+        self._launcher.close_input()
+        await self._launcher.finish(_STOP_TIMEOUT_S)
+        if not self._launcher.exited.done() or self._launcher.exited.result() != 0:
+            for pid in self.family.living_pids():
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+
+
+Target = AttachedTarget | LaunchedTarget

@@ -1,0 +1,105 @@
+"""Having the worker convert a pass, and putting what it found into the manifest."""
+
+import asyncio
+import shutil
+from collections.abc import Callable
+
+import msgspec
+
+from perfboard_controller.errors import Code, Failure
+from perfboard_controller.perf.events import plain_name
+from perfboard_controller.processes.child import Child, describe_exit, python_command
+from perfboard_controller.runs import verdict
+from perfboard_controller.runs.folder import RunFolder
+from perfboard_controller.runs.manifest import Manifest, Pass
+from perfboard_controller.runs.verdict import PassFacts
+from perfboard_controller.services import Services
+from perfboard_controller.tasks import first_of
+
+_SYMBOLS_BYTES = 512 * 1024
+
+
+class _WorkerLine(msgspec.Struct):
+    progress: str | None = None
+    facts: PassFacts | None = None
+    error: str | None = None
+
+
+async def convert(
+    services: Services, folder: RunFolder, recording: Pass, on_progress: Callable[[str], None]
+) -> None:
+    """Cancelling it kills the worker, and keeps the recording."""
+    async with services.converter_lock:
+        task = await asyncio.to_thread(_prepare, services, folder, recording)
+        if task is None:
+            return
+        result = await _run_worker(services, folder, recording, task, on_progress)
+    if result.facts:
+        _take_in(folder.manifest, recording, result.facts)
+
+
+def _prepare(services: Services, folder: RunFolder, recording: Pass) -> str | None:
+    """The worker's task: `convert`, only `symbols`, or on a disk that is quite full, none."""
+    if not folder.complete(recording.data):
+        raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recording.name}'")
+    task = "convert"
+    # The files are seldom larger than a recording without stack dumps.
+    needed_bytes = (folder.path / recording.data).stat().st_size
+    needed_bytes //= 10 if recording.call_graph == "dwarf" else 1
+    if folder.manifest.skip_conversion:
+        folder.manifest.add_finding(verdict.not_converted("the request said to skip it", "note"))
+        task = "symbols"
+    elif not services.store.clear_disk_for(needed_bytes):
+        folder.manifest.add_finding(verdict.not_converted("the board has no room for the files"))
+        if shutil.disk_usage(folder.path).free < _SYMBOLS_BYTES:
+            return None
+        task = "symbols"
+    folder.publish_so_far()
+    return task
+
+
+async def _run_worker(
+    services: Services,
+    folder: RunFolder,
+    recording: Pass,
+    task: str,
+    on_progress: Callable[[str], None],
+) -> _WorkerLine:
+    result = _WorkerLine()
+
+    def hear(line: str) -> None:
+        nonlocal result
+        result = msgspec.json.decode(line, type=_WorkerLine)
+        if result.progress:
+            on_progress(result.progress)
+
+    command = python_command("worker", str(folder.path), recording.name, services.probe.path, task)
+    worker = Child(command, services.scratch, on_stdout=hear)
+    try:
+        await first_of(worker.exited)
+    finally:
+        await worker.finish(0)
+    folder.manifest.quality.conversion_cpu_s += worker.cpu_s
+    status = worker.exited.result()
+    if status != 0:
+        last_words = worker.stderr.strip().rpartition("\n")[2]
+        cause = result.error or f"the converter {describe_exit(status)} {last_words}".strip()
+        raise Failure(
+            Code.FAILED,
+            f"pass '{recording.name}' could not be converted: {cause}. The recording is kept, and "
+            "`perfboard fetch` converts it on the host",
+        )
+    return result
+
+
+def _take_in(manifest: Manifest, recording: Pass, facts: PassFacts) -> None:
+    recording.converted = True
+    recording.samples = facts.samples
+    recording.top_functions = facts.top_functions
+    for finding in verdict.judge_pass(recording, facts):
+        manifest.add_finding(finding)
+    by_plain_name = {plain_name(name): top for name, top in facts.top_functions.items()}
+    for total in manifest.event_totals:
+        if total.scope == recording.name and total.sampled:
+            plainly = by_plain_name.get(plain_name(total.name), [])
+            total.top_functions = facts.top_functions.get(total.name, plainly)

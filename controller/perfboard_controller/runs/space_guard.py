@@ -1,0 +1,46 @@
+"""Stopping a recording before it outgrows its limit, the quota or the disk."""
+
+import asyncio
+
+from perfboard_controller.config import MIB
+from perfboard_controller.runs import verdict
+from perfboard_controller.runs.folder import RunFolder, folder_bytes
+from perfboard_controller.runs.manifest import Finding
+from perfboard_controller.runs.state import Cause
+from perfboard_controller.runs.store import Store
+from perfboard_controller.tasks import first_of, settle
+
+_POLL_S = 0.2
+_MARGIN_BYTES = MIB // 2
+
+
+class SpaceGuard:
+    def __init__(self, store: Store, folder: RunFolder, wanted_mib: float | None) -> None:
+        self._store = store
+        self._folder = folder
+        limit_mib = store.limits.max_recording_mib
+        self._limit_bytes = int(min(limit_mib, wanted_mib or limit_mib) * MIB)
+        self._size_bytes = folder_bytes(folder.path)
+        self._known_to_fit_bytes = 0
+
+    async def watch(self, stop: asyncio.Future[Cause]) -> None:
+        while not await first_of(stop, timeout_s=_POLL_S):
+            if finding := await asyncio.to_thread(self._check):
+                self._folder.manifest.add_finding(finding)
+                settle(stop, Cause.FULL)
+
+    def _check(self) -> Finding | None:
+        size_bytes = folder_bytes(self._folder.path)
+        # Room for what comes before the next look, and for what perf still holds in its buffers.
+        needed_bytes = _MARGIN_BYTES + 2 * max(0, size_bytes - self._size_bytes)
+        self._size_bytes = size_bytes
+        if folder_bytes(self._folder.path, prefix="perf-") >= self._limit_bytes:
+            return verdict.size_limit(self._limit_bytes)
+        # Measuring every run is slow, so it is done only when the last answer has run out.
+        is_known = size_bytes + needed_bytes <= self._known_to_fit_bytes
+        if not is_known or self._store.free_bytes() < needed_bytes:
+            room_bytes = self._store.make_room(needed_bytes)
+            self._known_to_fit_bytes = size_bytes + room_bytes
+            if room_bytes < needed_bytes:
+                return verdict.disk_full(self._store.room_advice())
+        return None

@@ -1,0 +1,191 @@
+"""The stored runs: numbering, finding, reading and removing them. Call it from a thread."""
+
+import contextlib
+import logging
+import os
+import re
+import shutil
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from perfboard_controller.config import MIB, Storage
+from perfboard_controller.durable import sync_folder, write_durably
+from perfboard_controller.errors import Code, Failure, quoted
+from perfboard_controller.runs import manifest
+from perfboard_controller.runs.folder import RunFolder, folder_bytes
+from perfboard_controller.runs.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+_RUN_ID = re.compile(r"[0-9]{1,18}")
+_REMOVED = ".removed"
+_MIN_ROOM_BYTES = 1 * MIB
+
+
+class Store:
+    def __init__(self, data_dir: Path, limits: Storage) -> None:
+        self.path = data_dir / "runs"
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        self.limits = limits
+        self.in_use: dict[str, RunFolder] = {}  # being recorded or converted
+        self._counter = data_dir / "last-run"
+        self._lock = threading.RLock()
+        for leftover in self.path.glob(f"*{_REMOVED}"):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def run_ids(self) -> list[str]:
+        """Oldest first."""
+        names = (
+            entry.name for entry in os.scandir(self.path) if entry.is_dir(follow_symlinks=False)
+        )
+        return sorted(filter(_RUN_ID.fullmatch, names), key=int)
+
+    def create(self, describe: Callable[[str], Manifest]) -> RunFolder:
+        with self._lock:
+            if self.make_room(_MIN_ROOM_BYTES) < _MIN_ROOM_BYTES:
+                raise Failure(Code.NO_SPACE, f"there is no room for a run: {self.room_advice()}")
+            run_id = self._next_id()
+            folder = RunFolder(self.path / run_id, describe(run_id))
+            try:
+                write_durably(self._counter, [run_id.encode()])
+                folder.path.mkdir()
+                folder.reserve_room()
+                folder.save()
+                sync_folder(self.path)
+            except OSError as error:
+                shutil.rmtree(folder.path, ignore_errors=True)
+                raise Failure(
+                    Code.NO_SPACE, f"cannot write in {self.path}: {error.strerror}; check data_dir"
+                ) from None
+            self.in_use[run_id] = folder
+            return folder
+
+    def _next_id(self) -> str:
+        # The counter outlives removed runs, so that an id never names two.
+        numbers = [0, *map(int, self.run_ids())]
+        with contextlib.suppress(OSError, ValueError):
+            numbers.append(int(self._counter.read_text()))
+        return f"{max(numbers) + 1:04d}"
+
+    def resolve(self, reference: str) -> tuple[str, str]:
+        """A run's id, and a file's name if the reference is a file's path."""
+        run_ids = self.run_ids()
+        run, name = reference, ""
+        if reference.startswith(f"{self.path}/"):
+            run, _, name = reference.removeprefix(f"{self.path}/").partition("/")
+        if run == "latest" and run_ids:
+            return run_ids[-1], name
+        if _RUN_ID.fullmatch(run) and f"{int(run):04d}" in run_ids:
+            return f"{int(run):04d}", name
+        raise Failure(
+            Code.NOT_FOUND, f"there is no run {quoted(reference)}: `perfboard runs` lists them"
+        )
+
+    def open(self, run_id: str) -> RunFolder:
+        try:
+            return self.in_use.get(run_id) or RunFolder.open(self.path / run_id)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise Failure(
+                Code.FAILED,
+                f"the manifest of run {run_id} is damaged or from a later release ({error}): "
+                f"its files are in {self.path / run_id}; `perfboard rm {run_id}` removes them",
+            ) from None
+
+    def each(self) -> Iterator[tuple[str, RunFolder | None]]:
+        """Every run, oldest first, with None for one whose manifest cannot be read."""
+        for run_id in self.run_ids():
+            try:
+                yield run_id, self.open(run_id)
+            except Failure:
+                yield run_id, None
+
+    def read(self, reference: str, name: str, offset: int, length: int) -> tuple[bytes, int]:
+        """Some bytes of a file that the run's manifest lists, and the file's size."""
+        run_id, name_in_path = self.resolve(reference)
+        name = name or name_in_path
+        self._refuse_if_in_use(run_id)
+        listed = [manifest.FILE_NAME, *(file.name for file in self.open(run_id).manifest.files)]
+        missing = Failure(
+            Code.NOT_FOUND, f"run {run_id} has no file {quoted(name)}: its report lists its files"
+        )
+        if name not in listed or "/" in name:
+            raise missing
+        try:
+            descriptor = os.open(
+                self.path / run_id / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            )
+        except OSError:
+            raise missing from None
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise missing
+            return os.pread(descriptor, length, min(offset, status.st_size)), status.st_size
+        finally:
+            os.close(descriptor)
+
+    def set_keep(self, reference: str, keep: bool) -> str:
+        with self._lock:
+            folder = self.open(self.resolve(reference)[0])
+            folder.manifest.keep = keep
+            folder.save()
+            return folder.manifest.id
+
+    def remove(self, reference: str, reason: str) -> str:
+        with self._lock:
+            run_id, name = self.resolve(reference)
+            if name:
+                raise Failure(Code.INVALID, f"only a whole run can be removed: name it as {run_id}")
+            self._refuse_if_in_use(run_id)
+            # Renamed first, so that a power cut leaves no run with half of its files.
+            doomed = (self.path / run_id).rename(self.path / (run_id + _REMOVED))
+            size_mib = folder_bytes(doomed) / MIB
+            shutil.rmtree(doomed)
+            log.info("removed run %s (%.1f MiB): %s", run_id, size_mib, reason)
+            return run_id
+
+    def _refuse_if_in_use(self, run_id: str) -> None:
+        if run_id in self.in_use:
+            raise Failure(Code.BUSY, f"run {run_id} is in progress: wait for it, or cancel it")
+
+    def free_bytes(self) -> int:
+        """What may be written before the floor of free space is reached."""
+        return shutil.disk_usage(self.path).free - int(self.limits.min_free_mib * MIB)
+
+    def make_room(self, needed_bytes: int) -> int:
+        """Remove the oldest runs until that much may be written, and return how much may be."""
+        with self._lock:
+            sizes = {run_id: folder_bytes(self.path / run_id) for run_id in self.run_ids()}
+            under_quota = int(self.limits.quota_mib * MIB) - sum(sizes.values())
+            above_floor = self.free_bytes()
+            room = min(under_quota, above_floor)
+            if room >= needed_bytes:
+                return room
+            removable = [
+                run_id
+                for run_id, folder in self.each()
+                if folder and not folder.manifest.keep and run_id not in self.in_use
+            ]
+            if above_floor + sum(sizes[run_id] for run_id in removable) < needed_bytes:
+                return room  # something else has filled the disk; losing runs would not mend it
+            limit = "storage.quota_mib" if under_quota < above_floor else "storage.min_free_mib"
+            for run_id in removable:
+                if room < needed_bytes:
+                    self.remove(run_id, f"it was the oldest, and {limit} was reached")
+                    room += sizes[run_id]
+            return room
+
+    def clear_disk_for(self, needed_bytes: int) -> bool:
+        """Whether that much fits above the floor. The active run may pass the quota to finish."""
+        self.make_room(needed_bytes)
+        return self.free_bytes() >= needed_bytes
+
+    def room_advice(self) -> str:
+        return (
+            f"free some space in {self.path} (`perfboard rm`), or change storage.quota_mib "
+            f"({self.limits.quota_mib:g}) or storage.min_free_mib ({self.limits.min_free_mib:g})"
+        )

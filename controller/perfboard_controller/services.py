@@ -1,0 +1,54 @@
+"""The long-lived parts that runs and the flight recorder share."""
+
+import asyncio
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from perfboard_controller.config import Config
+from perfboard_controller.markers.hub import MarkerHub
+from perfboard_controller.perf.probe import Probe
+from perfboard_controller.processes import procfs
+from perfboard_controller.processes.launch_policy import LaunchPolicy
+from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.runs.store import Store
+from perfboard_controller.usage.frames import Board
+from perfboard_controller.usage.readings import Readings
+from perfboard_controller.usage.sensors import Sensors
+
+
+@dataclass(frozen=True)
+class Services:
+    config: Config
+    scratch: Scratch
+    policy: LaunchPolicy
+    store: Store
+    probe: Probe
+    markers: MarkerHub
+    board: Board
+    # One conversion at a time, as each may take tens of megabytes.
+    converter_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @classmethod
+    def create(cls, config: Config, scratch: Scratch) -> "Services":
+        return cls(
+            config,
+            scratch,
+            LaunchPolicy(config.launch),
+            Store(config.data_path, config.storage),
+            Probe(config.perf, scratch),
+            MarkerHub(scratch),
+            Board(Readings(), Sensors()),
+        )
+
+
+def describe_board(perf_version: str) -> dict[str, Any]:
+    system = os.uname()
+    return {
+        "hostname": system.nodename,
+        "arch": system.machine,
+        "kernel": system.release,
+        "cpus": os.cpu_count(),
+        "perf_version": perf_version,
+        "boot_id": procfs.boot_id(),
+    }

@@ -1,0 +1,1 @@
+"""The board's load, as a stream of frames."""
