@@ -1,0 +1,231 @@
+"""Talking to a board. Answers are the messages of perfboard.proto, whose fields are stable."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import Message
+
+from perfboard import pairing
+from perfboard.download import Download
+from perfboard.errors import BoardError, LinkError
+from perfboard.link import Link, body_of
+from perfboard_converters.errors import InputError
+from perfboard_converters.options import Progress
+from perfboard_proto import perfboard_pb2 as wire
+from perfboard_proto.envelope import MessageT
+
+log = logging.getLogger("perfboard")
+
+DEFAULT_PATIENCE_S = 300
+_FIRST_PASS_REPORT = 1
+_TICK_S = 0.2
+_SILENT_STREAM_S = 15
+
+
+def _command_text(command: str | Sequence[str]) -> str:
+    text = command if isinstance(command, str) else shlex.join(map(os.fspath, command))
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError("the command is not UTF-8 text: wrap it in a script") from None
+    return text
+
+
+class Client:
+    """A connection to one daemon. Use it from one thread at a time.
+
+    `board` is HOST, HOST:PORT or an endpoint; by default PERFBOARD_BOARD, or this machine's daemon.
+    If the link drops, whatever is safe to repeat is tried again for `patience_s` seconds.
+    """
+
+    def __init__(self, board: str | None = None, *, patience_s: float = DEFAULT_PATIENCE_S) -> None:
+        endpoint = pairing.endpoint_of(board)
+        is_remote = endpoint.startswith("tcp://")
+        board_key = pairing.known_boards().get(endpoint) if is_remote else None
+        self._link = Link(endpoint, board_key, patience_s)
+        self._link.on_outage = lambda error: log.warning("%s; trying again", error)
+        if is_remote and board_key is None:
+            log.warning("the connection to %s is not encrypted", pairing.short_name(endpoint))
+
+    def close(self) -> None:
+        self._link.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _query(self, message_type: int, body: Message | None, reply: type[MessageT]) -> MessageT:
+        return self._link.persistently(lambda: self._link.ask(message_type, body, reply))
+
+    def status(self) -> wire.StatusR:
+        return self._query(wire.GetStatus, None, wire.StatusR)
+
+    def abilities(self) -> wire.AbilitiesR:
+        return self._query(wire.GetAbilities, None, wire.AbilitiesR)
+
+    def processes(self) -> wire.ProcessesR:
+        return self._query(wire.ListProcesses, None, wire.ProcessesR)
+
+    def runs(self) -> wire.RunsR:
+        return self._query(wire.ListRuns, None, wire.RunsR)
+
+    def start(
+        self,
+        mode: int,
+        *,
+        command: str | Sequence[str] = "",
+        pid: int = 0,
+        settings: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Start a run, and return its id. `settings` is the protocol's RunAdvancedSettings."""
+        request = wire.RunPerfRecordS(
+            RunMode=mode,
+            RunCMD=_command_text(command) or None,
+            RunPid=pid or None,
+            RunAdvancedSettings=json.dumps(dict(settings or {})),
+        )
+        try:
+            return self._link.ask(wire.RunPerfRecord, request, wire.AckR).RunId
+        except LinkError as error:
+            raise LinkError(f"{error}. The run may have started: see `perfboard status`") from None
+
+    def report(
+        self, run: str = "latest", on_progress: Callable[[wire.ProgressR], None] | None = None
+    ) -> wire.ReportToFrontR:
+        """A run's final report, waiting for it if the run is in progress."""
+
+        def attempt() -> wire.ReportToFrontR:
+            nonlocal run
+            first = self._link.reply_to(self._link.send(wire.GetReport, wire.RunS(Run=run)))
+            if first.Type == wire.ReportToFront:
+                return body_of(first, wire.ReportToFrontR)
+            run = body_of(first, wire.AckR).RunId
+            return self._await_report(run, on_progress)
+
+        return self._link.persistently(attempt)
+
+    def _await_report(
+        self, run_id: str, on_progress: Callable[[wire.ProgressR], None] | None
+    ) -> wire.ReportToFrontR:
+        progress, began_s = wire.ProgressR(), 0.0
+        while True:
+            message = self._link.receive(_TICK_S)
+            if message is not None and message.Type == wire.ReportToFront:
+                report = body_of(message, wire.ReportToFrontR)
+                if report.RunId == run_id and report.JsonType != _FIRST_PASS_REPORT:
+                    return report
+            elif message is not None and message.Type == wire.Progress:
+                news = body_of(message, wire.ProgressR)
+                if news.RunId == run_id:
+                    progress, began_s = news, time.monotonic() - news.ElapsedSeconds
+            if on_progress and progress.Phase:
+                progress.ElapsedSeconds = time.monotonic() - began_s
+                on_progress(progress)
+
+    def cancel(self, run: str = "") -> str | None:
+        """Stop the active run, or only `run` if one is named. Returns its id, or None."""
+        try:
+            return self._link.ask(wire.CancelAnalysis, wire.RunS(Run=run), wire.AckR).RunId
+        except BoardError as error:
+            if error.code != "not-found":
+                raise
+            return None
+
+    def usage(self, rate_hz: int = 1) -> Iterator[dict[str, Any]]:
+        """Usage frames, until the iterator is closed or the daemon stops."""
+        request_id = 0
+
+        def next_frame() -> wire.SystemUsageR:
+            nonlocal request_id
+            try:
+                subscription = wire.StartUsageTransferS(Frequency=rate_hz)
+                request_id = request_id or self._link.send(wire.StartUsageTransfer, subscription)
+                return body_of(self._link.reply_to(request_id, _SILENT_STREAM_S), wire.SystemUsageR)
+            except LinkError:
+                request_id = 0
+                raise
+
+        try:
+            while (message := self._link.persistently(next_frame)).IsRunning:
+                yield json.loads(message.JsonResult)
+            if refusal := json.loads(message.JsonResult).get("error"):
+                raise BoardError(refusal, "invalid")
+        finally:
+            with contextlib.suppress(BoardError):
+                if self._link.is_open:
+                    self._link.send(wire.StopUsageTransfer)
+
+    def fetch(
+        self, run: str, folder: str | os.PathLike[str], progress: Progress | None = None
+    ) -> wire.ReportToFrontR:
+        """Bring a run's files into `folder`, checked, resuming where an earlier fetch stopped."""
+        report = self.report(run)
+        self._download(Download(self._link, report, Path(folder), progress), report)
+        return report
+
+    def _download(self, download: Download, report: wire.ReportToFrontR) -> None:
+        download.run(log.warning)
+
+    def remove(self, run: str) -> str:
+        return self._link.ask(wire.RemoveRun, wire.RunS(Run=run), wire.AckR).RunId
+
+    def keep(self, run: str, keep: bool = True) -> str:
+        """A run that is kept is never removed to make room."""
+        return self._query(wire.KeepRun, wire.KeepRunS(Run=run, Keep=keep), wire.AckR).RunId
+
+    def watch(
+        self,
+        rules: Sequence[str] = (),
+        *,
+        command: str | Sequence[str] = "",
+        settings: Mapping[str, Any] | None = None,
+        before_s: float | None = None,
+        after_s: float | None = None,
+        cooldown_s: float | None = None,
+        count: int | None = None,
+        frequency_hz: int | None = None,
+        buffer_mib: int | None = None,
+    ) -> wire.WatchStateR:
+        """Arm the flight recorder. It stays armed when this client has gone."""
+        request = wire.StartWatchS(
+            Rules=rules,
+            RunCMD=_command_text(command) or None,
+            RunAdvancedSettings=json.dumps(dict(settings or {})),
+            BeforeSeconds=before_s,
+            AfterSeconds=after_s,
+            CooldownSeconds=cooldown_s,
+            Count=count,
+            Frequency=frequency_hz,
+            BufferMiB=buffer_mib,
+        )
+        return self._link.ask(wire.StartWatch, request, wire.WatchStateR)
+
+    def watch_state(self, wait_s: float = 0) -> wire.WatchStateR:
+        """The flight recorder's state, after waiting up to `wait_s` for news of this client's."""
+        deadline_s = time.monotonic() + wait_s
+        with contextlib.suppress(LinkError):  # asking for the status connects again
+            while (left_s := deadline_s - time.monotonic()) > 0:
+                message = self._link.receive(left_s)
+                if message is not None and message.Type == wire.WatchState:
+                    break
+        return self.status().Watch
+
+    def stop_watch(self) -> wire.WatchStateR:
+        return self._link.ask(wire.StopWatch, None, wire.WatchStateR)
+
+    def snapshot(self) -> str:
+        """Have the flight recorder save what it holds. Returns the new run's id."""
+        request_id = self._link.send(wire.TakeSnapshot)
+        # The answer comes only after the watch's own seconds after the trigger.
+        return body_of(self._link.reply_to(request_id, timeout_s=900), wire.AckR).RunId

@@ -1,0 +1,118 @@
+"""What the commands that talk to a daemon share."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+
+from perfboard.client import DEFAULT_PATIENCE_S, Client
+from perfboard.private import private_daemon
+from perfboard_converters.text import printable
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+board_option: Decorator = click.option(
+    "--board",
+    envvar="PERFBOARD_BOARD",
+    metavar="HOST[:PORT]",
+    help="The board, or a daemon's endpoint. Also PERFBOARD_BOARD.",
+)
+perf_option: Decorator = click.option(
+    "--perf",
+    metavar="PATH",
+    help="The perf that the private daemon uses, where there is no --board.",
+)
+json_option: Decorator = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class StatusLine:
+    """One line on stderr: redrawn on a terminal, and elsewhere printed for each new stage."""
+
+    def __init__(self) -> None:
+        self._stage = ""
+
+    def show(self, stage: str, detail: str = "") -> None:
+        if sys.stderr.isatty():
+            width = os.get_terminal_size(2).columns or 80
+            click.echo(f"\r{printable(f'{stage} {detail}')[: width - 1]}\x1b[K", err=True, nl=False)
+        elif stage != self._stage:
+            click.echo(printable(stage), err=True)
+        self._stage = stage
+
+    def clear(self) -> None:
+        if self._stage:
+            _clear_line()
+        self._stage = ""
+
+
+def _clear_line() -> None:
+    if sys.stderr.isatty():
+        click.echo("\r\x1b[K", err=True, nl=False)
+
+
+def warn(text: str, level: str = "warning") -> None:
+    _clear_line()
+    click.echo(f"{level}: {printable(text)}", err=True)
+
+
+class _WarningHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+def connect(board: str | None, patience_s: float = 0) -> Client:
+    logging.getLogger("perfboard").handlers = [_WarningHandler()]
+    return Client(board, patience_s=patience_s)
+
+
+def connect_or_start(
+    board: str | None,
+    perf: str | None,
+    beside: Path | None = None,
+    *,
+    max_recording_mib: float | None = None,
+    is_reachable: bool = False,
+) -> contextlib.AbstractContextManager[Client]:
+    """The named board, for as long as a command lasts, or else a private daemon."""
+    if board and perf:
+        raise click.UsageError("--perf is for the private daemon: a board's is set in its `serve`")
+    if board:
+        return connect(board, DEFAULT_PATIENCE_S)
+    logging.getLogger("perfboard").handlers = [_WarningHandler()]
+    limit = {"storage.max_recording_mib": str(max_recording_mib)} if max_recording_mib else {}
+    return private_daemon(beside, {**limit, "perf": perf or "perf"}, is_reachable=is_reachable)
+
+
+def writable_folder() -> Path | None:
+    """Where a private daemon's runs would go by default."""
+    return Path() if os.access(".", os.W_OK) else None
+
+
+@contextlib.contextmanager
+def interrupts_held() -> Iterator[list[int]]:
+    """Collect Ctrl-C and its kin, for a step that must not be cut in half."""
+    received: list[int] = []
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM") if hasattr(signal, name)]
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def treat_sigterm_as_ctrl_c() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+
+
+def print_json(message: Message) -> None:
+    click.echo(MessageToJson(message, preserving_proto_field_name=True))

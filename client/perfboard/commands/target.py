@@ -1,0 +1,118 @@
+"""The options that `record` and `watch` share: what to profile, and how."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from perfboard.commands.options import parse_duration_ns
+
+
+def _parse_seconds(text: str) -> float:
+    return parse_duration_ns(text) / 1e9
+
+
+SECONDS = click.types.FuncParamType(_parse_seconds)
+SECONDS.name = "duration"
+
+
+@dataclass(frozen=True)
+class Target:
+    command: tuple[str, ...]
+    is_attached: bool
+    is_system: bool
+    settings: dict[str, Any]  # its part of RunAdvancedSettings
+
+
+def _pids(texts: tuple[str, ...]) -> list[int]:
+    words = [word.strip() for text in texts for word in text.replace(" ", ",").split(",") if word]
+    if texts and not (words and all(word.isdecimal() and int(word) > 0 for word in words)):
+        raise click.BadParameter(
+            "give positive numbers, such as 412 or 412,413", param_hint="--pid"
+        )
+    return list(map(int, words))
+
+
+def _variables(texts: tuple[str, ...]) -> list[dict[str, str]]:
+    if not all(text.find("=") > 0 for text in texts):
+        raise click.BadParameter("write it as NAME=VALUE", param_hint="--env")
+    return [dict(zip(("key", "value"), text.split("=", 1), strict=True)) for text in texts]
+
+
+def _take_extra_targets(values: dict[str, Any]) -> None:
+    """`--pid 1 2 3` and `--name a b` leave their later words where a command would be."""
+    words = values["words"]
+    if values["pid"] and all(word.isdecimal() for word in words):
+        values["pid"], values["words"] = (*values["pid"], *words), ()
+    elif values["name"] and not any("/" in word or word.startswith("-") for word in words):
+        values["name"], values["words"] = (*values["name"], *words), ()
+
+
+def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options, which reach the command as `target`."""
+
+    @click.option(
+        "-p", "--pid", multiple=True, metavar="PID[,PID]", help="Attach to these processes."
+    )
+    @click.option(
+        "--name",
+        multiple=True,
+        metavar="NAME",
+        help="Attach to every process of this name. May be repeated.",
+    )
+    @click.option("-a", "--system", is_flag=True, help="Record the whole system.")
+    @click.option("--cwd", metavar="DIR", help="The command's working directory, on the board.")
+    @click.option(
+        "--env",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="A variable for the command. May be repeated.",
+    )
+    @click.option(
+        "--call-graph",
+        type=click.Choice(["fp", "dwarf", "none"]),
+        default="fp",
+        show_default=True,
+        help="How callers are found. dwarf needs no frame pointers, but records far more.",
+    )
+    @click.option(
+        "--off-cpu", is_flag=True, help="Also record where threads wait, and who wakes them."
+    )
+    @click.option(
+        "--conversion",
+        type=click.Choice(["early", "deferred", "skip"]),
+        help="When the board converts: as soon as it can (the default), after the last pass, or "
+        "not at all, which leaves it to this machine.",
+    )
+    @click.option("--keep", is_flag=True, help="Never remove the run from the board to make room.")
+    @click.argument("words", nargs=-1, metavar="[-- COMMAND...]", type=click.UNPROCESSED)
+    @functools.wraps(command)
+    def gather(**values: Any) -> Any:
+        _take_extra_targets(values)
+        words, is_system = values.pop("words"), values.pop("system")
+        call_graph, directory = values.pop("call_graph"), values.pop("cwd")
+        settings = {
+            "pids": _pids(values.pop("pid")),
+            "processNames": values.pop("name"),
+            "environmentVariables": _variables(values.pop("env")),
+            "workingDirectory": directory
+            if values["board"] or not words
+            else os.path.abspath(directory or "."),
+            "callGraph": None if call_graph == "none" else call_graph,
+            "offCpu": values.pop("off_cpu"),
+            "conversion": values.pop("conversion"),
+            "keep": values.pop("keep"),
+        }
+        is_attached = bool(settings["pids"] or settings["processNames"])
+        if bool(words) + is_attached + is_system > 1:
+            raise click.UsageError(
+                "give one kind of target: --pid and --name, --system, or a command"
+            )
+        settings = {key: value for key, value in settings.items() if value}
+        settings["containSoftwareEvents"] = call_graph != "none"
+        return command(target=Target(words, is_attached, is_system, settings), **values)
+
+    return gather

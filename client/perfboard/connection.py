@@ -1,0 +1,145 @@
+"""One connection to a daemon. It tells why it could not be made, and when it has dropped."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from perfboard import pairing
+from perfboard.errors import BoardError, LinkError
+from perfboard_controller.keys import to_z85
+from perfboard_proto import envelope
+from perfboard_proto import perfboard_pb2 as wire
+
+CONNECT_TIMEOUT_S = 8
+_HEARTBEAT_MS = 2000
+_SILENCE_MS = 15000
+_SEND_TIMEOUT_MS = 15000
+_REFUSALS_TO_BELIEVE = 3  # a handshake also fails if the link drops during it
+
+
+class Connection:
+    def __init__(self, endpoint: str, board_key: str | None) -> None:
+        self._endpoint = endpoint
+        self._name = pairing.short_name(endpoint)
+        self._has_key = board_key is not None
+        self._socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.linger = 0
+        self._socket.sndtimeo = _SEND_TIMEOUT_MS
+        self._socket.maxmsgsize = 8 * envelope.MAX_FRAME_BYTES
+        self._socket.ipv6 = "[" in endpoint
+        if endpoint.startswith("tcp://"):
+            self._socket.heartbeat_ivl = _HEARTBEAT_MS
+            self._socket.heartbeat_timeout = _SILENCE_MS
+        self._monitor = self._socket.get_monitor_socket()
+        self._poller = zmq.Poller()
+        self._poller.register(self._socket, zmq.POLLIN)
+        self._poller.register(self._monitor, zmq.POLLIN)
+        try:
+            if board_key:
+                pair = pairing.own_pair()
+                self._socket.curve_publickey = to_z85(pair.public)
+                self._socket.curve_secretkey = to_z85(pair.secret)
+                self._socket.curve_serverkey = to_z85(board_key)
+            self._socket.connect(endpoint)
+            self._await_handshake()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, zmq.ZMQError):
+                raise BoardError(f"cannot connect to {endpoint}: {error}", "invalid") from None
+            raise
+
+    def close(self) -> None:
+        self._socket.disable_monitor()
+        self._monitor.close(linger=0)
+        self._socket.close()
+
+    def _await_handshake(self) -> None:
+        deadline_s = time.monotonic() + CONNECT_TIMEOUT_S
+        refusals = retries = 0
+        was_reached = False
+        while self._monitor.poll(max(0, int((deadline_s - time.monotonic()) * 1000))):
+            event = recv_monitor_message(self._monitor)["event"]
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                return
+            if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                raise self._denied("does not allow this machine's key, or has revoked it")
+            if event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL:
+                raise self._mismatch()
+            was_reached |= event == zmq.EVENT_CONNECTED
+            refusals += event == zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+            retries += event == zmq.EVENT_CONNECT_RETRIED
+            if refusals >= _REFUSALS_TO_BELIEVE:
+                raise self._wrong_key()
+            if retries >= 5 and not was_reached:
+                break
+        raise LinkError(self._why_unreachable(was_reached))
+
+    def _denied(self, reason: str) -> BoardError:
+        cure = f"run `perfboard keys pair {self._name}`"
+        return BoardError(f"{self._name} {reason}: {cure}", "not-permitted")
+
+    def _mismatch(self) -> BoardError:
+        if not self._has_key:
+            return self._denied("needs a key, and this machine is not paired with it")
+        return BoardError(
+            f"{self._name} was paired, but now answers without encryption. If it is meant to run "
+            f"with --insecure, run `perfboard keys forget {self._name}`",
+            "not-permitted",
+        )
+
+    def _wrong_key(self) -> BoardError:
+        if not self._has_key:
+            return self._denied("hung up: it may need a key, or be no perfboard daemon")
+        return self._denied(
+            "hung up during the handshake. Its key may have changed, or another machine may have "
+            "its address. If it was reinstalled"
+        )
+
+    def _why_unreachable(self, was_reached: bool) -> str:
+        if was_reached:
+            return (
+                f"{self._name} takes connections but does not answer: is perfboard running there?"
+            )
+        if self._endpoint.startswith("ipc://"):
+            path = self._endpoint.removeprefix("ipc://")
+            try:
+                os.stat(path)
+                is_permitted = os.access(path, os.W_OK)
+            except OSError as error:
+                is_permitted = not isinstance(error, PermissionError)
+            if not is_permitted:
+                return f"only the daemon's own user may open {path}: run this with sudo"
+            return (
+                f"no daemon is listening on {path}: start `perfboard serve`, or pass --board HOST"
+            )
+        host = self._endpoint.removeprefix("tcp://").rpartition(":")[0].strip("[]")
+        try:
+            socket.getaddrinfo(host, None)
+        except (OSError, UnicodeError):
+            return f"the name {host} is not known: check its spelling, or give an IP address"
+        return (
+            f"nothing answers at {self._endpoint}: check the address, the network, and "
+            "`systemctl status perfboard` on the board"
+        )
+
+    def send(self, frame: bytes) -> None:
+        try:
+            self._socket.send(frame)
+        except zmq.Again:
+            raise LinkError(f"{self._name} has stopped taking messages") from None
+
+    def receive(self, timeout_s: float) -> wire.Envelope | None:
+        ready = dict(self._poller.poll(max(0, round(timeout_s * 1000))))
+        if self._socket in ready:
+            try:
+                return envelope.parse(wire.Envelope, self._socket.recv())
+            except envelope.Unreadable as error:
+                raise BoardError(f"{self._name} sent nonsense: {error}", "unreadable") from None
+        if ready and recv_monitor_message(self._monitor)["event"] == zmq.EVENT_DISCONNECTED:
+            raise LinkError(f"the connection to {self._name} was lost")
+        return None

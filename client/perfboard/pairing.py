@@ -1,0 +1,63 @@
+"""A laptop's own key, the boards that it is paired with, and how a board is named."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from perfboard_controller import keys, locations
+from perfboard_controller.errors import SetupError
+from perfboard_converters.errors import InputError
+from perfboard_proto.envelope import DEFAULT_PORT
+
+_ADDRESS = re.compile(
+    r"(?:tcp://)?(\[[0-9a-fA-F:.]+(?:%\w+)?\]|\w[\w.-]*)(?::(\d{1,5}))?", re.ASCII
+)
+
+
+@contextmanager
+def setup_errors() -> Iterator[None]:
+    """Show the daemon's own kind of error as any other."""
+    try:
+        yield
+    except SetupError as error:
+        raise InputError(str(error)) from None
+
+
+def endpoint_of(board: str | None) -> str:
+    """HOST, HOST:PORT or a ZeroMQ endpoint, as an endpoint. None is this machine's daemon."""
+    board = board or os.environ.get("PERFBOARD_BOARD")
+    if not board:
+        return f"ipc://{locations.default_socket()}"
+    if board.startswith("ipc://"):
+        return board
+    is_bare_ipv6 = board.count(":") > 1 and "[" not in board and "/" not in board
+    address = _ADDRESS.fullmatch(f"[{board}]" if is_bare_ipv6 else board)
+    if not address or not 0 < int(address[2] or DEFAULT_PORT) < 65536:
+        raise InputError(f"'{board}' is not a board's address: give HOST, HOST:PORT or ipc://PATH")
+    return f"tcp://{address[1].lower()}:{int(address[2] or DEFAULT_PORT)}"
+
+
+def short_name(endpoint: str) -> str:
+    return endpoint.removeprefix("tcp://").removesuffix(f":{DEFAULT_PORT}")
+
+
+def _home() -> Path:
+    return Path(os.environ.get("PERFBOARD_HOME") or click.get_app_dir("perfboard"))
+
+
+def own_pair() -> keys.KeyPair:
+    with setup_errors():
+        return keys.ensure_pair(_home() / "client.json")
+
+
+def known_boards() -> dict[str, str]:
+    with setup_errors():
+        return keys.read_list(_home() / "boards.json")
+
+
+def remember_boards(boards: dict[str, str]) -> None:
+    keys.write_list(_home() / "boards.json", boards)
