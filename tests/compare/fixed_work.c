@@ -5,10 +5,12 @@
 #define FRAME __attribute__((noinline))
 static volatile unsigned long sink;
 
-/* Each step waits for the one before, so the speed depends little on code layout. */
+/* Each step waits for the one before, so the speed depends little on code layout.
+ * The volatile count makes each function keep a frame, so that its caller is on the stack. */
 #define WORK(steps) \
+    volatile long count = (steps); \
     unsigned long x = sink; \
-    for (long i = (steps); i > 0; i--) x = x * x + 1; \
+    for (long i = count; i > 0; i--) x = x * x + 1; \
     sink = x
 
 #define TEN(F, p) F(p##0) F(p##1) F(p##2) F(p##3) F(p##4) F(p##5) F(p##6) F(p##7) F(p##8) F(p##9)

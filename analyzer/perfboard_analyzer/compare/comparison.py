@@ -87,8 +87,9 @@ def compare(
 ) -> Comparison:
     """Each side is one or more runs of the same work."""
     limit = options.fail_over_percent
-    if limit is not None and not (math.isfinite(limit) and limit >= 0):
-        raise InputError(f"--fail-over takes a percentage of 0 or more, not {limit}")
+    for flag, percent in (("--fail-over", limit or 0), ("--min-share", options.material_percent)):
+        if not 0 <= percent < math.inf:
+            raise InputError(f"{flag} takes a percentage of 0 or more, not {percent}")
     old, new = make_side(0, before, options), make_side(1, after, options)
     sampled = _compare_sampled(old, new)
     profiles = ([run.profile for run in side.runs] for side in (old, new))

@@ -210,7 +210,9 @@ def _functions(comparison: Comparison, rows: int) -> Iterator[Section]:
 
         def rank(function: FunctionChange) -> tuple[bool, float]:
             change = change_of(function)
-            return change.verdict is Verdict.NOISE, -abs(change.difference)
+            if change.verdict in (Verdict.SLOWER, Verdict.FASTER):
+                return False, -abs(change.difference)
+            return True, -change.before - change.after
 
         seen = [each for each in functions if change_of(each).before or change_of(each).after]
         return top_table(["Function", *_CHANGE_COLUMNS, "Where"], sorted(seen, key=rank), rows, row)

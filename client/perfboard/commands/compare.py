@@ -13,7 +13,7 @@ from perfboard.commands.analyze import deadline_option
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.compare.comparison import DEFAULT_ROWS
 from perfboard_analyzer.compare.options import Part
-from perfboard_analyzer.report.text import write_text, write_warnings
+from perfboard_analyzer.report.text import write_text
 from perfboard_converters.export import atomic_output
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
@@ -160,17 +160,18 @@ def command(
             material_percent=min_share,
         ),
     )
+    options.print_warnings(comparison.warnings)
     if html:
         from perfboard_analyzer.report.html import write_comparison_html
 
         with atomic_output(html) as stream:
             write_comparison_html(comparison, stream)
+        click.echo(f"Wrote {click.format_filename(html)}", err=True)
     # A reader that leaves early, as `| head` does, must not turn a failed gate into a pass.
     with contextlib.suppress(BrokenPipeError):
         if as_json:
             click.echo(json.dumps(comparison.to_json(), allow_nan=False))
         else:
             write_text(comparison.document(top), sys.stdout)
-    write_warnings(comparison.warnings, sys.stderr)
     if comparison.regressions:
         ctx.exit(EXIT_REGRESSION)
