@@ -6,7 +6,7 @@ import enum
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -60,7 +60,16 @@ class _Turns(NamedTuple):
     time_ns: array[int]
     thread: array[int]
 
+    def add_up(self, start_ns: int, end_ns: int, times_by_thread: list[int]) -> None:
+        first, last = bisect_right(self.time_ns, start_ns), bisect_left(self.time_ns, end_ns)
+        holder = self.thread[first - 1] if first else UNKNOWN
+        for time_ns, thread in zip(self.time_ns[first:last], self.thread[first:last], strict=True):
+            times_by_thread[holder] += time_ns - start_ns
+            start_ns, holder = time_ns, thread
+        times_by_thread[holder] += end_ns - start_ns
 
+
+_UNRECORDED = _Turns(array("q"), array("i"))
 _FIELDS = len(Stall._fields)
 
 
@@ -113,20 +122,18 @@ class Schedule:
             self._states[wait.stack] = states[preempted]
         return self._states[wait.stack]
 
-    def is_idle(self, thread: int) -> bool:
-        return self.profile.threads[thread].tid == 0
-
     @cached_property
     def threads(self) -> set[int]:
         """Those whose switches were recorded."""
         return self.threads_of(self.profile)
 
     def threads_of(self, part: Profile) -> set[int]:
-        return {thread for thread in set(part.switches.thread) if not self.is_idle(thread)}
+        """Without the idle task (0), or the last switch of a thread that has ended (-1)."""
+        return {thread for thread in set(part.switches.thread) if part.threads[thread].tid > 0}
 
     @cached_property
     def is_system_wide(self) -> bool:
-        return any(map(self.is_idle, set(self.profile.switches.thread)))
+        return any(thread.tid == 0 for thread in self.profile.threads)
 
     def lifetime(self, thread: int) -> TimeRange:
         """The part of the recording in which the thread existed."""
@@ -135,41 +142,41 @@ class Schedule:
         end_ns = min(profile.end_ns, own.end_ns or profile.end_ns)
         return TimeRange(start_ns, max(start_ns, end_ns))
 
-    def stalls(self, thread: int) -> Iterator[Stall]:
-        return self.stalls_during(thread, TimeRange(self.profile.start_ns, self.profile.end_ns))
-
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
         fields = self._stalls.get(thread, array("q"))
         rows = range(0, len(fields), _FIELDS)
         first = bisect_right(rows, time.start_ns, key=lambda row: fields[row + 1])
-        for row in rows[first:]:
-            start_ns, end_ns, *rest = fields[row : row + _FIELDS]
-            if start_ns >= time.end_ns:
-                return
-            yield Stall(max(start_ns, time.start_ns), min(end_ns, time.end_ns), *rest)
+        last = bisect_left(rows, time.end_ns, key=fields.__getitem__)
+        cut = fields[first * _FIELDS : last * _FIELDS]
+        if cut:
+            cut[0] = max(cut[0], time.start_ns)
+            cut[1 - _FIELDS] = min(cut[1 - _FIELDS], time.end_ns)
+        return map(Stall._make, zip(*[iter(cut)] * _FIELDS, strict=True))
 
     def site(self, stall: Stall) -> Site:
         key = (stall.stack, stall.waker_stack)
         if key not in self._sites:
             path, waker_path = map(self.profile.stacks.path, key)
-            cause = cause_of(path, waker_path)
+            cause = cause_of(path, waker_path, self._named_libraries)
             self._sites[key] = Site(cause, place_of(path, cause))
         return self._sites[key]
 
-    def replacements(self, stall: Stall) -> Counter[int]:
-        """For how long each thread had the CPU that this runnable one was waiting for."""
-        turns = self._turns.get(self._next_cpu(stall) if stall.cpu == UNKNOWN else stall.cpu)
-        if turns is None:
-            return Counter({UNKNOWN: stall.duration_ns})
-        times: Counter[int] = Counter()
-        now_ns, row = stall.start_ns, bisect_right(turns.time_ns, stall.start_ns)
-        while now_ns < stall.end_ns:
-            until_ns = min([*turns.time_ns[row : row + 1], stall.end_ns])
-            times[turns.thread[row - 1] if row else UNKNOWN] += until_ns - now_ns
-            now_ns, row = until_ns, row + 1
-        times.pop(stall.thread, None)
-        return +times
+    @cached_property
+    def _named_libraries(self) -> set[str]:
+        return {frame.library for frame in self.profile.stacks.frames if frame.resolved}
+
+    def replacements(self, stalls: Iterable[Stall]) -> Counter[int]:
+        """For how long each thread had a CPU that these stalls were waiting for."""
+        times = [0] * (len(self.profile.threads) + 1)  # the last is what UNKNOWN (-1) indexes
+        for stall in stalls:
+            if stall.state == State.RUNNABLE:
+                cpu = self._next_cpu(stall) if stall.cpu == UNKNOWN else stall.cpu
+                own_ns = times[stall.thread]
+                self._turns.get(cpu, _UNRECORDED).add_up(stall.start_ns, stall.end_ns, times)
+                times[stall.thread] = own_ns
+        found = Counter({thread: ns for thread, ns in enumerate(times[:-1]) if ns})
+        return found + Counter({UNKNOWN: times[UNKNOWN]})
 
     def _next_cpu(self, stall: Stall) -> int:
         switches = self.profile.switches

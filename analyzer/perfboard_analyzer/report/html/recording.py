@@ -19,8 +19,8 @@ from typing import Any, BinaryIO, TypeVar
 
 from perfboard_analyzer.analysis import Analysis
 from perfboard_analyzer.functions import CallTree
-from perfboard_analyzer.names import process_name, thread_name
-from perfboard_analyzer.off_cpu.schedule import Schedule, Stall
+from perfboard_analyzer.names import thread_name
+from perfboard_analyzer.off_cpu.schedule import Stall
 from perfboard_analyzer.report.html.page import TABLE_ROWS, Graphs, Legend, write_page
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
 from perfboard_analyzer.spans import slow_spans
@@ -100,8 +100,8 @@ class _Packer:
 
     def _describe(self, index: int) -> dict[str, Any]:
         thread = self.profile.threads[index]
-        process = process_name(self.profile, index) if thread.pid != thread.tid else ""
-        number = f"thread {thread.tid}" if thread.tid > 0 else ""
+        process = thread.process_name if thread.process_name != thread.name else ""
+        number = str(thread.tid) if thread.tid > 0 else ""
         return {
             "tid": str(thread.tid),
             "label": printable(thread_name(self.profile, index)),
@@ -170,8 +170,9 @@ class _Packer:
         return sorted(kept, key=lambda stretch: stretch.start_ns)
 
     def _waits(self) -> list[dict[str, Any]]:
-        schedule = Schedule(self.profile)
-        stalls = (stall for thread in sorted(schedule.threads) for stall in schedule.stalls(thread))
+        schedule, extent = self.analysis.schedule, self.analysis.scope.extent
+        threads = sorted(schedule.threads_of(self.profile))
+        stalls = chain.from_iterable(schedule.stalls_during(thread, extent) for thread in threads)
         by_thread: dict[int, list[Stall]] = defaultdict(list)
         for stall in self._longest(filter(_duration_ns, stalls), "waits"):
             by_thread[stall.thread].append(stall)

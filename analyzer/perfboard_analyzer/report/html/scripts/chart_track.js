@@ -23,8 +23,9 @@ class ChartTrack extends Track {
     this.series.forEach((series, index) => {
       const { context } = painter;
       const path = this.trace(series, scale);
-      context.strokeStyle = context.fillStyle = painter.color(`series-${index % CHART_COLORS}`);
-      context.lineWidth = 1.25;
+      context.strokeStyle = painter.color(`series-${index % CHART_COLORS}`);
+      painter.use(context.strokeStyle);
+      context.lineWidth = 1;
       context.stroke(path.line);
       context.globalAlpha = 0.14 / this.series.length;
       context.fill(path.area);
@@ -34,7 +35,8 @@ class ChartTrack extends Track {
 
   /** A value holds until the next, as in a trace's counters. Each pixel keeps its extremes. */
   trace({ time, value }, scale) {
-    const y = (v) => this.height - 2 - ((this.height - 7) * (v - this.low)) / (this.high - this.low || 1);
+    const pixelsPerUnit = (this.height - 7) / (this.high - this.low || 1);
+    const y = (level) => this.height - 2 - (level - this.low) * pixelsPerUnit;
     const line = new Path2D();
     const first = Math.max(0, countBelow(time, scale.start) - 1);
     for (let i = first; i < time.length && time[i] <= scale.end; ) {

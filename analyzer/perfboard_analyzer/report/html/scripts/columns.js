@@ -47,14 +47,23 @@ class Stretches {
     }
   }
 
-  /** A function that tells, in logarithmic time, how much of a range the chosen ones cover. */
+  /** A function that gives the share of each pixel of a scale that the chosen stretches cover. */
   coverage(isChosen) {
-    const lengthOf = (i) => (isChosen(i) ? this.end[i] - this.start[i] : 0);
-    const sums = runningSum(this.start.map((_, i) => lengthOf(i)));
+    const lengths = Float64Array.from(this.start, (time, i) => isChosen(i) * (this.end[i] - time));
+    const sums = runningSum(lengths);
     const coveredBefore = (time) => {
       const last = countBelow(this.start, time) - 1;
-      return last < 0 ? 0 : sums[last] - clamp(this.end[last] - time, 0, lengthOf(last));
+      return last < 0 ? 0 : sums[last] - clamp(this.end[last] - time, 0, lengths[last]);
     };
-    return (from, to) => coveredBefore(to) - coveredBefore(from);
+    return (scale) => {
+      const shares = new Float32Array(scale.width);
+      if (!sums[sums.length - 1]) return shares;
+      for (let x = 0, before = coveredBefore(scale.start); x < scale.width; x++) {
+        const after = coveredBefore(scale.time(x + 1));
+        shares[x] = (after - before) / scale.nsPerPixel;
+        before = after;
+      }
+      return shares;
+    };
   }
 }

@@ -25,7 +25,13 @@ function startDifferencePanel(data) {
     return [here, ...data.changes[tree.frame[node]].lines];
   }
 
-  const graph = new FlameGraph(tree, { color, describe });
+  function note(node) {
+    const difference = self.after[node] - self.before[node];
+    const text = `${difference > 0 ? "+" : ""}${formatAmount(difference, data.unit)}`;
+    return agrees(data.changes[tree.frame[node]].self, self, node) && text;
+  }
+
+  const graph = new FlameGraph(tree, { color, describe, note });
   const [side, search] = [byId("flame-side"), byId("search")];
   const show = () => graph.show(self[side.value], data.unit, `Widths show the ${side.value} side`);
   side.addEventListener("change", show);

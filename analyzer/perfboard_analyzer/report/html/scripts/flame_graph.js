@@ -4,9 +4,13 @@ const FLAME_ROW = 21;
 const FLAME_MAX_ROWS = 200; // browsers refuse a much taller canvas; zooming in shows deeper rows
 const FLAME_MAX_CALLERS = 40;
 const FLAME_MIN_WIDTH = 0.5;
+const FLAME_ROW_NEEDS = 2.5; // a box this wide: hairlines alone are not worth the height
 
 class FlameGraph {
-  /** `look` has `color(painter, node)` and `describe(node)`, which gives a tooltip's lines. */
+  /**
+   * `look` has `color(painter, node)`, `describe(node)` for a tooltip's lines, and may have
+   * `note(node)` for words after a box's name.
+   */
   constructor(tree, look) {
     this.tree = tree;
     this.look = look;
@@ -60,15 +64,16 @@ class FlameGraph {
           x += this.total[node] * scale;
         }
       }
-      if (!row.length) break;
+      if (!row.some((box) => box.width >= FLAME_ROW_NEEDS)) break;
       rows.push(row);
     }
     return rows;
   }
 
   draw() {
-    this.rows = this.layOut(this.canvas.clientWidth);
-    const painter = new Painter(this.canvas, Math.max(4, this.rows.length) * FLAME_ROW);
+    const height = Math.max(4, this.layOut(this.canvas.clientWidth).length) * FLAME_ROW;
+    const painter = new Painter(this.canvas, height);
+    this.rows = this.layOut(painter.width); // the height may have brought a scroll bar
     this.rows.forEach((row, depth) => row.forEach((box) => this.drawBox(painter, box, depth)));
     if (!this.rows.length) {
       const text = "Nothing was recorded for this choice.";
@@ -84,8 +89,9 @@ class FlameGraph {
     const dimmed = this.matches ? !this.matches[frame.index] : isCaller;
     let color = this.matches ? painter.color("match") : this.look.color(painter, node);
     if (dimmed) color = painter.color("frame-dimmed");
-    const label = node === ROOT ? `all · ${formatAmount(this.total[ROOT], this.unit)}` : frame.name;
-    const ink = painter.color(dimmed ? "muted" : "text");
+    const note = node === ROOT ? formatAmount(this.total[ROOT], this.unit) : this.look.note?.(node);
+    const label = note ? `${frame.name} · ${note}` : frame.name;
+    const ink = dimmed ? "muted" : "text";
     painter.box(color, label, x, depth * FLAME_ROW, width, FLAME_ROW, ink);
     if (node === this.cursor && this.canvas.matches(":focus-visible")) {
       painter.outline(x, depth * FLAME_ROW, width, FLAME_ROW);

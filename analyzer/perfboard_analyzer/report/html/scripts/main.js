@@ -12,6 +12,21 @@ function startTheme() {
   setDark(system.matches);
 }
 
+function startNavigation() {
+  const jump = byId("jump");
+  jump.addEventListener("change", () => byId(jump.value).scrollIntoView());
+  jump.addEventListener("blur", () => (jump.value = ""));
+  // Following a link would replace the fragment, which holds the view.
+  for (const link of document.querySelectorAll("nav a")) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      const section = document.querySelector(link.hash);
+      section.scrollIntoView();
+      section.querySelector("[tabindex]")?.focus({ preventScroll: true });
+    });
+  }
+}
+
 function startRecording(data) {
   const recording = new Recording(data);
   const view = new View(recording);
@@ -21,6 +36,7 @@ function startRecording(data) {
 
 function start() {
   startTheme();
+  startNavigation();
   document.querySelectorAll("section table").forEach(startTable);
   const { recording, difference } = JSON.parse(byId("data").textContent);
   if (recording) startRecording(recording);

@@ -35,11 +35,11 @@ class Overview {
     const [left, width] = scale.extent(this.view.start, this.view.end, 3);
     if (this.view.isZoomed) painter.fill(painter.color("selection"), left, 0, width, painter.height);
     const peak = Math.max(1, ...this.activity);
-    for (let x = 0; x < scale.width; x++) {
+    const heights = Array.from({ length: scale.width }, (_, x) => {
       const weight = this.activity[Math.floor((x / scale.width) * OVERVIEW_BUCKETS)];
-      const height = ((OVERVIEW_HEIGHT - 8) * weight) / peak;
-      painter.fill(painter.color("overview"), x, OVERVIEW_HEIGHT - height, 1, height);
-    }
+      return ((OVERVIEW_HEIGHT - 8) * weight) / peak;
+    });
+    painter.bars(painter.color("overview"), OVERVIEW_HEIGHT, heights);
     for (const { start, end } of this.recording.slowSpans) {
       const [x, spanWidth] = scale.extent(start, end, 3);
       painter.fill(painter.color("alert"), x, 1, spanWidth, 4);

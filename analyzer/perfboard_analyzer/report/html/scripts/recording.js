@@ -83,8 +83,10 @@ class Recording {
         for (let i = countBelow(start, from); i < last; i++) self[stack[i]] += weight[i];
       }
     }
-    if (view.withInactive) return self;
-    return self.map((weight, node) => weight * this.tree.active[node]);
+    if (!view.withInactive) {
+      for (let node = 0; node < self.length; node++) self[node] *= this.tree.active[node];
+    }
+    return self;
   }
 
   waitedWeights(view) {

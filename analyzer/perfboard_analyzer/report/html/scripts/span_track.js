@@ -67,7 +67,8 @@ class SpanTrack extends Track {
   paintSpan(painter, scale, span, y) {
     const [x, width] = scale.extent(span.start, span.end, span.slow ? 3 : 1);
     const color = span.slow ? painter.color("slower") : painter.hue(span.nameIndex);
-    painter.box(color, `${span.name} · ${formatDuration(span.length)}`, x, y, width, SPAN_ROW);
+    const label = width < LABELLED_WIDTH ? "" : `${span.name} · ${formatDuration(span.length)}`;
+    painter.box(color, label, x, y, width, SPAN_ROW);
     if (span === this.view.span) painter.outline(x, y, width, SPAN_ROW);
     return x + width;
   }

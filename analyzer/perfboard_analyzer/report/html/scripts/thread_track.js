@@ -3,7 +3,9 @@
 
 const BUSY_HEIGHT = 36;
 const STACK_ROW = 17;
-const STACK_MAX_ROWS = 30;
+const STACK_MAX_ROWS = 18;
+const SHARED_ROWS = 2;
+const SAMPLES_TRIED = 32; // in one pixel, for one that shows active work
 const DEPTH_PROBES = 500;
 const NO_STRETCHES = Object.assign(new Stretches([], []), { stack: [] });
 
@@ -24,63 +26,87 @@ class ThreadTrack extends Track {
   setOpen(isOpen) {
     this.isOpen = isOpen;
     this.label.setAttribute("aria-expanded", isOpen);
-    if (isOpen) this.rowCount ??= this.usualDepth();
+    if (isOpen && !this.rowCount) this.chooseRows();
     this.height = BUSY_HEIGHT + (isOpen ? this.rowCount * STACK_ROW + 5 : 0);
   }
 
   /** A stack's nodes without the kernel's inner calls, which would triple the track's height. */
-  shownPath(stack) {
+  outline(stack) {
     const path = this.tree.path(stack);
     const isKernel = (node) => this.tree.frameOf(node).kind === "kernel";
     if (this.tree.frameOf(stack).kind === "idle") return [];
     return isKernel(path[0]) ? path : path.filter((node) => node === stack || !isKernel(node));
   }
 
-  usualDepth() {
-    const depthOf = ({ stack }) => {
-      const step = Math.ceil(stack.length / DEPTH_PROBES);
-      const probes = Array.from(stack.filter((_, i) => i % step === 0));
-      const depths = probes.map((node) => this.shownPath(node).length).sort((a, b) => a - b);
-      return depths[Math.floor(0.99 * depths.length)] ?? 0;
+  /** Chooses the rows from some of the stacks. Most outer calls that they all share get none. */
+  chooseRows() {
+    const probe = (stacks) => {
+      const step = Math.ceil(stacks.length / DEPTH_PROBES);
+      return Array.from(stacks.filter((_, i) => i % step === 0), (node) => this.outline(node));
     };
-    return clamp(Math.max(depthOf(this.samples), depthOf(this.waits)) + 1, 2, STACK_MAX_ROWS);
+    const active = this.samples.stack.filter((node) => this.tree.active[node]);
+    const paths = [...probe(active), ...probe(this.waits.stack).filter((p) => p.length > 1)];
+    const counts = new Map();
+    for (const node of paths.flat()) counts.set(node, (counts.get(node) ?? 0) + 1);
+    const shared = [...counts.keys()].filter((node) => counts.get(node) >= 0.99 * paths.length);
+    this.hidden = new Set(shared.sort((a, b) => a - b).slice(0, -SHARED_ROWS));
+    const depthOf = (path) => path.filter((node) => !this.hidden.has(node)).length;
+    const usual = paths.map(depthOf).sort((a, b) => a - b)[Math.floor(0.99 * paths.length)] ?? 0;
+    const wanted = Math.max(usual, ...this.stacksInSlowSpans().map((s) => depthOf(this.outline(s))));
+    this.rowCount = clamp(wanted, 2, STACK_MAX_ROWS);
   }
 
-  /** The nodes to draw, one to a row. The innermost is always among them. */
+  /** These are rare, and yet what the reader came for. */
+  stacksInSlowSpans() {
+    const spans = this.recording.slowSpans.slice(0, DEPTH_PROBES);
+    const middles = spans.map(({ start, end }) => (start + end) / 2);
+    return [this.samples, this.waits]
+      .flatMap((stretches) => middles.map((time) => stretches.stack[stretches.firstIn(time, time)]))
+      .filter(Boolean);
+  }
+
+  /** The nodes to draw, one to a row. The innermost two are always among them. */
   rowsOf(stack) {
-    const path = this.shownPath(stack);
-    return path.length > this.rowCount ? [...path.slice(0, this.rowCount - 1), stack] : path;
+    const path = this.outline(stack).filter((node) => node === stack || !this.hidden.has(node));
+    path.splice(this.rowCount - 2, Math.max(0, path.length - this.rowCount));
+    return path;
   }
 
-  /** The share of a range that the thread ran for, and the share that it waited for a CPU. */
-  sharesIn(from, to) {
+  /** For each pixel, the share of its time that was sampled, off the CPU, and waiting for one. */
+  measureShares(scale) {
     const { tree, samples, waits } = this;
     const kindOf = (stretches, i) => tree.frameOf(stretches.stack[i]).kind;
-    this.covered ??= {
-      sampled: samples.coverage((i) => !["idle", "off-cpu"].includes(kindOf(samples, i))),
-      waited: waits.coverage(() => true),
-      preempted: waits.coverage((i) => kindOf(waits, i) === "preempted"),
-    };
-    const share = (name) => this.covered[name](from, to) / (to - from);
-    return [clamp(share("sampled"), 0, 1 - share("waited")), share("preempted")];
+    this.coverages ??= [
+      samples.coverage((i) => kindOf(samples, i) !== "idle" && kindOf(samples, i) !== "off-cpu"),
+      waits.coverage(() => true),
+      waits.coverage((i) => kindOf(waits, i) === "preempted"),
+    ];
+    const [sampled, waited, queued] = this.coverages.map((coverage) => coverage(scale));
+    return { sampled, waited, queued };
   }
 
   /** The wait or the sample that a pixel shows, as `[stretches, index]`; the index may be -1. */
-  shownAt(time, scale) {
-    const wait = this.waits.firstIn(time, time);
-    if (wait >= 0) return [this.waits, wait];
-    const sample = this.samples.firstIn(time, time);
-    const half = scale.nsPerPixel / 2;
-    return [this.samples, sample >= 0 ? sample : this.samples.firstIn(time - half, time + half)];
+  shownAt(x, scale) {
+    const { samples, waits } = this;
+    const [from, middle, to] = [scale.time(x), scale.time(x + 0.5), scale.time(x + 1)];
+    if (this.shares?.waited[x] > 0.5) {
+      const wait = waits.firstIn(middle, middle);
+      return [waits, wait >= 0 ? wait : waits.firstIn(from, to)];
+    }
+    const first = samples.firstIn(from, to);
+    for (let i = first; i >= 0 && i < first + SAMPLES_TRIED && samples.start[i] <= to; i++) {
+      if (this.tree.active[samples.stack[i]]) return [samples, i];
+    }
+    return [samples, first];
   }
 
   paint(painter, scale) {
     const [floor, tallest] = [BUSY_HEIGHT - 5, BUSY_HEIGHT - 12];
-    for (let x = 0; x < scale.width; x++) {
-      const [ran, queued] = this.sharesIn(scale.time(x), scale.time(x + 1)).map((s) => s * tallest);
-      if (ran) painter.fill(painter.color("busy"), x, floor - ran, 1, ran);
-      if (queued) painter.fill(painter.color("frame-preempted"), x, floor - ran - queued, 1, queued);
-    }
+    const { sampled, waited, queued } = (this.shares = this.measureShares(scale));
+    const ran = sampled.map((share, x) => Math.min(share, 1 - waited[x]) * tallest);
+    const wanted = ran.map((height, x) => height + queued[x] * tallest);
+    if (queued.some(Boolean)) painter.bars(painter.color("frame-preempted"), floor, wanted);
+    painter.bars(painter.color("busy"), floor, ran);
     if (this.isOpen) this.paintStacks(painter, scale);
   }
 
@@ -88,7 +114,7 @@ class ThreadTrack extends Track {
     this.boxes = Array.from({ length: this.rowCount }, () => []);
     const rowsByStack = new Map([[undefined, []]]);
     for (let x = 0; x < scale.width; x++) {
-      const [stretches, index] = this.shownAt(scale.time(x + 0.5), scale);
+      const [stretches, index] = this.shownAt(x, scale);
       const stack = stretches.stack[index];
       if (!rowsByStack.has(stack)) rowsByStack.set(stack, this.rowsOf(stack));
       rowsByStack.get(stack).forEach((node, row) => {
@@ -108,11 +134,11 @@ class ThreadTrack extends Track {
   }
 
   targetAt(time, y, scale) {
-    const [stretches, index] = this.shownAt(time, scale);
+    const x = Math.floor(scale.x(time));
+    const [stretches, index] = this.shownAt(x, scale);
     if (index < 0) return null;
     const stack = stretches.stack[index];
     const isWait = stretches === this.waits;
-    const x = scale.x(time);
     const row = this.isOpen && this.boxes?.[Math.floor((y - BUSY_HEIGHT) / STACK_ROW)];
     const box = row && row.find(({ left, right }) => left <= x && x < right);
     if (y >= BUSY_HEIGHT && !box) return null;

@@ -1,7 +1,7 @@
 // The timeline: stacks the tracks on one time axis, and draws those that are on the screen.
 
 const FIRST_SHOWN = { charts: 4, spans: 6, threads: 8 };
-const OPEN_AT_FIRST = 2;
+const OPEN_HEIGHT = 220; // threads start open until they fill this many pixels
 
 class Timeline {
   constructor(recording, view) {
@@ -17,7 +17,11 @@ class Timeline {
     this.fillGroup("marks", this.makeMarkTracks());
     this.fillGroup("spans", makeSpanTracks(recording, view));
     this.draw();
-    view.onChange(this.redraw);
+    view.onChange(() => {
+      const shown = [view.start, view.end, view.event, view.thread, view.search, view.span];
+      if (shown.some((part, i) => part !== this.shown?.[i])) this.redraw();
+      this.shown = shown;
+    });
     addEventListener("resize", this.redraw);
     addEventListener("themechange", this.redraw);
   }
@@ -41,12 +45,13 @@ class Timeline {
     const threads = [...new Set([...sampled.keys(), ...recording.waits.map((w) => w.thread)])];
     const withSpans = new Set(recording.spans.map(({ thread }) => thread));
     const rank = (thread) => (thread === view.thread ? 2 : Number(withSpans.has(thread)));
+    let room = OPEN_HEIGHT;
     return threads
       .sort((a, b) => rank(b) - rank(a))
-      .map((thread, index) => {
+      .map((thread) => {
         const track = new ThreadTrack(recording, thread, sampled.get(thread), this.redraw);
-        // A second thread is opened only while the first leaves room for it.
-        track.setOpen(index < OPEN_AT_FIRST && (index === 0 || track.usualDepth() <= 10));
+        track.setOpen(room > 0);
+        room -= track.height;
         return track;
       });
   }

@@ -17,8 +17,8 @@ class TimeScale {
 
   /** The visible part of a stretch as `[x, width]`, widened so that it cannot vanish. */
   extent(start, end, minimumWidth = 1) {
-    const left = Math.max(0, this.x(start));
-    return [left, Math.max(minimumWidth, Math.min(this.width, this.x(end)) - left)];
+    const left = Math.max(0, Math.floor(this.x(start)));
+    return [left, Math.max(minimumWidth, Math.min(this.width, Math.round(this.x(end))) - left)];
   }
 
   moment(time) {

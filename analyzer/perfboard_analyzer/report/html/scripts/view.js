@@ -8,10 +8,7 @@ class View extends EventTarget {
     super();
     this.recording = recording;
     this.readFragment();
-    addEventListener("hashchange", () => {
-      // A plain `#section` link only scrolls.
-      if (!location.hash || location.hash.includes("=")) this.readFragment();
-    });
+    addEventListener("hashchange", () => this.readFragment());
   }
 
   get length() {

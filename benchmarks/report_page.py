@@ -1,0 +1,114 @@
+"""How quickly the HTML report answers in Chromium, on 500,000 samples.
+
+The profile is made up, to be harder than a real one of this size: 8 threads wander through tens of
+thousands of distinct stacks, with a wait every 10 samples and a span every 16.
+"""
+
+import random
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+from measure import print_table
+from playwright.sync_api import Page, sync_playwright
+
+from perfboard_analyzer.analysis import analyze
+from perfboard_analyzer.report.html import write_html
+from perfboard_converters.model import Counter, Frame, Profile, Samples, Span, SwitchKind
+
+PAGE = Path(__file__).resolve().parent.parent / "build" / "report_page" / "report.html"
+SAMPLES, THREADS, STACKS, FUNCTIONS = 500_000, 8, 60_000, 5_000
+MS = 1_000_000
+TARGET_MS = 100  # the usual limit for a response to feel immediate
+REPEATS = 20
+ACTIONS = {
+    "Zoom the timeline": "press(i < 10 ? 'w' : 's')",
+    "Pan the timeline": "press(i ? 'ad'[i % 2] : 'w')",
+    "Zoom the flame graph": "click(20, i % 2 ? 10 : 70)",
+    "Switch to off-CPU and back": "enter('flame-source', i % 2 ? '0' : 'off-cpu', 'change')",
+    "Search": "enter('search', `function_${i}`, 'input')",
+}
+# An action is timed until the frame after the one that shows it, so two frames are the floor.
+TIME_ACTION = """async (i) => {
+  const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", { key }));
+  const enter = (id, value, type) =>
+    Object.assign(document.getElementById(id), { value }).dispatchEvent(new Event(type));
+  const click = (x, y) => {
+    const flame = document.getElementById("flame-canvas");
+    const { left, top } = flame.getBoundingClientRect();
+    flame.dispatchEvent(new MouseEvent("click", { clientX: left + x, clientY: top + y }));
+  };
+  const start = performance.now();
+  ACTION;
+  for (const _ of "ab") await new Promise(requestAnimationFrame);
+  return performance.now() - start;
+}"""
+
+
+def made_up_profile() -> Profile:
+    chance, profile = random.Random(1), Profile("perf.data")
+    frames = [Frame(f"function_{n}", f"/lib/lib{n % 20}.so") for n in range(FUNCTIONS)]
+    stacks = [profile.stacks.add_path(frames[:1])]
+    for count in range(1, STACKS):
+        caller = stacks[int(count * chance.random() ** 0.5)]
+        stacks.append(profile.stacks.add_path([chance.choice(frames)], caller))
+    threads = [profile.add_thread(1, tid + 1) for tid in range(THREADS)]
+    samples = profile.samples["cpu-clock"] = Samples("cpu-clock", "ns", period_ns=MS)
+    switches = profile.switches
+    for tick in range(SAMPLES // THREADS):
+        now_ns = (tick + tick // 10) * MS
+        for thread in threads:
+            samples.append(now_ns + thread, thread, chance.choice(stacks), MS, thread)
+            if tick % 16 == 0:
+                length_ns = round(5 * MS * chance.lognormvariate(0, 0.15))
+                profile.spans.append(Span("frame", now_ns, length_ns, thread, thread))
+        for kind, delay_ns in ((SwitchKind.BLOCKED, MS), (SwitchKind.IN, 2 * MS)):
+            if tick % 10 == 9:
+                switches.time_ns.extend([now_ns + delay_ns] * THREADS)
+                switches.thread.extend(threads)
+                switches.kind.extend([kind] * THREADS)
+                switches.cpu.extend(threads)
+    profile.end_ns = switches.time_ns[-1]
+    for thread in threads:
+        profile.counters.append(counter := Counter("CPU", f"CPU{thread}", "%"))
+        counter.time_ns.extend(range(0, profile.end_ns, 100 * MS))
+        counter.value.extend(chance.uniform(80, 100) for _ in counter.time_ns)
+    return profile
+
+
+def time_action(page: Page, name: str) -> list[str]:
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+
+    def cpu_ms() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(each["value"] for each in metrics if each["name"] == "ThreadTime") * 1000
+
+    script, started_ms = TIME_ACTION.replace("ACTION", ACTIONS[name]), cpu_ms()
+    waits_ms = [page.evaluate(script, repeat) for repeat in range(REPEATS)]
+    waited = f"{statistics.median(waits_ms):.0f} ms (worst of {REPEATS}: {max(waits_ms):.0f} ms)"
+    return [f"{(cpu_ms() - started_ms) / REPEATS:.0f} ms", waited]
+
+
+def main() -> None:
+    analysis = analyze(made_up_profile())
+    PAGE.parent.mkdir(parents=True, exist_ok=True)
+    started_s = time.process_time()
+    with open(PAGE, "wb") as stream:
+        write_html(analysis, stream)
+    written = f"{time.process_time() - started_s:.1f} s, for {PAGE.stat().st_size / 1e6:.1f} MB"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1400, "height": 2000})
+        page.goto(PAGE.as_uri())
+        for _ in range(3):  # tracks are drawn once they are known to be on the screen
+            opened_ms = page.evaluate("new Promise(requestAnimationFrame)")
+        rows = [["Write the page", "", written, ""], ["Open it", "", "", f"{opened_ms:.0f} ms"]]
+        rows += [[name, f"under {TARGET_MS} ms", *time_action(page, name)] for name in ACTIONS]
+    title = f"{SAMPLES:,} samples, Chromium without a GPU"
+    print_table([title, "Target", "CPU of the main thread", "Median wait"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Profiles for the page, with known content at known times."""
+
+import io
+import json
+import re
+
+from perfboard_analyzer.analysis import AnalysisOptions, analyze
+from perfboard_analyzer.report.html import write_html
+from perfboard_converters.model import Frame, Mark, Profile, RunInfo, Samples, Span, SwitchKind
+from tests.compare.made_up import MS, with_counter
+
+
+def frame_loop():
+    """One second, of ten frames in 100 ms slots. Each draws for 20 ms and then sleeps.
+
+    The one at 500 ms first waits 60 ms for a lock, while the thread `loader` runs `reload`.
+    """
+    profile = Profile("perf.data", end_ns=1000 * MS)
+    render, loader = profile.add_thread(7, 7), profile.add_thread(7, 8)
+    profile.threads[render].name, profile.threads[loader].name = "render", "loader"
+    clock = profile.samples["cpu-clock"] = Samples("cpu-clock", "ns", period_ns=MS)
+    leaving = profile.samples["context-switches"] = Samples("context-switches", "count")
+
+    def stack(path):
+        return profile.stacks.add_path(Frame(name, "/bin/app") for name in path.split(";"))
+
+    def run(thread, path, start_ms, end_ms):
+        for time_ms in range(start_ms, end_ms):
+            clock.append(time_ms * MS, thread, stack(path), MS, 0)
+
+    def wait(path, start_ms, end_ms):
+        leaving.append(start_ms * MS, render, stack(path), 1, 0)
+        for time_ms, kind in ((start_ms, SwitchKind.BLOCKED), (end_ms, SwitchKind.IN)):
+            profile.switches.time_ns.append(time_ms * MS)
+            profile.switches.thread.append(render)
+            profile.switches.kind.append(kind)
+            profile.switches.cpu.append(0)
+
+    for start_ms in range(0, 1000, 100):
+        end_ms = start_ms + (80 if start_ms == 500 else 20)
+        if start_ms == 500:
+            run(render, "main;frame;draw", 500, 510)
+            wait("main;frame;lock_scene", 510, 570)
+            run(loader, "loader_main;reload", 510, 570)
+            run(render, "main;frame;draw", 570, 580)
+        else:
+            run(render, "main;frame;draw", start_ms, end_ms)
+        wait("main;nap", end_ms, start_ms + 100)
+        profile.spans.append(Span("frame", start_ms * MS, (end_ms - start_ms) * MS, render, render))
+    profile.wakeups.time_ns.append(570 * MS)
+    profile.wakeups.waker.append(loader)
+    profile.wakeups.waker_stack.append(stack("loader_main;unlock"))
+    profile.wakeups.woken_tid.append(7)
+    profile.marks = [Mark("ready", 200 * MS, render), Mark("trigger: span:frame>40ms", 580 * MS)]
+    trigger = {"rule": "span:frame>40ms", "detail": "frame took 80 ms", "time_ns": 580 * MS}
+    profile.run = RunInfo({"trigger": trigger}, {}, [])
+    return with_counter(profile, "CPU", "CPU0", "%", [20] * 5 + [80] + [20] * 4)
+
+
+def page_of(profile, **options):
+    stream = io.BytesIO()
+    write_html(analyze(profile, AnalysisOptions(**options)), stream)
+    return stream.getvalue().decode()
+
+
+def data_of(page):
+    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page, re.DOTALL)[1])

@@ -1,0 +1,274 @@
+"""The page in Chromium, judged only by what a reader can see."""
+
+import io
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from perfboard_analyzer.compare import compare
+from perfboard_analyzer.functions import function_times
+from perfboard_analyzer.report.html import write_comparison_html
+from perfboard_converters.load import load
+from perfboard_converters.model import GC_FRAME, Frame, Profile
+from perfboard_converters.select import main_samples
+from tests.compare.made_up import sampled, with_spans
+from tests.html.scenes import frame_loop, page_of
+from tests.support import require
+
+pytestmark = pytest.mark.browser
+expect.set_options(timeout=30_000)
+
+FLAME_ROW, BUSY_HEIGHT, STACK_ROW = 21, 36, 17
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium")
+    require(path, "chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page offline. Any script error or request for another file fails the test."""
+    context = browser.new_context(offline=True, viewport={"width": 1300, "height": 1600})
+    page, faults, path = context.new_page(), [], tmp_path / "report.html"
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("request", lambda r: r.url.startswith(path.as_uri()) or faults.append(r.url))
+
+    def open_page(html, fragment=""):
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri() + fragment)
+        settle(page)
+        return page
+
+    yield open_page
+    context.close()
+    assert not faults
+
+
+def settle(page):
+    for _ in range(3):
+        page.evaluate("new Promise(requestAnimationFrame)")
+
+
+def point(canvas, share, y):
+    canvas.scroll_into_view_if_needed()
+    settle(canvas.page)
+    box = canvas.bounding_box()
+    return box["x"] + share * box["width"], box["y"] + y
+
+
+def tooltip(canvas, share, y):
+    canvas.page.mouse.move(*point(canvas, share, y))
+    return canvas.page.locator("#tooltip:visible")
+
+
+def flame_tip(page, share, row):
+    return tooltip(page.locator("#flame-canvas"), share, (row + 0.5) * FLAME_ROW)
+
+
+def track(page, group, index=0):
+    return page.locator(f"#tracks-{group} canvas").nth(index)
+
+
+def drag(canvas, start_share, end_share):
+    mouse = canvas.page.mouse
+    mouse.move(*point(canvas, start_share, 10))
+    mouse.down()
+    mouse.move(*point(canvas, end_share, 10), steps=3)
+    mouse.up()
+
+
+def shown_ms(page):
+    settle(page)
+    bounds = re.findall(r"([\d.]+) (m?s)", page.locator("#flame-caption").inner_text())
+    return pytest.approx([float(n) * (1000 if unit == "s" else 1) for n, unit in bounds], abs=6)
+
+
+def pixel(canvas, share, y):
+    read = """(canvas, [share, y]) =>
+        [...canvas.getContext("2d").getImageData(share * canvas.width, y, 1, 1).data]"""
+    return canvas.evaluate(read, [share, y])[:3]
+
+
+def test_the_flame_graph_zooms_by_pointer_and_by_keys(show):
+    page = show(page_of(frame_loop()))
+    expect(flame_tip(page, 0.5, 3)).to_contain_text("drawTotal 200 ms (76.9 %)")
+    expect(flame_tip(page, 0.9, 2)).to_contain_text("reloadTotal 60 ms")
+    page.mouse.down()
+    page.mouse.up()
+    expect(flame_tip(page, 0.1, 2)).to_contain_text("reload")
+    page.keyboard.press("Escape")
+    expect(flame_tip(page, 0.1, 2)).to_contain_text("frame")
+    for key in ("ArrowDown", "ArrowRight", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#flame-status")).to_contain_text("reload · Total 60 ms")
+    expect(flame_tip(page, 0.2, 1)).to_contain_text("loader_main")
+
+
+def test_search_counts_each_stack_once_and_typing_does_not_move_the_timeline(show):
+    page = show(page_of(frame_loop()))
+    page.keyboard.press("/")
+    page.keyboard.type("LOAD")  # both loader_main and reload
+    expect(page.locator("#flame-status")).to_have_text("Stacks that match: 60 ms (23.1 %)")
+    page.keyboard.type("www")
+    expect(page.locator("#flame-status")).to_have_text("No function matches")
+    expect(page.locator("#flame-caption")).to_contain_text("whole recording")
+
+
+def test_every_track_shows_the_same_moment_at_the_same_place(show):
+    page = show(page_of(frame_loop()))
+    expect(tooltip(track(page, "charts"), 0.54, 20)).to_contain_text("CPU0: 80 %")
+    expect(tooltip(track(page, "marks"), 0.58, 10)).to_contain_text("frame took 80 ms")
+    expect(tooltip(track(page, "marks", 1), 0.2, 10)).to_contain_text("ready")
+    expect(tooltip(track(page, "spans"), 0.54, 18)).to_contain_text("frame80 ms, from 0.5")
+    wait = tooltip(track(page, "threads"), 0.54, BUSY_HEIGHT + 3.5 * STACK_ROW)
+    expect(wait).to_contain_text("In lock_scene ← frame ← mainWoken by loader (8)from unlock")
+    expect(tooltip(track(page, "threads", 1), 0.54, 20)).to_contain_text("reload")
+
+
+def test_the_timeline_pans_and_zooms_and_the_flame_graph_follows(show):
+    page = show(page_of(frame_loop()))
+    drag(track(page, "threads"), 0.45, 0.65)
+    assert shown_ms(page) == [450, 650]
+    expect(flame_tip(page, 0.2, 2)).to_contain_text("reloadTotal 60 ms (60.0 %)")
+    page.keyboard.down("Shift")
+    drag(track(page, "charts"), 0.75, 0.25)
+    page.keyboard.up("Shift")
+    assert shown_ms(page) == [550, 750]
+    page.keyboard.press("a")
+    assert shown_ms(page) == [510, 710]
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    expect(page.locator("#tracks-ruler")).to_contain_text("134 ms shown")
+    page.get_by_role("button", name="Show all", exact=True).click()
+    expect(page.locator("#flame-caption")).to_contain_text("whole recording")
+
+
+def test_the_off_cpu_graph_can_be_limited_to_slow_spans(show):
+    page = show(page_of(frame_loop()))
+    page.select_option("#flame-source", "off-cpu")
+    expect(flame_tip(page, 0.5, 2)).to_contain_text("napTotal 740 ms")
+    page.get_by_label("Slow spans only").check()
+    expect(flame_tip(page, 0.5, 3)).to_contain_text("lock_sceneTotal 60 ms (100.0 %)")
+    expect(page).to_have_url(re.compile("#flame=off-cpu&slow=1$"))
+
+
+@pytest.mark.parametrize(
+    ("fragment", "range_ms"),
+    [
+        ("#range=0.2s..300ms", [200, 300]),
+        ("#range=900ms..5s", [900, 1000]),
+        ("#span=slowest", [480, 600]),
+        ("#span=frame&thread=8", [480, 600]),
+        ("#range=x..y&span=none&thread=99&event=%", []),
+    ],
+)
+def test_the_fragment_chooses_the_range(show, fragment, range_ms):
+    assert shown_ms(show(page_of(frame_loop()), fragment)) == range_ms
+
+
+def test_the_address_brings_the_same_view_back(show):
+    page = show(page_of(frame_loop()))
+    page.get_by_role("button", name="Slowest span").click()
+    page.select_option("#flame-thread", label="loader (8)")
+    expect(page).to_have_url(re.compile("#range=480ms..600ms&thread=8$"))
+    page.reload()
+    expect(page.locator("#flame-caption")).to_contain_text("loader (8) · 480 ms to 600 ms")
+
+
+def test_tables_sort_by_value_and_unfold(show):
+    page = show(page_of(sampled({f"f{count}": count for count in (*range(1, 20), 1500)})))
+    table = page.locator("section:has(h2:text-is('Functions')) .table").first
+    names = table.locator("tbody tr:visible").get_by_text(re.compile(r"^f\d+$"))
+    expect(names).to_have_count(12)
+    table.get_by_role("button", name="Show all 20 rows").click()
+    table.get_by_role("button", name="Self", exact=True).click()
+    assert names.all_inner_texts()[:2] == ["f1500", "f19"]  # 1.50 s is more than 19.0 ms
+    table.get_by_role("button", name="Self").first.click()
+    assert names.all_inner_texts() == [f"f{count}" for count in (*range(1, 20), 1500)]
+
+
+def test_names_stay_text(show):
+    name = "</script><img src=x onerror=alert(1)>"
+    profile = with_spans([1], name, sampled({(Frame(name),): 9}))
+    profile.threads[0].name = name
+    page = show(page_of(profile, title=name))
+    expect(flame_tip(page, 0.5, 1)).to_contain_text(name)
+    expect(page.locator("h1")).to_have_text(name)
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_the_theme_follows_the_system_and_the_button(show):
+    page = show(page_of(frame_loop()))
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    settle(page)
+    assert max(pixel(page.locator("#flame-canvas"), 0.5, 30)) < 128
+    page.get_by_role("button", name="Theme").click()
+    settle(page)
+    assert min(pixel(page.locator("#flame-canvas"), 0.5, 30)) > 128
+
+
+def test_the_differential_graph_colours_only_changes_beyond_noise(show):
+    before = sampled({"main;slow": 1000, "main;same": 1000, "main;gone": 2000})
+    after = sampled({"main;slow": 3000, "main;same": 1040})
+    stream = io.BytesIO()
+    write_comparison_html(compare([before], [after]), stream)
+    page = show(stream.getvalue().decode())
+
+    def redness(share):
+        red, _, blue = pixel(page.locator("#flame-canvas"), share, 2.5 * FLAME_ROW)
+        return red - blue
+
+    assert redness(0.5) > 50
+    assert abs(redness(0.95)) < 15
+    expect(flame_tip(page, 0.5, 2)).to_contain_text("slowHere: total 1 s → 3 s")
+    page.select_option("#flame-side", "before")
+    assert redness(0.3) < -50
+
+
+def test_inactive_time_is_left_out_until_asked_for(show):
+    page = show(page_of(sampled({"work": 30, (GC_FRAME,): 10})))
+    expect(flame_tip(page, 0.9, 1)).to_contain_text("workTotal 30 ms (100.0 %)")
+    page.get_by_label("With idle, program and GC").check()
+    expect(flame_tip(page, 0.9, 1)).to_contain_text("(garbage collector)Total 10 ms")
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [Profile("trace"), with_spans([0]), sampled({"a": 1}), sampled({"f;" * 5000 + "g": 2})],
+    ids=["empty", "instant", "one sample", "deep"],
+)
+def test_odd_profiles_open_and_take_keys(show, profile):
+    page = show(page_of(profile))
+    for key in "wdn0?":
+        page.keyboard.press(key)
+    settle(page)
+    expect(page.locator("dialog")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cpuprofile/speedscope-65-sucrase.cpuprofile.gz",
+        "trace/mcp-web-dev-with-commit.json.gz",
+        "perfdata/quipper-callgraph-3.8.perf.data",
+        "perfscript/flamegraph-perf-iperf-stacks-pidtid-01.txt.gz",
+    ],
+)
+def test_the_graph_of_a_real_file_agrees_with_the_analysis(show, corpus, name):
+    profile = load(corpus / name)
+    times = function_times(profile, main_samples(profile))
+    names = [f"{t.frame.name} {t.frame.library} {t.frame.file}".lower() for t in times]
+    top = next(t for t in times if sum(t.frame.name.lower() in name for name in names) == 1)
+    page = show(page_of(profile))
+    page.fill("#search", top.frame.name)
+    share = top.total_weight / sum(time.self_weight for time in times)
+    expect(page.locator("#flame-status")).to_contain_text(f"({share * 100:.1f} %)")
