@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from perfboard_converters.model import UNKNOWN, Samples
 
 BLOCK_ROWS = 4096
-MERGE_ROWS = 256  # from each stream, of which there may be hundreds
+MERGE_ROWS = 128  # from each stream, of which there may be hundreds
 
 
 def extend(column: array[Any], values: Sequence[Any]) -> None:

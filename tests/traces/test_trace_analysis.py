@@ -60,6 +60,12 @@ def test_a_long_task_takes_only_its_own_threads_samples():
     assert self_times(task["functions"]) == [("inside", 50_000), ("before", 10_000)]
 
 
+def test_the_part_of_a_task_that_the_sampler_missed_is_shown():
+    samples = profile_events([node(1, "seen")], [1, 1], [0, 10_000])
+    (task,) = analysis(x("RunTask", 0, 90), *samples).to_json()["long_tasks"]
+    assert self_times(task["functions"]) == [("(not sampled)", 70_000), ("seen", 20_000)]
+
+
 def test_time_by_thread_counts_nested_and_overlapping_slices_once():
     report = analysis(
         x("a", 0, 10, tdur=4000), x("b", 2, 3, tdur=0), x("c", 8, 7), x("d", 0, 4, tid=2)

@@ -29,7 +29,7 @@ class SliceIndex:
 
     @cached_property
     def by_thread(self) -> dict[int, array[int]]:
-        return _group(self.slices.thread)
+        return _group(self.slices.thread, len(self.profile.threads))
 
     def nested_order(self, thread: int) -> array[int]:
         """A thread's rows in time order, parents before their children."""
@@ -47,7 +47,7 @@ class SliceIndex:
 
     @cached_property
     def _by_label(self) -> dict[int, array[int]]:
-        return _group(self.slices.label)
+        return _group(self.slices.label, len(self.slices.labels))
 
     def labelled(self, wanted: Callable[[SliceLabel], bool]) -> list[int]:
         """The rows with such a label, but for those whose length is unknown."""
@@ -184,8 +184,8 @@ def timing_json(origin_ns: int, time_ns: int, duration_ns: int) -> dict[str, Any
     }
 
 
-def _group(keys: array[int]) -> dict[int, array[int]]:
-    groups: dict[int, array[int]] = defaultdict(lambda: array("i"))
+def _group(keys: array[int], key_count: int) -> dict[int, array[int]]:
+    groups = [array("i") for _ in range(key_count)]
     for row, key in enumerate(keys):
         groups[key].append(row)
-    return dict(groups)
+    return {key: rows for key, rows in enumerate(groups) if rows}

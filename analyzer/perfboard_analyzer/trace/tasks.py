@@ -16,6 +16,8 @@ from perfboard_analyzer.trace.self_time import SLICE_EVENT, Nesting
 from perfboard_converters.model import TIME_UNIT, UNFINISHED, Frame, FrameKind, Samples, StackTable
 
 _MAIN_THREADS = (RENDERER_MAIN, "CrBrowserMain")
+# Chromium starts its sampler late, and often loses the last chunk of samples.
+_NOT_SAMPLED = Frame("(not sampled)", resolved=False)
 _KEPT_INSIDE = 10
 _SHOWN_INSIDE = 3
 
@@ -141,7 +143,11 @@ class _SampledTasks:
                 by_stack[samples.stack[row]] += until_ns - from_ns
         times = _by_function(index.profile.stacks, by_stack)
         # A task with no script in it is all `(program)`, and its slices say more.
-        return times if any(frame.kind is FrameKind.CODE for frame, _ in times) else []
+        if not any(frame.kind is FrameKind.CODE for frame, _ in times):
+            return []
+        if unsampled_ns := end_ns - start_ns - sum(by_stack.values()):
+            times.append((_NOT_SAMPLED, unsampled_ns))
+        return sorted(times, key=lambda item: -item[1])
 
 
 def _by_function(stacks: StackTable, by_stack: dict[int, int]) -> SelfTimes:

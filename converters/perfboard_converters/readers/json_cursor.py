@@ -9,7 +9,7 @@ import msgspec
 
 from perfboard_converters.errors import InputError
 
-RUN_BYTES = 64 << 10  # small enough for a run and its objects to stay in the CPU's cache
+RUN_BYTES = 128 << 10  # small enough for a run and its objects to stay in the CPU's cache
 MAX_VALUE_BYTES = 256 << 20  # of one event, node or other value that is decoded whole
 MAX_NESTING = 800  # an old `head` tree takes two levels for each of V8's 255 frames
 
