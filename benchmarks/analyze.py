@@ -9,6 +9,7 @@ import json
 import os
 import re
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -106,7 +107,8 @@ def built(write: Writer, size_mb: int) -> Iterator[tuple[Path, int]]:
 
 def analyze(path: Path, sample_count: int) -> Cost:
     with (BUILD / "analyze-report.json").open("w+") as report:
-        cost = measure([*PERFBOARD, "analyze", path, "--json"], stdout=report, env=ENVIRONMENT)
+        command = [*PERFBOARD, "analyze", path, "--json"]
+        cost = measure(command, stdout=report, stderr=subprocess.DEVNULL, env=ENVIRONMENT)
         report.seek(0)
         assert json.load(report)["samples"] == sample_count
     return cost

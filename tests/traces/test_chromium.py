@@ -20,8 +20,8 @@ CATEGORIES = [
     "disabled-by-default-v8.cpu_profiler",
 ]
 SCRIPT = """const box = document.querySelector("button");
-function thrash() { for (let i = 0; i < 30; i++) { box.style.width = 99 + i + "px"; box.offsetTop; } }
-function stall() { for (const t = Date.now(); Date.now() - t < 300; ) for (let i = 0; i < 1e6; i++); }
+function thrash() { for (let i = 30; i--;) { box.style.width = 99 + i + "px"; box.offsetTop; } }
+function stall() { for (let t = Date.now(); Date.now() - t < 300;) for (let i = 1e6; i--;); }
 box.onclick = function onClick() {
   performance.mark("code/willClick");
   thrash();
@@ -57,7 +57,8 @@ def report(tmp_path_factory):
 def test_the_slow_click_is_explained(report):
     trace = report["trace"]
     (click,) = [handler for handler in trace["input"]["slow"] if handler["type"] == "click"]
-    (task,) = [t for t in trace["long_tasks"] if 0 <= click["ts_us"] - t["ts_us"] <= t["dur_us"]]
+    tasks = [task for task in trace["long_tasks"] if task["thread"] == click["thread"]]
+    (task,) = [t for t in tasks if 0 <= click["ts_us"] - t["ts_us"] <= t["dur_us"]]
     (stall,) = [function for function in task["functions"] if function["name"] == "stall"]
     assert stall["line"] == 3
     assert stall["self_us"] > 200_000

@@ -112,7 +112,7 @@ def test_a_file_cut_off_anywhere_gives_what_it_holds():
         ({"nodes": [3, 0, 1]}, "heap snapshot"),
         ({"samples": [2, 99]}, "node 99"),
         ({"samples": [2, -1]}, "not a node id"),
-        ({"samples": [2, "x"]}, "not a node id"),
+        ({"samples": [2, "x"]}, "node ids"),
         ({"timeDeltas": [1, None]}, "times"),
         ({"timeDeltas": [1, 1e300]}, "times"),
         ({"timeDeltas": [1, 10**400]}, "times"),

@@ -94,6 +94,20 @@ def test_odd_text_and_numbers_that_real_writers_produce():
     assert slice_rows(profile) == [("half ?", 0, 1), ("latin \ufffd", 2, 1.5)]
 
 
+@pytest.mark.parametrize("respell", [float, str])
+@pytest.mark.parametrize("content", [PROFILE, TRACE], ids=["cpuprofile", "trace"])
+def test_numbers_as_other_tools_write_them(content, respell):
+    respelled, plain = read(json.loads(json.dumps(content), parse_int=respell)), read(content)
+    assert sample_rows(respelled) == sample_rows(plain)
+    assert respelled.slices == plain.slices
+
+
+@pytest.mark.parametrize("name", [b"\\ud83d", b"\xe9", b"\t"])
+def test_an_odd_name_does_not_cost_a_chunk_of_samples(name):
+    profile = read(json.dumps(TRACE).encode().replace(b'"f"', b'"f%b"' % name))
+    assert [row[1][0] for row in sample_rows(profile)] == ["f", "f"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -110,7 +124,7 @@ def test_odd_text_and_numbers_that_real_writers_produce():
         (b'{"a":' * 100_000, "nested"),
         (b'[{"ph":"X","args":' + b"[" * 9000 + b"]" * 9000 + b'},{"ph":"X"}]', "nested"),
         (b'{"head":' + b'{"children":[' * 9000, "nested"),
-        (b'{"samples":' + b"[" * 100_000 + b"]", "numbers"),
+        (b'{"samples":' + b"[" * 100_000 + b"]", "node ids"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -86,17 +86,19 @@ class Cursor:
         """Pass over a value of any size."""
         self._pass_value(keep=False)
 
-    def number_runs(self, what: str) -> Iterator[list[Any]]:
+    def number_runs(self, kind: Any, key: str, what: str) -> Iterator[list[Any]]:
         """An array of numbers, as lists of many."""
+        decode = msgspec.json.Decoder(list[kind], strict=False).decode
         self._take(b"[")
         while True:
             end = self._buffer.find(b"]", self._at)
             cut = end if end >= 0 else self._buffer.rfind(b",", self._at)
             if cut >= 0:
                 try:
-                    run = msgspec.json.decode(b"[%b]" % self._buffer[self._at : cut])
-                except (msgspec.DecodeError, UnicodeError, RecursionError):
-                    raise InputError(f"{what} must be a list of numbers") from None
+                    run = decode(b"[%b]" % self._buffer[self._at : cut])
+                except (msgspec.DecodeError, UnicodeError) as error:
+                    cause = str(error).partition(" - at ")[0]
+                    raise InputError(f"`{key}` is not a list of {what}: {cause}") from None
                 self._at = cut + 1
                 yield run
             if end >= 0:

@@ -46,13 +46,13 @@ class CpuProfileReader:
             self._tree.add(flatten(cursor.value(HeadNode, "the call tree in `head`")))
             self._is_old_format = True
         elif key == "samples" and first == b"[" and cursor.first_element() != b"{":
-            for run in cursor.number_runs("`samples`"):
+            for run in cursor.number_runs(int, key, "node ids"):
                 self._node_ids = extend_ids(self._node_ids, run)
         elif key in ("timeDeltas", "timestamps") and first == b"[":
             self._times_us[key] = array("i")
-            for run in cursor.number_runs(f"`{key}`"):
+            for run in cursor.number_runs(timeline.Microseconds, key, "times"):
                 self._times_us[key] = timeline.extend_times(self._times_us[key], run)
-        elif key in ("startTime", "endTime") and first in b"-0123456789":
+        elif key in ("startTime", "endTime") and first in b'"-0123456789':
             self._bounds[key] = cursor.value(timeline.Microseconds, f"`{key}`")
         elif key == "$perfboard":
             self._profile.metadata["perfboard"] = cursor.value(Any, "`$perfboard`")

@@ -32,10 +32,7 @@ def to_ns(microseconds: float) -> int:
 
 
 def extend_times(times_us: array[Any], more: list[Any]) -> array[Any]:
-    try:
-        return columns.extend_widening(times_us, more, "iqd")
-    except (struct.error, OverflowError):
-        raise InputError(_BAD_TIMES) from None
+    return columns.extend_widening(times_us, more, "iqd")
 
 
 def sample_stacks(tree: CallTree, node_ids: array[int]) -> array[int]:

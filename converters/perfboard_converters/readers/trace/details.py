@@ -41,8 +41,8 @@ class _OwnArgs(msgspec.Struct, gc=False):
     state: str | None = None
 
 
-_ARGS = msgspec.json.Decoder(_Args)
-_OWN_ARGS = msgspec.json.Decoder(_OwnArgs)
+_ARGS = msgspec.json.Decoder(_Args, strict=False)
+_OWN_ARGS = msgspec.json.Decoder(_OwnArgs, strict=False)
 
 
 class DetailReader:

@@ -1,5 +1,6 @@
 """One trace event, and the thread and the `args` that it names."""
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,13 +37,11 @@ class Event(msgspec.Struct, gc=False, kw_only=True):
 
 def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
     """The event's `args`, or None if they do not have the decoder's shape."""
-    try:
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         return decoder.decode(event.args)
-    except UnicodeError:
-        mended = bytes(event.args).decode(errors="replace").encode()
-        return decode_args(Event(ph=event.ph, args=msgspec.Raw(mended)), decoder)
-    except (msgspec.DecodeError, RecursionError):
-        return None
+    with suppress(msgspec.DecodeError, RecursionError):  # nothing has yet checked for UTF-8
+        return decoder.decode(bytes(event.args).decode(errors="replace"))
+    return None
 
 
 def second_id_of(event: Event) -> str:

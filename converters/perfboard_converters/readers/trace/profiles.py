@@ -49,7 +49,7 @@ class _Args(msgspec.Struct, gc=False):
     data: _Data = msgspec.field(default_factory=_Data)
 
 
-_ARGS = msgspec.json.Decoder(_Args)
+_ARGS = msgspec.json.Decoder(_Args, strict=False)
 
 
 class ProfileReader:
