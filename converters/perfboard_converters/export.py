@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,7 +86,7 @@ def write(
         job.warnings.append("The input holds no samples, so the output has none.")
     try:
         _WRITERS[to](job, stream)
-    except OverflowError as error:
+    except (OverflowError, struct.error) as error:
         raise InputError(
             "the input's times or periods do not fit in 64 bits, so it is damaged: record it again"
         ) from error

@@ -76,7 +76,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     end_ns: _Time
     sample_count: _Natural
     total_weight: int
-    sample_weight: _Natural | None = None  # where all samples have the same
+    sample_weight: _Natural | None = None  # of every sample, but in slices that give a `weight`
     period_ns: _Natural | None = None
     lost_samples: _Natural = 0
     throttle_count: _Natural = 0

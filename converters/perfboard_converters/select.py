@@ -61,7 +61,10 @@ def select(profile: Profile, selection: Selection) -> Profile:
     if selection.start_ns is not None or selection.end_ns is not None:
         profile = keep_range(profile, *_absolute_range(profile, selection))
     if _is_empty(profile) and not was_empty:
-        raise InputError("nothing was recorded that passes these filters: widen or drop one")
+        raise InputError(
+            "nothing was recorded that passes these filters, so whatever they choose was idle: "
+            "widen or drop one"
+        )
     return profile
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
+from perfboard_converters import columns
 from perfboard_converters.model import (
     Counter,
     Frame,
@@ -23,12 +24,21 @@ TimedTable = TypeVar("TimedTable", Samples, Switches, Wakeups, Counter)
 
 def take(table: Table, rows: Sequence[int]) -> Table:
     """A copy of the table that has these rows, in this order."""
-    columns: dict[str, Any] = {}
+    picked: dict[str, Any] = {}
     for field in dataclasses.fields(table):
         column = getattr(table, field.name)
         if isinstance(column, array) and column:
-            columns[field.name] = array(column.typecode, map(column.__getitem__, rows))
-    return dataclasses.replace(table, **columns)
+            picked[field.name] = gather(column, rows)
+    return dataclasses.replace(table, **picked)
+
+
+def gather(column: "array[Any]", rows: Sequence[int]) -> "array[Any]":
+    if isinstance(rows, range) and rows.step == 1:
+        return column[rows.start : rows.stop]
+    picked = array(column.typecode)
+    for first in range(0, len(rows), columns.BLOCK_ROWS):
+        columns.extend(picked, [column[row] for row in rows[first : first + columns.BLOCK_ROWS]])
+    return picked
 
 
 def in_time_order(table: TimedTable) -> TimedTable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind
-from perfboard_converters.tables import replace_frames
+from perfboard_converters.tables import gather, replace_frames
 from perfboard_converters.timeline.slicing import Timeline, Track
 
 FOLDED_FRAME = Frame("(short calls)", kind=FrameKind.PROGRAM)
@@ -17,45 +17,40 @@ def fold(timeline: Timeline, shortest_us: int) -> None:
     if FOLDED_FRAME not in stacks.frames:
         stacks = timeline.stacks = replace_frames(stacks, stacks.frames)  # it may be a profile's
     folded_stack = stacks.add_path([FOLDED_FRAME])
+    timeline.folded_below_us = shortest_us
     for track in timeline.tracks:
         _fold_track(track, stacks.parent, shortest_us, folded_stack)
 
 
 def _fold_track(track: Track, parent: array[int], shortest_us: int, folded_stack: int) -> None:
-    """Move the rows that stay to the front, in place."""
     stacks, starts, durations, cpu = track.stack, track.start_us, track.duration_us, track.cpu_us
-    counts, weights, old_notes = track.samples, track.weight, track.notes
-    columns, track.notes = track.columns(), {}
+    counts, weights = track.samples, track.weight
     heir: dict[int, int] = {}  # by stack: the row that takes the samples of its latest slice
-    used = 0
-    for row, (stack, start_us, duration_us, cpu_us, count, weight) in enumerate(track.rows()):
-        caller = parent[stack]
-        is_short = duration_us < shortest_us or stack == folded_stack
-        if is_short and caller != NO_STACK:
-            into = heir[caller]
+    kept = array("i")
+    for row, (stack, duration_us) in enumerate(zip(stacks, durations, strict=True)):
+        if duration_us >= shortest_us and stack != folded_stack:
+            into = row
+        elif parent[stack] != NO_STACK:
+            into = heir[parent[stack]]
         elif (
-            is_short
-            and used
-            and stacks[into := used - 1] == folded_stack
-            and start_us - starts[into] - durations[into] < shortest_us
+            kept
+            and stacks[into := kept[-1]] == folded_stack
+            and starts[row] - starts[into] - durations[into] < shortest_us
         ):
-            durations[into] = start_us + duration_us - starts[into]
+            durations[into] = starts[row] + duration_us - starts[into]
             if cpu is not None:
-                cpu[into] = UNKNOWN if UNKNOWN in (cpu_us, cpu[into]) else cpu[into] + cpu_us
+                cpu[into] = UNKNOWN if UNKNOWN in (cpu[row], cpu[into]) else cpu[into] + cpu[row]
         else:
-            for column in columns:
-                column[used] = column[row]
-            if is_short:
-                stacks[used] = folded_stack
-            elif row in old_notes:
-                track.notes[used] = old_notes[row]
-            heir[stack] = used
-            used += 1
-            continue
+            stacks[into := row] = folded_stack
+            track.notes.pop(row, None)
         heir[stack] = into
-        if count:
-            counts[into] += count
+        if into == row:
+            kept.append(row)
+        elif counts[row]:
+            counts[into] += counts[row]
             if weights is not None:
-                weights[into] += weight
-    for column in columns:
-        del column[used:]
+                weights[into] += weights[row]
+    for column in track.columns():
+        column[:] = gather(column, kept)
+    if notes := track.notes:
+        track.notes = {new: notes[old] for new, old in enumerate(kept) if old in notes}

@@ -48,5 +48,6 @@ def _nest(
         track.stack.append(stack)
         track.start_us.append(start_ns // 1000)
         track.duration_us.append(end_ns // 1000 - start_ns // 1000)
-        track.cpu_us.append(UNKNOWN if is_cut or cpu_ns < 0 else cpu_ns // 1000)
+        cpu_us = min(cpu_ns // 1000, track.duration_us[-1])  # Chrome's two clocks can disagree
+        track.cpu_us.append(UNKNOWN if is_cut or cpu_ns < 0 else cpu_us)
     return cut_count

@@ -7,35 +7,45 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
-from perfboard_converters.tables import rows_by_thread
+from perfboard_converters.tables import gather, rows_by_thread
 from perfboard_converters.timeline.waiting import Wait, waits
 
 _DEFAULT_PERIOD_NS = 1_000_000
 _SPACINGS_MEASURED = 5000
+
+Column: TypeAlias = "array[int] | memoryview"
 
 
 class Series(NamedTuple):
     """One thread's samples."""
 
     thread: int
-    time_ns: array[int]
-    stack: array[int]
-    weight: array[int]
+    time_ns: Column
+    stack: Column
+    weight: Column
 
 
-def thread_series(samples: Samples) -> Iterator[Series]:
-    """Each thread's samples, copied out one thread at a time."""
-    columns = (samples.time_ns, samples.stack, samples.weight)
+def thread_series(samples: Samples, *, timed: bool = True) -> Iterator[Series]:
+    """Each thread's samples, copied out one thread at a time, and only as far as is needed.
+
+    Unless `timed`, only a thread that is alone has its times.
+    """
     if samples and samples.thread.count(samples.thread[0]) == len(samples):
-        yield Series(samples.thread[0], *columns)
+        yield Series(samples.thread[0], samples.time_ns, samples.stack, samples.weight)
         return
+    is_uniform = uniform_weight(samples) is not None
     rows_of = rows_by_thread(samples.thread)
     for thread in list(rows_of):
         rows = rows_of.pop(thread)
-        yield Series(thread, *(array(c.typecode, map(c.__getitem__, rows)) for c in columns))
+        yield Series(
+            thread,
+            gather(samples.time_ns, rows if timed else ()),
+            gather(samples.stack, rows),
+            memoryview(samples.weight)[: len(rows)] if is_uniform else gather(samples.weight, rows),
+        )
 
 
 def waits_by_thread(profile: Profile) -> dict[int, list[Wait]]:
@@ -48,8 +58,8 @@ def waits_by_thread(profile: Profile) -> dict[int, list[Wait]]:
 def uniform_weight(samples: Samples) -> int | None:
     """The weight of every sample, if they all have the same."""
     weights = samples.weight
-    is_uniform = weights and weights[0] == weights[-1] and weights.count(weights[0]) == len(weights)
-    return weights[0] if is_uniform else None
+    view = memoryview(weights)
+    return weights[0] if weights and view[1:] == view[:-1] else None
 
 
 def sampling_period_ns(samples: Samples) -> int:

@@ -57,10 +57,16 @@ class Timeline:
     stacks: StackTable  # the profile's, with the same indexes, and more
     origin_ns: int
     tracks: list[Track]
+    folded_below_us: int = 0  # shorter slices have been folded into their callers
 
 
 def sampled_timeline(
-    profile: Profile, samples: Samples, origin_ns: int, progress: Progress | None = None
+    profile: Profile,
+    samples: Samples,
+    origin_ns: int,
+    *,
+    fold_below_us: int = 0,
+    progress: Progress | None = None,
 ) -> Timeline:
     """A track for each thread that was sampled, or whose waits have stacks or lie in spans."""
     waits = waits_by_thread(profile)
@@ -70,7 +76,7 @@ def sampled_timeline(
     time_code = "i" if last_ns - origin_ns + 1000 * len(samples) < _NARROW_SPAN_NS else "q"
     switched = set(profile.switches.thread)
     is_uniform = uniform_weight(samples) is not None
-    timeline, done = Timeline(stacks, origin_ns, []), 0
+    timeline, done = Timeline(stacks, origin_ns, [], fold_below_us), 0
     for series in _shown_series(profile, samples, waits):
         thread = series.thread
         has_cpu_time = thread in switched and profile.threads[thread].tid > 0
@@ -100,8 +106,9 @@ def _merge(
 ) -> None:
     """Open and close slices as the stack changes. This runs for every sample, so it is flat."""
     parent, origin_ns = timeline.stacks.parent, timeline.origin_ns
+    shortest_us = timeline.folded_below_us
     stacks, starts, durations, cpu = track.stack, track.start_us, track.duration_us, track.cpu_us
-    counts, weights = track.samples, track.weight
+    counts, weights, notes = track.samples, track.weight, track.notes
     open_rows = {NO_STACK: -1}
     top, row = NO_STACK, -1
     used = room = 0
@@ -120,10 +127,22 @@ def _merge(
                 shared = parent[shared]
             while top != shared:
                 row = open_rows.pop(top)
-                durations[row] = time_us - starts[row]
+                top = parent[top]
+                duration_us = time_us - starts[row]
+                if duration_us < shortest_us and top != NO_STACK:
+                    used = row  # its callees were shorter still, so it is the last row
+                    if count := counts[row]:
+                        counts[row] = 0
+                        counts[open_rows[top]] += count
+                        if weights is not None:
+                            weights[open_rows[top]] += weights[row]
+                            weights[row] = 0
+                    elif notes:
+                        notes.pop(row, None)
+                    continue
+                durations[row] = duration_us
                 if cpu is not None:
                     cpu[row] = time_us - off_cpu_us - cpu[row]
-                top = parent[top]
             if used + len(entered) > room:
                 room = _grow(track, len(entered))
             for top in reversed(entered):
@@ -135,7 +154,7 @@ def _merge(
                 used += 1
             row = open_rows[top]
             if is_off_cpu:
-                track.notes[row] = next(waits)
+                notes[row] = next(waits)
         if weight >= 0:
             counts[row] += 1
             if weights is not None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator
-from itertools import chain
 from typing import BinaryIO
 
 from perfboard_converters.model import TIME_UNIT, Frame, Thread
@@ -20,21 +19,22 @@ def write_cpuprofile(job: Job, stream: BinaryIO) -> None:
     call_frames = v8.CallFrames()
     tree = v8.NodeTree(job.profile.stacks, call_frames)
     provenance = describe(job.profile, job.samples, "cpuprofile")
-    layouts, node_ids = [], []
+    layouts, node_ids, done = [], [], 0
     for layout, parent_id in _lay_out(job, tree, provenance):
         node_ids.append(tree.add_samples(layout.stack, parent_id))
-        layout.stack = array("i")
+        layout.stack = ()
         layouts.append(layout)
-        job.report(sum(map(len, node_ids)) if job.progress else 0, len(job.samples))
+        done += len(node_ids[-1])
+        job.report(done, len(job.samples))
 
     # Some tools find these keys by scanning bytes, so their order is fixed and ours comes last.
     stream.write(b'{"nodes":')
     write_list(stream, tree.with_children())
     stream.write(b',"startTime":%d,"endTime":%d' % (layouts[0].start_us, layouts[-1].end_us))
     stream.write(b',"samples":')
-    write_list(stream, number_parts(chain.from_iterable(node_ids)))
+    write_list(stream, number_parts(node_ids))
     stream.write(b',"timeDeltas":')
-    write_list(stream, number_parts(chain.from_iterable(layout.delta_us for layout in layouts)))
+    write_list(stream, number_parts(layout.delta_us for layout in layouts))
     provenance.frames = call_frames.entries()
     stream.write(b',"$perfboard":%s}' % job.encode(provenance))
 
@@ -50,9 +50,9 @@ def _lay_out(
         yield v8.on_wall_clock(nothing, [], bounds_ns), v8.ROOT_ID
         return
     start_us, lead_us = bounds_ns[0] // 1000, 0
-    for series in thread_series(samples):
+    for series in thread_series(samples, timed=False):
         provenance.threads.append(thread_entry(profile, series.thread))
-        is_alone = len(series.time_ns) == len(samples)
+        is_alone = len(series.stack) == len(samples)
         if is_alone and profile.has_wall_clock and v8.fits_wall_clock(samples, series):
             own_waits = [wait for wait in waits(profile) if wait.thread == series.thread]
             yield v8.on_wall_clock(series, own_waits, bounds_ns), v8.ROOT_ID

@@ -1,11 +1,14 @@
 """Compact JSON, in parts, so that a writer never holds a whole file."""
 
 import json
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO, TypeVar
 
 import orjson
+
+from perfboard_converters import columns
 
 _BLOCK_ITEMS = 2048
 _Item = TypeVar("_Item")
@@ -36,5 +39,5 @@ def write_list(stream: BinaryIO, parts: Iterable[bytes]) -> None:
     stream.write(b"]")
 
 
-def number_parts(numbers: Iterable[int]) -> Iterator[bytes]:
-    return (dumps(block)[1:-1] for block in blocks(numbers))
+def number_parts(arrays: Iterable["array[int]"]) -> Iterator[bytes]:
+    return (dumps(block)[1:-1] for numbers in arrays for block in columns.blocks(numbers))

@@ -17,7 +17,7 @@ class Total(NamedTuple):
 
 def totals(samples: Samples) -> Iterator[Total]:
     each = uniform_weight(samples)
-    for series in thread_series(samples):
+    for series in thread_series(samples, timed=False):
         counts = Counter(series.stack)
         weights = {stack: count * (each or 0) for stack, count in counts.items()}
         if each is None:

@@ -6,9 +6,11 @@ from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
+from operator import sub
 
+from perfboard_converters import columns
 from perfboard_converters.model import (
     IDLE_FRAME,
     NO_STACK,
@@ -21,7 +23,7 @@ from perfboard_converters.model import (
 from perfboard_converters.provenance import FrameEntry
 from perfboard_converters.timeline.series import Series
 from perfboard_converters.timeline.waiting import Wait
-from perfboard_converters.writers.json_text import dumps
+from perfboard_converters.writers.json_text import blocks, dumps
 
 ROOT_ID = 1
 _ROOT_FRAME = Frame("(root)")
@@ -40,8 +42,8 @@ class Layout:
 
     start_us: int
     end_us: int
-    stack: array[int] = field(default_factory=lambda: array("i"))
-    delta_us: array[int] = field(default_factory=lambda: array("q"))
+    stack: Sequence[int]
+    delta_us: array[int]
     weight: array[int] | None = None  # where the lengths do not tell it
 
 
@@ -56,16 +58,23 @@ def fits_wall_clock(samples: Samples, series: Series) -> bool:
 def end_to_end(series: Series, samples: Samples, start_us: int, lead_us: int) -> Layout:
     """Each sample as long as its weight, with no gaps. `lead_us` is the first one's delta."""
     divisor = 1000 if samples.unit == TIME_UNIT else 1
-    weights = series.weight
-    if weights[0] % divisor == 0 and weights.count(weights[0]) == len(weights):
-        lengths = array("q", [weights[0] // divisor]) * len(weights)
+    weights, heaviest = series.weight, max(series.weight)
+    lengths = array(_typecode(max(heaviest // divisor + 1, lead_us)), [lead_us])
+    if heaviest % divisor == 0 and min(weights) == heaviest:
+        lengths += array(lengths.typecode, [heaviest // divisor]) * len(weights)
     else:  # round the running sum, so that errors do not add up
-        ends = (end // divisor for end in accumulate(weights, initial=0))
-        lengths = array("q", (end - start for start, end in pairwise(ends)))
-    end_us = start_us + sum(lengths)
-    lengths.insert(0, lead_us)
+        total = 0
+        for block in blocks(weights):
+            sums = list(accumulate(block, initial=total))
+            ends, total = [end // divisor for end in sums], sums[-1]
+            columns.extend(lengths, list(map(sub, ends[1:], ends)))
+    end_us = start_us + sum(lengths) - lead_us
     lengths.pop()
     return Layout(start_us, end_us, series.stack, lengths)
+
+
+def _typecode(largest: int) -> str:
+    return "i" if largest < 2**31 else "q"
 
 
 def on_wall_clock(
@@ -80,8 +89,10 @@ def on_wall_clock(
     """
     now_ns, last_ns = bounds_ns
     now_us = now_ns // 1000
-    layout = Layout(now_us, now_us, weight=None if period_ns is None else array("q"))
-    add_stack, add_delta, weights = layout.stack.append, layout.delta_us.append, layout.weight
+    longest_ns = max(last_ns, *series.time_ns[-1:], 0) - now_ns + max(series.weight, default=0)
+    stacks, deltas = array("i"), array(_typecode((longest_ns + (period_ns or 0) * 2) // 1000 + 1))
+    weights = None if period_ns is None else array("q")
+    add_stack, add_delta = stacks.append, deltas.append
     wait_ends_ns = [wait.end_ns for wait in waits]
 
     def fill(until_ns: int) -> None:
@@ -108,11 +119,10 @@ def on_wall_clock(
             weights.append(weight)
         now_us, length_ns = time_us, next_length_ns
         now_ns += length_ns
-    if last_ns - now_ns > length_ns // 2 or not layout.stack:
+    if last_ns - now_ns > length_ns // 2 or not stacks:
         fill(last_ns)
         now_ns = max(now_ns, last_ns)
-    layout.end_us = now_ns // 1000
-    return layout
+    return Layout(bounds_ns[0] // 1000, now_ns // 1000, stacks, deltas, weights)
 
 
 def _lengths_ns(series: Series, period_ns: int) -> Iterator[int]:
@@ -190,7 +200,10 @@ class NodeTree:
             for stack in reversed(missing):
                 ids[stack] = self.add_node(table.leaf(stack), ids[table.parent[stack]], hits[stack])
         self._add_fillers(hits, ids)
-        return array("i", map(ids.__getitem__, sampled_stacks))
+        node_ids = array("H" if len(self._frames) < 2**16 else "i")
+        for block in blocks(sampled_stacks):
+            columns.extend(node_ids, [ids[stack] for stack in block])
+        return node_ids
 
     def _add_fillers(self, hits: Counter[int], ids: dict[int, int]) -> None:
         table = self._stacks

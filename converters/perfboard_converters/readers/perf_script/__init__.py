@@ -7,7 +7,7 @@ from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_script import lines
-from perfboard_converters.readers.perf_script.builder import Builder
+from perfboard_converters.readers.perf_script.builder import UNNAMED_EVENT, Builder
 
 MAX_LINE_BYTES = 1 << 20
 _MAX_LEADING_NOISE = 1000  # lines; a saved terminal session has only a few before the samples
@@ -77,6 +77,9 @@ class _Reader:
         samples = sum(map(len, profile.samples.values()))
         if self._skipped > samples + self._builder.records and not self._framed_samples:
             raise InputError(f"{_NOT_A_PROFILE} ({self._first_skipped})")
+        is_bare = not profile.has_wall_clock or UNNAMED_EVENT in profile.samples
+        if is_bare and not self._builder.chains.lines:  # many a log has lines of that shape
+            raise InputError(f"{_NOT_A_PROFILE}. If perf printed it, add ip,sym,dso to its -F")
         if self._skipped:
             profile.warn(
                 f"Lines that are not perf script's samples were skipped: {self._skipped:,}, "

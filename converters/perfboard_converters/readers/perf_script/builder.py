@@ -8,12 +8,12 @@ from itertools import pairwise
 from perfboard_converters import events
 from perfboard_converters.model import (
     COUNT_UNIT,
-    IDLE_FRAME,
     TIME_UNIT,
     Profile,
     Samples,
     SwitchKind,
 )
+from perfboard_converters.readers.idle import idle_or_work
 from perfboard_converters.readers.perf_script import lines
 from perfboard_converters.readers.perf_script.chains import Chains
 from perfboard_converters.tables import in_time_order, replace_frames, rows_by_thread
@@ -31,8 +31,6 @@ _WOKEN = re.compile(r" pid=(\d{1,9}) prio=|:(\d{1,9}) \[-?\d+\]")
 _FACT = re.compile(r"# (hostname|arch|os release|perf version) : (.*)")
 _FACT_KEYS = {"os release": "kernel", "perf version": "perf_version"}
 _FREQUENCY = re.compile(r"# cmdline : .*? (?:-F ?|--freq[= ])([1-9]\d{0,6})\b")
-_IDLE_FUNCTION = re.compile(r"idle|halt|cpu_startup_entry|start_secondary|secondary_start")
-_INTERRUPT_FUNCTION = re.compile(r"irq|interrupt|sysvec", re.IGNORECASE)
 
 
 class Builder:
@@ -67,7 +65,9 @@ class Builder:
             chain = [*self._lone_frame(rest), *chain]
         stack = self.chains.stack(tuple(chain))
         if self.profile.threads[thread].tid == 0:
-            stack = self._idle_or(stack)
+            if stack not in self._idle_stacks:
+                self._idle_stacks[stack] = idle_or_work(self.profile.stacks, stack)
+            stack = self._idle_stacks[stack]
         time_ns = self._time(header)
         event = event or UNNAMED_EVENT
         samples = self.profile.samples.get(event)
@@ -139,16 +139,6 @@ class Builder:
         if frame and frame not in self._lone_frames:
             self._lone_frames[frame] = self.chains.add_line(frame)
         return [self._lone_frames[frame]] if frame else []
-
-    def _idle_or(self, stack: int) -> int:
-        """The idle task's stack as one idle frame, unless it is serving an interrupt."""
-        if stack not in self._idle_stacks:
-            stacks = self.profile.stacks
-            names = [frame.name for frame in stacks.path(stack)]
-            is_working = any(map(_INTERRUPT_FUNCTION.search, names))
-            is_idle = not is_working or _IDLE_FUNCTION.search(names[-1])
-            self._idle_stacks[stack] = stacks.add_path([IDLE_FRAME]) if is_idle else stack
-        return self._idle_stacks[stack]
 
     def _add_record(self, header: lines.Header, kind: str, text: str) -> None:
         profile = self.profile

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, StackTable
 from perfboard_converters.readers.perf_script.lines import FrameLine, SourceLine
+from perfboard_converters.symbols.demangle import Demangler
 
 UNKNOWN_FRAME = Frame("[unknown]", resolved=False)
 _MAX_REMEMBERED = 50_000
@@ -21,6 +22,7 @@ class Chains:
 
     def __init__(self, stacks: StackTable) -> None:
         self._stacks = stacks
+        self._demangle = Demangler()
         self.lines: list[FrameLine | SourceLine] = []
         self._known_chains: dict[tuple[int, ...], int] = {}
         self._known_frames: dict[FrameLine, list[int]] = {}
@@ -52,7 +54,8 @@ class Chains:
         for line, source in self._outermost_first(chain):
             indexes = self._known_frames.get(line)
             if indexes is None:
-                indexes = self._known_frames[line] = [*map(self._stacks.add_frame, _frames(line))]
+                frames = _frames(line, self._demangle)
+                indexes = self._known_frames[line] = list(map(self._stacks.add_frame, frames))
             for index in indexes:
                 stack = self._stacks.add_stack(stack, index)
             if source and source.file and self._stacks.frames[indexes[-1]].resolved:
@@ -78,7 +81,7 @@ class Chains:
             source, caller = None, line
 
 
-def _frames(line: FrameLine) -> list[Frame]:
+def _frames(line: FrameLine, demangle: Demangler) -> list[Frame]:
     library = "" if line.library in _UNNAMED else line.library
     kind = FrameKind.KERNEL if _is_kernel(library, line.address) else FrameKind.CODE
     if line.symbol in _UNNAMED[:2]:
@@ -90,7 +93,7 @@ def _frames(line: FrameLine) -> list[Frame]:
     if not all("::" in name for name in names[1:]):
         names = [line.symbol]
     return [
-        Frame(name, library, kind=kind, inlined=line.inlined or depth > 0)
+        Frame(demangle(name), library, kind=kind, inlined=line.inlined or depth > 0)
         for depth, name in enumerate(names)
     ]
 

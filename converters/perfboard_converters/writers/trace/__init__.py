@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import BinaryIO
 
-from perfboard_converters.model import Profile
+from perfboard_converters.model import TIME_UNIT, Profile
 from perfboard_converters.provenance import Provenance, describe
 from perfboard_converters.timeline.nesting import traced_timeline
 from perfboard_converters.timeline.slicing import sampled_timeline
@@ -12,7 +12,7 @@ from perfboard_converters.timeline.waiting import switch_samples
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import write_list
 from perfboard_converters.writers.trace.annotations import Annotations
-from perfboard_converters.writers.trace.budget import fit_budget
+from perfboard_converters.writers.trace.budget import fit_budget, foreseen_fold_us
 from perfboard_converters.writers.trace.chunks import profile_events
 from perfboard_converters.writers.trace.slices import SliceFormat
 
@@ -30,14 +30,20 @@ def write_trace(job: Job, stream: BinaryIO) -> None:
     else:
         provenance = describe(profile, job.samples, "slices")
         provenance.off_cpu_stacks = bool(profile.switches and switch_samples(profile))
-        timeline = sampled_timeline(profile, job.samples, origin_ns, job.progress)
+        if job.samples.unit == TIME_UNIT and provenance.sample_weight is None:
+            provenance.sample_weight = job.samples.period_ns  # slices list only the exceptions
+        fold_below_us = foreseen_fold_us(job, origin_ns)
+        timeline = sampled_timeline(
+            profile, job.samples, origin_ns, fold_below_us=fold_below_us, progress=job.progress
+        )
     provenance.origin_ns = origin_ns
     annotations = Annotations(profile, [track.thread for track in timeline.tracks], provenance)
     slice_format = SliceFormat(profile, timeline, provenance)
     other_bytes = sum(len(event) + 1 for event in annotations.events())
     other_bytes += len(job.encode(provenance)) + _OWN_OVERHEAD_BYTES
-    if shortest_us := fit_budget(timeline, slice_format, job, other_bytes):
-        provenance.folded_below_us = shortest_us
+    fit_budget(timeline, slice_format, job, other_bytes)
+    if timeline.folded_below_us:
+        provenance.folded_below_us = timeline.folded_below_us
         slice_format = SliceFormat(profile, timeline, provenance)
     _write(job, stream, chain(annotations.events(), slice_format.events(job)), provenance)
 

@@ -1,42 +1,71 @@
 """Keeping a trace small enough for the viewers."""
 
+import dataclasses
 from collections import defaultdict
+from itertools import chain
 
+from perfboard_converters.model import Switches
+from perfboard_converters.provenance import describe
+from perfboard_converters.tables import take
 from perfboard_converters.timeline.folding import fold
-from perfboard_converters.timeline.slicing import Timeline, Track
+from perfboard_converters.timeline.slicing import Timeline, Track, sampled_timeline
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.trace.slices import SliceFormat
 
 _LEAST_SHARE = 10  # slices may take a tenth of the budget, whatever else the file must hold
-_MAX_FOLDS = 40
+_MAX_FOLDS = 100
+_SLACK_BYTES = 3  # for each slice that stays: its numbers are longer than the average's
+
+_TRIAL_STRETCHES = 8
+_TRIAL_ROWS = 2000  # in each stretch
+_TRIAL_FROM_SAMPLES = 200_000
+_AIMED_SHARE = 0.95  # a trial is a few per cent out, and a second folding is slow
 
 
-def fit_budget(timeline: Timeline, text: SliceFormat, job: Job, other_bytes: int) -> int | None:
-    """Fold the shortest slices until the rest fit, and return the duration below which it did."""
+def foreseen_fold_us(job: Job, origin_ns: int) -> int:
+    """From a trial on a few stretches: how much folding a large trace will need.
+
+    Folding while the slices are made spares the memory and the time of all that would be dropped.
+    """
+    samples = job.samples
+    if len(samples) < _TRIAL_FROM_SAMPLES:
+        return 0
+    step = len(samples) // _TRIAL_STRETCHES
+    firsts = range((step - _TRIAL_ROWS) // 2, step * _TRIAL_STRETCHES, step)
+    part = take(samples, [*chain.from_iterable(range(n, n + _TRIAL_ROWS) for n in firsts)])
+    profile = dataclasses.replace(job.profile, switches=Switches())
+    timeline = sampled_timeline(profile, part, origin_ns)
+    text = SliceFormat(profile, timeline, describe(profile, part, "slices"))
+    room = int(job.max_trace_bytes * _AIMED_SHARE * len(part) / len(samples))
+    if sum(map(text.size_bound, timeline.tracks)) <= room:
+        return 0
+    return _shortest_that_fits(timeline, text, room)
+
+
+def fit_budget(timeline: Timeline, text: SliceFormat, job: Job, other_bytes: int) -> None:
+    """Fold the shortest slices until the rest fit, and warn of it."""
     room = max(job.max_trace_bytes - other_bytes, job.max_trace_bytes // _LEAST_SHARE)
-    slice_count = sum(map(len, timeline.tracks))
-    size = sum(text.size_bound(track) for track in timeline.tracks)
-    shortest_us = 0
+    size = sum(map(text.size_bound, timeline.tracks))
+    least_us = timeline.folded_below_us
     for _ in range(_MAX_FOLDS):
         if size <= room:
             break
-        shortest_us = max(_shortest_that_fits(timeline, text, room), 2 * shortest_us, 1)
-        fold(timeline, shortest_us)
-        size = sum(text.size_bound(track) for track in timeline.tracks)
+        fold(timeline, max(_shortest_that_fits(timeline, text, room), least_us))
+        least_us = timeline.folded_below_us * 5 // 4 + 1
+        size = sum(map(text.size_bound, timeline.tracks))
     budget = f"{job.max_trace_bytes / 1e6:g} MB"
-    if shortest_us:
+    if timeline.folded_below_us:
         job.warnings.append(
-            f"To keep the trace under {budget}, slices shorter than {shortest_us / 1000:g} ms "
-            f"({slice_count - sum(map(len, timeline.tracks)):,} of {slice_count:,}) were folded "
-            "into their callers, which now hold their time. For all the detail use the "
-            ".cpuprofile, --to trace-samples, or a shorter range with --start and --end."
+            f"To keep the trace under {budget}, slices shorter than "
+            f"{timeline.folded_below_us / 1000:g} ms were folded into their callers, which now "
+            "hold their time. For all the detail use the .cpuprofile, --to trace-samples, or a "
+            "shorter range with --start and --end."
         )
     if size + other_bytes > job.max_trace_bytes:
         job.warnings.append(
             f"The trace may still be over {budget}, since names, spans and counters are never "
             "folded. Narrow it with --thread, --start or --end."
         )
-    return shortest_us or None
 
 
 def _shortest_that_fits(timeline: Timeline, text: SliceFormat, room: int) -> int:
@@ -51,7 +80,7 @@ def _shortest_that_fits(timeline: Timeline, text: SliceFormat, room: int) -> int
 
 
 def _add_sizes(sizes: defaultdict[int, int], track: Track, text: SliceFormat) -> None:
-    heads, rest = text.heads, text.row_bound(track)
+    heads, rest = text.heads, sum(text.row_bounds(track)) + _SLACK_BYTES
     for stack, duration_us in zip(track.stack, track.duration_us, strict=True):
         sizes[duration_us] += len(heads[stack]) + rest
     for row in track.notes:

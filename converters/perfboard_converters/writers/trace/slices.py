@@ -18,6 +18,7 @@ from perfboard_converters.writers.json_text import dumps
 
 _WAKER_FRAMES_SHOWN = 8
 _BLOCK_ROWS = 1024
+_WEIGHED_ARGS = b',"args":{"samples":%d,"weight":%d}'
 _CHROME_KEYS = {
     "function": "functionName",
     "url": "url",
@@ -33,6 +34,7 @@ class SliceFormat:
     def __init__(self, profile: Profile, timeline: Timeline, provenance: Provenance) -> None:
         self._profile = profile
         self._timeline = timeline
+        self._usual_weight = provenance.sample_weight or 0
         stacks = timeline.stacks
         used_stacks = set().union(*(track.stack for track in timeline.tracks))
         frames = {stacks.frame[stack]: stacks.leaf(stack) for stack in sorted(used_stacks)}
@@ -70,13 +72,14 @@ class SliceFormat:
 
     def _args(self, track: Track, rows: slice) -> list[bytes]:
         counts = track.samples[rows]
+        known = {n: b',"args":{"samples":%d}' % n if n else b"" for n in set(counts)}
         if track.weight is None:
-            known = {n: b',"args":{"samples":%d}' % n if n else b"" for n in set(counts)}
             args = list(map(known.__getitem__, counts))
         else:
+            usual = self._usual_weight
             args = [
-                b',"args":{"samples":%d,"weight":%d}' % pair if pair[0] else b""
-                for pair in zip(counts, track.weight[rows], strict=True)
+                known[count] if weight == count * usual else _WEIGHED_ARGS % (count, weight)
+                for count, weight in zip(counts, track.weight[rows], strict=True)
             ]
         if track.notes:
             for row in filter(track.notes.__contains__, range(rows.start, rows.stop)):
@@ -92,19 +95,20 @@ class SliceFormat:
         """At least the bytes of the track's events."""
         heads = sum(len(self.heads[stack]) * n for stack, n in Counter(track.stack).items())
         notes = sum(len(self.note(track, row)) for row in track.notes)
-        return heads + notes + self.row_bound(track) * len(track)
+        plain, args = self.row_bounds(track)
+        return heads + notes + plain * len(track) + args * (len(track) - track.samples.count(0))
 
-    def row_bound(self, track: Track) -> int:
-        """At least the bytes of an average event, apart from its head and its note."""
+    def row_bounds(self, track: Track) -> tuple[int, int]:
+        """At least the bytes of an average event without its head, and those that samples add."""
         thread = self._profile.threads[track.thread]
         size = len(f',"pid":{thread.pid},"tid":{thread.tid},"ts":,"dur":}},')
-        size += len(str(max(track.start_us, default=0))) + _mean_digits(track.duration_us)
+        size += len(str(max(track.start_us[-1:], default=0))) + _mean_digits(track.duration_us)
         if track.cpu_us is not None:
             size += len(',"tdur":') + _mean_digits(track.cpu_us)
         args = len(',"args":{"samples":}') + len(str(max(track.samples, default=0)))
         if track.weight is not None:
             args += len(',"weight":') + len(str(max(track.weight, default=0)))
-        return size + math.ceil(args * (1 - track.samples.count(0) / max(len(track), 1)))
+        return size, args
 
     def _wait_args(self, wait: Wait) -> dict[str, Any]:
         args: dict[str, Any] = {"state": WAIT_STATES[wait.kind]}

@@ -1,0 +1,269 @@
+import contextlib
+import gzip
+import io
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfboard_converters import export
+from perfboard_converters.errors import InputError
+from perfboard_converters.load import load
+from perfboard_converters.model import Frame, FrameKind, SwitchKind
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.perf_script import read_perf_script
+from perfboard_converters.timeline import waits
+from tests.converters.profiles import record, totals, written
+from tests.support import ARM64, corpus_cases
+
+TEXT = """\
+# cmdline : /usr/bin/perf record -g ./app
+app 10/11 [001] 5.000000001:    1000000 cpu-clock:u:
+\t            11d0 heavy+0x37 (/opt/app)
+\t            12bb main+0x17 (/opt/app)
+
+app 10/11 [000] 5.001000:    1000000 cpu-clock:u:
+\t            11f0 light+0x7 (/opt/app)
+\t            12bb main+0x17 (/opt/app)
+"""
+
+
+def read(text):
+    return read_perf_script(io.BytesIO(text.encode()), ReadOptions())
+
+
+def only_path(profile):
+    (samples,) = profile.samples.values()
+    (stack,) = samples.stack
+    return profile.stacks.path(stack)
+
+
+@pytest.mark.parametrize(("path", "expected"), corpus_cases("perfscript"))
+def test_public_files(path, expected):
+    profile = load(path)
+    assert {event: len(s) for event, s in profile.samples.items()} == expected["samples_by_event"]
+    assert profile.has_wall_clock == expected["has_time"]
+    assert (max(profile.stacks.parent) >= 0) == expected["has_callgraph"]
+    assert not any("skipped" in warning for warning in profile.warnings)
+
+
+def test_arm64_text():
+    profile = load(ARM64 / "tiny.perf-script.txt")
+    leaves = [profile.stacks.leaf(stack).name for stack in profile.samples["cycles"].stack]
+    assert (leaves.count("leaf_a"), leaves.count("leaf_b")) == (176, 52)
+
+
+@pytest.mark.parametrize(
+    ("header", "thread", "event", "weight"),
+    [
+        (
+            "Web Content 2  7564/7570  25.839818:  9 cycles:uppp: ",
+            (7564, 7570, "Web Content 2"),
+            "cycles:uppp",
+            9,
+        ),
+        ("   kworker/0:1  12 [003] 1.000001: cycles: ", (12, 12, "kworker/0:1"), "cycles", 1),
+        (
+            "[ET_NET 0] 77 [000] U 1.000001:  3 cpu/event=0x3c,period=3/u:",
+            (77, 77, "[ET_NET 0]"),
+            "cpu/event=0x3c,period=3/u",
+            3,
+        ),
+        ("pool 7 19983 cycles:", (19983, 19983, "pool 7"), "cycles", 1),
+        ("cc1 19983          5 cycles:", (19983, 19983, "cc1"), "cycles", 5),
+        ("dd 4/5 [001] 6 cycles:", (4, 5, "dd"), "cycles", 6),
+        (
+            ":88    88 1.000001: 1 sched:sched_switch: prev_comm=a 1.5: b",
+            (88, 88, ""),
+            "sched:sched_switch",
+            1,
+        ),
+        ("app 1.000001: ", (1, 1, "app"), "samples", 1),
+        (" 31/32  1.000001:         40 ", (31, 32, ""), "samples", 40),
+        ("app   31/32 ", (31, 32, "app"), "samples", 1),
+        ("app 31 2026-01-02 03:04:05.678901 1.000001: cycles:", (31, 31, "app"), "cycles", 1),
+    ],
+)
+def test_headers(header, thread, event, weight):
+    profile = read(f"{header}\n\t  12bb main (/opt/app)\n")
+    assert [(t.pid, t.tid, t.name) for t in profile.threads] == [thread]
+    assert list(profile.samples[event].weight) == [weight]
+    assert only_path(profile) == [Frame("main", "/opt/app")]
+
+
+@pytest.mark.parametrize(
+    ("line", "frame"),
+    [
+        (
+            "1 f(int (*)(char)) const+0x1 (/a b/l (x).so)",
+            Frame("f(int (*)(char)) const", "/a b/l (x).so"),
+        ),
+        ("1 f (/tmp/gone (deleted))", Frame("f", "/tmp/gone")),
+        ("1 f (/lib/a.so+0x1234)", Frame("f", "/lib/a.so")),
+        ("1 g(int)", Frame("g(int)")),
+        ("1 a::operator-> (/a)", Frame("a::operator->", "/a")),
+        ("1 _ZN1a1bEv (/a)", Frame("a::b", "/a")),
+        ("1 [unknown] (/lib/libc.so.6)", Frame("[libc.so.6]", "/lib/libc.so.6", resolved=False)),
+        ("1 [unknown] ([unknown])", Frame("[unknown]", resolved=False)),
+        ("bf001000 probe ([wifi])", Frame("probe", "[wifi]", kind=FrameKind.KERNEL)),
+        ("1 now ([vdso])", Frame("now", "[vdso]")),
+        ("main (/a)", Frame("main", "/a")),
+    ],
+)
+def test_frames(line, frame):
+    assert only_path(read(f"app 1 1.000001: cycles:\n\t{line}")) == [frame]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "cycles:  ffffffff8beead90 start ([kernel.kallsyms])",
+        "cycles: 8beead90 start ([kernel.kallsyms])",
+        "1 block:issue: 259,76 R 4096 () 5762 + 8 [fio]         8beead90 start ([kernel.kallsyms])",
+        "1 page-faults:     7f00aa001000 ffffffff8beead90 start ([kernel.kallsyms])",
+        "1  ffffffff8beead90 start ([kernel.kallsyms])",
+    ],
+)
+def test_samples_on_one_line(rest):
+    assert [frame.name for frame in only_path(read(f"  fio 2 1.791544: {rest}"))] == ["start"]
+
+
+def test_source_lines_and_inlined_frames():
+    chain = "\t11d0 inner+0x3\n  /src/a.h:{} (inlined)\n\t11d0 outer+0x3 (/a)\n  /src/a.c:9\n"
+    chain += "\t1090 _start (/a)\n  ??:0\n\n"
+    profile = read("".join(f"a 1 1.00000{n}: cycles:\n" + chain.format(n) for n in (5, 4, 6)))
+    (stack,) = set(profile.samples["cycles"].stack)
+    assert profile.stacks.path(stack) == [
+        Frame("_start", "/a"),
+        Frame("outer", "/a", "/src/a.c", 9),
+        Frame("inner", "/a", "/src/a.h", 4, inlined=True),
+    ]
+
+
+def test_switch_task_and_lost_records():
+    profile = read("""\
+sh 5 [001] 1.000000000: PERF_RECORD_FORK(7:8):(5:5)
+sh 8 [001] 1.000000001: PERF_RECORD_COMM exec: a:b:7/8
+a:b 8 [001] 1.100000000: PERF_RECORD_SWITCH OUT preempt
+a:b 8 [001] 1.200000000: PERF_RECORD_SWITCH_CPU_WIDE IN           prev pid/tid:     0/0
+a:b 8 [001] 1.300000000: PERF_RECORD_SWITCH OUT
+sh 5 [000] 1.350000000: 1 sched:sched_waking: comm=a:b pid=8 prio=120 target_cpu=001
+a:b 8 [001] 1.400000000: PERF_RECORD_SWITCH IN
+a:b 8 [001] 1.500000000: PERF_RECORD_LOST lost 42
+a:b 8 [001] 1.600000000: PERF_RECORD_EXIT(7:8):(5:5)
+""")
+    thread = profile.threads[0]
+    assert (thread.pid, thread.tid, thread.name, thread.parent_pid) == (7, 8, "a:b", 5)
+    assert (thread.start_ns, thread.end_ns, profile.lost_samples) == (10**9, 16 * 10**8, 42)
+    assert [(wait.kind, wait.woken_ns) for wait in waits(profile)] == [
+        (SwitchKind.PREEMPTED, None),
+        (SwitchKind.BLOCKED, 1_350_000_000),
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.replace("\n", "\r").encode(),
+        TEXT.replace("\n", "\n\n").encode(),
+        TEXT.replace("\n\n", "\n").rstrip().encode(),
+        TEXT.expandtabs().encode("utf-16"),
+        TEXT.replace("\t            ", "").encode("utf-16-be"),
+        gzip.compress(TEXT.encode("utf-16")),
+    ],
+    ids=["bom-crlf", "cr", "double-spaced", "dense", "utf-16", "unindented", "gzip"],
+)
+def test_as_people_save_it(tmp_path, data):
+    (tmp_path / "saved").write_bytes(data)
+    profile = load(tmp_path / "saved")
+    assert totals(profile) == totals(read(TEXT))
+    assert list(profile.samples["cpu-clock:u"].time_ns) == [5_000_000_001, 5_001_000_000]
+    assert profile.warnings == []
+
+
+def test_other_lines_are_counted_and_take_their_frames_with_them():
+    profile = read(f"$ perf script\n{TEXT}\napp ?? broken\n\t  12bb main+0x17 (/opt/app)\n")
+    assert totals(profile) == totals(read(TEXT))
+    assert "skipped: 3, of which the first is line 1: '$ perf script'" in profile.warnings[0]
+
+
+def test_a_cut_gzip_gives_what_it_holds(tmp_path):
+    (tmp_path / "cut").write_bytes(gzip.compress(TEXT.encode() * 5000)[:-500])
+    profile = load(tmp_path / "cut")
+    assert 5000 < len(profile.samples["cpu-clock:u"]) < 10_000
+    assert any("cut off" in warning for warning in profile.warnings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hello\nworld\n",
+        "a,b\n1,2\n",
+        "main;heavy 12\nmain;light 4\n",
+        "Chapter 1 intro: why\n",
+        "12:00:01 app[12]: started 3 workers: ok\n",
+        "[    1.234567] usb 1-1: new device\n",
+        "# Title\n\nSome text\n    a list\n",
+        "12.345: started\n",
+        "[1, 2, 3]",
+        "\x7fELF\0\0",
+        "x" * (3 << 20),
+        "noise\n" * 5000,
+    ],
+    ids=lambda text: ascii(text[:12]),
+)
+def test_other_files_are_refused(text):
+    with pytest.raises(InputError, match="not a format that perfboard reads"):
+        read(text)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, len(TEXT)), st.integers(0, 30), st.text("09 \n\t:./([-#", max_size=25)
+        )
+    )
+)
+def test_damaged_text_gives_an_error_or_a_profile_that_can_be_written(edits):
+    text = TEXT
+    for start, length, new in edits:
+        text = text[:start] + new + text[start + length :]
+    with contextlib.suppress(InputError):
+        profile = read(text)
+        assert any(profile.samples.values()) or profile.warnings
+        for to in export.FORMATS:
+            written(profile, to)
+
+
+@pytest.fixture(scope="module")
+def recording(perf, build, tmp_path_factory):
+    path = tmp_path_factory.mktemp("script") / "perf.data"
+    record(perf, path, build("duty.c"), 2, options=["--switch-events", "--sample-cpu"])
+    return path
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "--header --ns --show-switch-events --show-task-events --show-mmap-events",
+        "--show-round-events -F +pid,+misc,+srcline",
+        "-G",
+        "-F comm,tid,event,ip,sym",
+        "-F comm,tid,ip,sym,dso",
+        "-F tid,time,ip,sym",
+    ],
+)
+def test_real_output_with_any_fields(perf, recording, options):
+    command = [perf, "script", "-i", recording, "--no-inline", *options.split()]
+    profile = read(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+    def own_leaves(profile):
+        (samples,) = profile.samples.values()
+        names = (profile.stacks.leaf(stack).name for stack in samples.stack)
+        return [name if name in ("heavy", "light") else None for name in names]
+
+    assert own_leaves(profile) == own_leaves(load(recording))
+    assert not any("skipped" in warning for warning in profile.warnings)
