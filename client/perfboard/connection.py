@@ -27,7 +27,7 @@ class Connection:
         self._endpoint = endpoint
         self._name = pairing.short_name(endpoint)
         self._has_key = board_key is not None
-        self._socket = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._socket.linger = 0
         self._socket.sndtimeo = _SEND_TIMEOUT_MS
         self._socket.maxmsgsize = 8 * envelope.MAX_FRAME_BYTES

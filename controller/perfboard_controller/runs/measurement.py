@@ -117,7 +117,7 @@ class Measurement:
         await first_of(
             stop,
             self._record.exited,
-            target and target.exited,
+            target.exited if target else None,
             timeout_s=self.plan.duration_s or None,
         )
         died = self._record.exited.done()

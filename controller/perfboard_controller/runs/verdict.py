@@ -196,7 +196,7 @@ def size_limit(limit_bytes: int) -> Finding:
     return Finding(
         "size-limit",
         f"recording stopped early, at its size limit of {limit_bytes / MIB:g} MiB",
-        "lower the frequency, use fp call graphs, or raise --max-size and storage.max_recording_mib",
+        "lower the frequency, use fp call graphs, or raise --max-size or storage.max_recording_mib",
     )
 
 

@@ -204,7 +204,7 @@ class FlightRecorder:
         return self._target is not None and self._target.exited.done()
 
     def _endings(self, ring: Ring) -> tuple[asyncio.Future[Any] | None, ...]:
-        return self._stop, ring.session.exited, self._target and self._target.exited
+        return self._stop, ring.session.exited, self._target.exited if self._target else None
 
     async def _await_trigger(self, ring: Ring) -> bool:
         # A launched command has no maps of its own at first, so the first look comes soon.
