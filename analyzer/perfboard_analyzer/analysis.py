@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from perfboard_analyzer.breakdown import Breakdown
 from perfboard_analyzer.calls import find_calls
 from perfboard_analyzer.milestones import find_milestone
-from perfboard_analyzer.off_cpu.schedule import Schedule
-from perfboard_analyzer.off_cpu.summary import OffCpu
 from perfboard_analyzer.overview import Overview
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS, Regions
 from perfboard_analyzer.report.document import Document, Section
@@ -20,13 +19,19 @@ from perfboard_analyzer.run.events import Events
 from perfboard_analyzer.run.usage import Usage
 from perfboard_analyzer.run.verdict import Verdict
 from perfboard_analyzer.scope import Scope
-from perfboard_analyzer.spans.latency import Latency
 from perfboard_analyzer.trace import TraceThresholds, analyze_trace, samples_from_slices
 from perfboard_converters.model import Profile
 from perfboard_converters.select import Selection, main_samples, select
 
+# Imported only for an input that has spans or switches, since imports are slow on a board.
+if TYPE_CHECKING:
+    from perfboard_analyzer.off_cpu.schedule import Schedule
+    from perfboard_analyzer.off_cpu.summary import OffCpu
+    from perfboard_analyzer.spans.latency import Latency
+
 SCHEMA = 1
 _BRIEF_ROWS = 5
+_BRIEF_USAGE_ROWS = 7  # enough for one series of each kind
 _BRIEF_TRACE_ROWS = 3  # a trace has a dozen tables
 
 
@@ -50,10 +55,12 @@ class _Topic(Protocol):
 
 
 class Analysis:
-    """`profile` and its analyzed `samples` are what the filters kept. `schedule` is unfiltered."""
+    """`profile` is what the filters kept, and `samples` is its event that was analyzed."""
 
     def __init__(self, whole: Profile, options: AnalysisOptions) -> None:
         self.options = options
+        self._whole = whole
+        self._is_filtered = options.selection != Selection()
         self.scope = scope = _scope(whole, options.selection)
         self.profile = profile = scope.profile
         self.samples = scope.samples or None
@@ -66,23 +73,38 @@ class Analysis:
             Regions(scope, options.regions, options.bucket_ns) if options.regions else None
         )
 
-        # What explains a slow span or a wait often lies outside the filters: in another thread.
-        unfiltered = options.selection == Selection()
-        self.schedule = Schedule(whole)
-        self._latency = None
-        if profile.spans or options.deadlines_ns:
-            context = scope if unfiltered else _scope(whole, Selection())
-            self._latency = Latency(profile, options.deadlines_ns, context, self.schedule)
-        self._off_cpu = OffCpu(profile, self.schedule) if profile.switches else None
-
+        self._latency = self._find_latency()
+        self._off_cpu = self._find_off_cpu()
         self._trace = analyze_trace(profile, options.thresholds, origin_ns=whole.start_ns)
-        self._events = Events(scope, filtered=not unfiltered)
+        self._events = Events(scope, filtered=self._is_filtered)
         self._usage = Usage(scope)
         self._verdict = profile.run and Verdict(scope, profile.run)
 
+    @cached_property
+    def schedule(self) -> Schedule:
+        """Of the whole input: what explains a wait often lies in a thread that was filtered out."""
+        from perfboard_analyzer.off_cpu.schedule import Schedule
+
+        return Schedule(self._whole)
+
+    def _find_latency(self) -> Latency | None:
+        if not (self.profile.spans or self.options.deadlines_ns):
+            return None
+        from perfboard_analyzer.spans.latency import Latency
+
+        context = _scope(self._whole, Selection()) if self._is_filtered else self.scope
+        return Latency(self.profile, self.options.deadlines_ns, context, self.schedule)
+
+    def _find_off_cpu(self) -> OffCpu | None:
+        if not self.profile.switches:
+            return None
+        from perfboard_analyzer.off_cpu.summary import OffCpu
+
+        return OffCpu(self.profile, self.schedule)
+
     def to_json(self) -> dict[str, Any]:
         result: dict[str, Any] = {"schema": SCHEMA, **self._overview.to_json()}
-        result |= {"findings": self.findings(), "warnings": self.profile.warnings}
+        result |= {"findings": self._findings(self._topics), "warnings": self.profile.warnings}
         for part in (self._breakdown, self._regions, self._latency, self._off_cpu, self._events):
             result |= part.to_json() if part else {}
         result |= self._usage.to_json()
@@ -94,50 +116,56 @@ class Analysis:
         }
         return result | {key: part for key, part in parts.items() if part}
 
-    def findings(self) -> list[str]:
-        topics = [*self._asked, *self._unasked]
-        findings = [finding for topic in topics for finding in topic.findings()]
-        if self._verdict:
-            return [*self._verdict.findings(), *findings, *self._verdict.cautions()]
-        return [*findings, *self._overview.cautions()]
-
     def document(self, rows: int | None = None) -> Document:
-        """Every table with so many rows, or by default a brief report."""
-        sections = self._brief_sections() if rows is None else self._all_sections(rows)
+        """Every table with so many rows; or by default a brief report, which keeps to the
+        questions that were asked, if any were.
+        """
+        if rows is None and self._asked:
+            topics = self._asked
+            if self._latency and self.options.deadlines_ns:
+                topics.append(self._latency)
+            rows = 2 * _BRIEF_ROWS
+        else:
+            topics = self._topics
+        sections = [section for topic in topics for section in self._sections(topic, rows)]
+        _drop_repeated_notes(sections)
         summary = self._overview.describe()
         if self._verdict:
             sections += self._verdict.sections()
             summary = f"{self._verdict.describe()}. {summary}"
-        return Document(
-            self.options.title, summary, self.findings(), self.profile.warnings, sections
-        )
+        findings = self._findings(topics)
+        return Document(self.options.title, summary, findings, self.profile.warnings, sections)
 
-    def _all_sections(self, rows: int) -> list[Section]:
-        return [s for topic in (*self._asked, *self._unasked) for s in topic.sections(rows)]
+    def answers(self) -> list[str]:
+        """The findings, without the cautions about the recording's quality."""
+        return self._answers(self._topics)
 
-    def _brief_sections(self) -> list[Section]:
-        """Where a question was asked, the general tables stay out of the way of its answer."""
-        if self._asked:
-            return [s for topic in self._asked for s in topic.sections(2 * _BRIEF_ROWS)]
-        sections = []
-        for topic in self._unasked:
-            if topic is self._breakdown:
-                sections += self._breakdown.brief_sections(_BRIEF_ROWS)
-            else:
-                sections += topic.sections(
-                    _BRIEF_TRACE_ROWS if topic is self._trace else _BRIEF_ROWS
-                )
-        return sections
+    def _answers(self, topics: list[_Topic]) -> list[str]:
+        lead = self._verdict.findings() if self._verdict else []
+        return [*lead, *(finding for topic in topics for finding in topic.findings())]
+
+    def _findings(self, topics: list[_Topic]) -> list[str]:
+        return [*self._answers(topics), *(self._verdict or self._overview).cautions()]
+
+    def _sections(self, topic: _Topic, rows: int | None) -> list[Section]:
+        if rows is not None:
+            return topic.sections(rows)
+        if topic is self._breakdown:
+            return self._breakdown.brief_sections(_BRIEF_ROWS)
+        if topic is self._usage:
+            return topic.sections(_BRIEF_USAGE_ROWS)
+        return topic.sections(_BRIEF_TRACE_ROWS if topic is self._trace else _BRIEF_ROWS)
 
     @property
     def _asked(self) -> list[_Topic]:
         return [*self._milestones, *filter(None, [self._regions]), *self._calls]
 
     @property
-    def _unasked(self) -> list[_Topic]:
+    def _topics(self) -> list[_Topic]:
+        """In the order of the report."""
         trace = self._trace if self.profile.source_format == "trace" else None
-        topics: list[_Topic | None] = [self._latency, trace, self._breakdown, self._off_cpu]
-        return [topic for topic in (*topics, self._events, self._usage) if topic]
+        others = (self._latency, trace, self._breakdown, self._off_cpu, self._events, self._usage)
+        return [*self._asked, *(topic for topic in others if topic is not None)]
 
 
 def analyze(profile: Profile, options: AnalysisOptions | None = None) -> Analysis:
@@ -147,6 +175,17 @@ def analyze(profile: Profile, options: AnalysisOptions | None = None) -> Analysi
 
         profile = apply_source_maps(profile, options.source_maps)
     return Analysis(profile, options)
+
+
+def _drop_repeated_notes(sections: list[Section]) -> None:
+    """A note that closes one section is not repeated under a later one."""
+    notes = set()
+    for section in sections:
+        note = section.blocks[-1] if section.blocks else None
+        if isinstance(note, str) and note.startswith("Note:"):
+            if note in notes:
+                section.blocks.pop()
+            notes.add(note)
 
 
 def _scope(whole: Profile, selection: Selection) -> Scope:

@@ -45,7 +45,7 @@ class Calls:
         text = (
             f"{names.brief_name(time.frame)} takes {amount(time.total_weight).text} with its "
             f"callees ({share(time.total_weight, self.active_weight).text} of active work), and "
-            f"{amount(time.self_weight).text} itself."
+            f"{amount(time.self_weight).text if time.self_weight else 'none'} in itself."
         )
         for role, neighbours in (("caller", self.callers), ("callee", self.callees)):
             for frame, weight in neighbours[:1]:

@@ -11,11 +11,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, Profile, Samples, StackTable
 
 INACTIVE_KINDS = (FrameKind.IDLE, FrameKind.PROGRAM, FrameKind.GC, FrameKind.OFF_CPU)
+_BLOCK = 65_536
 
 
 class FunctionTime(NamedTuple):
@@ -38,13 +40,24 @@ class Fold:
 
 
 def fold(stacks: Sequence[int], weights: Sequence[int]) -> Fold:
-    counts = Counter(stacks)
     if weights and weights[0] == weights[-1] and weights.count(weights[0]) == len(weights):
+        counts = Counter(stacks)  # a fixed period, as of perf's clock, needs no sums
         return Fold({stack: count * weights[0] for stack, count in counts.items()}, counts)
-    sums = dict.fromkeys(counts, 0)
-    for stack, weight in zip(stacks, weights, strict=True):
-        sums[stack] += weight
-    return Fold(sums, counts)
+    return fold_pairs(zip(stacks, weights, strict=True))
+
+
+def fold_pairs(stacks_and_weights: Iterable[tuple[int, int]]) -> Fold:
+    """Appending to lists is the quickest way to group, and blocks keep those lists small."""
+    pairs, folded = iter(stacks_and_weights), Fold()
+    while True:
+        groups: dict[int, list[int]] = defaultdict(list)
+        for stack, weight in islice(pairs, _BLOCK):
+            groups[stack].append(weight)
+        if not groups:
+            return folded
+        for stack, weights in groups.items():
+            folded.weight[stack] = folded.weight.get(stack, 0) + sum(weights)
+            folded.samples[stack] = folded.samples.get(stack, 0) + len(weights)
 
 
 class CallTree:

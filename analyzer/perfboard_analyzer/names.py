@@ -6,6 +6,7 @@ from typing import Any
 from perfboard_converters.model import UNKNOWN, Frame, Profile
 
 _LONGEST_IN_PROSE = 70
+_START_UP = ("__libc_start_call_main", "__libc_start_main", "start_thread")
 
 
 def base_name(path: str) -> str:
@@ -27,19 +28,36 @@ def function_name(frame: Frame) -> str:
 
 def brief_name(frame: Frame) -> str:
     """A name for a sentence or a chain of calls: never nameless, and never a page of templates."""
-    name = frame.name.partition("@GLIBC")[0].removesuffix("@")
+    name = frame.name.partition("@GLIBC")[0].removesuffix("@").removeprefix("__GI_")
     if name == "(anonymous)" and frame.file:
         name = f"(anonymous {location(frame)})"
+    if len(name) > _LONGEST_IN_PROSE:
+        name = _without_template_arguments(name)
     return name if len(name) <= _LONGEST_IN_PROSE else name[: _LONGEST_IN_PROSE - 1] + "…"
 
 
-def call_chain(outermost_first: Sequence[Frame], depth: int = 5) -> str:
-    """`leaf ← caller ← its caller`, with direct recursion written once."""
+def _without_template_arguments(name: str) -> str:
+    kept, depth = [], 0
+    for character in name:
+        if character == "<":
+            kept += [] if depth else ["<…>"]
+            depth += 1
+        elif character == ">" and depth:
+            depth -= 1
+        elif not depth:
+            kept.append(character)
+    return name if depth else "".join(kept)  # `operator<` opens nothing
+
+
+def call_chain(outermost_first: Sequence[Frame], depth: int = 5, *, in_prose: bool = False) -> str:
+    """`leaf ← caller ← its caller`, without direct recursion or the C library's start-up."""
     names: list[str] = []
     for frame in reversed(outermost_first):
+        if names and frame.name in _START_UP:
+            break
         if names[-1:] != [name := brief_name(frame)]:
             if len(names) == depth:
-                names.append("…")
+                names += [] if in_prose else ["…"]
                 break
             names.append(name)
     return " ← ".join(names)

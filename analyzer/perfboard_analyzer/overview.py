@@ -10,6 +10,8 @@ from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import TIME_UNIT, Profile
 from perfboard_converters.select import Selection
 
+_NOTABLE_LOSS = 0.005
+
 
 @dataclass
 class Overview:
@@ -67,6 +69,8 @@ class Overview:
         text = f"{whole.source_format}: {' and '.join(contents) or 'no samples'}"
         if whole.has_wall_clock:
             text += f" over {duration(whole.end_ns - whole.start_ns).text}"
+        if whole.lost_samples:
+            text += f", with {plural(whole.lost_samples, 'record')} lost"
         if self._filters:
             kept = f" ({plural(len(scope.samples), 'sample')})" if scope.sampled else ""
             text += f". Only {', '.join(self._filters)}{kept}"
@@ -74,11 +78,10 @@ class Overview:
 
     def cautions(self) -> list[str]:
         """What the daemon's verdict says for a run, as far as a bare recording shows it."""
-        cautions = []
-        if lost := self.whole.lost_samples:
-            cautions.append(
-                f"Caution: {plural(lost, 'record')} of the recording "
-                f"({share(lost, lost + self._sample_count).text}) never reached the file. "
-                "A lower frequency or a larger buffer (perf record -m) keeps them."
-            )
-        return cautions
+        lost = self.whole.lost_samples
+        if lost <= _NOTABLE_LOSS * self._sample_count:
+            return []
+        return [
+            f"Caution: {share(lost, lost + self._sample_count).text} of the records were lost, so "
+            "totals are too low (lower the frequency, or enlarge the buffer with perf record -m)."
+        ]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Container, Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import islice
 from operator import add
 from typing import NamedTuple
 
-from perfboard_analyzer.functions import CallTree, Fold, fold
+from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.document import Number
 from perfboard_converters.errors import InputError
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
+
+_BLOCK = 512
 
 
 class TimeRange(NamedTuple):
@@ -66,32 +67,40 @@ class Scope:
     def whole(self) -> Fold:
         return fold(self.samples.stack, self.samples.weight)
 
+    @cached_property
+    def threads(self) -> set[int]:
+        """Those that were ever sampled."""
+        return set(self.samples.thread)
+
     def during(self, time: TimeRange, threads: Container[int] | None = None) -> Fold:
-        stacks, weights = array("i"), array("q")
-        for row in self.rows(time):
-            if threads is None or self.samples.thread[row] in threads:
-                weight = self.samples.weight[row]
-                if self.samples_last:
-                    start_ns = self.samples.time_ns[row]
-                    weight = min(start_ns + weight, time.end_ns) - max(start_ns, time.start_ns)
-                stacks.append(self.samples.stack[row])
-                weights.append(weight)
-        return fold(stacks, weights)
+        samples, rows = self.samples, self.rows(time)
+        times, stacks, weights = samples.time_ns, samples.stack, samples.weight
+        if threads is not None:
+            rows = (row for row in rows if samples.thread[row] in threads)
+        if not self.samples_last:
+            return fold_pairs((stacks[row], weights[row]) for row in rows)
+        start_ns, end_ns = time
+        return fold_pairs(
+            (stacks[row], min(times[row] + weights[row], end_ns) - max(times[row], start_ns))
+            for row in rows
+        )
 
     def rows(self, time: TimeRange) -> Iterator[int]:
         """The samples that lie in the range, or last into it."""
         times, weights = self.samples.time_ns, self.samples.weight
         first = bisect_left(times, time.start_ns)
         if self.samples_last and time.duration_ns:
-            for row in range(bisect_right(self._reach_ns, time.start_ns), first):
-                if times[row] + weights[row] > time.start_ns:
-                    yield row
+            for block, reach_ns in zip(range(0, first, _BLOCK), self._reach_ns, strict=False):
+                if reach_ns > time.start_ns:
+                    earlier = range(block, min(block + _BLOCK, first))
+                    yield from (row for row in earlier if times[row] + weights[row] > time.start_ns)
         yield from range(first, bisect_left(times, time.end_ns))
 
     @cached_property
-    def _reach_ns(self) -> array[int]:
-        """By row: the latest end of any sample up to it."""
-        return array("q", accumulate(map(add, self.samples.time_ns, self.samples.weight), max))
+    def _reach_ns(self) -> list[int]:
+        """For each block of samples, the latest end of any."""
+        ends = map(add, self.samples.time_ns, self.samples.weight)
+        return [max(islice(ends, _BLOCK)) for _ in range(0, len(self.samples), _BLOCK)]
 
     def require_wall_clock(self, purpose: str) -> None:
         if not self.profile.has_wall_clock:

@@ -31,7 +31,10 @@ def apply_source_maps(profile: Profile, paths: Sequence[Path]) -> Profile:
         lines = source_map.segments({frame.line - 1 for frame in frames})
         found = {frame: _original(frame, lines.get(frame.line - 1, [])) for frame in frames}
         originals |= found
-        unmapped = sum(frame == original for frame, original in found.items() if frame.line)
+        unmapped = sum(  # a script's top level is placed at its start, which maps often leave out
+            frame == original and (frame.line, frame.column) > (1, 1)
+            for frame, original in found.items()
+        )
         if unmapped:
             profile.warn(
                 f"{path.name} does not cover {unmapped} of its script's {len(frames)} functions: "
@@ -80,8 +83,8 @@ def _original(frame: Frame, segments: list[Segment]) -> Frame:
     accessor, space, minified = minified.rpartition(" ")  # `get a`
     name = frame.name
     for segment in reversed(segments[max(end - _SEGMENTS_BEFORE, 0) : end]):
-        if segment.name and column - segment.generated_column - len(minified) in _GAPS:
-            if frame.name != "(anonymous)":
+        if column - segment.generated_column - len(minified) in _GAPS:
+            if segment.name and frame.name != "(anonymous)":
                 name = f"{owner}{dot}{accessor}{space}{segment.name}"
             break
     return frame._replace(name=name, file=source, line=place.line + 1, column=place.column + 1)

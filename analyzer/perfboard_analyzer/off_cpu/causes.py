@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from perfboard_converters.model import Frame, FrameKind
 
@@ -13,6 +13,7 @@ class Cause(enum.Enum):
     """The name, in lower case, is the JSON value. The value reads after "blocked"."""
 
     LOCK = "waiting for a lock"
+    LIKELY_LOCK = "on a futex that is probably a lock"
     CONDITION = "on a condition variable or semaphore"
     JOIN = "waiting for a thread or child to end"
     FUTEX = "on a futex (a lock, a condition variable or a join)"
@@ -29,7 +30,9 @@ class Cause(enum.Enum):
         return self.name.lower()
 
 
-# Each list is tried in order, on the innermost frames only: a caller's name proves nothing.
+LOCKS = (Cause.LOCK, Cause.LIKELY_LOCK)
+
+# The first rule that matches wins.
 _IN_LIBRARY = (
     (Cause.CONDITION, r"cond_(timed|clock)?wait|cond_(signal|broadcast)|condition_variable"),
     (Cause.CONDITION, r"(?<![a-z])sem_(timed|clock)?(wait|post)|barrier_wait|Condvar"),
@@ -52,30 +55,44 @@ _SYSTEM_CALLS = (
     (Cause.SLEEP, r"nanosleep|^u?sleep\b"),
     (Cause.POLL, r"^_*(GI_+)?(epoll_p?wait|p?poll|p?select)\b"),
 )
-_LIBRARY_DEPTH = 3
+_LIBRARY_DEPTH = 3  # the name of a more distant caller proves nothing
 _SCHEDULER = re.compile(r"schedule|^_*switch_to|finish_task_switch|^_*perf_|^_*context_switch")
 _PREEMPTION = re.compile(
     r"preempt_schedule|cond_resched|sched_yield|exit_to_user|irqentry_exit|retint_|notify_resume"
     r"|work_pending|ret_to_user"
 )
-_SYSTEM_PATH = re.compile(r"\[|(/usr)?/lib(32|64)?/.*\.so[.\d]*$")
+_THREAD_EXIT = ((Cause.JOIN, r"^(exit_)?mm_release|^do_exit"),)
+_C_LIBRARY = re.compile(r"/(libc|libpthread|ld-musl)[-.][^/]*$")
+_SYSTEM_PATH = re.compile(r"^\[|^(/usr)?/lib(32|64)?/.*\.so[.\d]*$|" + _C_LIBRARY.pattern)
 
 
-def cause_of(path: Sequence[Frame], waker_path: Sequence[Frame] = ()) -> Cause:
-    """Both stacks are outermost first."""
+def cause_of(
+    path: Sequence[Frame], waker_path: Sequence[Frame] = (), named_libraries: Container[str] = ()
+) -> Cause:
+    """Stacks are outermost first. `named_libraries` are those of which any function has a name."""
     in_kernel = _first_match(_IN_KERNEL, [f for f in path if f.kind is FrameKind.KERNEL])
     if in_kernel not in (Cause.FUTEX, Cause.UNKNOWN):
         return in_kernel
     own = user_frames(path)
-    for cause in (
-        _first_match(_IN_LIBRARY, own[-_LIBRARY_DEPTH:]),
-        _first_match(_IN_LIBRARY, user_frames(waker_path)[-1:] if in_kernel.value else []),
-        in_kernel,
-        _first_match(_SYSTEM_CALLS, own[-1:]),
-    ):
-        if cause is not Cause.UNKNOWN:
+    in_library = _first_match(_IN_LIBRARY, own[-_LIBRARY_DEPTH:])
+    if in_library is not Cause.UNKNOWN:
+        return in_library
+    if in_kernel is Cause.FUTEX:
+        return _futex_by_waker(waker_path, named_libraries)
+    return _first_match(_SYSTEM_CALLS, own[-1:])
+
+
+def _futex_by_waker(path: Sequence[Frame], named_libraries: Container[str]) -> Cause:
+    for rules, frames in ((_THREAD_EXIT, path), (_IN_LIBRARY, user_frames(path)[-1:])):
+        if (cause := _first_match(rules, frames)) is not Cause.UNKNOWN:
             return cause
-    return Cause.UNKNOWN
+    # A stripped C library still names the functions that signal a condition or post a semaphore.
+    # Only a lock is released from code that it does not export.
+    for frame in user_frames(path)[-1:]:
+        is_hidden = not frame.resolved and frame.library in named_libraries
+        if is_hidden and _C_LIBRARY.search(frame.library):
+            return Cause.LIKELY_LOCK
+    return Cause.FUTEX
 
 
 def _first_match(rules: Sequence[tuple[Cause, str]], frames: Sequence[Frame]) -> Cause:
@@ -107,7 +124,7 @@ def place_of(path: Sequence[Frame], cause: Cause) -> tuple[Frame, ...]:
 
 def is_system(frame: Frame) -> bool:
     """Whether this is the kernel's code or a system library's, rather than the program's."""
-    return frame.kind is FrameKind.KERNEL or bool(_SYSTEM_PATH.match(frame.library))
+    return frame.kind is FrameKind.KERNEL or bool(_SYSTEM_PATH.search(frame.library))
 
 
 def may_skip_a_caller(place: Sequence[Frame]) -> bool:

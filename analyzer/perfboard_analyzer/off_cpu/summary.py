@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from perfboard_analyzer import names
 from perfboard_analyzer.off_cpu import wording
-from perfboard_analyzer.off_cpu.causes import Cause
+from perfboard_analyzer.off_cpu.causes import LOCKS
 from perfboard_analyzer.off_cpu.schedule import Schedule, Site, Stall, State
 from perfboard_analyzer.report.document import Cell, Section, Table
 from perfboard_analyzer.report.numbers import count, duration, microseconds, plural, share
@@ -96,12 +96,8 @@ class OffCpu:
 
     def replacements(self, thread: int) -> Counter[int]:
         if thread not in self._replacements:
-            times: dict[int, int] = defaultdict(int)
-            for stall in self._schedule.stalls_during(thread, self._extent):
-                if stall.state == State.RUNNABLE:
-                    for other, time_ns in self._schedule.replacements(stall).items():
-                        times[other] += time_ns
-            self._replacements[thread] = Counter(times)
+            stalls = self._schedule.stalls_during(thread, self._extent)
+            self._replacements[thread] = self._schedule.replacements(stalls)
         return self._replacements[thread]
 
     def to_json(self) -> dict[str, Any]:
@@ -140,7 +136,7 @@ class OffCpu:
             findings.append(self._describe_thread(busiest))
         alive_ns = {time.thread: time.alive_ns for time in self.times}
         told = self._main_blocking(busiest.thread) if findings else None
-        lock = next((each for each in self.blockings if each.site.cause is Cause.LOCK), None)
+        lock = next((each for each in self.blockings if each.site.cause in LOCKS), None)
         if (
             lock
             and lock is not told
@@ -167,12 +163,11 @@ class OffCpu:
             f"{share(time.off_ns, time.alive_ns).text} of the time ({', '.join(parts)})."
         )
         if time.by_state[State.RUNNABLE] > _NOTABLE_SHARE * time.alive_ns:
-            others = wording.replacements_phrase(self._profile, self.replacements(time.thread))
-            text += f" In its place ran {others}." if others else ""
+            text += wording.instead_sentence(self._profile, self.replacements(time.thread))
         if time.off_ns - time.by_state[State.RUNNABLE] > _NOTABLE_SHARE * time.alive_ns:
             blocking = self._main_blocking(time.thread)
             if blocking:
-                text += f" It spends {self._describe_blocking(blocking)}."
+                text += f" Its main wait is {self._describe_blocking(blocking)}."
             elif not self.blockings:
                 text += " Record with --off-cpu to see where it blocks."
         return text
@@ -196,7 +191,7 @@ class OffCpu:
         if self._schedule.is_system_wide and len(self.times) > rows:
             # A board's many dormant threads would fill the table.
             shown = {time.thread for time in self.times[:rows]}
-            blockings = [b for b in blockings if b.thread in shown or b.site.cause is Cause.LOCK]
+            blockings = [b for b in blockings if b.thread in shown or b.site.cause in LOCKS]
         if blockings:
             section.blocks += self._blocking_tables(blockings, rows)
             sites = (blocking.site for blocking in blockings[:rows])
@@ -207,8 +202,9 @@ class OffCpu:
         others = ""
         if time.by_state[State.RUNNABLE] * 100 >= time.alive_ns:
             times = self.replacements(time.thread)
-            if times[UNKNOWN] * 20 < times.total() * 19:
-                others = wording.replacements_phrase(self._profile, times, 1)
+            if wording.are_known(times):
+                named = Counter({thread: ns for thread, ns in times.items() if thread != UNKNOWN})
+                others = wording.replacements_phrase(self._profile, named, 1)
         return [
             duration(time.running_ns),
             *(duration(time_ns) if time_ns else "" for time_ns in time.by_state),
@@ -232,7 +228,8 @@ class OffCpu:
             ],
         )
         places.omitted_rows = len(self.blockings) - len(places.rows)
-        woken = [blocking for blocking in blockings if blocking.waker[0] != UNKNOWN]
+        listed = [b for at, b in enumerate(blockings) if at < rows or b.site.cause in LOCKS]
+        woken = [blocking for blocking in listed if blocking.waker[0] != UNKNOWN]
         wakers = top_table(
             ["Blocked", "Thread", "On", "Woken mostly by", "From"],
             woken,

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from perfboard_analyzer import names
-from perfboard_analyzer.off_cpu.causes import Cause, may_skip_a_caller, user_frames
+from perfboard_analyzer.off_cpu.causes import Cause, is_system, may_skip_a_caller, user_frames
 from perfboard_analyzer.off_cpu.schedule import Site
 from perfboard_analyzer.report.numbers import duration, microseconds
-from perfboard_converters.model import NO_STACK, UNKNOWN, Profile
+from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile
 
-_CHAIN_DEPTH = 4
+_SKIPPED_CALLER_NOTE = (
+    "Note: the function that took a lock or slept may be missing here, since frame pointers skip "
+    "the caller of a library function that keeps no frame. --call-graph dwarf records it."
+)
+_CHAIN_DEPTH = 3
+
+
+def _chain(path: Sequence[Frame]) -> str:
+    """From the library function that the program called; what that called in turn says little."""
+    own = [depth for depth, frame in enumerate(path) if not is_system(frame)]
+    if own and path[-1].kind is not FrameKind.KERNEL:
+        path = path[: own[-1] + 2]
+    return names.call_chain(path, _CHAIN_DEPTH, in_prose=True)
 
 
 def site_phrase(site: Site) -> str:
     """What follows "blocked": ` waiting for a lock in lock ← draw`."""
     cause = f" {site.cause.value}" if site.cause.value else ""
-    return cause + (f" in {names.call_chain(site.place, _CHAIN_DEPTH)}" if site.place else "")
+    return cause + (f" in {_chain(site.place)}" if site.place else "")
 
 
 def cause_name(cause: Cause) -> str:
@@ -41,7 +53,7 @@ def waker_name(profile: Profile, waker: int, stack: int) -> str:
 
 def waker_chain(profile: Profile, stack: int) -> str:
     path = profile.stacks.path(stack)
-    return names.call_chain(user_frames(path) or path, _CHAIN_DEPTH)
+    return _chain(user_frames(path) or path)
 
 
 def waker_json(profile: Profile, waker: int, stack: int) -> dict[str, Any] | None:
@@ -52,7 +64,7 @@ def waker_json(profile: Profile, waker: int, stack: int) -> dict[str, Any] | Non
 
 def replacement_name(profile: Profile, thread: int) -> str:
     if thread == UNKNOWN:
-        return "threads that were not recorded"
+        return "something unrecorded"
     return names.thread_name(profile, thread) if profile.threads[thread].tid else "nothing (idle)"
 
 
@@ -63,6 +75,16 @@ def replacements_phrase(profile: Profile, times: Counter[int], limit: int = 2) -
         for thread, time_ns in times.most_common(limit)
         if time_ns * 20 >= times.total()
     )
+
+
+def are_known(replacements: Counter[int]) -> bool:
+    return 2 * replacements[UNKNOWN] < replacements.total()
+
+
+def instead_sentence(profile: Profile, times: Counter[int]) -> str:
+    if are_known(times):
+        return f" In its place ran {replacements_phrase(profile, times)}."
+    return " A system-wide run would show what had the CPU." if times else ""
 
 
 def replacements_json(profile: Profile, times: Counter[int]) -> list[dict[str, Any]]:
@@ -76,10 +98,4 @@ def skipped_caller_note(profile: Profile, sites: Iterable[Site]) -> list[str]:
     recording = profile.run.recording if profile.run else {}
     if recording.get("call_graph") == "dwarf" or profile.metadata.get("call_graph") == "dwarf":
         return []
-    if not any(may_skip_a_caller(site.place) for site in sites):
-        return []
-    return [
-        "A frame-pointer stack skips the function that called into a library without frame "
-        "pointers, so the one that took a lock or slept may be missing here. Recording with "
-        "--call-graph dwarf shows it."
-    ]
+    return [_SKIPPED_CALLER_NOTE] if any(may_skip_a_caller(site.place) for site in sites) else []

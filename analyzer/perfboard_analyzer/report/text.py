@@ -17,16 +17,11 @@ _ASCII = str.maketrans("µ…←→×–°▁▂▃▄▅▆▇█", "u~<>x- _.:
 
 
 def write_text(document: Document, stream: TextIO, *, width: int | None = None) -> None:
-    """Write all but the warnings, which belong on stderr: see `write_warnings`."""
+    """Write all but the warnings, which belong on stderr."""
     on_terminal = stream.isatty()
     if width is None:
         width = shutil.get_terminal_size().columns if on_terminal else _PIPE_WIDTH
     _write("\n".join(_lines(document, max(width, 40), on_terminal)) + "\n", stream)
-
-
-def write_warnings(warnings: list[str], stream: TextIO) -> None:
-    for warning in warnings:
-        _write(f"warning: {printable(warning)}\n", stream)
 
 
 def _write(text: str, stream: TextIO) -> None:

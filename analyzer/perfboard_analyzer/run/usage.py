@@ -31,6 +31,10 @@ class Series(NamedTuple):
         group, name = self.counter.group, self.counter.name
         return name if group in name else f"{group}: {name}"
 
+    @property
+    def is_board_share(self) -> bool:
+        return self.counter.name == "system" and self.counter.group.endswith(" share")
+
     def figure(self, value: float) -> Number:
         unit = self.counter.unit
         if unit == "B" or unit.startswith("B/"):
@@ -56,14 +60,14 @@ class Usage:
 
     @cached_property
     def series(self) -> list[Series]:
-        """The first of each group, then the second of each, so that a short table is varied."""
-        ranked: list[tuple[bool, int, Series]] = []
+        """The target's own, then the highest of each group, so that a short table is varied."""
+        found = [series for c in self.scope.profile.counters if (series := self._summarize(c))]
+        ranks: dict[int, int] = {}
         seen: dict[str, int] = {}
-        for counter in self.scope.profile.counters:
-            if series := self._summarize(counter):
-                rank = seen[counter.group] = seen.get(counter.group, 0) + 1
-                ranked.append((not (series.peak or series.lowest), rank, series))
-        return [entry[2] for entry in sorted(ranked, key=lambda entry: entry[:2])]
+        for series in sorted(found, key=lambda series: -series.mean):
+            group = series.counter.group
+            ranks[id(series)] = seen[group] = seen.get(group, 0) + 1
+        return sorted(found, key=lambda each: (each.counter.name != "process", ranks[id(each)]))
 
     def _summarize(self, counter: Counter) -> Series | None:
         points = [p for p in zip(counter.time_ns, counter.value, strict=True) if isfinite(p[1])]
@@ -106,7 +110,12 @@ class Usage:
         if not self.series:
             return []
         columns = ["Mean", "Peak", "At", "Series", "Over time"]
-        table = top_table(columns, self.series, rows, self._row)
+        # The board's share of CPU and memory repeats what its own series show.
+        telling = [s for s in self.series if (s.peak or s.lowest) and not s.is_board_share]
+        table = top_table(
+            columns, telling if len(self.series) > rows else self.series, rows, self._row
+        )
+        table.omitted_rows = len(self.series) - len(table.rows)
         return [Section("Usage over time" if self.scope.profile.run else "Counters", [table])]
 
     def _row(self, each: Series) -> list[Cell]:

@@ -72,23 +72,27 @@ class Verdict:
             findings.append(f"Snapshot triggered at {at} by {trigger.get('rule')}{detail}.")
         return findings
 
+    @property
+    def _warnings(self) -> list[dict[str, Any]]:
+        return [entry for entry in self._entries if entry.get("level") != "note"]
+
     def cautions(self) -> list[str]:
-        warnings = [entry for entry in self._entries if entry.get("level") != "note"]
-        return [f"Caution: {_sentences(entry)}" for entry in warnings]
+        """Those that reading the run has not just warned of again."""
+        told = self.scope.profile.warnings
+        return [f"Caution: {_sentence(e)}" for e in self._warnings if e.get("message") not in told]
 
     def sections(self) -> list[Section]:
-        if "quality" not in self.run.manifest or self.run.manifest["quality"] is None:
+        if not self.run.manifest.get("quality"):
             return []
-        cautions = len(self.cautions())
         overall = (
-            "Read these figures with the cautions above."
-            if cautions
+            "Read these figures with the warnings and cautions above."
+            if self._warnings
             else "Nothing was found that makes this run's figures doubtful."
         )
-        notes = [_sentences(entry) for entry in self._entries if entry.get("level") == "note"]
+        notes = [f"Note: {_sentence(e)}" for e in self._entries if e.get("level") == "note"]
         return [Section("Verdict", [overall, *notes])]
 
 
-def _sentences(entry: dict[str, Any]) -> str:
-    parts = (str(entry.get(key) or "").rstrip(". ") for key in ("message", "remedy"))
-    return " ".join(f"{part}." for part in parts if part)
+def _sentence(entry: dict[str, Any]) -> str:
+    message, remedy = (str(entry.get(key) or "").rstrip(". ") for key in ("message", "remedy"))
+    return f"{message} ({remedy})." if remedy else f"{message}."

@@ -36,7 +36,17 @@ class Anatomy:
         for span in spans:
             for thread in {span.thread, span.end_thread}:
                 anatomy._add(scope, schedule, thread, extent(span))
+        anatomy._cap_samples()
         return anatomy
+
+    def _cap_samples(self) -> None:
+        """A few samples can add up to more than the spans lasted, or their threads ran."""
+        if self.off_ns[State.OFF] < 0:
+            self.running_ns += self.off_ns[State.OFF]
+            self.off_ns[State.OFF] = 0
+        if (sampled_ns := self.busy.total) > self.running_ns:
+            for stack, weight in self.busy.weight.items():
+                self.busy.weight[stack] = weight * max(self.running_ns, 0) // sampled_ns
 
     def _add(self, scope: Scope, schedule: Schedule, thread: int, time: TimeRange) -> None:
         folded, sampled_ns = scope.during(time, (thread,)), 0
@@ -170,11 +180,7 @@ class Difference:
 
     @cached_property
     def replacements(self) -> Counter[int]:
-        times: Counter[int] = Counter()
-        for stall in self.anatomy.stalls:
-            if stall.state == State.RUNNABLE:
-                times.update(self.schedule.replacements(stall))
-        return times
+        return self.schedule.replacements(self.anatomy.stalls)
 
 
 def _by_site(schedule: Schedule, stalls: list[Stall]) -> dict[Site, list[Stall]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from perfboard_analyzer import names
 from perfboard_analyzer.off_cpu import wording
-from perfboard_analyzer.off_cpu.schedule import Schedule, State
+from perfboard_analyzer.off_cpu.schedule import Schedule, Site, State
 from perfboard_analyzer.patterns import suggest
 from perfboard_analyzer.report.document import Cell, Section
 from perfboard_analyzer.report.numbers import count, duration, microseconds, plural, share
@@ -36,7 +36,9 @@ class SlowSpan:
 
     @property
     def kind(self) -> tuple[str, Hashable]:
-        return self.statistics.name, self.reasons[0].key if self.reasons else None
+        """The name and main reason. On a busy machine any span waits for a CPU, so that is last."""
+        keys = sorted((r.key for r in self.reasons), key=lambda key: key is State.RUNNABLE)
+        return self.statistics.name, keys[0] if keys else None
 
     def describe(self) -> str:
         span, scope = self.difference.span, self.difference.scope
@@ -116,7 +118,7 @@ class Latency:
             groups.setdefault(slow.kind, []).append(slow)
         kinds: list[list[SlowSpan]] = []
         for group in groups.values():
-            if not any(_same_incident(group[0], kind[0]) for kind in kinds):
+            if not any(_tells_of(kind[0], group[0]) for kind in kinds):
                 kinds.append(group)
             if len(kinds) == _MOST_FINDINGS:
                 break
@@ -141,8 +143,8 @@ class Latency:
     def findings(self) -> list[str]:
         findings = [_deadline_finding(s) for s in self.statistics if s.deadline_ns is not None]
         for worst, *others in self._kinds:
-            verb = "was" if len(others) == 1 else "were"
-            alike = f" {len(others)} more {verb} slow in the same way." if others else ""
+            at_least = "At least " if len(worst.statistics.slow) > _SLOWEST_EXPLAINED else ""
+            alike = f" {at_least}{len(others)} more had the same main cause." if others else ""
             findings.append(worst.describe() + alike)
         return findings
 
@@ -158,8 +160,7 @@ class Latency:
             columns = ["At", "Took", "Running", "Blocked", "Waiting for a CPU", "Not running"]
             table = top_table([*columns, "Span", "Ran longer"], self.slowest, rows, self._slow_row)
             table.omitted_rows = sum(len(s.slow) for s in self.statistics) - len(table.rows)
-            sites = [c.site for kind in self._kinds for c in kind[0].difference.sites[:1]]
-            told = [site for site in sites if any(site == kind[0].kind[1] for kind in self._kinds)]
+            told = [r.key for k in self._kinds for r in k[0].reasons if isinstance(r.key, Site)]
             notes = wording.skipped_caller_note(self._scope.profile, told)
             sections.append(Section("Slow spans", [table, *notes]))
         return sections
@@ -183,14 +184,12 @@ class Latency:
         ]
 
 
-def _same_incident(one: SlowSpan, other: SlowSpan) -> bool:
-    """A slow step makes the span around it slow too, and one telling is enough."""
-    first, second = one.difference.span, other.difference.span
-    return (
-        first.thread == second.thread
-        and one.kind[1] == other.kind[1]
-        and extent(first).overlap_ns(extent(second)) > 0
-    )
+def _tells_of(told: SlowSpan, other: SlowSpan) -> bool:
+    """Whether one telling covers both. A slow step makes the span around it slow too."""
+    first, second = told.difference.span, other.difference.span
+    is_nested = first.thread == second.thread and extent(first).overlap_ns(extent(second)) > 0
+    is_told = any(reason.key == other.kind[1] for reason in told.reasons)
+    return is_told and (is_nested or first.name == second.name)
 
 
 def _deadline_finding(each: SpanStatistics) -> str:

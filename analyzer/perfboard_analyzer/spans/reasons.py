@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from perfboard_analyzer import names
 from perfboard_analyzer.off_cpu import wording
-from perfboard_analyzer.off_cpu.causes import Cause, is_system
+from perfboard_analyzer.off_cpu.causes import LOCKS, Cause, is_system
 from perfboard_analyzer.off_cpu.schedule import Stall, State
 from perfboard_analyzer.report.numbers import duration, plural
 from perfboard_analyzer.spans.anatomy import Difference, HotPath, SiteChange, Typical
@@ -16,7 +16,7 @@ from perfboard_converters.model import UNKNOWN, Span
 _NOTABLE_SHARE = 0.15  # of the span's extra time
 _MOST_REASONS = 3
 # The thread that hands work on then waits for more. Only these waits are surely not of that kind.
-_NEVER_IDLE = (Cause.LOCK, Cause.DISK, Cause.PAGE_FAULT)
+_NEVER_IDLE = (*LOCKS, Cause.DISK, Cause.PAGE_FAULT)
 
 
 class Reason(NamedTuple):
@@ -28,6 +28,10 @@ class Reason(NamedTuple):
 def find_reasons(difference: Difference) -> list[Reason]:
     """The weightiest first."""
     span = difference.span
+    if not {span.thread, span.end_thread} & (
+        difference.schedule.threads | difference.scope.threads
+    ):
+        return [Reason(0, "unrecorded", "Its thread was not sampled, so the cause is unknown.")]
     least_ns = _NOTABLE_SHARE * (span.duration_ns - difference.typical.duration_ns)
     reasons = [*_running(difference, least_ns), *_without_cpu(difference, least_ns)]
     sites = [change for change in difference.sites if change.excess_ns > least_ns]
@@ -56,7 +60,7 @@ def _running(difference: Difference, least_ns: float) -> Iterator[Reason]:
         return
     depth = _own_depth(path)
     most = "mostly" if path.excess_ns[depth - 1] >= excess_ns / 2 else "partly"
-    text += f", {most} in {names.call_chain(path.frames[:depth], 4)}"
+    text += f", {most} in {_own_chain(path)}"
     if depth < len(path.frames):
         text += f", which was calling {names.brief_name(path.frames[depth])}"
     if difference.scope.sampled:
@@ -70,17 +74,15 @@ def _own_depth(path: HotPath) -> int:
     return own[-1] if own else len(path.frames)
 
 
+def _own_chain(path: HotPath) -> str:
+    return names.call_chain(path.frames[: _own_depth(path)], 3, in_prose=True)
+
+
 def _without_cpu(difference: Difference, least_ns: float) -> Iterator[Reason]:
     if (excess_ns := difference.off_excess_ns(State.RUNNABLE)) > least_ns:
-        text = f"It waited {_longer(difference, excess_ns)} for a CPU"
-        times = difference.replacements
-        if times[UNKNOWN] * 2 > times.total():
-            text += ", taken by threads that were not recorded (--system would name them)"
-        elif times:
-            text += (
-                f"; in its place ran {wording.replacements_phrase(difference.scope.profile, times)}"
-            )
-        yield Reason(excess_ns, State.RUNNABLE, f"{text}.")
+        instead = wording.instead_sentence(difference.scope.profile, difference.replacements)
+        text = f"It waited {_longer(difference, excess_ns)} for a CPU.{instead}"
+        yield Reason(excess_ns, State.RUNNABLE, text)
     if (excess_ns := difference.off_excess_ns(State.OFF)) > least_ns:
         longer = _longer(difference, excess_ns)
         text = (
@@ -113,11 +115,9 @@ def _ending(difference: Difference, change: SiteChange) -> str:
             return " Naming the thread that ended the wait needs the sched_waking tracepoint."
         return ""
     chain = wording.waker_chain(profile, stall.waker_stack)
-    text = (
-        f" {waker} held the lock{f', and released it in {chain}' if chain else ''}."
-        if cause is Cause.LOCK
-        else f" {waker} ended the wait{f', in {chain}' if chain else ''}."
-    )
+    held = {Cause.LOCK: "held the lock", Cause.LIKELY_LOCK: "probably held the lock"}.get(cause)
+    text = f" {waker} {f'{held}, and released it' if held else 'ended the wait'}"
+    text += f" in {chain}." if chain else "."
     return text + _meanwhile(difference, stall)
 
 
@@ -125,15 +125,15 @@ def _meanwhile(difference: Difference, stall: Stall) -> str:
     scope, schedule = difference.scope, difference.schedule
     wait = Span("", stall.start_ns, stall.duration_ns, stall.waker, stall.waker)
     waker = Difference(scope, schedule, wait, Typical(scope, schedule, []))
-    half_ns = stall.duration_ns / 2
-    if waker.anatomy.running_ns >= half_ns and (path := waker.hot_path).frames:
-        return f" Meanwhile it ran {names.call_chain(path.frames[: _own_depth(path)], 3)}."
-    if waker.anatomy.off_ns[State.RUNNABLE] >= half_ns:
-        others = wording.replacements_phrase(scope.profile, waker.replacements)
-        return f" Meanwhile it waited for a CPU itself{f', behind {others}' if others else ''}."
-    if waker.anatomy.off_ns[State.BLOCKED] >= half_ns:
-        return f" Meanwhile it was itself blocked{wording.site_phrase(waker.sites[0].site)}."
-    if (path := waker.hot_path).frames:
-        chain = names.call_chain(path.frames[: _own_depth(path)], 3)
-        return f" For {duration(waker.anatomy.running_ns).text} of the wait it ran {chain}."
-    return ""
+    anatomy, least_ns = waker.anatomy, _NOTABLE_SHARE * stall.duration_ns
+    parts, instead = [], ""
+    if anatomy.running_ns > least_ns and waker.hot_path.frames:
+        parts.append(f"ran {_own_chain(waker.hot_path)} for {duration(anatomy.running_ns).text}")
+    if waker.sites and (change := waker.sites[0]).total_ns > least_ns:
+        where = wording.site_phrase(change.site)
+        parts.append(f"was itself blocked for {duration(change.total_ns).text}{where}")
+    if (runnable_ns := anatomy.off_ns[State.RUNNABLE]) > least_ns:
+        parts.append(f"waited {duration(runnable_ns).text} for a CPU")
+        if wording.are_known(waker.replacements):
+            instead = wording.instead_sentence(scope.profile, waker.replacements)
+    return f" Meanwhile it {', and '.join(parts)}.{instead}" if parts else ""

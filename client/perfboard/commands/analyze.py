@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import sys
 from pathlib import Path
 from typing import Any, cast
@@ -160,10 +161,17 @@ def command(
     if html:
         _write_page(analysis, html)
     if as_json:
-        layout = orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0
-        sys.stdout.buffer.write(orjson.dumps(analysis.to_json(), option=layout) + b"\n")
+        _write_json(analysis.to_json())
     else:
         write_text(analysis.document(top), sys.stdout)
+
+
+def _write_json(result: dict[str, Any]) -> None:
+    layout = orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
+    try:
+        sys.stdout.buffer.write(orjson.dumps(result, option=layout))
+    except orjson.JSONEncodeError:  # a name that is not Unicode, or a sum beyond 64 bits
+        click.echo(json.dumps(result))
 
 
 def _refuse_to_overwrite(html: Path, source: Path) -> None:

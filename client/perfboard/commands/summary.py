@@ -23,7 +23,7 @@ def print_summary(analysis: Analysis, folder: Path) -> None:
     _print_output(folder / "output.log")
     sections = [*_top_functions(analysis), *_event_totals(analysis)]
     whole = analysis.document()
-    write_text(Document(whole.title, whole.summary, whole.findings, [], sections), sys.stdout)
+    write_text(Document(whole.title, whole.summary, analysis.answers(), [], sections), sys.stdout)
     assert analysis.profile.run
     _print_files(folder, analysis.profile.run.recording["name"])
 
