@@ -96,8 +96,11 @@ def drain(samples: Samples) -> Iterator[SampleBlock]:
 def merge_blocks(streams: list[Iterator[SampleBlock]], merged: Samples) -> None:
     """Merge streams of blocks that are not empty, each stream in time order."""
     held = [(stream, SampleBlock([], [], [], [])) for stream in streams]
-    while held := [pair for pair in held if _top_up(*pair)]:
-        until_ns = min(block.time_ns[-1] for _, block in held)
+    # Each round visits every stream, so with many streams a round must move many rows.
+    least_rows = max(MERGE_ROWS, len(streams) // 4)
+    while held := [pair for pair in held if _top_up(*pair, least_rows)]:
+        unfinished = (block for _, block in held if len(block.time_ns) >= least_rows)
+        until_ns = min((block.time_ns[-1] for block in unfinished), default=2**63)
         window = SampleBlock([], [], [], [])
         for _, block in held:
             if end := bisect_right(block.time_ns, until_ns):
@@ -110,9 +113,9 @@ def merge_blocks(streams: list[Iterator[SampleBlock]], merged: Samples) -> None:
     merged.cpu = array("h", [UNKNOWN]) * len(merged)
 
 
-def _top_up(stream: Iterator[SampleBlock], block: SampleBlock) -> bool:
-    """Keep enough rows at hand for each round to move many. False once there are none."""
-    if len(block.time_ns) < MERGE_ROWS and (more := next(stream, None)):
+def _top_up(stream: Iterator[SampleBlock], block: SampleBlock, least_rows: int) -> bool:
+    """False once the stream has no rows left."""
+    while len(block.time_ns) < least_rows and (more := next(stream, None)):
         for rows, added in zip(block, more, strict=True):
             rows += added
     return bool(block.time_ns)

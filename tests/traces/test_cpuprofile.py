@@ -38,6 +38,10 @@ def test_a_sample_lasts_until_the_next():
     assert profile.stacks.frames[-1].kind is FrameKind.IDLE
 
 
+def test_the_inspectors_wrapper_is_opened():
+    assert sample_rows(read({"profile": PROFILE})) == ROWS
+
+
 def test_negative_deltas_are_added_up_and_then_sorted():
     rows = sample_rows(read(PROFILE | {"timeDeltas": [10, 20, -25, 45]}))
     assert rows == [

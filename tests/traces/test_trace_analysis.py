@@ -141,6 +141,11 @@ def test_slices_become_samples_only_where_there_are_none():
     assert samples_from_slices(read(events + profile_events([node(1, "f")], [1], [1]))) is None
 
 
+def test_thousands_of_threads_merge_in_time_order():
+    profile = read([x("job", (tid * 7) % 5000, 1, tid=tid) for tid in range(5000)])
+    assert list(samples_from_slices(profile).time_ns) == list(range(0, 5 * 10**9, 10**6))
+
+
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 12)), min_size=1, unique=True))
 def test_each_moment_goes_to_the_slice_that_began_last(spans):
     profile = read([x(f"{start}+{length}", start, length) for start, length in spans])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from perfboard_analyzer.trace.index import SliceIndex
 from perfboard_converters import columns
+from perfboard_converters.columns import SampleBlock
 from perfboard_converters.model import (
     GC_FRAME,
     NO_STACK,
@@ -24,6 +26,7 @@ GC_NAMES = ("MinorGC", "MajorGC")
 _SCRIPT_WRAPPERS = ("V8.Execute", "v8.run", "v8.callFunction")
 _ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so a child may seem to outlast its parent
 _FOREVER_NS = 2**64
+_END_OF_ROWS = -1
 
 
 def samples_from_slices(profile: Profile) -> Samples | None:
@@ -32,9 +35,11 @@ def samples_from_slices(profile: Profile) -> Samples | None:
         return profile.samples.get(SLICE_EVENT)
     index = SliceIndex(profile)
     nesting = Nesting(index, profile.stacks)
-    parts = [nesting.samples(thread, index.nested_order(thread)) for thread in index.by_thread]
     samples = Samples(SLICE_EVENT, TIME_UNIT)
-    columns.merge_samples(parts, samples)
+    columns.merge_blocks(
+        [nesting.self_times(thread, index.nested_order(thread)) for thread in index.by_thread],
+        samples,
+    )
     if nesting.overlap_count:
         profile.warn(
             f"Slices that overlap an earlier one without nesting in it: {nesting.overlap_count:,}. "
@@ -54,46 +59,48 @@ class Nesting:
         self._gc_stacks: set[int] = set()
         self._known: dict[tuple[int, int, int], int] = {}
 
-    def samples(self, thread: int, ordered_rows: Iterable[int]) -> Samples:
+    def self_times(self, thread: int, ordered_rows: Iterable[int]) -> Iterator[SampleBlock]:
+        """One sample for each stretch in which a slice is the innermost."""
         slices, known = self._index.slices, self._known
         starts, durations, labels = slices.start_ns, slices.duration_ns, slices.label
         details = slices.details
-        samples = Samples(SLICE_EVENT, TIME_UNIT)
-        times, stacks, weights = samples.time_ns, samples.stack, samples.weight
+        times, _, stacks, weights = SampleBlock([], [], [], [])
         callers: list[tuple[int, int]] = []
         stack, until_ns, now_ns = NO_STACK, _FOREVER_NS, 0
-
-        def run_until(time_ns: int) -> None:
-            nonlocal now_ns
-            if stack != NO_STACK and time_ns > now_ns:
-                times.append(now_ns)
-                stacks.append(stack)
-                weights.append(time_ns - now_ns)
-            now_ns = time_ns
-
-        for row in ordered_rows:
-            start_ns = starts[row]
-            end_ns = start_ns + durations[row]
-            if end_ns == start_ns:
-                continue
-            while until_ns <= start_ns or until_ns + _ROUNDING_NS < end_ns:
+        for row in chain(ordered_rows, [_END_OF_ROWS]):
+            start_ns = end_ns = _FOREVER_NS
+            if row != _END_OF_ROWS:
+                start_ns = starts[row]
+                end_ns = start_ns + durations[row]
+                if end_ns == start_ns:
+                    continue
+            while callers:  # each open slice runs until it ends or this one begins
+                next_ns = until_ns if until_ns < start_ns else start_ns
+                if next_ns > now_ns:
+                    times.append(now_ns)
+                    stacks.append(stack)
+                    weights.append(next_ns - now_ns)
+                    now_ns = next_ns
                 if until_ns > start_ns:
+                    if end_ns <= until_ns + _ROUNDING_NS:
+                        break
                     self.overlap_count += 1
-                    until_ns = start_ns
-                run_until(until_ns)
                 stack, until_ns = callers.pop()
-            run_until(start_ns)
+            if times and (row == _END_OF_ROWS or len(times) >= columns.MERGE_ROWS):
+                yield SampleBlock(times, [thread] * len(times), stacks, weights)
+                times, stacks, weights = [], [], []
+            if row == _END_OF_ROWS:
+                return
             callers.append((stack, until_ns))
-            key = (stack, labels[row], id(details.get(row)))  # equal details are one object
-            stack = known[key] if key in known else known.setdefault(key, self._call(stack, row))
+            # Equal details are one object.
+            key = (stack, labels[row], id(details[row]) if row in details else 0)
+            try:
+                stack = known[key]
+            except KeyError:
+                stack = known[key] = self._call(stack, row)
+            now_ns = start_ns
             if end_ns < until_ns:
                 until_ns = end_ns
-        while callers:
-            run_until(until_ns)
-            stack, until_ns = callers.pop()
-        samples.thread.append(thread)
-        samples.thread *= len(samples)
-        return samples
 
     def _call(self, caller: int, row: int) -> int:
         """The stack of this slice. The steps of a collection all count as the collector."""

@@ -55,14 +55,15 @@ class LongTasks:
             for row in tops
             if duration_ns[row] > self._limit_ns
             and UNFINISHED not in index.details(row)
+            and row not in tasks
             and tasks.isdisjoint(index.within(row))
         )
 
     def _slice_times(self, row: int, nesting: Nesting) -> SelfTimes:
-        samples = nesting.samples(self._index.slices.thread[row], self._index.within(row))
         by_stack: dict[int, int] = defaultdict(int)
-        for stack, weight in zip(samples.stack, samples.weight, strict=True):
-            by_stack[stack] += weight
+        for block in nesting.self_times(self._index.slices.thread[row], self._index.within(row)):
+            for stack, weight in zip(block.stack, block.weight, strict=True):
+                by_stack[stack] += weight
         return _by_function(nesting.stacks, by_stack)
 
     def to_json(self) -> dict[str, Any]:

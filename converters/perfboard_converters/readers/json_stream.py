@@ -58,7 +58,7 @@ def _read_object(cursor: Cursor) -> Profile:
     keys: list[str] = []
     is_trace = is_cut_off = False
     try:
-        for key in cursor.keys():  # noqa: SIM118
+        for key in _keys(cursor):
             is_trace |= key == "traceEvents"
             if not (trace.read_member(key, cursor) or cpuprofile.read_member(key, cursor)):
                 cursor.skip_value()
@@ -79,6 +79,15 @@ def _read_object(cursor: Cursor) -> Profile:
             f"`traceEvents`; {_KINDS}"
         )
     return _warn_cut_off(profile) if is_cut_off else profile
+
+
+def _keys(cursor: Cursor) -> Iterator[str]:
+    """The inspector's `Profiler.stop` wraps its result in `profile`, and scripts save it so."""
+    for key in cursor.keys():  # noqa: SIM118
+        if key == "profile" and cursor.peek() == b"{":
+            yield from cursor.keys()
+        else:
+            yield key
 
 
 def _warn_cut_off(profile: Profile) -> Profile:
