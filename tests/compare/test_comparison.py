@@ -230,3 +230,12 @@ def test_spans_that_cannot_be_compared():
         compare([ticks], [ticks], DEADLINE)
     gone = compare([with_spans([1], profile=sampled({"a": 9}))], [sampled({"a": 9})], DEADLINE)
     assert "on one side only, so they are not judged: frame" in warned(gone)
+
+
+def test_counted_events_stand_side_by_side():
+    runs = [sampled({"a": 10}, ended_by="exit") for _ in range(3)]
+    for run, total in zip(runs, (100, 300, None), strict=True):
+        event = {"name": "cycles", "scope": "process", "unit": "count", "total": total}
+        run.run.event_totals.append(event)
+    (table,) = compare(runs[:2], runs[2:]).document().sections[0].blocks
+    assert table.rows[-1][:3] == ["cycles (process, whole run)", (200, "200"), ""]

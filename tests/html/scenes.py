@@ -54,7 +54,7 @@ def frame_loop():
     profile.marks = [Mark("ready", 200 * MS, render), Mark("trigger: span:frame>40ms", 580 * MS)]
     trigger = {"rule": "span:frame>40ms", "detail": "frame took 80 ms", "time_ns": 580 * MS}
     profile.run = RunInfo({"trigger": trigger}, {}, [])
-    return with_counter(profile, "CPU", "CPU0", "%", [20] * 5 + [80] + [20] * 4)
+    return with_counter(profile, "CPU", "CPU0", "%", [20] * 6 + [80] + [20] * 3)
 
 
 def page_of(profile, **options):

@@ -65,6 +65,17 @@ class Side:
     def temperature_c(self) -> float | None:
         return self._highest_mean(lambda counter: counter.unit == "°C")
 
+    @cached_property
+    def event_totals(self) -> dict[tuple[str, str], float]:
+        """By name and unit, the mean of what perf counted, for events that every run has."""
+        totals = defaultdict(list)
+        for run in self.runs:
+            for event in run.profile.run.event_totals if run.profile.run else ():
+                if isinstance(event.get("total"), int | float):
+                    name = f"{event.get('name')} ({event.get('scope')}, whole run)"
+                    totals[name, str(event.get("unit"))].append(event["total"])
+        return {key: fmean(each) for key, each in totals.items() if len(each) == len(self.runs)}
+
     def _highest_mean(self, is_wanted: Callable[[Counter], bool]) -> float | None:
         """At each moment the highest of these counters, averaged over time and runs."""
         means = []

@@ -184,6 +184,10 @@ def _totals(comparison: Comparison) -> Section:
         ("CPU frequency", before.frequency_mhz, after.frequency_mhz, _in_unit("MHz")),
         ("Temperature", before.temperature_c, after.temperature_c, _in_unit("°C")),
     ]
+    if comparison.options.parts == (None, None):
+        for key in before.event_totals | after.event_totals:
+            totals = before.event_totals.get(key), after.event_totals.get(key)
+            conditions.append((key[0], *totals, partial(numbers.weight, unit=key[1])))
     for name, old, new, amount in conditions:
         if old is not None or new is not None:
             cells = ["" if value is None else amount(value) for value in (old, new)]

@@ -41,6 +41,7 @@ from perfboard_converters.text import printable
 MAX_SAMPLES = 2_000_000
 MAX_STRETCHES = 500_000  # of waits, and again of spans
 
+_LAST_CHARTS = ("Memory share", "Disk", "Network")  # the page folds away all but the first few
 _FRAME_LEGEND = (
     ("code", "Function"),
     ("kernel", "Kernel"),
@@ -226,7 +227,7 @@ class _Packer:
 
     def _charts(self) -> list[dict[str, Any]]:
         charts: dict[tuple[str, str], list[Counter]] = defaultdict(list)
-        for counter in self.profile.counters:
+        for counter in sorted(self.profile.counters, key=lambda c: c.group in _LAST_CHARTS):
             if counter.time_ns:
                 charts[counter.group, counter.unit].append(counter)
         return [
@@ -236,7 +237,7 @@ class _Packer:
                 "series": [
                     {
                         "name": printable(counter.name),
-                        "steps": self._steps(counter.time_ns),
+                        "steps": self._steps(_starts_ns(counter)),
                         "value": counter.value.tolist(),
                     }
                     for counter in counters
@@ -244,6 +245,14 @@ class _Packer:
             }
             for (group, unit), counters in charts.items()
         ]
+
+
+def _starts_ns(counter: Counter) -> Sequence[int]:
+    """From when each value holds. The board's load is measured over the time before a reading."""
+    times_ns = counter.time_ns
+    if counter.pid is not None or len(times_ns) < 2:
+        return times_ns
+    return [2 * times_ns[0] - times_ns[1], *times_ns[:-1]]
 
 
 def _period_ns(samples: Samples, steps: list[int], group: int) -> int:

@@ -4,7 +4,7 @@ const CHART_COLORS = 6;
 const CHART_MAX_TIP_LINES = 12;
 
 class ChartTrack extends Track {
-  height = 44;
+  height = 48;
 
   constructor({ title, unit, series }) {
     super(title, "");
@@ -15,8 +15,11 @@ class ChartTrack extends Track {
       series.reduce((found, { value }) => value.reduce((a, b) => pick(a, b), found), first);
     this.low = extreme(Math.min, 0);
     this.high = extreme(Math.max, unit === "%" ? 100 : 0);
-    const range = `${threeDigits(this.low)} to ${formatAmount(this.high, unit)}`;
-    this.detail.textContent = series.length > 1 ? `${range} · ${series.length} lines` : range;
+    this.detail.textContent = `${threeDigits(this.low)} to ${formatAmount(this.high, unit)}`;
+    if (series.length > 1 && series.length <= CHART_COLORS) {
+      const names = series.map(({ name }, index) => element("span", `series-${index}`, name));
+      this.label.append(element("small", "series", ...names));
+    }
   }
 
   paint(painter, scale) {

@@ -20,6 +20,7 @@ function formatScaled(value, units) {
 function formatAmount(value, unit) {
   if (unit === "ns") return formatScaled(value, TIME_UNITS);
   if (unit === "bytes" || unit === "B") return formatScaled(value, BYTE_UNITS);
+  if (unit === "B/s") return `${formatScaled(value, BYTE_UNITS)}/s`;
   if (unit === "count" || unit === "") return formatScaled(value, COUNT_UNITS);
   return `${Math.abs(value) < 1e4 ? threeDigits(value) : formatScaled(value, COUNT_UNITS)} ${unit}`;
 }

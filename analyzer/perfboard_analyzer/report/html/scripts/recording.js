@@ -1,16 +1,24 @@
 // The samples, waits and spans that recording.py packed, and sums over them.
 
-const JOINED_GAP = 1.5; // a sample is drawn up to the next one, if that is this many periods away
+const JOINED_GAP = 1.5; // in periods: a sample is drawn up to a sample or a wait this near
+const NO_STRETCHES = Object.assign(new Stretches([], []), { stack: [] });
 
-function unpackSamples({ thread, steps, stack, weight, periodNs }, unit) {
-  const start = runningSum(steps);
-  const weights = unpackColumn(weight, start.length);
-  const end = start.map((time, i) => {
+/** `time` is when a sample was taken. `start` and `end` are what it is drawn over. */
+function unpackSamples({ thread, steps, stack, weight, periodNs }, unit, waits) {
+  const time = runningSum(steps);
+  const weights = unpackColumn(weight, time.length);
+  const [start, end] = [Float64Array.from(time), Float64Array.from(time)];
+  const reach = JOINED_GAP * periodNs;
+  for (let i = 0, wait = 0; i < time.length; i++) {
+    while (waits.end[wait] <= time[i]) wait++;
+    const resumed = Math.max(waits.end[wait - 1] ?? -Infinity, end[i - 1] ?? -Infinity);
+    if (time[i] - resumed <= reach) start[i] = resumed;
     const length = unit === "ns" ? weights[i] : periodNs;
-    const next = start[i + 1] ?? Infinity;
-    return next - time <= Math.max(length, JOINED_GAP * periodNs) ? next : time + length;
-  });
-  const columns = { thread, stack: Int32Array.from(stack), weight: weights };
+    const next = Math.min(time[i + 1] ?? Infinity, waits.start[wait] ?? Infinity);
+    const joins = next - time[i] <= Math.max(length, reach);
+    end[i] = joins ? Math.max(time[i], next) : time[i] + length;
+  }
+  const columns = { thread, time, stack: Int32Array.from(stack), weight: weights };
   return Object.assign(new Stretches(start, end), columns);
 }
 
@@ -40,16 +48,21 @@ class Recording {
     this.start = data.start;
     this.end = Math.max(data.start + 1, data.end);
     this.threads = data.threads;
+    this.waits = data.waits.map(unpackWaits);
+    this.waitsByThread = new Map(this.waits.map((waits) => [waits.thread, waits]));
     this.events = data.events.map(({ name, unit, threads }) => ({
       name,
       unit,
-      threads: threads.map((samples) => unpackSamples(samples, unit)),
+      threads: threads.map((each) => unpackSamples(each, unit, this.waitsOf(each.thread))),
     }));
-    this.waits = data.waits.map(unpackWaits);
     this.spans = unpackSpans(data.spans);
     this.slowSpans = this.spans.filter(({ slow }) => slow);
     this.marks = data.marks;
     this.charts = data.charts;
+  }
+
+  waitsOf(thread) {
+    return this.waitsByThread.get(thread) ?? NO_STRETCHES;
   }
 
   /** Spans to visit, longest first: those of one name, or else the slow ones if there are any. */
@@ -77,10 +90,10 @@ class Recording {
 
   sampledWeights(view) {
     const self = new Float64Array(this.tree.size);
-    for (const { thread, start, stack, weight } of this.events[view.event]?.threads ?? []) {
+    for (const { thread, time, stack, weight } of this.events[view.event]?.threads ?? []) {
       for (const [from, to] of this.rangesFor(thread, view)) {
-        const last = to < this.end ? countBelow(start, to) : start.length;
-        for (let i = countBelow(start, from); i < last; i++) self[stack[i]] += weight[i];
+        const last = to < this.end ? countBelow(time, to) : time.length;
+        for (let i = countBelow(time, from); i < last; i++) self[stack[i]] += weight[i];
       }
     }
     if (!view.withInactive) {

@@ -7,7 +7,6 @@ const STACK_MAX_ROWS = 18;
 const SHARED_ROWS = 2;
 const SAMPLES_TRIED = 32; // in one pixel, for one that shows active work
 const DEPTH_PROBES = 500;
-const NO_STRETCHES = Object.assign(new Stretches([], []), { stack: [] });
 
 class ThreadTrack extends Track {
   constructor(recording, thread, samples, redraw) {
@@ -15,7 +14,7 @@ class ThreadTrack extends Track {
     super(name, detail, "button");
     Object.assign(this, { recording, thread, tree: recording.tree, matches: null });
     this.samples = samples ?? NO_STRETCHES;
-    this.waits = recording.waits.find((waits) => waits.thread === thread) ?? NO_STRETCHES;
+    this.waits = recording.waitsOf(thread);
     this.setOpen(false);
     this.label.addEventListener("click", () => {
       this.setOpen(!this.isOpen);

@@ -1,6 +1,6 @@
 // The timeline: stacks the tracks on one time axis, and draws those that are on the screen.
 
-const FIRST_SHOWN = { charts: 4, spans: 6, threads: 8 };
+const FIRST_SHOWN = { charts: 3, spans: 6, threads: 8 };
 const OPEN_HEIGHT = 220; // threads start open until they fill this many pixels
 
 class Timeline {
