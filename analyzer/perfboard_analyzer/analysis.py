@@ -190,13 +190,15 @@ def _drop_repeated_notes(sections: list[Section]) -> None:
 
 def _scope(whole: Profile, selection: Selection) -> Scope:
     """The selected samples; in a trace that has none, or is cut by category, its slices."""
-    selected = select(whole, selection)
+    selected = select(whole, selection, allow_idle=True)
     samples = {} if selection.categories else dict(selected.samples)
     profile = dataclasses.replace(selected, samples=samples, warnings=list(selected.warnings))
     from_slices = samples_from_slices(profile)
+    # A filter that leaves none of the main event must not bring another event in its place.
+    main = main_samples(whole if selection.event is None else profile)
     return Scope(
         profile,
-        main_samples(profile),
+        from_slices or (profile.samples.get(main.event) if main else None),
         origin_ns=whole.start_ns,
         sampled=from_slices is None,
         is_narrowed=selection.start_ns is not None or selection.end_ns is not None,

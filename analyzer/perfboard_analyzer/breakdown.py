@@ -107,14 +107,12 @@ class Breakdown:
         }
 
     def findings(self) -> list[str]:
-        if not self.scope.samples:
-            return []
         findings = [self._hottest(), self._load(), self._garbage()]
         return [finding for finding in findings if finding]
 
     def _hottest(self) -> str:
         if not self.total:
-            return "No active work was sampled."
+            return "No active work was sampled." if self.work.load is None else ""
         top = self.work.functions[0]
         name = names.brief_name(top.frame)
         if not top.frame.resolved:
@@ -138,9 +136,10 @@ class Breakdown:
         return text
 
     def _load(self) -> str:
-        if self.work.load is None:
-            return ""
         scope = self.scope
+        if self.work.load is None:
+            is_short = scope.is_narrowed and scope.unit == TIME_UNIT
+            return "This stretch is too short for samples to show its load." if is_short else ""
         subject = "This stretch was" if scope.is_narrowed else "Overall it was"
         if scope.sampled and scope.profile.slices:
             subject = "The sampled threads were"

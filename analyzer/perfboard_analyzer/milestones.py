@@ -56,7 +56,7 @@ class Milestone:
             f"{self.second.name} takes {duration(self.time.duration_ns).text}."
         )
         work = Work.during(self.scope, self.time)
-        if self.scope.samples and work.load is not None:
+        if work.load is not None:
             text += f" That stretch was {work.describe_load()}."
         if work.busy_weight:
             text += f" The work: {work.describe_functions()}."

@@ -102,6 +102,13 @@ class Scope:
         ends = map(add, self.samples.time_ns, self.samples.weight)
         return [max(islice(ends, _BLOCK)) for _ in range(0, len(self.samples), _BLOCK)]
 
+    def can_tell_load(self, duration_ns: int) -> bool:
+        """Counts of an event cannot, nor can a stretch that a busy thread's samples might miss."""
+        if self.unit != TIME_UNIT or not self.profile.has_wall_clock:
+            return False
+        period_ns = 0 if self.samples_last else self.samples.period_ns or 0
+        return duration_ns > 2 * period_ns and bool(self.samples.event or self.is_narrowed)
+
     def require_wall_clock(self, purpose: str) -> None:
         if not self.profile.has_wall_clock:
             raise InputError(

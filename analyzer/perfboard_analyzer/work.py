@@ -9,7 +9,7 @@ from perfboard_analyzer.functions import Fold, FunctionTime
 from perfboard_analyzer.names import brief_name, frame_json
 from perfboard_analyzer.report.numbers import decimal, duration, share, weight_json
 from perfboard_analyzer.scope import Scope, TimeRange
-from perfboard_converters.model import TIME_UNIT, FrameKind
+from perfboard_converters.model import FrameKind
 
 _IDLE_BELOW = 0.1  # of one thread's time
 _BUSY_FROM = 0.7
@@ -25,7 +25,7 @@ INACTIVE_NAMES = {
 @dataclass
 class Work:
     unit: str
-    duration_ns: int  # 0 where the input has no wall clock
+    duration_ns: int  # 0 where the load cannot be told
     active: Fold
     inactive: dict[FrameKind, int]
     functions: list[FunctionTime]
@@ -35,7 +35,7 @@ class Work:
         active = scope.tree.active(folded)
         return cls(
             scope.unit,
-            duration_ns if scope.profile.has_wall_clock else 0,
+            duration_ns if scope.can_tell_load(duration_ns) else 0,
             active,
             scope.tree.inactive(folded),
             scope.tree.functions(active),
@@ -52,9 +52,8 @@ class Work:
 
     @property
     def load(self) -> float | None:
-        """How many threads were running on average. Counts of an event cannot tell."""
-        known = self.unit == TIME_UNIT and self.duration_ns
-        return self.busy_weight / self.duration_ns if known else None
+        """How many threads were running on average."""
+        return self.busy_weight / self.duration_ns if self.duration_ns else None
 
     @property
     def state(self) -> str | None:
@@ -68,6 +67,8 @@ class Work:
         """`busy: running for 950 ms of 1.00 s (95.0 %)`, or nothing where that is unknown."""
         if self.load is None:
             return ""
+        if not self.busy_weight:
+            return f"idle: no work was recorded in its {duration(self.duration_ns).text}"
         extent = (
             f"{decimal(self.load).text} threads at once"
             if self.load > 1.05

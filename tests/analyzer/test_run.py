@@ -1,0 +1,87 @@
+import pytest
+
+from perfboard_converters.model import Counter, RunInfo
+from perfboard_converters.select import Selection
+from tests.analyzer.building import MS, Builder, answers, named, report
+
+
+def total(name, value, scope="process", **rest):
+    return {"name": name, "scope": scope, "total": value, "unit": "count", **rest}
+
+
+def run_with(*totals, **manifest):
+    profile = Builder().run(0, 1000, "main").build()
+    profile.run = RunInfo({"id": "0007", **manifest}, {"name": "process"}, list(totals))
+    return profile
+
+
+def test_ratios_join_only_events_of_one_scope_and_level():
+    profile = run_with(
+        total("cycles", 2000, top_functions=[{"name": "heavy", "share": 0.75}]),
+        total("instructions", 1000),
+        total("instructions", 9000, "system"),
+        total("cache-references", 400, counted_share=0.5),
+        total("cache-misses", 100),
+        total("branches:u", 50),
+        total("branch-misses", 5),
+        total("LLC-loads", 0),
+        total("LLC-load-misses", 0),
+        total("dTLB-loads", 10),
+        total("dTLB-load-misses", None, reason="this CPU lacks it"),
+    )
+    derived = [(r["name"], r["value"], r["estimated"]) for r in answers(profile)["derived"]]
+    assert derived == [("instructions per cycle", 0.5, False), ("cache miss rate", 0.25, True)]
+    text = report(profile)
+    assert "In the target: instructions per cycle 0.50, cache miss rate about 25.0 %." in text
+    assert "cycles process 2,000 heavy 75.0 %" in text
+    assert "dTLB-load-misses process unavailable this CPU lacks it" in text
+
+
+def test_whole_run_counts_are_not_shown_under_a_filter():
+    profile, half = run_with(total("cycles", 2000)), Selection(end_ns=500 * MS)
+    assert "events" not in answers(profile, selection=half)
+    assert "a filter leaves them out" in report(profile, selection=half)
+
+
+def test_a_bare_recording_has_totals_from_its_samples():
+    builder = Builder().sample(0, "a", 300, event="cycles:P").sample(1, "b", 100, event="cycles:P")
+    result = answers(builder.sample(0, "a", 800, event="instructions").build())
+    assert named(result["events"])["cycles:P"]["top_functions"][0]["share"] == 0.75
+    assert [(r["value"], r["estimated"]) for r in result["derived"]] == [(2, True)]
+
+
+def test_the_trigger_leads_and_only_warnings_are_findings():
+    entries = [
+        {"level": "note", "message": "perf used 1 %", "remedy": ""},
+        {"level": "warning", "message": "records were lost", "remedy": "lower the frequency"},
+    ]
+    trigger = {"rule": "cpu>90", "detail": "CPU1 at 97 %", "time_ns": 600 * MS}
+    profile = run_with(quality={"findings": entries}, trigger=trigger)
+    result = answers(profile)
+    assert result["findings"][0] == "Snapshot triggered at 0.600 s by cpu>90: CPU1 at 97 %."
+    assert "records were lost" in result["findings"][-1]
+    assert "perf used" not in str(result["findings"])
+    assert result["run"]["trigger"]["at_us"] == 600_000
+    assert report(profile).endswith("Note: perf used 1 %.")
+
+
+def test_a_run_that_failed_says_so_first():
+    first = answers(run_with(status="failed", error="perf died"))["findings"][0]
+    assert "failed (perf died)" in first
+
+
+@pytest.mark.parametrize("junk", [None, 5, "text", [1], {"findings": 3, "time_ns": "x"}])
+def test_damaged_parts_of_a_manifest_are_passed_over(junk):
+    damaged = dict.fromkeys(("quality", "trigger", "target", "board"), junk)
+    event = dict.fromkeys(("name", "scope", "total", "counted_share", "top_functions"), junk)
+    assert "main" in report(run_with(event, **damaged))
+
+
+def test_usage_over_time():
+    profile = run_with()
+    profile.counters.append(counter := Counter("CPU", "CPU0", "%"))
+    counter.time_ns.extend(at * MS for at in (100, 400, 600, 900))
+    counter.value.extend((0, 0, 100, 60))
+    [usage] = answers(profile)["usage"]
+    assert (usage["mean"], usage["max"], usage["max_at_us"]) == (40, 100, 600_000)
+    assert "40.0 % 100 % 0.600 s CPU0 ▁▁█▅" in report(profile)
