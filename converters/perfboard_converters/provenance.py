@@ -5,6 +5,7 @@ Viewers ignore it. With it, reading a file back gives the profile that it was ma
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -46,7 +47,10 @@ class ThreadEntry(msgspec.Struct, omit_defaults=True):
     name: str = ""
     process_name: str = ""
     node: str | None = None  # the name of its node, where threads lie end to end
-    weights: list[_Natural] | None = None  # where its samples' lengths are not their weights
+    sample_count: _Natural | None = None  # of its stretch of that end-to-end axis
+    slice_samples: Sequence[_Natural] | None = None  # for each of its slices, those taken in it
+    # For each slice or sample, unless `sample_weight` or the samples' lengths tell them.
+    weights: Sequence[_Natural] | None = None
 
 
 class SpanTrackEntry(msgspec.Struct, omit_defaults=True):
@@ -76,7 +80,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     end_ns: _Time
     sample_count: _Natural
     total_weight: int
-    sample_weight: _Natural | None = None  # of every sample, but in slices that give a `weight`
+    sample_weight: _Natural | None = None  # where all samples have the same
     period_ns: _Natural | None = None
     lost_samples: _Natural = 0
     throttle_count: _Natural = 0

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import TypeVar
 
 from perfboard_converters import events
@@ -21,6 +22,7 @@ from perfboard_converters.model import (
 from perfboard_converters.tables import TimedTable, take
 
 _MAX_LISTED = 20
+_LASTING_SAMPLES = ("cpuprofile", "trace")  # formats whose samples are stretches, not moments
 _ThreadTable = TypeVar("_ThreadTable", Samples, Switches)
 
 
@@ -47,11 +49,14 @@ def main_samples(profile: Profile) -> Samples | None:
     return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
 
 
-def select(profile: Profile, selection: Selection) -> Profile:
-    """The part that the selection keeps. Stacks and threads are shared, so indexes stay valid."""
+def select(profile: Profile, selection: Selection, *, allow_idle: bool = False) -> Profile:
+    """The part that the selection keeps. Stacks and threads are shared, so indexes stay valid.
+
+    With `allow_idle`, a time range in which nothing happened is an answer and not an error.
+    """
     if selection == Selection():
         return profile
-    was_empty = _is_empty(profile)
+    may_be_empty = _is_empty(profile)
     if selection.event is not None:
         profile = _keep_event(profile, selection.event)
     if selection.categories:
@@ -59,8 +64,9 @@ def select(profile: Profile, selection: Selection) -> Profile:
     if selection.processes or selection.threads:
         profile = keep_threads(profile, _matching_threads(profile, selection))
     if selection.start_ns is not None or selection.end_ns is not None:
+        may_be_empty |= allow_idle and not _is_empty(profile)
         profile = keep_range(profile, *_absolute_range(profile, selection))
-    if _is_empty(profile) and not was_empty:
+    if _is_empty(profile) and not may_be_empty:
         raise InputError(
             "nothing was recorded that passes these filters, so whatever they choose was idle: "
             "widen or drop one"
@@ -93,6 +99,8 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
     for event, all_samples in profile.samples.items():
         if events.is_switch(event) and profile.switches and event != profile.selected_event:
             samples[event] = _with_state_at_start(all_samples, start_ns, end_ns)
+        elif all_samples.unit == TIME_UNIT and profile.source_format in _LASTING_SAMPLES:
+            samples[event] = _cut_samples(all_samples, start_ns, end_ns)
     return _copy(
         profile,
         start_ns=start_ns,
@@ -223,11 +231,29 @@ def _between(table: TimedTable, start_ns: int, end_ns: int) -> TimedTable:
 def _with_state_at_start(table: _ThreadTable, start_ns: int, end_ns: int) -> _ThreadTable:
     """The rows in the range, led by each thread's last earlier one: a wait may be under way."""
     first: int = bisect_left(table.time_ns, start_ns)
-    carried: list[int] = sorted(dict(zip(table.thread, range(first), strict=False)).values())
+    carried: list[int] = _last_rows(table.thread, first)
     kept = take(table, [*carried, *range(first, bisect_right(table.time_ns, end_ns))])
     for row in range(len(carried)):
         kept.time_ns[row] = start_ns
     return kept
+
+
+def _cut_samples(samples: Samples, start_ns: int, end_ns: int) -> Samples:
+    times, weights = samples.time_ns, samples.weight
+    first, after = bisect_left(times, start_ns), bisect_left(times, end_ns)
+    carried = [r for r in _last_rows(samples.thread, first) if times[r] + weights[r] > start_ns]
+    kept = take(samples, array("i", chain(carried, range(first, after))))
+    for row in range(len(carried)):
+        kept.weight[row] -= start_ns - kept.time_ns[row]
+        kept.time_ns[row] = start_ns
+    for row in _last_rows(kept.thread, len(kept)):
+        kept.weight[row] = min(kept.weight[row], end_ns - kept.time_ns[row])
+    return kept
+
+
+def _last_rows(threads: Sequence[int], before: int) -> list[int]:
+    """Each thread's last row before this one."""
+    return sorted(dict(zip(threads, range(before), strict=False)).values())
 
 
 def _take_slices(slices: Slices, rows: Sequence[int]) -> Slices:

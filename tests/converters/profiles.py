@@ -70,9 +70,11 @@ def totals(profile, event=None):
 
 
 def slices_of(text):
-    """A trace's `X` events, each with its `path` and `self_us`. Fails unless they nest in order."""
-    slices, opened = [], defaultdict(list)
-    for event in json.loads(text)["traceEvents"]:
+    """A trace's `X` events, each with its `path` and `samples`. Fails unless they nest in order."""
+    document, slices, opened = json.loads(text), [], defaultdict(list)
+    threads = document["metadata"]["perfboard"].get("threads", [])
+    counts = {thread["tid"]: iter(thread.get("slice_samples", [])) for thread in threads}
+    for event in document["traceEvents"]:
         if event["ph"] != "X":
             continue
         assert type(event["ts"]) is type(event["dur"]) is int and event["ts"] > 0
@@ -81,11 +83,10 @@ def slices_of(text):
         assert not callers or callers[-1]["ts"] <= event["ts"]
         while callers and callers[-1]["ts"] + callers[-1]["dur"] <= event["ts"]:
             callers.pop()
-        event["self_us"] = event["dur"]
+        event["samples"] = next(counts.get(event["tid"], iter([])), 0)
         event["path"] = f"{callers[-1]['path']};{event['name']}" if callers else event["name"]
         if callers:
             assert event["ts"] + event["dur"] <= callers[-1]["ts"] + callers[-1]["dur"]
-            callers[-1]["self_us"] -= event["dur"]
         callers.append(event)
         slices.append(event)
     return slices

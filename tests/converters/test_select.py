@@ -67,6 +67,21 @@ def test_slices_are_cut_to_the_range_and_keep_their_details(tmp_path):
     assert slices.details[0]["function"] == "f"
 
 
+def test_lasting_samples_are_cut_to_the_range():
+    profile = make_profile([(0, 11, "a", 100 * MS), (100, 11, "b", 100 * MS)])
+    profile.source_format, profile.end_ns = "cpuprofile", 200 * MS
+    samples = main_samples(select(profile, Selection(start_ns=90 * MS, end_ns=130 * MS)))
+    assert (list(samples.time_ns), list(samples.weight)) == (
+        [90 * MS, 100 * MS],
+        [10 * MS, 30 * MS],
+    )
+
+
+def test_an_idle_range_can_be_an_answer(profile):
+    idle = Selection(threads=[12], start_ns=10, end_ns=20)
+    assert main_samples(select(profile, idle, allow_idle=True)) is None
+
+
 def test_durations():
     texts = ["33ms", "2s", "2", ".5 s", "250us", "1.5min", "7ns"]
     expected = [33 * MS, 2000 * MS, 2000 * MS, 500 * MS, 250_000, 90_000 * MS, 7]

@@ -62,7 +62,7 @@ def test_slices_nest_and_hold_every_sample(profile):
     for event in slices_of(written(profile, "trace")):
         assert event["dur"] > 0
         assert "(off-cpu);" not in event["path"]
-        counts[event["tid"], event["path"]] += event.get("args", {}).get("samples", 0)
+        counts[event["tid"], event["path"]] += event["samples"]
     assert +counts == by_names(totals(profile)[0])
 
 
@@ -105,7 +105,7 @@ def test_reading_back_gains_and_loses_nothing(read_back, to, profile):
 def test_folding_keeps_the_nesting_and_every_sample(read_back, profile, limit):
     (samples,) = profile.samples.values()
     slices = slices_of(written(profile, "trace", max_trace_bytes=limit))
-    assert sum(event.get("args", {}).get("samples", 0) for event in slices) == len(samples)
+    assert sum(event["samples"] for event in slices) == len(samples)
     again = read_back(profile, "trace", max_trace_bytes=limit)
     assert sum(sum(each.weight) for each in again.samples.values()) == sum(samples.weight)
 
@@ -124,7 +124,7 @@ def test_a_large_trace_fits_its_budget_and_says_so(monkeypatch, is_foreseen, cal
     assert len(text) <= 50_000
     slices = slices_of(text)
     assert [each["dur"] for each in slices if each["name"] == "long"] == [100_000] * 10
-    assert sum(each.get("args", {}).get("samples", 0) for each in slices) == 5000
+    assert sum(each["samples"] for each in slices) == 5000
     noted = json.loads(text)["metadata"]["perfboard"]
     assert 1000 < noted["folded_below_us"] <= 100_000
     assert "under 0.05 MB" in noted["warnings"][0]
@@ -151,6 +151,15 @@ def test_several_threads_lie_end_to_end_under_their_names():
     ]
     noted = json.loads(text)["$perfboard"]
     assert noted["wall_clock"] is False and "not the wall clock" in noted["note"]
+
+
+def test_many_threads_of_one_name_share_a_node_and_still_come_back(read_back):
+    profile = make_profile([(n, 100 + n % 70, f"main;f{n % 3}") for n in range(200)])
+    for thread in profile.threads[1:]:
+        thread.name = "cc1"
+    rows = cpuprofile_samples(written(profile, "cpuprofile"))
+    assert Counter(path[0] for path, _, _ in rows) == {"t100 (10/100)": 3, "cc1 (69 threads)": 197}
+    assert totals(read_back(profile, "cpuprofile")) == totals(profile)
 
 
 def test_a_gap_is_idle_whichever_sample_a_tool_gives_a_delta_to():
@@ -259,6 +268,7 @@ def test_weights_beyond_64_bits_are_refused(to):
     [
         (b'"format":1', b'"format":2', "another version"),
         (b'"unit":"ns"', b'"unit":7', "damaged"),
+        (b'_samples":[1]', b'_samples":[1,0]', "edited or damaged"),
         (b'"sample_count":1', b'"sample_count":9', "edited or damaged"),
     ],
 )
@@ -269,6 +279,6 @@ def test_notes_that_cannot_be_trusted_are_warned_of(tmp_path, old, new, warning)
 
 def test_a_trace_cannot_claim_billions_of_samples(tmp_path):
     text = written(make_profile([(0, 11, "a")]), "trace")
-    (tmp_path / "f").write_bytes(text.replace(b'"samples":1', b'"samples":9999999999'))
+    (tmp_path / "f").write_bytes(text.replace(b'_samples":[1]', b'_samples":[9999999999]'))
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / "f")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from perfboard_converters.model import TIME_UNIT, Frame, Thread
+from perfboard_converters.model import NO_STACK, TIME_UNIT, Frame, Profile, Samples, Thread
 from perfboard_converters.provenance import Provenance, describe, thread_entry
 from perfboard_converters.timeline.series import Series, thread_series
 from perfboard_converters.timeline.waiting import waits
@@ -14,14 +15,16 @@ from perfboard_converters.writers import v8
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import number_parts, write_list
 
+MAX_OWN_NODES = 64  # with more threads, as in a build, those of one name share a node
+
 
 def write_cpuprofile(job: Job, stream: BinaryIO) -> None:
     call_frames = v8.CallFrames()
     tree = v8.NodeTree(job.profile.stacks, call_frames)
     provenance = describe(job.profile, job.samples, "cpuprofile")
     layouts, node_ids, done = [], [], 0
-    for layout, parent_id in _lay_out(job, tree, provenance):
-        node_ids.append(tree.add_samples(layout.stack, parent_id))
+    for layout, ids in _lay_out(job, tree, provenance):
+        node_ids.append(tree.add_samples(layout.stack, ids))
         layout.stack = ()
         layouts.append(layout)
         done += len(node_ids[-1])
@@ -41,35 +44,50 @@ def write_cpuprofile(job: Job, stream: BinaryIO) -> None:
 
 def _lay_out(
     job: Job, tree: v8.NodeTree, provenance: Provenance
-) -> Iterator[tuple[v8.Layout, int]]:
-    """Each thread's layout, and the node that it hangs from."""
+) -> Iterator[tuple[v8.Layout, dict[int, int]]]:
+    """Each thread's layout, and the nodes that its stacks have so far."""
     profile, samples = job.profile, job.samples
     bounds_ns = (min([profile.start_ns, *samples.time_ns[:1]]), profile.end_ns)
     if not samples:  # VS Code refuses a profile without samples, so it gets idle ones
         nothing = Series(0, array("q"), array("i"), array("q"))
-        yield v8.on_wall_clock(nothing, [], bounds_ns), v8.ROOT_ID
+        yield v8.on_wall_clock(nothing, [], bounds_ns), {NO_STACK: v8.ROOT_ID}
         return
     start_us, lead_us = bounds_ns[0] // 1000, 0
+    names = _node_names(profile, samples)
+    waiting = Counter(names.values())
+    subtrees: dict[str, dict[int, int]] = {}
     for series in thread_series(samples, timed=False):
         provenance.threads.append(thread_entry(profile, series.thread))
         is_alone = len(series.stack) == len(samples)
         if is_alone and profile.has_wall_clock and v8.fits_wall_clock(samples, series):
             own_waits = [wait for wait in waits(profile) if wait.thread == series.thread]
-            yield v8.on_wall_clock(series, own_waits, bounds_ns), v8.ROOT_ID
+            yield v8.on_wall_clock(series, own_waits, bounds_ns), {NO_STACK: v8.ROOT_ID}
             return
-        parent_id = v8.ROOT_ID
+        ids = {NO_STACK: v8.ROOT_ID}
         if not is_alone:
-            name = provenance.threads[-1].node = _node_name(profile.threads[series.thread])
-            parent_id = tree.add_node(Frame(name))
+            name = provenance.threads[-1].node = names[series.thread]
+            provenance.threads[-1].sample_count = len(series.stack)
+            ids = subtrees.pop(name, {}) or {NO_STACK: tree.add_node(Frame(name))}
+            waiting[name] -= 1
+            if waiting[name]:
+                subtrees[name] = ids
         layout = v8.end_to_end(series, samples, start_us, lead_us)
         last_us = start_us - lead_us + sum(layout.delta_us)
         start_us, lead_us = layout.end_us, layout.end_us - last_us
-        yield layout, parent_id
+        yield layout, ids
     provenance.wall_clock = False
     provenance.note = "The time axis is not the wall clock: samples lie end to end, by thread."
     if samples.unit != TIME_UNIT:
         provenance.note += f" One microsecond stands for one of {samples.event}."
 
 
-def _node_name(thread: Thread) -> str:
-    return f"{thread.name or 'thread'} ({thread.pid}/{thread.tid})"
+def _node_names(profile: Profile, samples: Samples) -> dict[int, str]:
+    threads = {index: profile.threads[index] for index in set(samples.thread)}
+    namesakes = Counter(thread.name for thread in threads.values())
+
+    def name(thread: Thread) -> str:
+        count = namesakes[thread.name] if len(threads) > MAX_OWN_NODES else 1
+        which = f"{count} threads" if count > 1 else f"{thread.pid}/{thread.tid}"
+        return f"{thread.name or 'thread'} ({which})"
+
+    return {index: name(thread) for index, thread in threads.items()}

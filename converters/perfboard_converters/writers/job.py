@@ -7,7 +7,7 @@ import msgspec
 from perfboard_converters.model import Profile, Samples
 from perfboard_converters.options import Progress
 from perfboard_converters.provenance import Provenance
-from perfboard_converters.writers.json_text import dumps
+from perfboard_converters.writers.json_text import dumps_struct
 
 DEFAULT_MAX_TRACE_BYTES = 250_000_000  # viewers fail at about twice this
 
@@ -27,4 +27,4 @@ class Job:
     def encode(self, provenance: Provenance) -> bytes:
         """The provenance as JSON, with the warnings so far."""
         warnings = list(dict.fromkeys([*self.profile.warnings, *self.warnings]))
-        return dumps(msgspec.to_builtins(msgspec.structs.replace(provenance, warnings=warnings)))
+        return dumps_struct(msgspec.structs.replace(provenance, warnings=warnings))

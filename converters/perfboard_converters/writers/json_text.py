@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import BinaryIO, TypeVar
 
+import msgspec
 import orjson
 
 from perfboard_converters import columns
@@ -20,6 +21,18 @@ def dumps(value: object) -> bytes:
     except TypeError:  # a name that is not Unicode, or an integer beyond 64 bits
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="replace")
+
+
+def dumps_struct(value: msgspec.Struct) -> bytes:
+    """Arrays in it become lists, without a Python object for each of their numbers."""
+    try:
+        return msgspec.json.encode(value, enc_hook=_raw_list)
+    except UnicodeError:
+        return dumps(msgspec.to_builtins(value, enc_hook=list))
+
+
+def _raw_list(numbers: "array[int]") -> msgspec.Raw:
+    return msgspec.Raw(b"[%s]" % b",".join(number_parts([numbers])))
 
 
 def blocks(items: Iterable[_Item], size: int = _BLOCK_ITEMS) -> Iterator[list[_Item]]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, count, islice, pairwise
 from operator import sub
 
 from perfboard_converters import columns
@@ -26,6 +26,8 @@ from perfboard_converters.timeline.waiting import Wait
 from perfboard_converters.writers.json_text import blocks, dumps
 
 ROOT_ID = 1
+_NODE = b'{"id":%d,"callFrame":%s,"hitCount":%d,"children":[%s]}'
+_BLOCK_NODES = 512
 _ROOT_FRAME = Frame("(root)")
 # In a layout's stacks, the samples that only fill time.
 IDLE, PROGRAM = -2, -3
@@ -178,56 +180,77 @@ class NodeTree:
     def __init__(self, stacks: StackTable, call_frames: CallFrames) -> None:
         self._stacks = stacks
         self._call_frames = call_frames
-        self._frames = [_ROOT_FRAME]
-        self._parents = array("i", [0])
-        self._hits = array("q", [0])
+        self._texts = [b"", call_frames[_ROOT_FRAME]]  # these two by id
+        self._parents = array("i", [0, 0])
+        self._hits: Counter[int] = Counter()
+        self._text_of_frame: dict[int, bytes] = {}
 
-    def add_node(self, frame: Frame, parent_id: int = ROOT_ID, hits: int = 0) -> int:
-        self._frames.append(frame)
+    def add_node(self, frame: Frame, parent_id: int = ROOT_ID) -> int:
+        self._texts.append(self._call_frames[frame])
         self._parents.append(parent_id)
-        self._hits.append(hits)
-        return len(self._frames)
+        return len(self._texts) - 1
 
-    def add_samples(self, sampled_stacks: Sequence[int], parent_id: int = ROOT_ID) -> array[int]:
-        """Add the nodes that these samples need, and return each sample's node."""
-        table, hits = self._stacks, Counter(sampled_stacks)
-        ids = {NO_STACK: parent_id}
-        for sampled in sorted(hits, reverse=True):
-            stack, missing = sampled, []
-            while stack not in ids and stack not in _FILLER_FRAMES:
-                missing.append(stack)
-                stack = table.parent[stack]
-            for stack in reversed(missing):
-                ids[stack] = self.add_node(table.leaf(stack), ids[table.parent[stack]], hits[stack])
-        self._add_fillers(hits, ids)
-        node_ids = array("H" if len(self._frames) < 2**16 else "i")
+    def add_samples(self, sampled_stacks: Sequence[int], ids: dict[int, int]) -> array[int]:
+        """Add the nodes that these samples need, and return each sample's node.
+
+        `ids` holds the node of each stack so far, from that of NO_STACK, which they hang from.
+        """
+        distinct = set(sampled_stacks)
+        self._add_stacks(distinct.difference(ids, _FILLER_FRAMES), ids)
+        for filler in sorted(distinct.intersection(_FILLER_FRAMES)):
+            self._add_filler(filler, ids)
+        node_ids = array("H" if len(self._texts) <= 2**16 else "i")
         for block in blocks(sampled_stacks):
-            columns.extend(node_ids, [ids[stack] for stack in block])
+            nodes = [ids[stack] for stack in block]
+            self._hits.update(nodes)
+            columns.extend(node_ids, nodes)
         return node_ids
 
-    def _add_fillers(self, hits: Counter[int], ids: dict[int, int]) -> None:
-        table = self._stacks
-        outermost = {table.leaf(s): ids[s] for s in ids if s >= 0 and table.parent[s] == NO_STACK}
-        for filler, frame in _FILLER_FRAMES.items():
-            if hits[filler]:
-                ids[filler] = outermost.get(frame) or self.add_node(frame, ids[NO_STACK])
-                self._hits[ids[filler] - ROOT_ID] += hits[filler]
+    def _add_stacks(self, wanted: set[int], ids: dict[int, int]) -> None:
+        table, texts, callers = self._stacks, self._text_of_frame, wanted
+        while callers := {table.parent[stack] for stack in callers}.difference(ids, wanted):
+            wanted |= callers
+        stacks = sorted(wanted)  # a parent's index is below its child's
+        ids.update(zip(stacks, count(len(self._texts)), strict=False))
+        frames = [table.frame[stack] for stack in stacks]
+        for frame in set(frames).difference(texts):
+            texts[frame] = self._call_frames[table.frames[frame]]
+        self._texts += [texts[frame] for frame in frames]
+        self._parents.extend([ids[table.parent[stack]] for stack in stacks])
+
+    def _add_filler(self, filler: int, ids: dict[int, int]) -> None:
+        table, frame = self._stacks, _FILLER_FRAMES[filler]
+        outermost = (s for s in ids if s >= 0 and table.parent[s] == NO_STACK)
+        recorded = next((ids[s] for s in outermost if table.leaf(s) == frame), None)
+        ids[filler] = recorded or self.add_node(frame, ids[NO_STACK])
 
     def with_children(self) -> Iterator[bytes]:
-        """The nodes of a .cpuprofile."""
-        children = defaultdict(list)
-        for node_id, parent_id in enumerate(self._parents, ROOT_ID):
-            children[parent_id].append(node_id)
-        for node_id, (call_frame, hits) in self._numbered(self._hits):
-            fields = (node_id, call_frame, hits, dumps(children.get(node_id, [])))
-            yield b'{"id":%d,"callFrame":%s,"hitCount":%d,"children":%s}' % fields
+        """The nodes of a .cpuprofile, several at a time."""
+        first_child = array("i", [0]) * len(self._parents)  # lists would take far more memory
+        next_sibling = array("i", first_child)
+        for node_id in range(len(self._parents) - 1, ROOT_ID, -1):
+            parent_id = self._parents[node_id]
+            next_sibling[node_id] = first_child[parent_id]
+            first_child[parent_id] = node_id
+
+        def children(child: int) -> bytes:
+            found = [child]
+            while child := next_sibling[child]:
+                found.append(child)
+            return dumps(found)[1:-1]
+
+        hits = self._hits.get
+        rows = islice(enumerate(zip(self._texts, first_child, strict=True)), ROOT_ID, None)
+        for block in blocks(rows, _BLOCK_NODES):
+            yield b",".join(
+                [
+                    _NODE % (node_id, text, hits(node_id, 0), children(child) if child else b"")
+                    for node_id, (text, child) in block
+                ]
+            )
 
     def with_parents(self) -> Iterator[bytes]:
         """The nodes of a ProfileChunk."""
-        for node_id, (call_frame, parent_id) in self._numbered(self._parents):
-            parent = b',"parent":%d' % parent_id if parent_id else b""
-            yield b'{"id":%d,"callFrame":%s%s}' % (node_id, call_frame, parent)
-
-    def _numbered(self, column: Iterable[int]) -> Iterator[tuple[int, tuple[bytes, int]]]:
-        call_frames = map(self._call_frames.__getitem__, self._frames)
-        return enumerate(zip(call_frames, column, strict=True), ROOT_ID)
+        for node_id in range(ROOT_ID, len(self._texts)):
+            parent = b',"parent":%d' % self._parents[node_id] if node_id != ROOT_ID else b""
+            yield b'{"id":%d,"callFrame":%s%s}' % (node_id, self._texts[node_id], parent)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import le
 
 from perfboard_converters import columns, events
 from perfboard_converters.errors import InputError
@@ -20,9 +21,9 @@ from perfboard_converters.model import (
     SwitchKind,
 )
 from perfboard_converters.provenance import WAIT_STATES, Provenance
-from perfboard_converters.tables import in_time_order, rows_by_thread
+from perfboard_converters.tables import gather, in_time_order, rows_by_thread
 
-MAX_SAMPLES = 50_000_000  # a few bytes of `args.samples` must not ask for many gigabytes
+MAX_SAMPLES = 50_000_000  # a few bytes of counts must not ask for many gigabytes
 _SWITCH_EVENT = "context-switches"
 _KINDS = {state: kind for kind, state in WAIT_STATES.items()}
 _FOREVER_NS = 2**63
@@ -40,10 +41,23 @@ class _Open:
 
 def restore_from_slices(profile: Profile, provenance: Provenance) -> None:
     """Counts, weights and stacks come back exactly; times are spread over each slice's own."""
-    if sum(_natural(d.get("samples")) for d in profile.slices.details.values()) > MAX_SAMPLES:
+    entries = {(entry.pid, entry.tid): entry for entry in provenance.threads}
+    if sum(sum(entry.slice_samples or ()) for entry in entries.values()) > MAX_SAMPLES:
         raise InputError(f"the trace claims more than {MAX_SAMPLES:,} samples, so it is damaged")
+    tracks = []
+    for index, rows in rows_by_thread(profile.slices.thread).items():
+        entry = entries.get((profile.threads[index].pid, profile.threads[index].tid))
+        counts = (entry.slice_samples if entry else None) or ()
+        weights = entry and entry.weights
+        weights = weights or [count * (provenance.sample_weight or 0) for count in counts]
+        if not len(rows) == len(counts) == len(weights) or not _are_ordered(profile.slices, rows):
+            return  # it has been edited, so only the slices' own times can be believed
+        tracks.append((index, zip(rows, counts, weights, strict=True)))
     restorer = _Restorer(profile, provenance)
-    parts = [restorer.samples(*item) for item in rows_by_thread(profile.slices.thread).items()]
+    try:
+        parts = [restorer.samples(*track) for track in tracks]
+    except OverflowError as error:
+        raise InputError("the trace's weights do not fit in 64 bits, so it is damaged") from error
     samples = Samples(provenance.event or "", provenance.unit or TIME_UNIT)
     samples.period_ns = provenance.period_ns
     columns.merge_samples([part for part in parts if part], samples)
@@ -52,6 +66,11 @@ def restore_from_slices(profile: Profile, provenance: Provenance) -> None:
         profile.samples[_SWITCH_EVENT] = in_time_order(restorer.leaving)
     profile.switches = in_time_order(profile.switches)
     profile.slices = Slices()
+
+
+def _are_ordered(slices: Slices, rows: Sequence[int]) -> bool:
+    starts_ns = gather(slices.start_ns, rows)
+    return all(map(le, starts_ns, starts_ns[1:]))
 
 
 class _Restorer:
@@ -65,7 +84,7 @@ class _Restorer:
         ]
         self.leaving = Samples(_SWITCH_EVENT, COUNT_UNIT)
 
-    def samples(self, thread: int, rows: Sequence[int]) -> Samples:
+    def samples(self, thread: int, rows: Iterable[tuple[int, int, int]]) -> Samples:
         samples = Samples("", "")
         for closed in self._walk(thread, rows):
             if closed.count == 1 and closed.own_time:
@@ -77,13 +96,12 @@ class _Restorer:
         columns.sort_by_time(samples.time_ns, samples.stack, samples.weight)
         return samples
 
-    def _walk(self, thread: int, rows: Sequence[int]) -> Iterator[_Open]:
+    def _walk(self, thread: int, rows: Iterable[tuple[int, int, int]]) -> Iterator[_Open]:
         """Each slice as it closes. We wrote them in order, with callers first."""
         slices, stacks = self._profile.slices, self._profile.stacks
         starts, durations = slices.start_ns, slices.duration_ns
-        each = self._provenance.sample_weight or 0
         opened = [_Open(NO_STACK, _FOREVER_NS, 0, 0, 0)]
-        for row in sorted(rows, key=starts.__getitem__):
+        for row, count, weight in rows:
             start_ns, details = starts[row], slices.details.get(row) or {}
             while opened[-1].end_ns <= start_ns:
                 yield _closed(opened.pop())
@@ -92,8 +110,6 @@ class _Restorer:
                 caller.own_time.append((caller.since_ns, start_ns - caller.since_ns))
             caller.since_ns = end_ns
             stack = stacks.add_stack(caller.stack, self._frames[slices.label[row]])
-            count = _natural(details.get("samples"))
-            weight = _natural(details.get("weight", count * each))
             opened.append(_Open(stack, end_ns, count, weight, start_ns))
             if "state" in details and stacks.leaf(stack).kind is FrameKind.OFF_CPU:
                 self._add_wait(thread, start_ns, end_ns, details["state"], caller.stack)
@@ -127,7 +143,3 @@ def _spread(slice_: _Open) -> Iterator[int]:
             passed_ns += length_ns
             start_ns, length_ns = next(stretches)
         yield start_ns + offset_ns - passed_ns
-
-
-def _natural(value: object) -> int:
-    return value if isinstance(value, int) and 0 <= value < 2**63 else 0

@@ -27,12 +27,12 @@ def restore_v8_samples(profile: Profile, provenance: Provenance) -> None:
     if samples is None or not provenance.sample_count:
         profile.samples = {}
         return
-    nodes = {entry.node: index for index, entry in enumerate(provenance.threads) if entry.node}
-    profile.stacks, new_stacks, owners = _restored_stacks(profile.stacks, provenance, nodes)
+    nodes = {entry.node for entry in provenance.threads if entry.node}
+    profile.stacks, new_stacks = _restored_stacks(profile.stacks, provenance, nodes)
     if provenance.form == "cpuprofile" and provenance.threads:
         threads = [Thread(e.pid, e.tid, e.name, e.process_name) for e in provenance.threads]
         profile.replace_threads(threads)
-        samples.thread = array("i", map(owners.__getitem__, samples.stack))
+        samples.thread = _thread_column(provenance, len(samples))
     samples.stack = array("i", map(new_stacks.__getitem__, samples.stack))
     samples.event = provenance.event or samples.event
     samples.unit = provenance.unit or TIME_UNIT
@@ -40,29 +40,34 @@ def restore_v8_samples(profile: Profile, provenance: Provenance) -> None:
     profile.samples = {samples.event: _weighed(profile, samples, provenance)}
 
 
+def _thread_column(provenance: Provenance, length: int) -> "array[int]":
+    """The threads lie end to end, in the order of the notes."""
+    column = array("i")
+    for index, entry in enumerate(provenance.threads):
+        column += array("i", [index]) * min(entry.sample_count or 0, length - len(column))
+    return column + array("i", [len(provenance.threads) - 1]) * (length - len(column))
+
+
 def _restored_stacks(
-    old: StackTable, provenance: Provenance, nodes: dict[str, int]
-) -> tuple[StackTable, list[int], list[int]]:
-    """The table without threads' nodes, and for each old stack its new index and its thread."""
+    old: StackTable, provenance: Provenance, nodes: set[str]
+) -> tuple[StackTable, list[int]]:
+    """The table without threads' nodes, and each old stack's new index."""
     known = {_as_read(entry.frame()): entry.frame() for entry in reversed(provenance.frames)}
     table = StackTable()
     new_stacks: list[int] = []
-    owners: list[int] = []
     inner = set(old.parent)
     for stack, parent in enumerate(old.parent):
         frame = old.leaf(stack)
         if parent == NO_STACK and frame.name in nodes and stack in inner:
             new_stacks.append(NO_STACK)
-            owners.append(nodes[frame.name])
             continue
         new_parent = NO_STACK if parent == NO_STACK else new_stacks[parent]
         new_stacks.append(table.add_path([known.get(frame[:5], frame)], new_parent))
-        owners.append(0 if parent == NO_STACK else owners[parent])
     # Only an edited file has a sample on a thread's own node, but it still needs a frame.
     if NO_STACK in new_stacks:
         spare = table.add_path([PROGRAM_FRAME])
         new_stacks = [spare if stack == NO_STACK else stack for stack in new_stacks]
-    return table, new_stacks, owners
+    return table, new_stacks
 
 
 def _as_read(frame: Frame) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import BinaryIO
 
-from perfboard_converters.model import TIME_UNIT, Profile
+from perfboard_converters.model import Profile
 from perfboard_converters.provenance import Provenance, describe
 from perfboard_converters.timeline.nesting import traced_timeline
 from perfboard_converters.timeline.slicing import sampled_timeline
@@ -30,8 +30,6 @@ def write_trace(job: Job, stream: BinaryIO) -> None:
     else:
         provenance = describe(profile, job.samples, "slices")
         provenance.off_cpu_stacks = bool(profile.switches and switch_samples(profile))
-        if job.samples.unit == TIME_UNIT and provenance.sample_weight is None:
-            provenance.sample_weight = job.samples.period_ns  # slices list only the exceptions
         fold_below_us = foreseen_fold_us(job, origin_ns)
         timeline = sampled_timeline(
             profile, job.samples, origin_ns, fold_below_us=fold_below_us, progress=job.progress
@@ -45,6 +43,8 @@ def write_trace(job: Job, stream: BinaryIO) -> None:
     if timeline.folded_below_us:
         provenance.folded_below_us = timeline.folded_below_us
         slice_format = SliceFormat(profile, timeline, provenance)
+    if provenance.form == "slices":
+        provenance.threads = list(slice_format.thread_entries())
     _write(job, stream, chain(annotations.events(), slice_format.events(job)), provenance)
 
 
@@ -81,4 +81,4 @@ def _warn_of_copy(job: Job, cut_count: int) -> None:
 def _write(job: Job, stream: BinaryIO, events: Iterable[bytes], provenance: Provenance) -> None:
     stream.write(b'{"traceEvents":')
     write_list(stream, events)
-    stream.write(b',"metadata":{"perfboard":%s}}' % job.encode(provenance))
+    stream.writelines((b',"metadata":{"perfboard":', job.encode(provenance), b"}}"))

@@ -80,7 +80,7 @@ def _shortest_that_fits(timeline: Timeline, text: SliceFormat, room: int) -> int
 
 
 def _add_sizes(sizes: defaultdict[int, int], track: Track, text: SliceFormat) -> None:
-    heads, rest = text.heads, sum(text.row_bounds(track)) + _SLACK_BYTES
+    heads, rest = text.heads, text.row_bound(track) + _SLACK_BYTES
     for stack, duration_us in zip(track.stack, track.duration_us, strict=True):
         sizes[duration_us] += len(heads[stack]) + rest
     for row in track.notes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from perfboard_converters.model import Thread
+from perfboard_converters.model import NO_STACK, Thread
 from perfboard_converters.provenance import Provenance, thread_entry
 from perfboard_converters.timeline.series import sampling_period_ns, thread_series, waits_by_thread
 from perfboard_converters.writers import v8
@@ -26,7 +26,7 @@ def profile_events(job: Job, provenance: Provenance) -> Iterator[bytes]:
             None if v8.fits_wall_clock(samples, series) else period_ns,
         )
         entry = thread_entry(profile, series.thread)
-        entry.weights = None if layout.weight is None else layout.weight.tolist()
+        entry.weights = layout.weight
         provenance.threads.append(entry)
         tree = v8.NodeTree(profile.stacks, call_frames)
         thread = profile.threads[series.thread]
@@ -50,7 +50,7 @@ def _thread_events(
     extent = {"ts": start_us - 1, "dur": end_us - start_us + 2}
     yield dumps({"name": thread.name or "thread", "cat": "thread", "ph": "X", **place, **extent})
     yield event("Profile", start_us, b'"startTime":%d' % start_us)
-    node_ids = tree.add_samples(layout.stack)
+    node_ids = tree.add_samples(layout.stack, {NO_STACK: v8.ROOT_ID})
     for nodes in blocks(tree.with_parents(), _CHUNK_NODES):
         data = b'"cpuProfile":{"nodes":[%s],"samples":[]},"timeDeltas":[]' % b",".join(nodes)
         yield event("ProfileChunk", start_us, data)

@@ -9,7 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile
-from perfboard_converters.provenance import WAIT_STATES, FrameEntry, Provenance
+from perfboard_converters.provenance import (
+    WAIT_STATES,
+    FrameEntry,
+    Provenance,
+    ThreadEntry,
+    thread_entry,
+)
 from perfboard_converters.timeline.folding import FOLDED_FRAME
 from perfboard_converters.timeline.slicing import Timeline, Track
 from perfboard_converters.timeline.waiting import Wait
@@ -18,7 +24,7 @@ from perfboard_converters.writers.json_text import dumps
 
 _WAKER_FRAMES_SHOWN = 8
 _BLOCK_ROWS = 1024
-_WEIGHED_ARGS = b',"args":{"samples":%d,"weight":%d}'
+_THREAD_ENTRY_BYTES = 150
 _CHROME_KEYS = {
     "function": "functionName",
     "url": "url",
@@ -34,7 +40,6 @@ class SliceFormat:
     def __init__(self, profile: Profile, timeline: Timeline, provenance: Provenance) -> None:
         self._profile = profile
         self._timeline = timeline
-        self._usual_weight = provenance.sample_weight or 0
         stacks = timeline.stacks
         used_stacks = set().union(*(track.stack for track in timeline.tracks))
         frames = {stacks.frame[stack]: stacks.leaf(stack) for stack in sorted(used_stacks)}
@@ -60,31 +65,14 @@ class SliceFormat:
         """These rows' events, formatted a column at a time since that is faster."""
         thread, rows = self._profile.threads[track.thread], slice(first, after)
         pattern = b'%%s,"pid":%d,"tid":%d,"ts":%%d,"dur":%%d%%s}' % (thread.pid, thread.tid)
-        tails = self._args(track, rows)
+        tails = [b""] * len(track.stack[rows])
         if track.cpu_us is not None:
-            tails = [
-                tail if cpu_us == UNKNOWN else b',"tdur":%d%s' % (cpu_us, tail)
-                for cpu_us, tail in zip(track.cpu_us[rows], tails, strict=True)
-            ]
+            tails = [b"" if us == UNKNOWN else b',"tdur":%d' % us for us in track.cpu_us[rows]]
+        for row in filter(track.notes.__contains__, range(first, after) if track.notes else ()):
+            tails[row - first] += self.note(track, row)
         heads = map(self.heads.__getitem__, track.stack[rows])
         columns = zip(heads, track.start_us[rows], track.duration_us[rows], tails, strict=True)
         return [pattern % fields for fields in columns]
-
-    def _args(self, track: Track, rows: slice) -> list[bytes]:
-        counts = track.samples[rows]
-        known = {n: b',"args":{"samples":%d}' % n if n else b"" for n in set(counts)}
-        if track.weight is None:
-            args = list(map(known.__getitem__, counts))
-        else:
-            usual = self._usual_weight
-            args = [
-                known[count] if weight == count * usual else _WEIGHED_ARGS % (count, weight)
-                for count, weight in zip(counts, track.weight[rows], strict=True)
-            ]
-        if track.notes:
-            for row in filter(track.notes.__contains__, range(rows.start, rows.stop)):
-                args[row - rows.start] = self.note(track, row)
-        return args
 
     def note(self, track: Track, row: int) -> bytes:
         note = track.notes[row]
@@ -95,20 +83,24 @@ class SliceFormat:
         """At least the bytes of the track's events."""
         heads = sum(len(self.heads[stack]) * n for stack, n in Counter(track.stack).items())
         notes = sum(len(self.note(track, row)) for row in track.notes)
-        plain, args = self.row_bounds(track)
-        return heads + notes + plain * len(track) + args * (len(track) - track.samples.count(0))
+        return heads + notes + self.row_bound(track) * len(track) + _THREAD_ENTRY_BYTES
 
-    def row_bounds(self, track: Track) -> tuple[int, int]:
-        """At least the bytes of an average event without its head, and those that samples add."""
+    def row_bound(self, track: Track) -> int:
+        """At least the bytes of an average slice, less its head and note, with its counts."""
         thread = self._profile.threads[track.thread]
         size = len(f',"pid":{thread.pid},"tid":{thread.tid},"ts":,"dur":}},')
         size += len(str(max(track.start_us[-1:], default=0))) + _mean_digits(track.duration_us)
         if track.cpu_us is not None:
             size += len(',"tdur":') + _mean_digits(track.cpu_us)
-        args = len(',"args":{"samples":}') + len(str(max(track.samples, default=0)))
-        if track.weight is not None:
-            args += len(',"weight":') + len(str(max(track.weight, default=0)))
-        return size, args
+        return size + sum(_mean_digits(c) + 1 for c in (track.samples, track.weight) if c)
+
+    def thread_entries(self) -> Iterator[ThreadEntry]:
+        """The counts are not in `args`, as speedscope takes other args for another function."""
+        for track in self._timeline.tracks:
+            entry = thread_entry(self._profile, track.thread)
+            entry.slice_samples = track.samples
+            entry.weights = track.weight
+            yield entry
 
     def _wait_args(self, wait: Wait) -> dict[str, Any]:
         args: dict[str, Any] = {"state": WAIT_STATES[wait.kind]}
