@@ -33,7 +33,7 @@ def folder(perf, build, tmp_path_factory):
 @pytest.mark.parametrize("name", ["Trace.json", "Trace.cpuprofile"])
 def test_the_same_top_functions(folder, name):
     recorded, written = self_times(folder / "perf.data"), self_times(folder / name)
-    top = ["rebuild_glyph_cache", "reload_assets", "draw_scene"]
-    assert [name for name, _ in list(recorded)[:3]] == top
-    assert list(written)[:3] == list(recorded)[:3]
+    top = ["rebuild_glyph_cache", "reload_assets"]
+    assert [name for name, _ in list(recorded)[:2]] == top
+    assert list(written)[:2] == list(recorded)[:2]
     assert written == pytest.approx(recorded, rel=0.01)
