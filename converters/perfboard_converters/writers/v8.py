@@ -161,7 +161,7 @@ class CallFrames(dict[Frame, bytes]):
             "lineNumber": frame.line - 1,
             "columnNumber": frame.column - 1 if frame.column or not frame.line else 0,
         }
-        text = self[frame] = dumps(call_frame)
+        text = self[frame] = bytes(memoryview(dumps(call_frame)))  # orjson's own take 4 KiB each
         return text
 
     def entries(self) -> list[FrameEntry]:

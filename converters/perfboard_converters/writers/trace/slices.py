@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile
@@ -25,6 +24,7 @@ from perfboard_converters.writers.json_text import dumps
 _WAKER_FRAMES_SHOWN = 8
 _BLOCK_ROWS = 1024
 _THREAD_ENTRY_BYTES = 150
+_PLAIN_WAITS = {kind: b',"args":' + dumps({"state": state}) for kind, state in WAIT_STATES.items()}
 _CHROME_KEYS = {
     "function": "functionName",
     "url": "url",
@@ -76,8 +76,11 @@ class SliceFormat:
 
     def note(self, track: Track, row: int) -> bytes:
         note = track.notes[row]
-        args = self._wait_args(note) if isinstance(note, Wait) else _chrome_args(note)
-        return b',"args":' + dumps(args)
+        if not isinstance(note, Wait):
+            return b',"args":' + dumps(_chrome_args(note))
+        if note.woken_ns is None:
+            return _PLAIN_WAITS[note.kind]
+        return b',"args":' + dumps(self._wait_args(note))
 
     def size_bound(self, track: Track) -> int:
         """At least the bytes of the track's events."""
@@ -131,7 +134,7 @@ def _categories(frames: Iterable[Frame]) -> dict[Frame, str]:
     """Each frame's library by its file name, numbered where two frames would read the same."""
     categories, seen = {}, Counter[tuple[str, str]]()
     for frame in frames:
-        place = PurePosixPath(frame.library).name.replace(",", "_") or frame.kind.value
+        place = frame.library.rpartition("/")[2].replace(",", "_") or frame.kind.value
         seen[frame.name, place] += 1
         number = seen[frame.name, place]
         categories[frame] = place if number == 1 else f"{place},{number}"
