@@ -147,3 +147,11 @@ def test_a_thread_that_was_not_recorded_is_not_said_to_have_waited():
         builder.span("remote", 0, length, "elsewhere")
     [slow] = named(answers(builder.build())["spans"])["remote"]["slowest"]
     assert slow["finding"].endswith("Its thread was not sampled, so the cause is unknown.")
+
+
+def test_a_busy_machine_does_not_hide_the_function():
+    builder = frames().span("frame", 2000, 2500).run(2000, 2040, "main;frame;rebuild")
+    profile = builder.wait(2040, 2500, kind=SwitchKind.PREEMPTED).build()
+    slowest = answers(profile)["spans"][0]["slowest"][0]["finding"]
+    assert "460 ms longer for a CPU" in slowest
+    assert "36.0 ms longer, mostly in rebuild" in slowest

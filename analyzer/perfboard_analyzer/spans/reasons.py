@@ -33,7 +33,12 @@ def find_reasons(difference: Difference) -> list[Reason]:
     ):
         return [Reason(0, "unrecorded", "Its thread was not sampled, so the cause is unknown.")]
     least_ns = _NOTABLE_SHARE * (span.duration_ns - difference.typical.duration_ns)
-    reasons = [*_running(difference, least_ns), *_without_cpu(difference, least_ns)]
+    reasons = list(_without_cpu(difference, least_ns))
+    if typical_ns := difference.typical.duration_ns:
+        # A busy machine stretches a glitch with waits for a CPU, which must not hide its cause.
+        own_ns = span.duration_ns - typical_ns - difference.off_excess_ns(State.RUNNABLE)
+        least_ns = min(least_ns, max(typical_ns, _NOTABLE_SHARE * own_ns))
+    reasons += _running(difference, least_ns)
     sites = [change for change in difference.sites if change.excess_ns > least_ns]
     if span.thread != span.end_thread:
         sure = [change for change in sites if change.site.cause in _NEVER_IDLE]
