@@ -2,10 +2,13 @@
 
 import subprocess
 from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
 
 from perfboard_converters.options import ReadOptions
 
 NO_PERF = ReadOptions(perf="no-such-perf")
+PROGRAMS = Path(__file__).parent / "programs"
 
 
 def record(perf, path, *arguments, **options):
@@ -39,3 +42,29 @@ def check_invariants(profile):
         assert min(samples.weight) >= 0
         assert 0 <= profile.start_ns <= samples.time_ns[0] <= samples.time_ns[-1] <= profile.end_ns
     assert profile.samples or any("no samples" in text for text in profile.warnings)
+
+
+@contextmanager
+def attached(perf, path, options, command):
+    """Record a command up to its first line of output. It lives on until the block ends."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    gate = ["sh", "-c", 'read _; exec "$@"', "sh", *command]
+    with subprocess.Popen(gate, **pipes) as target:
+        with recorder(perf, path, *options, "-p", target.pid):
+            _round_trip(target)
+        yield target
+
+
+@contextmanager
+def recorder(perf, path, *options):
+    """A perf that has begun to record, and that stops when the block ends."""
+    command = [perf, "record", "-q", "-N", "--no-bpf-event", "-o", path, *map(str, options), "cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        _round_trip(process)
+        yield process
+
+
+def _round_trip(process):
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+    assert process.stdout.readline()

@@ -22,7 +22,6 @@ _PARENTHESIS = re.compile(r"[()]")
 class Demangler:
     def __init__(self) -> None:
         self.fell_short = False  # a name stayed mangled for lack of pycxxfilt
-        self._is_complete = True
 
     def __call__(self, symbol: str) -> str:
         if not symbol.startswith(("_Z", "_R")) or len(symbol) > MAX_MANGLED_LENGTH:
@@ -30,12 +29,9 @@ class Demangler:
         mangled, at, suffix = symbol.partition("@")
         # Drop .cold, .isra.0 and the like; older Rust names have dots too, before the hash.
         rust = _OLD_RUST.match(mangled) if "17h" in mangled else None
-        try:
-            name = self._engine(rust[0] if rust else mangled.partition(".")[0])
-        except ValueError:
-            name = None
+        name = self._demangle(rust[0] if rust else mangled.partition(".")[0])
         if not name:
-            self.fell_short = not self._is_complete
+            self.fell_short = self._llvm is None
             return symbol
         if rust:
             name = _unescape_rust(name)
@@ -43,15 +39,24 @@ class Demangler:
             name = _number_lambdas(_without_return_type(_without_parameters(name)))
         return name + at + suffix
 
+    def _demangle(self, mangled: str) -> str | None:
+        with suppress(ValueError):
+            if self._llvm and (name := self._llvm(mangled)):
+                return name
+        return self._runtime(mangled)  # it also reads some of GCC's templates that LLVM refuses
+
     @cached_property
-    def _engine(self) -> Callable[[str], str | None]:
+    def _llvm(self) -> Callable[[str], str | None] | None:
         try:
             import pycxxfilt
         except ImportError:  # it has no wheel for Python 3.10 or 32-bit Arm
-            self._is_complete = False
-            return _runtime_demangler()
+            return None
         engine: Callable[[str], str | None] = pycxxfilt.demangle
         return engine
+
+    @cached_property
+    def _runtime(self) -> Callable[[str], str | None]:
+        return _runtime_demangler()
 
 
 def _runtime_demangler() -> Callable[[str], str | None]:
@@ -72,7 +77,7 @@ def _load_runtime_demangler(library: str) -> Callable[[str], str | None]:
         pointer = call(mangled.encode(), None, None, None)
         name = ctypes.string_at(pointer).decode(errors="replace") if pointer else ""
         free(pointer)
-        return re.sub(r"(?<=>) (?=>)", "", name)  # as LLVM spells it
+        return re.sub(r"(?<=>) (?=>)|(?<=<) (?=<)", "", name)  # as LLVM spells it
 
     return demangle
 

@@ -8,10 +8,15 @@ from __future__ import annotations
 import io
 import os
 import struct
+import weakref
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 MAX_SECTION_BYTES = 1 << 30
+_SMALL_STRINGS_BYTES = 1 << 18
+_MAX_NAME_BYTES = 1 << 16
 
 SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 7, 8, 11
 SHF_EXECINSTR = 4
@@ -67,6 +72,24 @@ class Elf:
         if section is None or section.type == SHT_NOBITS:
             return b""
         return self.read(section.offset, section.size)
+
+    def string_reader(self, section: Section) -> Callable[[int], bytes]:
+        """A large program's names run to megabytes, so those stay on disk until they are hit."""
+        if section.size < _SMALL_STRINGS_BYTES or isinstance(self.source, bytes):
+            return partial(string_at, self.content(section))
+        self.read(section.offset + section.size, 0)  # checks that it lies within the file
+        try:
+            stream = self.source.open("rb", buffering=0)
+        except OSError as error:
+            raise BadElfError from error
+
+        def read_string(offset: int) -> bytes:
+            stream.seek(section.offset + offset)
+            text, ended, _ = stream.read(512).partition(b"\0")
+            return text if ended else string_at(text + stream.read(_MAX_NAME_BYTES), 0)
+
+        weakref.finalize(read_string, stream.close)
+        return read_string
 
     def section(self, name: bytes) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)
@@ -137,7 +160,7 @@ def open_elf(source: Path | bytes) -> Elf | None:
         return None
 
 
-def string_at(strings: bytes, offset: int, limit: int = 1 << 16) -> bytes:
+def string_at(strings: bytes, offset: int, limit: int = _MAX_NAME_BYTES) -> bytes:
     end = strings.find(b"\0", offset, offset + limit)
     return strings[offset : end if end >= 0 else offset + limit]
 

@@ -9,11 +9,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, compress, count
+from itertools import compress, count
 from typing import NamedTuple
 
 from perfboard_converters.symbols import elf as elf_format
-from perfboard_converters.symbols.elf import BadElfError, Elf, Section, open_elf, string_at
+from perfboard_converters.symbols.elf import BadElfError, Elf, Section, open_elf
 from perfboard_converters.symbols.ranges import BEYOND, Ranges, Symbol, SymbolSource, listed_symbols
 
 _STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
@@ -40,14 +40,15 @@ class _Table:
                 cells.byteswap()
             return cells
 
-        self._strings = elf.content(elf.sections[section.link])
+        self._string = elf.string_reader(elf.sections[section.link])
+        self._labels: dict[int, bool] = {}  # by name, which all markers of a kind share
         self._names_at = column("I", 0, 0)
         self.addresses, self.sizes = column(word, 8, 4), column(word, 16, 8)
         self.sections = column("H", 6, 14)
         self.infos = rows[4 if elf.wide else 12 :: row_size]
 
     def name(self, row: int) -> str:
-        return string_at(self._strings, self._names_at[row]).decode(errors="replace")
+        return self._string(self._names_at[row]).decode(errors="replace")
 
     def rows(self, is_wanted: bytes) -> Iterator[int]:
         return compress(count(), self.infos.translate(is_wanted))
@@ -55,7 +56,10 @@ class _Table:
     def is_label(self, row: int) -> bool:
         """False for the assembler's own labels, and Arm's `$x` and `$d` markers."""
         at = self._names_at[row]
-        return not self._strings.startswith((b"$", b".L", b"\0"), at)
+        if at not in self._labels:
+            name = self._string(at)
+            self._labels[at] = bool(name) and not name.startswith((b"$", b".L"))
+        return self._labels[at]
 
 
 class ElfSymbols:
@@ -69,8 +73,9 @@ class ElfSymbols:
         addresses, sections = table.addresses, table.sections
         if elf.machine == elf_format.EM_ARM:  # the low bit marks Thumb code
             addresses = array("Q", [address & ~1 for address in addresses])
-        named = chain(table.rows(_IS_FUNCTION), filter(table.is_label, table.rows(_IS_LABEL)))
-        rows = sorted([row for row in named if sections[row] in code], key=addresses.__getitem__)
+        rows = [row for row in table.rows(_IS_FUNCTION) if sections[row] in code]
+        rows += [r for r in table.rows(_IS_LABEL) if sections[r] in code and table.is_label(r)]
+        rows.sort(key=addresses.__getitem__)
         self._rows = array("I", rows)
         self._starts = array("Q", [*map(addresses.__getitem__, rows)])
 
@@ -172,9 +177,14 @@ _PLT_SHAPES = {
 class _PltSymbols:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
+        sections = [each for each in elf.sections if each.name in (b".plt", b".plt.sec")]
+        self._start = min((each.address for each in sections), default=0)
+        self._end = max((each.address + each.size for each in sections), default=0)
 
     def find(self, address: int) -> Symbol:
-        return self._stubs.find(address)
+        if address < self._start:
+            return -BEYOND, self._start, ""
+        return self._stubs.find(address) if address < self._end else (self._end, BEYOND, "")
 
     @cached_property
     def _stubs(self) -> Ranges[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfboard_converters.columns import sort_by_time
-from perfboard_converters.model import UNKNOWN, Profile, Samples, Switches
+from perfboard_converters.model import Profile, Samples, Switches
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import caveats
@@ -99,7 +99,7 @@ class Reading:
             del self.profile.metadata["unwound_by"]
             self.profile.warn(
                 f"Callers in user code are missing: perf must unwind them, but {failure}. "
-                "Convert the file on the board, or record with `perfboard record`."
+                "Convert the file on the board, or record with frame pointers."
             )
         if self._reader.options.save_symbols:
             source = self.noted_stacks = NotedStacks(source)
@@ -159,12 +159,9 @@ class Reading:
         if header.cpu_count:
             profile.metadata["cpus"] = header.cpu_count
         if replay.is_snapshot:
-            first_ns: dict[int, int] = {}
-            for table in tables:
-                for cpu in set(table.cpu) - {UNKNOWN}:
-                    time_ns = table.time_ns[table.cpu.index(cpu)]
-                    first_ns[cpu] = min(time_ns, first_ns.get(cpu, time_ns))
-            profile.metadata["cpu_first_ns"] = {str(cpu): first_ns[cpu] for cpu in sorted(first_ns)}
+            profile.metadata.update(replay.rings.to_metadata())
+        if any(event.sample_type & layout.STACK_USER for event in replay.decoders):
+            profile.metadata["call_graph"] = "dwarf"
         counts["damaged"] += self._builder.damaged_chains
         counts["damaged"] += sum(decoder.damaged for decoder in replay.decoders.values())
         for warning in (

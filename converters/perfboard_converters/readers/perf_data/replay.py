@@ -10,6 +10,7 @@ import struct
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from perfboard_converters.readers.perf_data.samples import MAX_TIME_NS, SampleDe
 from perfboard_converters.readers.perf_data.scheduling import SWITCH_KINDS, SwitchLog
 from perfboard_converters.readers.perf_data.snapshot import (
     Change,
+    Rings,
     apply_saved_processes,
     backdate_listing,
 )
@@ -80,14 +82,16 @@ class Replay:
         self.switches = SwitchLog(profile, tasks)
         self.counts: Counter[str] = Counter()
         self.unknown_types: set[int] = set()
+        self.rings = Rings()
         self._changes: list[Change] = []
         self._queues: dict[bytes, Callable[[bytes], None]] = {}  # by the bytes of an event's id
         self._trailers: dict[bytes, _Trailer | None] = {}
         self._safe_until_ns = 0
         self._round_began = 0
 
-    @property
+    @cached_property
     def is_snapshot(self) -> bool:
+        """Not to be asked before a piped header has given its events."""
         backward = any(event.flags & layout.WRITE_BACKWARD for event in self._header.events)
         return backward or "--tail-synthesize" in self._header.command
 
@@ -107,6 +111,8 @@ class Replay:
         self._queue_samples(scanner.samples)
         self._sort()
         if self.is_snapshot:
+            for event, decoder in self.decoders.items():
+                self.rings.add_samples(event, decoder.pending)
             if problem := apply_saved_processes(self._path, self._changes, self._tasks):
                 self._profile.warn(problem)
             self._changes = backdate_listing(self._changes)
@@ -201,7 +207,10 @@ class Replay:
         fields = trailer.unpack(record, len(record) - trailer.size)
         if fields[1] > MAX_TIME_NS or len(record) < trailer.size + 8:
             raise struct.error
-        return fields[0], fields[1], fields[2] if trailer.has_cpu else UNKNOWN
+        cpu = fields[2] if trailer.has_cpu else UNKNOWN
+        if self.is_snapshot:
+            self.rings.add(cpu, fields[1], len(record))
+        return fields[0], fields[1], cpu
 
     def _add_change(self, kind: int, record: bytes, scanner: RecordScanner) -> None:
         if len(record) < _CHANGE_SIZES[kind]:

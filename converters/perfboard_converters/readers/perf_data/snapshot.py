@@ -1,17 +1,46 @@
 """A flight recorder's file (`--overwrite`), where perf lists the processes last of all."""
 
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from operator import itemgetter
 from pathlib import Path
 
-from perfboard_converters.readers.perf_data import records
+from perfboard_converters.model import UNKNOWN
+from perfboard_converters.readers.perf_data import attributes, records
+from perfboard_converters.readers.perf_data.attributes import Event
 from perfboard_converters.readers.perf_data.mappings import parse_proc_maps
 from perfboard_converters.readers.perf_data.tasks import EXEC_OR_LISTED, Tasks
 
 Change = tuple[int, int, bytes]  # a time, a record's type and the record
 _MAPS = (records.MMAP, records.MMAP2)
 _MAX_LISTING_BYTES = 64 << 20
+
+
+class Rings:
+    """How far back each CPU's ring reaches, and how many bytes it held."""
+
+    def __init__(self) -> None:
+        self.first_ns: dict[int, int] = {}
+        self.sizes: Counter[int] = Counter()
+
+    def add(self, cpu: int, time_ns: int, size: int) -> None:
+        if time_ns and cpu != UNKNOWN:
+            self.first_ns[cpu] = min(time_ns, self.first_ns.get(cpu, time_ns))
+            self.sizes[cpu] += size
+
+    def add_samples(self, event: Event, samples: list[bytes]) -> None:
+        time_at, cpu_at = event.offset(attributes.TIME), event.offset(attributes.CPU)
+        if time_at and cpu_at:
+            unpack = struct.Struct(f"<{time_at}xQ{cpu_at - time_at - 8}xh").unpack_from
+            for sample in samples:
+                time_ns, cpu = unpack(sample)
+                self.add(cpu, time_ns, len(sample))
+
+    def to_metadata(self) -> dict[str, dict[str, int]]:
+        return {
+            key: {str(cpu): values[cpu] for cpu in sorted(values)}
+            for key, values in (("cpu_first_ns", self.first_ns), ("cpu_bytes", self.sizes))
+        }
 
 
 def backdate_listing(changes: list[Change]) -> list[Change]:

@@ -6,12 +6,12 @@ Words near 2**64 are markers, which say whose addresses follow.
 
 from __future__ import annotations
 
-import re
 import struct
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from perfboard_converters.model import IDLE_FRAME, NO_STACK, Frame, FrameKind, StackTable
+from perfboard_converters.model import NO_STACK, Frame, StackTable
+from perfboard_converters.readers.idle import idle_or_work
 from perfboard_converters.readers.perf_data.places import UNKNOWN_FRAME, Placed, Places, Region
 from perfboard_converters.symbols.binary import Binary
 from perfboard_converters.symbols.ranges import Ranges
@@ -28,13 +28,6 @@ _chain_head = struct.Struct("<QQQ").unpack_from
 _word_at = struct.Struct("<Q").unpack_from
 
 _GUEST_FRAME = Frame("[guest]", resolved=False)
-_IDLING = re.compile(
-    r"idle|halt|mwait|wfi|cpu_relax|cpu_startup_entry|local_irq_(en|re)|finish_task_switch"
-)
-_INTERRUPT = re.compile(
-    r"softirq|(?<!ct_)(?<!rcu_)irq_exit|handle_\w*irq|do_IRQ|_interrupt|sysvec_|el1h?_(64_)?irq"
-    r"|__irq_svc|handle_IPI|flush_smp_call_function"
-)
 
 
 class AddressSpace(dict[bytes, int]):
@@ -84,13 +77,13 @@ class IdleSpace(AddressSpace):
     __slots__ = ()
 
     def __missing__(self, chain: bytes) -> int:
-        stack = self[chain] = self._builder.idle_or_work(super().__missing__(chain))
+        stack = self[chain] = idle_or_work(self._builder.table, super().__missing__(chain))
         return stack
 
 
 class StackBuilder:
     def __init__(self, table: StackTable, symbolizer: Symbolizer, kernel: Binary) -> None:
-        self._table = table
+        self.table = table
         self.places = Places(table, symbolizer)
         self.push = self.places.push
         self._unmapped = self.places.fixed(UNKNOWN_FRAME)
@@ -144,30 +137,26 @@ class StackBuilder:
             return stack
         return self._under_kernel(stack, _word_at(kernel)[0], kernel[8:])
 
-    def idle_or_work(self, stack: int) -> int:
-        frames = self._table.path(stack)
-        if not frames or any(frame.kind is not FrameKind.KERNEL for frame in frames):
-            return stack  # in a container, every task outside it has pid 0
-        names = " ".join(frame.name for frame in frames if frame.resolved)
-        if names and (_INTERRUPT.search(names) or not _IDLING.search(names)):
-            return stack
-        return self._table.add_path([IDLE_FRAME])
-
     def outer_stack(self, space: AddressSpace, callers: bytes) -> int:
         """A call that ends a function returns into the next one, so look just before the return.
 
-        Two bytes is the shortest call, and also clears Thumb's low bit. Where that finds no name
-        the address may be a function's start, as a signal handler returns to.
+        Two bytes is the shortest call, and also clears Thumb's low bit. The outermost address is
+        taken as it is, since it is seldom a true return; so is one with no name before it.
         """
         stack, push, unnamed = NO_STACK, self.push, self.places.unnamed
         starts, regions = space.code.bounds, space.code.values
+        back = 0
         for address in reversed(_words(callers)):
             bias, learned, bounds, places = regions[bisect_right(starts, address)]
-            place = places[bisect_right(bounds, address + bias - 2)]
+            place = places[bisect_right(bounds, address + bias - back)]
             if place < 0:
-                place = learned.learn(address + bias - 2)
-            if bias and place in unnamed:
-                place = learned.place(address + bias)
+                place = learned.learn(address + bias - back)
+            if learned.binary:
+                if back and place in unnamed:
+                    place = learned.place(address + bias)
+                back = 2
+            elif address >= _FIRST_MARKER:
+                continue
             stack = push(stack, place)
         self.room -= len(callers) + _CACHE_ENTRY_BYTES
         space.outer[callers] = stack

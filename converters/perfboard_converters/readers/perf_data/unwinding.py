@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 
 UserStack = tuple[Placed | None, ...]  # innermost first
 _Printed = tuple[tuple[int, str], ...]  # what perf printed for each frame: a number and a path
+_ENOUGH_TO_JUDGE = 20  # samples
 _SAMPLE_LINE = re.compile(rb" *(-?\d+) +(\d+)\.(\d{9}):")
-_FRAME_LINE = re.compile(rb"\t *([0-9a-f]+) \((.*)\)$")
+# In pipe mode perf adds the symbol, unasked.
+_FRAME_LINE = re.compile(rb"\t *([0-9a-f]+).*? \(([/\[].*)\)$")
 _KERNEL_CODE = re.compile(r"\[kernel\.|\.ko(\.\w+)?$|/vmlinux[^/]*$|/kcore$|^bpf_prog_")
 
 
@@ -58,6 +60,7 @@ class PerfStacks:
         self._symbolizer = symbolizer
         self.printed: dict[tuple[int, int], _Printed] = {}
         self._prints_offsets = False
+        self._sample_count = 0
 
     def run(self, perf: str, recording: Recording, extra_arguments: list[str]) -> None:
         """Raises PerfFailedError, after keeping whatever perf printed."""
@@ -67,6 +70,12 @@ class PerfStacks:
         except PerfFailedError:
             if not (recording.unfinished and self.printed):  # its last record is cut short
                 raise
+        if self._sample_count >= _ENOUGH_TO_JUDGE and all(
+            len(s) < 2 for s in self.printed.values()
+        ):
+            raise PerfFailedError(
+                "it found none (it needs libunwind or libdw, and binaries with .eh_frame_hdr)"
+            )
 
     def _parse(self, lines: Iterable[bytes]) -> None:
         frames_by_line: dict[bytes, tuple[int, str] | None] = {}
@@ -83,6 +92,7 @@ class PerfStacks:
                 stack = tuple(frames)
                 self.printed[sample] = stacks.setdefault(stack, stack)
             head = _SAMPLE_LINE.match(line)
+            self._sample_count += bool(head)
             sample, frames = (int(head[1]), int(head[2] + head[3])) if head else None, []
 
     def find(self, space: AddressSpace, tid: int, time_ns: int) -> UserStack | None:

@@ -1,0 +1,122 @@
+"""Recording on a board, and naming on a machine that has neither its files nor perf."""
+
+import json
+import shutil
+import subprocess
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from perfboard_converters.model import FrameKind
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.perf_data import read_perf_data
+from perfboard_converters.symbols import kernel
+from perfboard_converters.symbols.binary import Origin
+from perfboard_converters.symbols.bundle import bundle_path, save_bundle
+from tests.perf_data.recordings import NO_PERF, leaf_counts, named_stacks, record
+
+
+def become_another_machine(monkeypatch):
+    monkeypatch.setattr(Origin, "may_be_here", False)
+    monkeypatch.setattr(kernel, "_read", lambda path: b"")
+
+
+def yocto_sysroot(root, binary, path_on_board):
+    """Only the debug file, as Yocto's -dbg packages have it."""
+    debug = root / path_on_board.parent.relative_to("/") / ".debug" / path_on_board.name
+    debug.parent.mkdir(parents=True)
+    subprocess.run(["objcopy", "--only-keep-debug", binary, debug], check=True)
+    return replace(NO_PERF, symfs=(root,))
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        pytest.param(["-g"], [], id="frame-pointers"),
+        pytest.param(["-g", "--no-buildid"], ["-no-pie"], id="no-build-ids-recorded"),
+        pytest.param(["--call-graph", "dwarf,2048"], ["-fomit-frame-pointer"], id="dwarf"),
+        pytest.param(["--call-graph=dwarf,2048"], ["-fomit-frame-pointer", "-no-pie"], id="fixed"),
+    ],
+)
+def test_stripped_on_the_board_and_named_on_the_host(
+    perf, program, tmp_path, monkeypatch, options, flags
+):
+    binary, app = program("busy", *flags), tmp_path / "app"
+    subprocess.run(["strip", binary, "-o", app], check=True)
+    path = record(perf, tmp_path / "perf-process.data", "-e", "cpu-clock", *options, app)
+    assert save_bundle(path, ReadOptions()) == tmp_path / "perf-process.symbols.zip"
+    app.unlink()
+    become_another_machine(monkeypatch)
+
+    without = read_perf_data(path, NO_PERF)
+    assert any(f"{app} (stripped)" in text for text in without.warnings)
+    profile = read_perf_data(path, yocto_sysroot(tmp_path / "sysroot", binary, app))
+    assert profile.warnings == []
+    stacks = [stack for stack in named_stacks(profile) if stack[-1] == "busy"]
+    assert sum(stack[-3:] == ("main", "run", "busy") for stack in stacks) > 0.9 * len(stacks) > 0
+
+    wrong = read_perf_data(path, yocto_sysroot(tmp_path / "wrong", program("impostor"), app))
+    assert leaf_counts(wrong) == leaf_counts(without)
+    assert any("was not used: its build id" in text for text in wrong.warnings)
+
+
+def test_names_found_on_the_board_travel_with_the_run(system_perf, program, tmp_path, monkeypatch):
+    app = shutil.copy(program("busy"), tmp_path / "app")
+    path = record(system_perf, tmp_path / "p.data", "-e", "cpu-clock,page-faults", "-g", app)
+    on_board = read_perf_data(path, replace(NO_PERF, save_symbols=True))
+    assert any(f.kind is FrameKind.KERNEL and f.resolved for f in on_board.stacks.frames)
+    shutil.copy(program("impostor"), app)
+    become_another_machine(monkeypatch)
+    for event in on_board.samples:
+        assert named_stacks(read_perf_data(path, NO_PERF), event) == named_stacks(on_board, event)
+    assert bundle_path(path).stat().st_size < 20_000
+
+
+def test_a_binary_with_no_build_id_is_checked_by_its_size(perf, program, tmp_path, monkeypatch):
+    binary, app = program("busy", "-Wl,--build-id=none"), tmp_path / "app"
+    subprocess.run(["strip", binary, "-o", app], check=True)
+    path = record(perf, tmp_path / "p.data", "-e", "cpu-clock", app)
+    save_bundle(path, NO_PERF)
+    become_another_machine(monkeypatch)
+    profile = read_perf_data(path, yocto_sysroot(tmp_path / "right", binary, app))
+    assert leaf_counts(profile)["busy"] > 0
+    assert any("unchecked" in text for text in profile.warnings)
+    other = program("impostor", "-O0")
+    profile = read_perf_data(path, yocto_sysroot(tmp_path / "wrong", other, app))
+    assert leaf_counts(profile).keys().isdisjoint({"impostor", "run"})
+
+
+def test_dwarf_without_perf_keeps_every_sample_and_says_what_is_missing(perf, program, tmp_path):
+    options = ["-e", "cpu-clock", "--call-graph", "dwarf,512", "-F", 500]
+    path = record(perf, tmp_path / "p.data", *options, program("busy"))
+    profile, unwound = read_perf_data(path, NO_PERF), read_perf_data(path, ReadOptions())
+    assert leaf_counts(profile) == leaf_counts(unwound)
+    assert any("no-such-perf is not installed" in text for text in profile.warnings)
+    assert unwound.metadata["unwound_by"] == "perf script"
+    assert "unwound_by" not in profile.metadata
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"format": 2}, "needs a newer perfboard"),
+        ({"recording": "other"}, "belongs to another recording"),
+        ({"binaries": [{"key": 3}]}, "damaged"),
+        ({"unwound": {"stacks": [[[99, 0]]], "samples": []}}, "damaged"),
+        (None, "damaged"),
+    ],
+)
+def test_a_bad_bundle_is_set_aside_with_a_warning(lifecycle_data, tmp_path, change, reason):
+    path = shutil.copy(lifecycle_data, tmp_path / "p.data")
+    bundle = save_bundle(path, NO_PERF)
+    if change is None:
+        bundle.write_bytes(bundle.read_bytes()[:200])
+    else:
+        with zipfile.ZipFile(bundle) as archive:
+            document = json.loads(archive.read("symbols.json"))
+        with zipfile.ZipFile(bundle, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("symbols.json", json.dumps(document | change))
+    profile = read_perf_data(path, NO_PERF)
+    assert any("p.symbols.zip was not used" in text and reason in text for text in profile.warnings)
+    assert leaf_counts(profile)["in_parent"] > 0
