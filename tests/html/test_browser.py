@@ -1,6 +1,7 @@
 """The page in Chromium, judged only by what a reader can see."""
 
 import io
+import json
 import re
 import shutil
 
@@ -149,6 +150,17 @@ def test_the_timeline_pans_and_zooms_and_the_flame_graph_follows(show):
     expect(page.locator("#tracks-ruler")).to_contain_text("134 ms shown")
     page.get_by_role("button", name="Show all", exact=True).click()
     expect(page.locator("#flame-caption")).to_contain_text("whole recording")
+
+
+def test_a_long_slice_counts_only_within_the_range(show, tmp_path):
+    events = [
+        {"ph": "X", "name": name, "pid": pid, "tid": 1, "ts": start_us, "dur": 500_000}
+        for name, pid, start_us in (("parse", 1, 0), ("paint", 1, 500_000), ("other", 2, 0))
+    ]
+    (tmp_path / "trace.json").write_text(json.dumps(events))
+    page = show(page_of(load(tmp_path / "trace.json")), "#range=200ms..600ms&thread=1.1")
+    expect(flame_tip(page, 0.5, 1)).to_contain_text("parseTotal 300 ms (75.0 %)")
+    expect(flame_tip(page, 0.9, 1)).to_contain_text("paintTotal 100 ms")
 
 
 def test_the_off_cpu_graph_can_be_limited_to_slow_spans(show):

@@ -5,11 +5,11 @@ Times are nanoseconds from the input's start, stored as the steps from one to th
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import heapq
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, chain, compress, islice
@@ -23,6 +23,7 @@ from perfboard_analyzer.names import thread_name
 from perfboard_analyzer.off_cpu.schedule import Stall
 from perfboard_analyzer.report.html.page import TABLE_ROWS, Graphs, Legend, write_page
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
+from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.spans import slow_spans
 from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
 from perfboard_converters import events
@@ -82,10 +83,10 @@ class _Packer:
             "marks": self._marks(),
             "charts": self._charts(),
         }
-        data |= {"threads": list(map(self._describe, self.threads)), "tree": self.tree.to_json()}
+        data |= {"threads": self._describe_threads(), "tree": self.tree.to_json()}
         kinds = self.tree.kinds() | {"code"}
         frames: Legend = [entry for entry in _FRAME_LEGEND if entry[0] in kinds]
-        timeline = [("busy", "Share of time on a CPU"), *frames]
+        timeline = [("busy", "Share of time at work"), *frames]
         if data["spans"]["slow"]:
             timeline.append(("slower", "Slow span"))
         has_stacks = data["events"] or data["waits"]
@@ -99,16 +100,23 @@ class _Packer:
     def _thread(self, index: int) -> int:
         return UNKNOWN if index == UNKNOWN else self.threads.setdefault(index, len(self.threads))
 
-    def _describe(self, index: int) -> dict[str, Any]:
-        thread = self.profile.threads[index]
-        process = thread.process_name if thread.process_name != thread.name else ""
-        number = str(thread.tid) if thread.tid > 0 else ""
-        return {
-            "tid": str(thread.tid),
-            "label": printable(thread_name(self.profile, index)),
-            "name": printable(thread.name or thread.process_name or "thread"),
-            "detail": printable(" · ".join(filter(None, (number, process)))),
-        }
+    def _describe_threads(self) -> list[dict[str, str]]:
+        uses = collections.Counter(self.profile.threads[index].tid for index in self.threads)
+        described = []
+        for index in self.threads:
+            thread, label = self.profile.threads[index], thread_name(self.profile, index)
+            number = str(thread.tid)
+            if uses[thread.tid] > 1:  # in a trace, each process may count its threads anew
+                number, label = f"{thread.pid}.{thread.tid}", f"{label} in {thread.pid}"
+            process = thread.process_name if thread.process_name != thread.name else ""
+            texts = {
+                "id": number,
+                "label": label,
+                "name": thread.name or thread.process_name or "thread",
+                "detail": " · ".join(filter(None, (number if thread.tid > 0 else "", process))),
+            }
+            described.append({key: printable(text) for key, text in texts.items()})
+        return described
 
     def _steps(self, times_ns: Sequence[int]) -> list[int]:
         return list(map(sub, times_ns, chain([self.origin_ns], times_ns)))
@@ -156,7 +164,12 @@ class _Packer:
             tracks.append((active, thread, track))
         tracks.sort(key=lambda each: -each[0])
         threads = [track | {"thread": self._thread(thread)} for _, thread, track in tracks]
-        return {"name": printable(samples.event), "unit": samples.unit, "threads": threads}
+        return {
+            "name": printable(samples.event),
+            "unit": samples.unit,
+            "samplesLast": Scope(self.profile, samples).samples_last,
+            "threads": threads,
+        }
 
     def _longest(self, stretches: Iterable[Stretch], noun: str) -> list[Stretch]:
         """As many as the page can hold, in time order."""
@@ -174,7 +187,7 @@ class _Packer:
         schedule, extent = self.analysis.schedule, self.analysis.scope.extent
         threads = sorted(schedule.threads_of(self.profile))
         stalls = chain.from_iterable(schedule.stalls_during(thread, extent) for thread in threads)
-        by_thread: dict[int, list[Stall]] = defaultdict(list)
+        by_thread: dict[int, list[Stall]] = collections.defaultdict(list)
         for stall in self._longest(filter(_duration_ns, stalls), "waits"):
             by_thread[stall.thread].append(stall)
         return [self._thread_waits(thread, own) for thread, own in by_thread.items()]
@@ -226,7 +239,7 @@ class _Packer:
         return marks
 
     def _charts(self) -> list[dict[str, Any]]:
-        charts: dict[tuple[str, str], list[Counter]] = defaultdict(list)
+        charts: dict[tuple[str, str], list[Counter]] = collections.defaultdict(list)
         for counter in sorted(self.profile.counters, key=lambda c: c.group in _LAST_CHARTS):
             if counter.time_ns:
                 charts[counter.group, counter.unit].append(counter)

@@ -10,7 +10,7 @@ class ChartTrack extends Track {
     super(title, "");
     this.title = title;
     this.unit = unit;
-    this.series = series.map(({ name, steps, value }) => ({ name, time: runningSum(steps), value }));
+    this.series = series.map(({ steps, ...rest }) => ({ time: runningSum(steps), ...rest }));
     const extreme = (pick, first) =>
       series.reduce((found, { value }) => value.reduce((a, b) => pick(a, b), found), first);
     this.low = extreme(Math.min, 0);

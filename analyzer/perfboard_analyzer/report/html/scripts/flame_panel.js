@@ -52,7 +52,9 @@ function bindFlameControls(recording, view) {
     const offCpu = source.value === "off-cpu";
     view.set({ offCpu, event: offCpu ? view.event : Number(source.value) });
   });
-  thread.addEventListener("change", () => view.set({ thread: thread.value ? +thread.value : null }));
+  thread.addEventListener("change", () => {
+    view.set({ thread: thread.value ? Number(thread.value) : null });
+  });
   slow.addEventListener("change", () => view.set({ slowOnly: slow.checked }));
   inactive.addEventListener("change", () => view.set({ withInactive: inactive.checked }));
   search.addEventListener("input", () => view.set({ search: search.value }));

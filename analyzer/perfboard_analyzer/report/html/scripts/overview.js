@@ -8,13 +8,9 @@ class Overview {
     Object.assign(this, { recording, view, canvas: byId("overview") });
     this.activity = new Float64Array(OVERVIEW_BUCKETS);
     const buckets = new TimeScale(recording.start, recording.end, OVERVIEW_BUCKETS);
-    for (const { start, stack, weight } of recording.events[0]?.threads ?? []) {
-      start.forEach((time, i) => {
-        const bucket = Math.floor(buckets.x(time));
-        if (bucket < OVERVIEW_BUCKETS && recording.tree.active[stack[i]]) {
-          this.activity[bucket] += weight[i];
-        }
-      });
+    for (const samples of recording.events[0]?.threads ?? []) {
+      const shares = samples.coverage((i) => recording.tree.active[samples.stack[i]])(buckets);
+      shares.forEach((share, bucket) => (this.activity[bucket] += share));
     }
     const centreOn = (event) => {
       if (!(event.buttons & 1)) return;
@@ -33,8 +29,10 @@ class Overview {
     const painter = new Painter(this.canvas, OVERVIEW_HEIGHT);
     const scale = this.scale();
     const [left, width] = scale.extent(this.view.start, this.view.end, 3);
-    if (this.view.isZoomed) painter.fill(painter.color("selection"), left, 0, width, painter.height);
-    const peak = Math.max(1, ...this.activity);
+    if (this.view.isZoomed) {
+      painter.fill(painter.color("selection"), left, 0, width, OVERVIEW_HEIGHT);
+    }
+    const peak = Math.max(...this.activity) || 1;
     const heights = Array.from({ length: scale.width }, (_, x) => {
       const weight = this.activity[Math.floor((x / scale.width) * OVERVIEW_BUCKETS)];
       return ((OVERVIEW_HEIGHT - 8) * weight) / peak;

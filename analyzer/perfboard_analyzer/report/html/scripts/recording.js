@@ -50,9 +50,10 @@ class Recording {
     this.threads = data.threads;
     this.waits = data.waits.map(unpackWaits);
     this.waitsByThread = new Map(this.waits.map((waits) => [waits.thread, waits]));
-    this.events = data.events.map(({ name, unit, threads }) => ({
+    this.events = data.events.map(({ name, unit, samplesLast, threads }) => ({
       name,
       unit,
+      samplesLast,
       threads: threads.map((each) => unpackSamples(each, unit, this.waitsOf(each.thread))),
     }));
     this.spans = unpackSpans(data.spans);
@@ -90,10 +91,17 @@ class Recording {
 
   sampledWeights(view) {
     const self = new Float64Array(this.tree.size);
-    for (const { thread, time, stack, weight } of this.events[view.event]?.threads ?? []) {
-      for (const [from, to] of this.rangesFor(thread, view)) {
-        const last = to < this.end ? countBelow(time, to) : time.length;
-        for (let i = countBelow(time, from); i < last; i++) self[stack[i]] += weight[i];
+    const { threads = [], samplesLast } = this.events[view.event] ?? {};
+    for (const { thread, time, stack, weight } of threads) {
+      for (let [from, to] of this.rangesFor(thread, view)) {
+        if (to >= this.end) to = Infinity;
+        const [first, after] = [countBelow(time, from), countBelow(time, to)];
+        for (let i = first; i < after; i++) self[stack[i]] += weight[i];
+        if (!samplesLast) continue;
+        // A slice may last for seconds, so only its part within the range counts.
+        const overhang = (i, edge) => Math.max(0, time[i] + weight[i] - edge);
+        if (first > 0) self[stack[first - 1]] += overhang(first - 1, from);
+        if (after > 0) self[stack[after - 1]] -= overhang(after - 1, to);
       }
     }
     if (!view.withInactive) {

@@ -50,9 +50,9 @@ class ThreadTrack extends Track {
     const shared = [...counts.keys()].filter((node) => counts.get(node) >= 0.99 * paths.length);
     this.hidden = new Set(shared.sort((a, b) => a - b).slice(0, -SHARED_ROWS));
     const depthOf = (path) => path.filter((node) => !this.hidden.has(node)).length;
-    const usual = paths.map(depthOf).sort((a, b) => a - b)[Math.floor(0.99 * paths.length)] ?? 0;
-    const wanted = Math.max(usual, ...this.stacksInSlowSpans().map((s) => depthOf(this.outline(s))));
-    this.rowCount = clamp(wanted, 2, STACK_MAX_ROWS);
+    const usual = paths.map(depthOf).sort((a, b) => a - b)[Math.floor(0.97 * paths.length)] ?? 0;
+    const rare = this.stacksInSlowSpans().map((stack) => depthOf(this.outline(stack)));
+    this.rowCount = clamp(Math.max(usual, ...rare), 2, STACK_MAX_ROWS);
   }
 
   /** These are rare, and yet what the reader came for. */
@@ -102,7 +102,10 @@ class ThreadTrack extends Track {
   paint(painter, scale) {
     const [floor, tallest] = [BUSY_HEIGHT - 5, BUSY_HEIGHT - 12];
     const { sampled, waited, queued } = (this.shares = this.measureShares(scale));
-    const ran = sampled.map((share, x) => Math.min(share, 1 - waited[x]) * tallest);
+    // Between its first and last wait, a thread is known to have run whenever it did not wait.
+    const [first, last] = [this.waits.start[0], this.waits.end[this.waits.end.length - 1]];
+    const isKnown = (x) => first <= scale.time(x) && scale.time(x + 1) <= last;
+    const ran = waited.map((off, x) => Math.min(isKnown(x) ? 1 : sampled[x], 1 - off) * tallest);
     const wanted = ran.map((height, x) => height + queued[x] * tallest);
     if (queued.some(Boolean)) painter.bars(painter.color("frame-preempted"), floor, wanted);
     painter.bars(painter.color("busy"), floor, ran);
@@ -123,11 +126,12 @@ class ThreadTrack extends Track {
       });
     }
     this.boxes.forEach((boxes, row) => {
+      const y = BUSY_HEIGHT + row * STACK_ROW;
       for (const { node, left, right } of boxes) {
         const frame = this.tree.frameOf(node);
         const found = this.matches?.[frame.index] ? "match" : "frame-dimmed";
         const color = this.matches ? painter.color(found) : painter.frameColor(frame);
-        painter.box(color, frame.name, left, BUSY_HEIGHT + row * STACK_ROW, right - left, STACK_ROW);
+        painter.box(color, frame.name, left, y, right - left, STACK_ROW);
       }
     });
   }
@@ -144,7 +148,8 @@ class ThreadTrack extends Track {
     const node = box ? box.node : stack;
     if (isWait && node === stack) return this.describeWait(index, scale);
     const { name, place } = this.tree.frameOf(node);
-    const lines = [`At ${scale.moment(time)}`, this.callers(this.tree.parent[node], "Called by"), place];
+    const callers = this.callers(this.tree.parent[node], "Called by");
+    const lines = [`At ${scale.moment(time)}`, callers, place];
     return { title: name, lines, range: box && [scale.time(box.left), scale.time(box.right)] };
   }
 
@@ -157,7 +162,8 @@ class ThreadTrack extends Track {
       wokenBy && `Woken by ${wokenBy.label}`,
       wokenBy && this.callers(wakerStack[index], "from"),
     ];
-    return { title: this.tree.frameOf(stack[index]).name, lines, range: [start[index], end[index]] };
+    const title = this.tree.frameOf(stack[index]).name;
+    return { title, lines, range: [start[index], end[index]] };
   }
 
   /** The innermost few functions of a stack, the program's own if it has any. */

@@ -70,12 +70,13 @@ class View extends EventTarget {
     const [start, end] = (asked.get("range") ?? "").split("..").map(parseDuration);
     const spanName = asked.get("span");
     const span = spanName && recording.longestSpans(spanName === "slowest" ? "" : spanName)[0];
-    const thread = recording.threads.findIndex(({ tid }) => String(tid) === asked.get("thread"));
+    const thread = recording.threads.findIndex(({ id }) => id === asked.get("thread"));
     const event = recording.events.findIndex(({ name }) => name === asked.get("event"));
     const wantsWaits = asked.get("flame") === "off-cpu" || !recording.events.length;
     Object.assign(this, {
       span: null,
-      ...(start < end ? this.fitted(start, Math.min(end, recording.end)) : this.fitted(0, Infinity)),
+      ...this.fitted(0, Infinity),
+      ...(start < end ? this.fitted(start, Math.min(end, recording.end)) : {}),
       ...(span ? this.around(span) : {}),
       thread: thread < 0 ? null : thread,
       event: Math.max(0, event),
@@ -92,7 +93,7 @@ class View extends EventTarget {
     const milliseconds = (ns) => `${Number((ns / 1e6).toFixed(6))}ms`;
     const entries = Object.entries({
       range: this.isZoomed && `${milliseconds(this.start)}..${milliseconds(this.end)}`,
-      thread: this.thread !== null && String(this.recording.threads[this.thread].tid),
+      thread: this.thread !== null && this.recording.threads[this.thread].id,
       event: this.event > 0 && this.recording.events[this.event].name,
       flame: this.offCpu && "off-cpu",
       slow: this.slowOnly && "1",
