@@ -16,35 +16,32 @@ from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
 CONNECT_TIMEOUT_S = 8
-_HEARTBEAT_MS = 2000
-_SILENCE_MS = 15000
-_SEND_TIMEOUT_MS = 15000
+_OPTIONS = {zmq.LINGER: 0, zmq.SNDTIMEO: 15_000, zmq.MAXMSGSIZE: 8 * envelope.MAX_FRAME_BYTES}
+# A pulled cable closes nothing, so silence has to count as a dropped link.
+_TCP_OPTIONS = {zmq.HEARTBEAT_IVL: 2000, zmq.HEARTBEAT_TIMEOUT: 15_000}
 _REFUSALS_TO_BELIEVE = 3  # a handshake also fails if the link drops during it
 
 
 class Connection:
-    def __init__(self, endpoint: str, board_key: str | None) -> None:
+    def __init__(self, endpoint: str, board_key: str | None, *, has_worked: bool = False) -> None:
         self._endpoint = endpoint
+        self._has_worked = has_worked
         self._name = pairing.short_name(endpoint)
         self._has_key = board_key is not None
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.linger = 0
-        self._socket.sndtimeo = _SEND_TIMEOUT_MS
-        self._socket.maxmsgsize = 8 * envelope.MAX_FRAME_BYTES
-        self._socket.ipv6 = "[" in endpoint
-        if endpoint.startswith("tcp://"):
-            self._socket.heartbeat_ivl = _HEARTBEAT_MS
-            self._socket.heartbeat_timeout = _SILENCE_MS
-        self._monitor = self._socket.get_monitor_socket()
+        options = {**_OPTIONS, **(_TCP_OPTIONS if endpoint.startswith("tcp://") else {})}
+        for option, value in {**options, zmq.IPV6: "[" in endpoint}.items():
+            self._socket.set(option, value)
+        self._monitor: zmq.Socket[bytes] = self._socket.get_monitor_socket()
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._monitor, zmq.POLLIN)
         try:
             if board_key:
                 pair = pairing.own_pair()
-                self._socket.curve_publickey = to_z85(pair.public)
-                self._socket.curve_secretkey = to_z85(pair.secret)
-                self._socket.curve_serverkey = to_z85(board_key)
+                self._socket.set(zmq.CURVE_PUBLICKEY, to_z85(pair.public))
+                self._socket.set(zmq.CURVE_SECRETKEY, to_z85(pair.secret))
+                self._socket.set(zmq.CURVE_SERVERKEY, to_z85(board_key))
             self._socket.connect(endpoint)
             self._await_handshake()
         except BaseException as error:
@@ -74,7 +71,8 @@ class Connection:
             refusals += event == zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
             retries += event == zmq.EVENT_CONNECT_RETRIED
             if refusals >= _REFUSALS_TO_BELIEVE:
-                raise self._wrong_key()
+                # A tunnel or a forwarded port hangs up too, while the daemon behind it restarts.
+                raise LinkError(str(self._wrong_key())) if self._has_worked else self._wrong_key()
             if retries >= 5 and not was_reached:
                 break
         raise LinkError(self._why_unreachable(was_reached))
@@ -96,8 +94,8 @@ class Connection:
         if not self._has_key:
             return self._denied("hung up: it may need a key, or be no perfboard daemon")
         return self._denied(
-            "hung up during the handshake. Its key may have changed, or another machine may have "
-            "its address. If it was reinstalled"
+            "hung up during the handshake. Its key may have changed, it may now run without "
+            "encryption, or another machine may have its address. If it was reinstalled"
         )
 
     def _why_unreachable(self, was_reached: bool) -> str:

@@ -63,7 +63,8 @@ class Link:
         frame = envelope.pack(message_type, body, request_id)
         if len(frame) > envelope.MAX_FRAME_BYTES:
             raise BoardError("the request is over the limit of 1 MiB", "invalid")
-        self._connection = self._connection or Connection(self.endpoint, self._board_key)
+        if self._connection is None:
+            self._connection = Connection(self.endpoint, self._board_key, has_worked=True)
         self._connection.send(frame)
         return request_id
 
