@@ -1,0 +1,26 @@
+"""32-bit ARM, with Debian 12's pyzmq, psutil, protobuf and zstandard, and the example settings."""
+
+import pytest
+
+from tests.board import emulator, rigs
+
+pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
+
+
+@pytest.fixture(scope="module")
+def armhf(wheel, tmp_path_factory):
+    with emulator.boot(rigs.ARMHF, wheel, "", tmp_path_factory.mktemp("armhf")) as board:
+        board.pair()
+        yield board
+
+
+@pytest.mark.parametrize("call_graph", ["fp", "dwarf"])
+def test_a_run_is_converted_on_the_board_and_analyzed_on_the_laptop(armhf, tmp_path, call_graph):
+    flags = ["--frequency=100", f"--call-graph={call_graph}"]
+
+    manifest = armhf.record(tmp_path, *flags, "--", "/opt/duty", "80")
+
+    assert manifest["board"]["arch"] == "armv7l"
+    assert manifest["passes"][0]["converted"]
+    for source in (tmp_path, tmp_path / "Trace-process.cpuprofile"):
+        assert armhf.analyze(source)["functions"][0]["name"] == "heavy"
