@@ -48,8 +48,8 @@ def format_of(path: Path) -> str:
 @contextmanager
 def atomic_output(path: Path) -> Iterator[BinaryIO]:
     """A stream whose content replaces the file once the block has ended without an error."""
-    if path.exists() and not path.is_file():  # renaming over a device or a pipe would destroy it
-        with _open(path, "wb", path) as stream:
+    if is_stream(path):  # a rename would destroy it
+        with _open(path, "ab", path) as stream:
             yield stream
         return
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
@@ -61,6 +61,13 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a device, a pipe, or an open file's other name, such as /dev/stdout."""
+    if path.is_symlink() and path.parent.resolve().parts[1:2] in (("dev",), ("proc",)):
+        return True
+    return path.exists() and not path.is_file()
 
 
 def _open(path: Path, mode: str, shown: Path) -> BinaryIO:

@@ -17,7 +17,7 @@ from perfboard_converters import export
 from perfboard_converters.errors import InputError
 from perfboard_converters.select import Selection, main_samples
 from tests.converters.profiles import cpuprofile_samples, record, slices_of
-from tests.support import ARM64, REPOSITORY, corpus_cases, require, run_cli
+from tests.support import ARM64, PERFBOARD, REPOSITORY, corpus_cases, require, run_cli
 
 TEXT = ARM64 / "tiny.perf-script.txt"
 HAND_WRITTEN = [
@@ -88,6 +88,23 @@ def test_a_named_pipe_is_written_to_and_not_replaced(tmp_path):
         with export.atomic_output(pipe) as stream:
             stream.write(b"data")
         assert (reader.read(), pipe.is_fifo()) == (b"data", True)
+
+
+def test_an_open_files_other_name_is_written_through(tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        print("earlier", file=log, flush=True)
+        with export.atomic_output(Path(f"/dev/fd/{log.fileno()}")) as stream:
+            stream.write(b"data")
+    assert (tmp_path / "log").read_text() == "earlier\ndata"
+
+
+def test_a_terminated_conversion_leaves_nothing(tmp_path):
+    command = [*PERFBOARD, "convert", "-", "-o", tmp_path / "out.json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        process.stdin.write(TEXT.read_bytes() * 4)  # more than a pipe holds, so it is reading
+        assert list(tmp_path.iterdir())
+        process.terminate()
+    assert (process.returncode, list(tmp_path.iterdir())) == (143, [])
 
 
 def test_an_empty_recording_is_a_result_that_says_why(perf, tmp_path):

@@ -10,7 +10,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from perfboard import api
-from tests.converters.profiles import make_run, record
+from perfboard_converters.model import IDLE_FRAME
+from tests.converters.profiles import MS, make_run, record
 from tests.support import require
 
 MODULES = Path(__file__).parent / "node_modules"
@@ -46,6 +47,13 @@ def files(perf, build, tmp_path_factory):
     api.convert(profile, folder / "slices.json")
     api.convert(profile, folder / "samples.json", to="trace-samples")
     api.convert(profile, folder / "duty.cpuprofile")
+
+    # As a whole board's: with the idle task on several CPUs at once.
+    samples, idle = profile.samples["cpu-clock:u"], profile.stacks.add_path([IDLE_FRAME])
+    for row in range(200):
+        samples.append(profile.end_ns + row // 2 * MS, profile.add_thread(0, 0), idle, MS, row % 2)
+    api.convert(profile, folder / "board.json")
+    api.convert(profile, folder / "board.cpuprofile")
     return folder
 
 

@@ -49,22 +49,24 @@ def summed(pairs):
     return totals
 
 
-def trace_totals_ms(files):
-    slices = slices_of((files / "slices.json").read_text())
+def trace_totals_ms(files, name):
+    slices = slices_of((files / name).read_text())
     return summed((event["name"], event["dur"] / 1000) for event in slices)
 
 
 def expected_ms(files, name):
     """The total time of heavy() and light(): on the wall clock in slices, else as sampled."""
     if name == "slices.json":
-        totals = trace_totals_ms(files)
+        totals = trace_totals_ms(files, name)
     else:
         functions = api.analyze(files / "perf.data").to_json()["functions"]
         totals = {function["name"]: function["total_us"] / 1000 for function in functions}
     return {function: totals[function] for function in ("heavy", "light")}
 
 
-@pytest.mark.parametrize("name", ["slices.json", "samples.json", "duty.cpuprofile"])
+@pytest.mark.parametrize(
+    "name", ["slices.json", "samples.json", "duty.cpuprofile", "board.cpuprofile"]
+)
 def test_devtools(page, files, name):
     page.goto(DEVTOOLS)
     page.set_input_files("input[type=file]", files / name)
@@ -77,7 +79,9 @@ def test_devtools(page, files, name):
         assert shown_ms["frame"] == pytest.approx(120)
 
 
-@pytest.mark.parametrize("name", ["slices.json", "samples.json", "duty.cpuprofile"])
+@pytest.mark.parametrize(
+    "name", ["slices.json", "samples.json", "duty.cpuprofile", "board.cpuprofile"]
+)
 def test_speedscope(page, site, files, name):
     page.goto(f"{site}/npm/speedscope/dist/release/index.html")
     page.set_input_files("input[type=file]", files / name)
@@ -89,22 +93,24 @@ def test_speedscope(page, site, files, name):
         assert float(row[1]) == pytest.approx(total_ms, rel=0.03)
 
 
-def test_chrome_tracing(page, site, files):
+@pytest.mark.parametrize("name", ["slices.json", "samples.json", "board.json"])
+def test_chrome_tracing(page, site, files, name):
     address = f"{site}/viztracer/html/trace_viewer_full.html"
     polyfill = '<script src="/npm/webcomponents.js/webcomponents.min.js"></script>'
     html = page.request.get(address).text().replace("<template", f"{polyfill}<template", 1)
     page.route(address, lambda route: route.fulfill(body=html, content_type="text/html"))
     page.goto(address)
-    model = page.evaluate(CHROME_TRACING_IMPORT, (files / "slices.json").read_text())
+    model = page.evaluate(CHROME_TRACING_IMPORT, (files / name).read_text())
     assert model["warnings"] == []
-    expected = {**dict.fromkeys(ANNOTATIONS, 0), **trace_totals_ms(files)}
+    expected = {**dict.fromkeys(ANNOTATIONS, 0), **trace_totals_ms(files, name)}
     assert dict(summed(model["slices"])) == pytest.approx(expected)
     assert model["series"] == ["CPU0", "CPU1"]
 
 
-def test_perfetto(page, site, files):
+@pytest.mark.parametrize("name", ["slices.json", "samples.json", "board.json"])
+def test_perfetto(page, site, files, name):
     page.goto(f"{site}/viztracer/web_dist/index.html")
-    page.set_input_files("input.trace_file", files / "slices.json")
+    page.set_input_files("input.trace_file", files / name)
     page.wait_for_function("() => window.app?.trace?.engine")
 
     def query(sql):
@@ -112,7 +118,7 @@ def test_perfetto(page, site, files):
 
     assert query("select name from stats where value > 0 and severity != 'info'") == []
     rows = query("select name, sum(dur) from slice group by name")
-    expected = {**dict.fromkeys(ANNOTATIONS, 0), **trace_totals_ms(files)}
-    assert {name: int(total_ns) / 1e6 for name, total_ns in rows} == pytest.approx(expected)
+    expected = {**dict.fromkeys(ANNOTATIONS, 0), **trace_totals_ms(files, name)}
+    assert {title: int(total_ns) / 1e6 for title, total_ns in rows} == pytest.approx(expected)
     tracks = query("select name from counter_track where name like 'CPU%' order by name")
     assert tracks == [["CPU (%) CPU0"], ["CPU (%) CPU1"]]

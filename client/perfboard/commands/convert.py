@@ -1,6 +1,7 @@
 """`perfboard convert`."""
 
 import dataclasses
+import signal
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import click
 from perfboard.commands import options
 from perfboard.conversion import STDOUT, Conversion
 from perfboard_converters.errors import InputError
-from perfboard_converters.export import FORMATS, SUFFIXES
+from perfboard_converters.export import FORMATS, SUFFIXES, is_stream
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
 from perfboard_converters.text import printable
@@ -63,6 +64,8 @@ def command(
     \b
       perfboard convert RUN --symfs SYSROOT
     """
+    # Unwind, so that the unfinished file is removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with options.progress_display() as progress:
         read_options = dataclasses.replace(read_options, progress=progress)
         conversion = Conversion(read_options, selection, max_trace_mb * _MB)
@@ -73,7 +76,7 @@ def command(
             paths, warnings = [output], conversion.to_file(source, output, to)
     options.print_warnings(warnings)
     for path in paths:
-        if path != STDOUT and path.is_file() and not path.is_symlink():  # not /dev/stdout
+        if path != STDOUT and not is_stream(path):
             click.echo(printable(str(path)))
 
 

@@ -12,6 +12,7 @@ from perfboard_converters.readers.perf_script.builder import UNNAMED_EVENT, Buil
 MAX_LINE_BYTES = 1 << 20
 _MAX_LEADING_NOISE = 1000  # lines; a saved terminal session has only a few before the samples
 _MAX_REMEMBERED = 200_000
+_MAX_STRAY_NULS = 8
 _QUOTED_CHARACTERS = 60
 
 _NOT_A_PROFILE = (
@@ -32,7 +33,7 @@ def _line_batches(stream: BinaryIO) -> Iterator[list[bytes]]:
     rest = b""
     is_first = True
     while chunk := stream.read(MAX_LINE_BYTES):
-        if is_first and b"\0" in chunk[:1024]:
+        if is_first and chunk.count(0, 0, 1024) > _MAX_STRAY_NULS:
             raise InputError(_NOT_A_PROFILE)
         is_first = False
         chunk = rest + chunk
