@@ -1,0 +1,232 @@
+"""Plans, the state table, perf's command lines and its counts: none needs a process."""
+
+import importlib.util
+import itertools
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfboard_controller.config import load_config
+from perfboard_controller.errors import Failure
+from perfboard_controller.perf import commands, events
+from perfboard_controller.perf.counts import CountReader, parse_row
+from perfboard_controller.perf.events import Event
+from perfboard_controller.perf.messages import explain
+from perfboard_controller.runs import verdict
+from perfboard_controller.runs.manifest import EventTotal, Pass
+from perfboard_controller.runs.plan import PassPlan, Settings, make_plan
+from perfboard_controller.runs.state import Cause, Outcome, Phase, State, advance
+from perfboard_proto import perfboard_pb2 as wire
+from tests.support import ARM64, REPOSITORY
+
+BIG_LITTLE = dict.fromkeys(["armv8_cortex_a53", "armv8_cortex_a72"], frozenset({"cpu_cycles"}))
+
+
+def plan_of(mode, settings, **fields):
+    request = wire.RunPerfRecordS(
+        RunMode=mode, RunPid=1, RunAdvancedSettings=json.dumps(settings), **fields
+    )
+    return make_plan(request)
+
+
+def test_the_defaults_of_each_mode():
+    assert plan_of(1, {}).stages == (
+        (PassPlan("first", 1000, 10),),
+        (PassPlan("second", 1000, 10),),
+    )
+    assert plan_of(2, {}).stages == ((PassPlan("process", 100, 10),),)
+    assert plan_of(3, {}).stages == ((PassPlan("system", 100, 10),),)
+    assert [plan_of(mode, {}).call_graph for mode in (1, 2, 3)] == ["fp", None, None]
+
+
+def test_numbers_may_be_strings_and_blanks_are_defaults():
+    settings = {
+        "firstAnalysis": {"frequency": "99", "duration": "0.5"},
+        "eventAnalysis": {"frequency": "", "duration": None},
+        "checkedEvents": {"system": ["cycles", "", "cycles"]},
+        "containSoftwareEvents": "false",
+    }
+    plan = plan_of(1, settings, RunFreq="max", RunCallchainTime=0, RunCMD="")
+    assert plan.stages == (
+        (PassPlan("first", 99, 0.5),),
+        (PassPlan("second", "max", 0), PassPlan("system", 100, 0, ("cycles",))),
+    )
+    assert (plan.call_graph, plan.ignored) == (None, ())
+
+
+KEYS = st.sampled_from(
+    [*Settings.__struct_encode_fields__, "frequency", "duration", "process", "key"]
+)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@given(st.sampled_from([1, 2, 3]), st.dictionaries(KEYS, JSON, max_size=3))
+def test_any_settings_give_a_sound_plan_or_a_refusal(mode, settings):
+    try:
+        plan = plan_of(mode, settings)
+    except Failure as failure:
+        assert failure.code == "invalid"
+    else:
+        for each in itertools.chain(*plan.stages):
+            assert each.duration_s >= 0 and (each.frequency == "max" or each.frequency >= 1)
+
+
+@given(st.text("ac-.:/=,1 {}u\n", max_size=12))
+def test_an_accepted_event_is_one_word_that_is_no_option_list_or_file(name):
+    try:
+        events.check_name(name)
+    except Failure:
+        return
+    assert name[0] not in "-/." and not set(name) & set(" {}\n") and not name.endswith(".c")
+    assert "," not in name or name.count("/") == 2
+
+
+def test_every_history_ends_and_keeps_its_worst_outcome():
+    for two_stages, causes in itertools.product([False, True], itertools.product(Cause, repeat=5)):
+        state, phases, counted = State(), [], []
+        for cause in causes:
+            if state.phase not in (Phase.FINISHING, Phase.DONE):
+                counted.append(cause)
+            state = advance(state, cause, two_stages=two_stages)
+            phases.append(state.phase)
+        assert phases[-1] is Phase.DONE and phases.count(Phase.FINISHING) == 1
+        assert (state.outcome is Outcome.FAILED) == (Cause.FAILURE in counted)
+        assert (state.outcome is Outcome.FINISHED) == (set(counted) <= {Cause.DONE, Cause.FULL})
+        assert (Phase.SECOND in phases) == (two_stages and causes[:2] == (Cause.DONE,) * 2)
+        if Cause.SHUTDOWN in counted:
+            assert phases[counted.index(Cause.SHUTDOWN)] is Phase.FINISHING
+
+
+def test_each_kind_of_core_gets_the_event_under_one_name():
+    assert events.selectors_for("cycles", BIG_LITTLE, user_only=True) == [
+        "armv8_cortex_a53/cpu_cycles,name=cycles/u",
+        "armv8_cortex_a72/cpu_cycles,name=cycles/u",
+    ]
+    assert events.selectors_for("page-faults", BIG_LITTLE, user_only=True) == ["page-faults:u"]
+
+
+def test_wakeups_are_never_thinned_by_the_frequency():
+    cycles = Event("cycles:u", ("cycles:u",))
+    sampling = commands.Sampling(99, "fp", (cycles,), off_cpu=True, wakeups=True)
+    line = " ".join(commands.record_options(commands.Abilities("perf"), sampling, Path("out")))
+    assert line == (
+        "perf record -N -e cpu-clock/freq=99/ -e cycles/freq=99/u -e sched:sched_waking "
+        "-e context-switches/period=1/ --call-graph fp -o out"
+    )
+
+
+def count(lines, names, scope="process"):
+    reader = CountReader([Event(name, (name,)) for name in names], scope)
+    for line in lines:
+        reader.feed(line)
+    rates = {name: each.rate_per_s for name, each in reader.counts.items()}
+    reader.close()
+    return reader.counts, rates
+
+
+def test_real_hardware_counts():
+    lines = (ARM64 / "stat_x_interval.csv").read_text().replace(",", ";").splitlines()
+    counts, rates = count(lines, ["cycles", "cache-misses", "task-clock"])
+    assert counts["cycles"].total == 99261159 + 100072307 + 100072029 + 61649043
+    assert rates["cycles"] == pytest.approx(61649043 / (0.362375984 - 0.300465328))
+    assert (counts["cache-misses"].total, rates["cache-misses"]) == (None, None)
+    assert (counts["task-clock"].unit, counts["task-clock"].total) == ("ns", 361_070_000)
+
+
+def test_real_multiplexing_is_reported():
+    row = (ARM64 / "stat_x_multiplexed.csv").read_text().replace(",", ";").splitlines()[2]
+    cycles = count([f"0.1;{row}"], ["cycles"])[0]["cycles"]
+    assert (cycles.total, cycles.counted_share) == (120749320, 0.7)
+    total = EventTotal("cycles", "process", True, counted_share=cycles.counted_share, sampled=True)
+    assert [finding.code for finding in verdict.judge_event(total)] == ["multiplexed"]
+
+
+def test_real_refusals_are_explained():
+    assert "no such event" in explain((ARM64 / "stat_unknown_event.txt").read_text())
+    assert "cache-misses event is not supported" in explain(
+        (ARM64 / "record_unsupported_event.txt").read_text()
+    )
+
+
+def test_a_sleeping_target_counts_zero_but_a_starved_counter_is_unknown():
+    counts, _ = count(["1;<not counted>;;a;0;100.00;;", "1;<not counted>;;b;0;0.00;;"], "ab")
+    assert [(each.total, each.counted_share) for each in counts.values()] == [(0, 1), (None, 0)]
+
+
+@pytest.mark.parametrize(
+    ("scope", "total"), [("process", 3000 * 0.25 + 1000 * 0.75), ("system", 4000)]
+)
+def test_two_kinds_of_core_merge_without_scaling_twice(scope, total):
+    lines = ["1;3000;;armv8_cortex_a72/cycles/;250;25.00;;", "1;1000;;cycles;750;75.00;;"]
+    assert count(lines, ["cycles"], scope)[0]["cycles"].total == total
+
+
+@given(
+    st.lists(
+        st.sampled_from(["1", "-1", "nan", "inf", "0.00", "<not counted>", "", "a", "msec"]),
+        max_size=8,
+    )
+)
+def test_any_line_is_a_count_or_is_passed_over(fields):
+    row = parse_row(fields)
+    assert row is None or row.value is None or row.value >= 0
+    total = count([";".join(["1", *fields])], ["a"])[0]["a"].total
+    assert total is None or total >= 0
+
+
+def test_lost_throttled_and_missing_samples_are_findings():
+    recording = Pass("first", "", [], [], 1000, "fp", False, 0, target_cpu_s=2.0)
+    findings = list(verdict.judge_pass(recording, verdict.PassFacts(lost=10, throttled=2)))
+    assert [finding.code for finding in findings] == ["lost-samples", "throttled", "no-samples"]
+    assert all(finding.remedy for finding in findings)
+
+
+def test_flags_win_over_the_environment_and_that_over_the_file(tmp_path):
+    path = tmp_path / "perfboard.toml"
+    path.write_text("perf = 'file'\ndata_dir = 'file'\n[storage]\nquota_mib = 5\nmin_free_mib = 6")
+    environment = {"PERFBOARD_PERF": "variable", "PERFBOARD_STORAGE_QUOTA_MIB": "7"}
+    environment["PERFBOARD_LISTEN"] = "ipc:///a, ipc:///b"
+    config = load_config(path, environment, {"perf": "flag"})
+    assert (config.perf, config.data_dir, config.listen) == (
+        "flag",
+        "file",
+        ("ipc:///a", "ipc:///b"),
+    )
+    assert (config.storage.quota_mib, config.storage.min_free_mib) == (7, 6)
+
+
+def test_the_generated_protobuf_code_is_current():
+    spec = importlib.util.spec_from_file_location(
+        "generate", REPOSITORY / "scripts/generate_proto.py"
+    )
+    generator = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(generator)
+    assert Path(wire.__file__).read_text() == generator.module_source()
+
+
+def test_the_inherited_wire_format_is_as_published():
+    request = wire.RunPerfRecordS(
+        RunMode=1,
+        RunType=2,
+        RunPid=3,
+        RunCMD="c",
+        RunFreq="f",
+        RunCallchainTime=6,
+        RunAdvancedSettings="s",
+    )
+    report = wire.ReportToFrontR(JsonType=2, MaxPath="m", FreqPath="f", UsagePath="u", Error="e")
+    assert request.SerializeToString() == b'\x08\x01\x10\x02\x18\x03"\x01c*\x01f0\x06:\x01s'
+    assert report.SerializeToString() == b'\x08\x02\x12\x01m\x1a\x01f"\x01u\xa2\x06\x01e'
+    assert (
+        wire.SystemUsageR(IsRunning=1, JsonResult="j").SerializeToString() == b"\x08\x01\x12\x01j"
+    )
+    assert (
+        wire.Envelope(Type=3, Body=b"b", RequestId=9).SerializeToString()
+        == b"\x08\x03\x12\x01b\x18\x09"
+    )
