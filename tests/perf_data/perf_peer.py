@@ -68,14 +68,21 @@ def _is_same(frame, name, library):
         return frame.library == library
     if name == "[unknown]":
         return not frame.resolved and frame.library in (library, "[jit]", "[kernel.kallsyms]")
-    return spelled(frame.name) == spelled(name)
+    return is_same_name(frame.name, name)
 
 
-def report_counts(perf, path, library):
+def is_same_name(ours, printed):
+    """Some builds of perf add the return type and the parameters."""
+    ours, printed = spelled(ours), spelled(printed)
+    return ours == printed or bool(re.fullmatch(rf"(void|long)?{re.escape(ours)}\(.*", printed))
+
+
+def report_counts(perf, path, library, our_names):
     """Samples in each of one binary's functions, as `perf report` counts them."""
     options = ["--stdio", "--no-children", "--no-inline", "-g", "none", "-t", "\t", "-q"]
     table = _run(perf, "report", *options, "-F", "sample,sym", "-d", library, "-i", path)
     counts = Counter()
     for count, name in re.findall(r"(?m)^ *(\d+) *\t\[.\] (.*?) *$", table):
-        counts[spelled(name)] += int(count)
+        matching = [ours for ours in our_names if is_same_name(ours, name)]
+        counts[max(matching, key=len, default=name)] += int(count)
     return counts

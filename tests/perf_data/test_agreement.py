@@ -42,7 +42,7 @@ def test_samples_and_totals_equal_perfs(perf, build, tmp_path, source, argument,
     assert any(expected in stack for stack in named_stacks(profile))
     assert disagreements(profile, perf, path) == {}
     ours = without_stubs(self_counts(profile, binary))
-    assert ours == without_stubs(report_counts(perf, path, binary.name)) != {}
+    assert ours == without_stubs(report_counts(perf, path, binary.name, ours)) != {}
 
 
 def test_maps_follow_dlopen_fork_and_exec(perf, lifecycle_data):

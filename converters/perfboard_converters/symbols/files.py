@@ -29,30 +29,30 @@ class FileFinder:
     def find(self, binary: Binary, known: Found | None) -> Found:
         """`known` is what the board saved about the binary; this machine may be another."""
         path = binary.path.removesuffix(DELETED)
-        found = Found(build_id=binary.build_id)
         if known:
             found = Found([], known.build_id, known.segments, known.debug_link)
-        elif self._replaced_while_recording(binary, path):
-            found.build_id, found.replaced = "", True  # perf took that id from the newer file
-        if found.replaced or (known and known.replaced and not known.build_id):
-            files = [] if known else self._files_that_ran(binary, path)
-        elif found.build_id or known:
-            files = []
+            files = [] if known.build_id else self._unverified_files(binary, path, known.segments)
         else:
-            files = self._files_that_ran(binary, path) or self._unverified_files(binary, path)
-            found.replaced = not files and self.origin.may_be_here and os.path.isfile(path)
-        if known and known.segments and not known.build_id:
-            files = self._unverified_files(binary, path, known.segments)
+            found, files = self._identify(binary, path)
         if files:
-            found.build_id, found.replaced = files[0].build_id, False
-        elif found.replaced:
-            self.warn(
-                f"{path} has changed since it ran, so its functions are not named: record again, "
-                "or give a folder that holds the file that ran with --symfs."
-            )
+            found.build_id = files[0].build_id
         self._add_matching_files(binary, path, found, files)
         describe_files(binary.first_mapping, found, files)
         return found
+
+    def _identify(self, binary: Binary, path: str) -> tuple[Found, list[Elf]]:
+        """The recorded build id if it can be believed, and otherwise the file itself."""
+        replaced = self._replaced_while_recording(binary, path)
+        if binary.build_id and not replaced:
+            return Found(build_id=binary.build_id), []
+        files = self._files_that_ran(binary, path) or self._unverified_files(binary, path)
+        if files or not (self.origin.may_be_here and open_elf(Path(path))):
+            return Found(), files
+        self.warn(
+            f"{path} has changed since it ran, so its functions are not named: record again, "
+            "or give a folder that holds the file that ran with --symfs."
+        )
+        return Found(replaced=True), []
 
     def by_build_id(self, build_id: str, cached_names: Iterable[str]) -> Iterator[Path]:
         """Where distributions, and perf's own cache, keep files by build id."""
@@ -245,8 +245,7 @@ def _local_paths(binary: Binary, path: str) -> Iterator[Path]:
     yield Path(path)
     for pid, start, size, _ in binary.users:
         yield Path(f"/proc/{pid}/root{path}")
-        if binary.path.endswith(DELETED) or not os.path.exists(path) or len(binary.users) == 1:
-            yield Path(f"/proc/{pid}/map_files/{start:x}-{start + size:x}")
+        yield Path(f"/proc/{pid}/map_files/{start:x}-{start + size:x}")
 
 
 def _usr_spellings(path: str) -> list[str]:
@@ -261,7 +260,7 @@ def _within(root: Path, paths: Iterable[str]) -> Iterator[Path]:
 def _status(path: Path) -> os.stat_result | None:
     try:
         return path.stat()
-    except OSError:
+    except (OSError, ValueError):
         return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,14 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     for root in options.symfs:
         if not root.is_dir():
             raise InputError(f"--symfs {root} is not a folder")
+    try:
+        return _read_with_symbols(path, options)
+    finally:
+        # The reader's caches refer to each other, and the writer that follows needs the room.
+        gc.collect()
+
+
+def _read_with_symbols(path: Path, options: ReadOptions) -> Profile:
     bundle, bundle_problem = _open_bundle(path)
     reader = Reader(path, options, bundle)
     reading = None

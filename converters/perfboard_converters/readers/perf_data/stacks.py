@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import struct
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from perfboard_converters.model import NO_STACK, Frame, StackTable
 from perfboard_converters.readers.idle import idle_or_work
@@ -146,7 +147,7 @@ class StackBuilder:
         stack, push, unnamed = NO_STACK, self.push, self.places.unnamed
         starts, regions = space.code.bounds, space.code.values
         back = 0
-        for address in reversed(_words(callers)):
+        for address in _word_reader(len(callers))(callers)[::-1]:
             bias, learned, bounds, places = regions[bisect_right(starts, address)]
             place = places[bisect_right(bounds, address + bias - back)]
             if place < 0:
@@ -235,4 +236,9 @@ class StackBuilder:
 
 
 def _words(data: bytes) -> tuple[int, ...]:
-    return struct.unpack_from(f"<{len(data) >> 3}Q", data)
+    return _word_reader(len(data))(data)
+
+
+@cache
+def _word_reader(size: int) -> Callable[[bytes], tuple[int, ...]]:
+    return struct.Struct(f"<{size >> 3}Q").unpack_from
