@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -57,22 +58,34 @@ class SliceFormat:
         total, done = sum(map(len, self._timeline.tracks)), 0
         for track in self._timeline.tracks:
             for first in range(0, len(track), _BLOCK_ROWS):
-                yield b",".join(self._block(track, first, first + _BLOCK_ROWS))
+                yield self._block(track, first, first + _BLOCK_ROWS)
                 job.report(done + first, total)
             done += len(track)
 
-    def _block(self, track: Track, first: int, after: int) -> list[bytes]:
-        """These rows' events, formatted a column at a time since that is faster."""
+    def _block(self, track: Track, first: int, after: int) -> bytes:
+        """These rows' events. Joining columns of text is several times faster than formatting."""
         thread, rows = self._profile.threads[track.thread], slice(first, after)
-        pattern = b'%%s,"pid":%d,"tid":%d,"ts":%%d,"dur":%%d%%s}' % (thread.pid, thread.tid)
-        tails = [b""] * len(track.stack[rows])
-        if track.cpu_us is not None:
-            tails = [b"" if us == UNKNOWN else b',"tdur":%d' % us for us in track.cpu_us[rows]]
-        for row in filter(track.notes.__contains__, range(first, after) if track.notes else ()):
-            tails[row - first] += self.note(track, row)
-        heads = map(self.heads.__getitem__, track.stack[rows])
-        columns = zip(heads, track.start_us[rows], track.duration_us[rows], tails, strict=True)
-        return [pattern % fields for fields in columns]
+        heads = [self.heads[stack] for stack in track.stack[rows]]
+        columns: list[list[bytes] | bytes] = [
+            heads,
+            b',"pid":%d,"tid":%d,"ts":' % (thread.pid, thread.tid),
+            _numerals(track.start_us[rows]),
+            b',"dur":',
+            _numerals(track.duration_us[rows]),
+        ]
+        if track.cpu_us is not None and UNKNOWN in (cpu_us := track.cpu_us[rows]):
+            columns.append([b"" if us == UNKNOWN else b',"tdur":%d' % us for us in cpu_us])
+        elif track.cpu_us is not None:
+            columns += [b',"tdur":', _numerals(cpu_us)]
+        if notes := track.notes:
+            numbers = range(first, first + len(heads))
+            columns.append([self.note(track, row) if row in notes else b"" for row in numbers])
+        parts = [b"},"] * (len(heads) * (len(columns) + 1))
+        for at, column in enumerate(columns):
+            texts = [column] * len(heads) if isinstance(column, bytes) else column
+            parts[at :: len(columns) + 1] = texts
+        parts[-1] = b"}"
+        return b"".join(parts)
 
     def note(self, track: Track, row: int) -> bytes:
         note = track.notes[row]
@@ -84,7 +97,7 @@ class SliceFormat:
 
     def size_bound(self, track: Track) -> int:
         """At least the bytes of the track's events."""
-        heads = sum(len(self.heads[stack]) * n for stack, n in Counter(track.stack).items())
+        heads = sum(map(len, map(self.heads.__getitem__, track.stack)))
         notes = sum(len(self.note(track, row)) for row in track.notes)
         return heads + notes + self.row_bound(track) * len(track) + _THREAD_ENTRY_BYTES
 
@@ -119,6 +132,10 @@ class SliceFormat:
             shown = [frame for frame in path if frame.kind != FrameKind.KERNEL] or path
             args["waker_stack"] = [frame.name for frame in shown[::-1][:_WAKER_FRAMES_SHOWN]]
         return args
+
+
+def _numerals(numbers: array[int]) -> list[bytes]:
+    return dumps(numbers.tolist())[1:-1].split(b",")
 
 
 def _head(frame: Frame, category: str) -> bytes:
