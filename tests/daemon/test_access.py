@@ -59,6 +59,12 @@ def test_pairing_takes_one_command_on_each_side(locked):
     assert (refused.returncode, "does not allow this machine's key" in refused.stderr) == (2, True)
 
 
+def test_an_ides_z85_key_is_taken_as_it_is(tmp_path):
+    key = "-h" + "0" * 38
+    assert run_cli("keys", "allow", "ide", key, "--data-dir", tmp_path).returncode == 0
+    assert f"{key}  ide" in run_cli("keys", "list", "--z85", "--data-dir", tmp_path).stdout
+
+
 def test_each_way_of_being_refused_is_told_apart(locked, start_daemon):
     def refusal(endpoint, board_key):
         pairing.remember_boards({endpoint: board_key} if board_key else {})

@@ -98,7 +98,8 @@ def init(folder: Path) -> None:
     click.echo(f"This board's key: {keys.ensure_pair(keys.board_key_path(folder)).public}")
 
 
-@command.command()
+# A Z85 key may begin with a dash.
+@command.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("name")
 @click.argument("key")
 @_on_the_board

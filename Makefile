@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+BENCHMARKS := daemon soak flight_recorder spans convert analyze compare_accuracy
+
+.PHONY: demo setup test test-viewers test-board test-wheel lint generate bench
+
+demo: .venv/installed
+	@scripts/system-packages.sh demo
+	@mkdir -p build
+	cc -O1 -g -fno-omit-frame-pointer -pthread examples/frame_loop.c -o build/frame_loop
+	$(BIN)/perfboard record -- build/frame_loop 240 80 0
+
+setup: .venv/installed-dev
+	@scripts/system-packages.sh test
+
+test: setup
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-viewers: setup
+	@scripts/system-packages.sh viewers
+	cd tests/viewers && npm install --no-package-lock --no-audit --no-fund
+	cd examples/basic-client && npm install --no-package-lock --no-audit --no-fund
+	$(BIN)/pytest -q -m browser
+
+test-board: setup
+	@scripts/system-packages.sh board
+	$(BIN)/pytest -q -m board
+
+test-wheel: setup
+	scripts/check-wheel.sh
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: .venv/installed-dev
+	$(BIN)/python scripts/generate_proto.py
+	$(BIN)/python scripts/generate_cli_docs.py
+
+bench: setup
+	@scripts/system-packages.sh bench
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
+
+$(BIN)/pip:
+	@PYTHON=$(PYTHON) scripts/system-packages.sh python
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,94 @@
+#!/bin/sh
+# Install what a make target needs from Debian's or Ubuntu's packages, and say so.
+set -eu
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+can_be_root() {
+    [ "$(id -u)" = 0 ] || command -v sudo >/dev/null
+}
+
+install() {
+    missing=
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    if ! command -v apt-get >/dev/null || ! can_be_root; then
+        echo "These Debian packages, or their like, are needed. Install them as root:$missing" >&2
+        return 1
+    fi
+    echo "Installing with apt-get:$missing" >&2
+    as_root apt-get update -qq &&
+        # shellcheck disable=SC2086
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
+}
+
+# Each argument is COMMAND:PACKAGE. A command from anywhere else will do as well.
+install_for() {
+    wanted=
+    for pair in "$@"; do
+        command -v "${pair%%:*}" >/dev/null || wanted="$wanted ${pair#*:}"
+    done
+    # shellcheck disable=SC2086
+    install $wanted
+}
+
+install_perf() {
+    perf version >/dev/null 2>&1 && return
+    echo "perf is missing." >&2
+    if grep -qsi ubuntu /etc/os-release; then
+        install "linux-tools-$(uname -r)" || install linux-tools-generic
+        # Ubuntu's wrapper refuses a kernel that is not Ubuntu's own, but the perf behind it works.
+        perf version >/dev/null 2>&1 ||
+            ln -sf "$(find /usr/lib/linux-tools* -name perf | sort | tail -n 1)" .venv/bin/perf
+    else
+        install linux-perf
+    fi
+}
+
+check_perf_permission() {
+    perf record -N -e cpu-clock:u -o /dev/null true >/dev/null 2>&1 && return
+    echo "This user may not record with perf (perf_event_paranoid is" \
+        "$(cat /proc/sys/kernel/perf_event_paranoid 2>/dev/null || echo 'missing')). Run:" >&2
+    echo "    sudo sysctl kernel.perf_event_paranoid=1" >&2
+    echo "and try again. In a container, start it with --cap-add SYS_ADMIN instead." >&2
+    exit 1
+}
+
+install_basics() {
+    install_perf
+    echo '#include <stdio.h>' | cc -E - >/dev/null 2>&1 || install gcc libc6-dev
+    check_perf_permission
+}
+
+case "$1" in
+python)
+    "${PYTHON:-python3}" -c 'import ensurepip, venv' 2>/dev/null || install python3 python3-venv
+    ;;
+demo)
+    install_basics
+    ;;
+test)
+    install_basics
+    install_for g++:g++ objcopy:binutils node:nodejs setpriv:util-linux \
+        qemu-arm:qemu-user systemd-analyze:systemd
+    install gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+    if [ "$(id -u)" = 0 ] && [ ! -e /sys/kernel/tracing/events ]; then
+        echo "Mounting tracefs, for the tests of off-CPU stacks." >&2
+        mount -t tracefs tracefs /sys/kernel/tracing || true
+    fi
+    ;;
+viewers)
+    install_for chromium:chromium npm:npm
+    ;;
+board)
+    install mmdebstrap qemu-system-arm kmod cpio e2fsprogs gcc-aarch64-linux-gnu \
+        libc6-dev-arm64-cross buildah podman runc
+    ;;
+bench)
+    ;;
+esac
