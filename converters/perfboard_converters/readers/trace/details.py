@@ -1,15 +1,13 @@
 """The few `args` of slices that an analysis uses, under flat names."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
 
-from perfboard_converters.model import OFF_CPU_FRAME
 from perfboard_converters.readers.trace.event import Event, decode_args
 
 DETAILED_NAMES = frozenset(
-    {"FunctionCall", "EvaluateScript", "EventDispatch", "UpdateLayoutTree", "Layout"}
+    {"FunctionCall", "EvaluateScript", "EventDispatch", "UpdateLayoutTree", "Layout", "(off-cpu)"}
 )
 
 _Count = Annotated[int, msgspec.Meta(ge=-1, le=2**32)] | None
@@ -33,16 +31,10 @@ class _Args(msgspec.Struct, rename="camel", gc=False):
     data: _Place | None = None
     begin_data: _BeginData | None = None
     element_count: _Count = None
-
-
-class _OwnArgs(msgspec.Struct, gc=False):
-    samples: int | None = None
-    weight: int | float | None = None
-    state: str | None = None
+    state: str | None = None  # why a thread was off the CPU, in our own traces
 
 
 _ARGS = msgspec.json.Decoder(_Args, strict=False)
-_OWN_ARGS = msgspec.json.Decoder(_OwnArgs, strict=False)
 
 
 class DetailReader:
@@ -50,23 +42,6 @@ class DetailReader:
 
     def __init__(self) -> None:
         self._shared: dict[tuple[tuple[str, Any], ...], dict[str, Any]] = {}
-        self._own: dict[bytes, dict[str, Any]] = {}
-
-    def read_own(self, events: list[Event]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """What perfboard's own slices say of their samples, by position in the list."""
-        all_args = b"".join([event.args for event in events])
-        if b'"samples"' not in all_args and b'"state"' not in all_args:
-            return
-        for at, event in enumerate(events):
-            text = bytes(event.args)
-            details = self._own.get(text)
-            if details is None:
-                own = msgspec.structs.asdict(decode_args(event, _OWN_ARGS) or _OwnArgs())
-                details = {key: value for key, value in own.items() if value is not None}
-                if details:
-                    self._own[text] = details
-            if "samples" in details or (details and event.name == OFF_CPU_FRAME.name):
-                yield at, details
 
     def read(self, event: Event) -> dict[str, Any]:
         args = decode_args(event, _ARGS) or _Args()
@@ -79,6 +54,7 @@ class DetailReader:
             ("column", place.column_number),
             ("type", place.type),
             ("elements", args.element_count),
+            ("state", args.state),
         )
         details = self._shared.get(found)
         if details is None:

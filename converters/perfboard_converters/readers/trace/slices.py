@@ -16,7 +16,6 @@ from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailRea
 from perfboard_converters.readers.trace.event import Event, ThreadIndexes
 
 _END = -1
-_DEVTOOLS_CATEGORY = "devtools.timeline"
 
 
 class _Labels:
@@ -24,7 +23,6 @@ class _Labels:
         self._labels = labels
         self._indexes: dict[str | None, dict[str | None, int]] = {}  # by category, then name
         self.detailed: set[int] = set()
-        self.are_chromes = False
 
     def index(self, event: Event) -> int:
         by_name = self._indexes.setdefault(event.cat, {})
@@ -32,7 +30,6 @@ class _Labels:
             by_name[event.name] = len(self._labels)
             if event.name in DETAILED_NAMES:
                 self.detailed.add(len(self._labels))
-            self.are_chromes |= event.cat == _DEVTOOLS_CATEGORY
             self._labels.append(SliceLabel(event.name or "(unnamed)", event.cat or ""))
         return by_name[event.name]
 
@@ -82,9 +79,6 @@ class SliceReader:
         _extend_ns(slices.cpu_ns, [UNKNOWN if e.tdur is None else e.tdur * 1000 for e in events])
         for at in [at for at, label in enumerate(labels) if label in detailed]:
             slices.details.setdefault(first_row + at, self._details.read(events[at]))
-        if not self._labels.are_chromes:
-            for at, details in self._details.read_own(events):
-                slices.details[first_row + at] = details
         return min(starts_ns), max(map(add, starts_ns, durations_ns))
 
     def _note_unfinished(self, events: list[Event], first_row: int) -> None:
