@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from perfboard_converters.model import UNKNOWN, Samples
 
 BLOCK_ROWS = 4096
-MERGE_ROWS = 128  # from each stream, of which there may be hundreds
+MERGE_ROWS = 64  # from each stream, of which there may be hundreds
 
 
 def extend(column: array[Any], values: Sequence[Any]) -> None:
@@ -97,7 +97,7 @@ def merge_blocks(streams: list[Iterator[SampleBlock]], merged: Samples) -> None:
     """Merge streams of blocks that are not empty, each stream in time order."""
     held = [(stream, SampleBlock([], [], [], [])) for stream in streams]
     # Each round visits every stream, so with many streams a round must move many rows.
-    least_rows = max(MERGE_ROWS, len(streams) // 4)
+    least_rows = max(MERGE_ROWS, len(streams) // 16)
     while held := [pair for pair in held if _top_up(*pair, least_rows)]:
         unfinished = (block for _, block in held if len(block.time_ns) >= least_rows)
         until_ns = min((block.time_ns[-1] for block in unfinished), default=2**63)

@@ -15,6 +15,7 @@ from perfboard_converters.readers.cpuprofile import timeline
 from perfboard_converters.readers.cpuprofile.timeline import to_ns
 from perfboard_converters.readers.cpuprofile.tree import CallTree, FrameIndexes, Node, extend_ids
 
+_NODES_AT_ONCE = 256
 _SIGN_BYTE = 3 if sys.byteorder == "little" else 0
 _NEGATIVE = re.compile(rb"[\x80-\xff]")
 
@@ -43,7 +44,7 @@ class Recording:
         self, written_us: float, nodes: list[Node], node_ids: list[int], deltas_us: list[Any]
     ) -> None:
         self._nodes += nodes
-        if len(self._nodes) > columns.MERGE_ROWS:  # a chunk brings too few to be worth a call
+        if len(self._nodes) > _NODES_AT_ONCE:  # a chunk brings too few to be worth a call
             self._flush_nodes()
         if len(node_ids) != len(deltas_us):
             self.unpaired_count += max(len(node_ids) - len(deltas_us), 0)
