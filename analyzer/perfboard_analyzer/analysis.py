@@ -59,7 +59,7 @@ class Analysis:
 
     def __init__(self, whole: Profile, options: AnalysisOptions) -> None:
         self.options = options
-        self._whole = whole
+        self._whole = (whole.run and whole.run.whole_board) or whole
         self._is_filtered = options.selection != Selection()
         self.scope = scope = _scope(whole, options.selection)
         self.profile = profile = scope.profile
@@ -92,7 +92,8 @@ class Analysis:
             return None
         from perfboard_analyzer.spans.latency import Latency
 
-        context = _scope(self._whole, Selection()) if self._is_filtered else self.scope
+        is_part = self._is_filtered or (self.profile.run and self.profile.run.whole_board)
+        context = _scope(self._whole, Selection()) if is_part else self.scope
         return Latency(self.profile, self.options.deadlines_ns, context, self.schedule)
 
     def _find_off_cpu(self) -> OffCpu | None:

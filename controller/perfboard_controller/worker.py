@@ -71,7 +71,8 @@ def _die_with_daemon() -> None:
 
 def gather_facts(profile: Profile, recording: Pass) -> PassFacts:
     facts = PassFacts(lost=profile.lost_samples, throttled=profile.throttle_count)
-    facts.warnings = [_text(warning) for warning in profile.warnings[:20]]
+    others = [warning for warning in profile.warnings if warning not in profile.verdict_codes]
+    facts.warnings = list(map(_text, others[:20]))
     tree = CallTree(profile.stacks)
     clock = main_samples(profile)
     for samples in sorted(profile.samples.values(), key=lambda samples: samples is not clock):

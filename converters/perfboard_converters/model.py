@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -229,6 +230,13 @@ class Counter:
     value: array[float] = field(default_factory=lambda: array("d"))
 
 
+class Caveat(NamedTuple):
+    """A warning on a subject that a run's verdict covers too, so that it can be said only once."""
+
+    code: str  # the verdict's
+    text: str
+
+
 @dataclass(slots=True)
 class RunInfo:
     """What a run's folder says beyond its samples."""
@@ -236,6 +244,7 @@ class RunInfo:
     manifest: dict[str, Any]
     recording: dict[str, Any]  # the entry of the manifest's `passes` that was read
     event_totals: list[dict[str, Any]]  # the `events` of usage.json
+    whole_board: Profile | None = None  # where only some of the recorded processes were kept
 
 
 @dataclass(slots=True)
@@ -256,6 +265,7 @@ class Profile:
     lost_samples: int = 0
     throttle_count: int = 0
     warnings: list[str] = field(default_factory=list)  # what was skipped or assumed, and the cure
+    verdict_codes: dict[str, str] = field(default_factory=dict)  # of the warnings that have one
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values: arch, hostname, ...
     run: RunInfo | None = None
     selected_event: str | None = None  # the key of `samples` that a filter chose
@@ -274,6 +284,20 @@ class Profile:
         self.threads = threads
         self._thread_indexes = {(t.pid, t.tid): index for index, t in enumerate(threads)}
 
-    def warn(self, text: str) -> None:
+    def family_threads(self, pids: Iterable[int]) -> set[int]:
+        """The threads of these processes and of their descendants."""
+        children = defaultdict(set)
+        for thread in self.threads:
+            children[thread.parent_pid].add(thread.pid)
+        family, pending = set(), list(pids)
+        while pending:
+            family.add(pid := pending.pop())
+            pending += children.pop(pid, ())
+        return {index for index, thread in enumerate(self.threads) if thread.pid in family}
+
+    def warn(self, text: str | Caveat) -> None:
+        if isinstance(text, Caveat):
+            code, text = text
+            self.verdict_codes[text] = code
         if text not in self.warnings:
             self.warnings.append(text)

@@ -1,8 +1,7 @@
 """Reading one pass of a run's folder, with the usage, markers and trigger that belong to it."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from perfboard_converters.errors import InputError
@@ -29,7 +28,8 @@ def read_run(
             f"{folder} has no {recording.data}, the recording of its pass '{recording.name}': "
             "fetch the run again once it has ended, or name one of its Trace files"
         )
-    profile = load_file(data, dataclasses.replace(options, run_pass=None))
+    only_pids = None if recording.only_pids is None else tuple(recording.only_pids)
+    profile = load_file(data, dataclasses.replace(options, run_pass=None, only_pids=only_pids))
     start_ns, end_ns = _bounds_ns(recording, profile)
     if recording.window_ns:
         last_ns = min(end_ns, profile.end_ns)
@@ -44,10 +44,12 @@ def read_run(
         args = {"rule": trigger.rule, "detail": trigger.detail}
         profile.marks.append(Mark(f"trigger: {trigger.rule}", trigger.time_ns, args=args))
         profile.marks.sort(key=lambda mark: mark.time_ns)
-    if recording.only_pids is not None:
-        profile = keep_threads(profile, _family_threads(profile, recording.only_pids))
     _cover_annotations(profile, start_ns, end_ns)
     _attach(profile, manifest, recording, totals)
+    if only_pids is not None and profile.run:
+        run = dataclasses.replace(profile.run, whole_board=profile)
+        profile = keep_threads(profile, profile.family_threads(only_pids))
+        profile.run = run
     return profile
 
 
@@ -56,18 +58,6 @@ def _bounds_ns(recording: Pass, profile: Profile) -> tuple[int, int]:
         return min(recording.window_ns), max(recording.window_ns)
     start_ns = profile.start_ns if recording.start_ns is None else recording.start_ns
     return start_ns, recording.end_ns or profile.end_ns or _FOREVER_NS
-
-
-def _family_threads(profile: Profile, pids: Iterable[int]) -> set[int]:
-    """The threads of these processes and of their descendants."""
-    children = defaultdict(set)
-    for thread in profile.threads:
-        children[thread.parent_pid].add(thread.pid)
-    family, pending = set(), list(pids)
-    while pending:
-        family.add(pid := pending.pop())
-        pending += children.pop(pid, ())
-    return {index for index, thread in enumerate(profile.threads) if thread.pid in family}
 
 
 def _cover_annotations(profile: Profile, start_ns: int, end_ns: int) -> None:

@@ -155,3 +155,9 @@ def test_a_busy_machine_does_not_hide_the_function():
     slowest = answers(profile)["spans"][0]["slowest"][0]["finding"]
     assert "460 ms longer for a CPU" in slowest
     assert "36.0 ms longer, mostly in rebuild" in slowest
+
+
+def test_a_span_that_outlasts_the_recording_says_so():
+    profile = frames().build()
+    profile.end_ns = 1004 * MS
+    assert "40.0 ms of it lie outside the recording" in findings(profile)

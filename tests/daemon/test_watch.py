@@ -62,6 +62,7 @@ def test_a_rare_slow_frame_is_caught_and_explained(daemon, build, root, periods,
     assert len({pid for pid, _ in functions_by_pid(report.Folder)}) == 1
     findings = " ".join(analysis.to_json()["findings"])
     assert all(word in findings for word in named), findings
+    assert "system-wide run would show" not in findings
 
     events = json.loads(Path(report.Folder, "Trace-snapshot.json").read_text())["traceEvents"]
     assert any(event["name"].startswith("trigger") for event in events)
@@ -121,6 +122,19 @@ def test_the_cool_down_holds_rules_back_and_stopping_ends_everything(daemon, roo
     assert family and not any(map(is_running, family))
     with pytest.raises(BoardError, match="not armed"):
         client.snapshot()
+
+
+def test_a_cpu_rule_fires_but_not_on_the_recorders_own_conversion(daemon, spawn, root):
+    client = daemon.client()
+    spawn("sh", "-c", "while :; do :; done")
+    client.watch(["cpu>40 for 250ms"], before_s=1, after_s=0, count=2, cooldown_s=0)
+    worker = daemon.find_descendant("perfboard_controller.worker")
+    worker.suspend()
+    eventually(lambda: client.watch_state().State == "armed")
+    assert client.watch_state(1.5).Taken == client.watch_state(1.5).Taken == 1
+    worker.resume()
+    for run_id in ended(client).RunIds:
+        assert manifest_of(client.report(run_id))["trigger"]["detail"].startswith("CPU (CPU")
 
 
 def test_a_killed_perf_fails_the_watch(daemon, root):

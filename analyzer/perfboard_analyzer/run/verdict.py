@@ -11,6 +11,8 @@ from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import RunInfo
 
 _SOUND_STATUSES = ("finished", "converting", "recording")  # the last two while it is being saved
+_UNNAMED = "have no function name"
+_NOTABLY_UNNAMED = 0.05
 
 
 def mapping(value: object) -> dict[str, Any]:
@@ -74,12 +76,31 @@ class Verdict:
 
     @property
     def _warnings(self) -> list[dict[str, Any]]:
-        return [entry for entry in self._entries if entry.get("level") != "note"]
+        warnings = (entry for entry in self._entries if entry.get("level") != "note")
+        return [entry for entry in warnings if not self._is_outdated(entry)]
+
+    def _is_outdated(self, entry: dict[str, Any]) -> bool:
+        """The board lacked names that this reading, with --symfs, may have found."""
+        if _UNNAMED not in str(entry.get("message")):
+            return False
+        if any(_UNNAMED in warning for warning in self.scope.profile.warnings):
+            return True
+        weights = self.scope.tree.active(self.scope.whole).weight
+        leaf = self.scope.profile.stacks.leaf
+        unnamed = sum(weight for stack, weight in weights.items() if not leaf(stack).resolved)
+        return unnamed < _NOTABLY_UNNAMED * sum(weights.values())
 
     def cautions(self) -> list[str]:
         """Those that reading the run has not just warned of again."""
         told = self.scope.profile.warnings
-        return [f"Caution: {_sentence(e)}" for e in self._warnings if e.get("message") not in told]
+        # Reading judges missing names afresh, as --symfs may have mended them.
+        codes = {"unknown-symbols", *self.scope.profile.verdict_codes.values()}
+
+        def is_told(entry: dict[str, Any]) -> bool:
+            return any(warning.startswith(str(entry.get("message"))) for warning in told)
+
+        untold = (e for e in self._warnings if not is_told(e))
+        return [f"Caution: {_sentence(e)}" for e in untold if e.get("code") not in codes]
 
     def sections(self) -> list[Section]:
         if not self.run.manifest.get("quality"):

@@ -33,7 +33,7 @@ def find_reasons(difference: Difference) -> list[Reason]:
     ):
         return [Reason(0, "unrecorded", "Its thread was not sampled, so the cause is unknown.")]
     least_ns = _NOTABLE_SHARE * (span.duration_ns - difference.typical.duration_ns)
-    reasons = list(_without_cpu(difference, least_ns))
+    reasons = [*_unrecorded(difference, least_ns), *_without_cpu(difference, least_ns)]
     if typical_ns := difference.typical.duration_ns:
         # A busy machine stretches a glitch with waits for a CPU, which must not hide its cause.
         own_ns = span.duration_ns - typical_ns - difference.off_excess_ns(State.RUNNABLE)
@@ -47,6 +47,15 @@ def find_reasons(difference: Difference) -> list[Reason]:
         sites = difference.sites[:1]
     reasons += [_blocked(difference, change) for change in sites]
     return sorted(reasons, key=lambda reason: -reason.excess_ns)[:_MOST_REASONS]
+
+
+def _unrecorded(difference: Difference, least_ns: float) -> Iterator[Reason]:
+    span, recorded = difference.span, difference.schedule.profile
+    end_ns = span.start_ns + span.duration_ns
+    outside_ns = max(0, recorded.start_ns - span.start_ns) + max(0, end_ns - recorded.end_ns)
+    if outside_ns > max(0, least_ns):
+        text = f"{duration(outside_ns).text} of it lie outside the recording, and are unexplained."
+        yield Reason(outside_ns, "unrecorded", text)
 
 
 def _longer(difference: Difference, excess_ns: float) -> str:

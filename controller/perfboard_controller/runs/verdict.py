@@ -17,6 +17,7 @@ FEW_SAMPLES = 50
 HEAVY_PROFILER_SHARE = 0.1
 _NOTICEABLE_CPU_S = 0.2
 _FULLY_COUNTED = 0.99
+_REMEDY_START = r"(choose|convert|copy|give|install|lower|narrow|pass|record|run|use|write)\b"
 
 
 class PassFacts(Struct):
@@ -76,9 +77,15 @@ def judge_pass(recording: Pass, facts: PassFacts) -> Iterator[Finding]:
             end_ns - facts.held_from_ns, end_ns - start_ns, "it filled up", "raise --buffer"
         )
     for warning in facts.warnings:
-        # The converters' warnings end in their own remedy.
-        if not re.search(r"\b(lost|throttled)\b", warning) or not (facts.lost or facts.throttled):
-            yield Finding("conversion", warning, "")
+        yield _from_warning(warning)
+
+
+def _from_warning(text: str) -> Finding:
+    """A converter's warning ends in its remedy, where it has one: after a colon or a full stop."""
+    parts = re.fullmatch(r"(.+)[:.] (.+?)\.?", text)
+    if parts and re.match(_REMEDY_START, parts[2], re.IGNORECASE):
+        return Finding("conversion", parts[1], parts[2])
+    return Finding("conversion", text.removesuffix("."), "allow for it when reading the figures")
 
 
 def _judge_sample_count(recording: Pass, facts: PassFacts) -> Iterator[Finding]:

@@ -138,13 +138,17 @@ class FlightRecorder:
             oldest_s = self._frame_s - self._plan.window_s - _SAVING_S
             recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
-        # Load from before the last arming is partly perf's own start.
-        if self.state == "armed" and self._ring and start_s * 1e9 >= self._ring.session.start_ns:
-            for rule in self._plan.rules:
-                if isinstance(rule, LevelRule) and (
-                    seen := rule.check(frame, start_s, self._frame_s)
-                ):
-                    self._fire(Trigger(rule.text, seen, time.monotonic_ns()))
+        # Our own work must not fire a rule: each snapshot's conversion would cause the next.
+        is_ours = self._services.converter_lock.locked() or not (
+            self._ring and start_s * 1e9 >= self._ring.session.start_ns
+        )
+        for rule in self._plan.rules:
+            if not isinstance(rule, LevelRule):
+                continue
+            if is_ours and rule.series == "CPU":
+                rule.reset()
+            elif seen := rule.check(frame, start_s, self._frame_s):
+                self._fire(Trigger(rule.text, seen, time.monotonic_ns()))
 
     def _take_markers(self, lines: bytes) -> None:
         self._markers.add(lines)

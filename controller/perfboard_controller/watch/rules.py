@@ -33,6 +33,9 @@ class LevelRule:
     hold_s: float
     _above_since_s: float | None = None
 
+    def reset(self) -> None:
+        self._above_since_s = None
+
     def check(self, frame: Frame, start_s: float, end_s: float) -> str | None:
         """Take the frame that covers this time. Returns what was seen, if the rule is met."""
         levels = [
@@ -43,7 +46,7 @@ class LevelRule:
             if value is not None
         ]
         if not levels or max(levels)[0] <= self.limit:
-            self._above_since_s = None
+            self.reset()
             return None
         if self._above_since_s is None:
             # A load is an average over the frame; the others are readings at its end.

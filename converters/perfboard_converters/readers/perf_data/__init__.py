@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,14 +22,6 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     for root in options.symfs:
         if not root.is_dir():
             raise InputError(f"--symfs {root} is not a folder")
-    try:
-        return _read_with_symbols(path, options)
-    finally:
-        # The reader's caches refer to each other, and the writer that follows needs the room.
-        gc.collect()
-
-
-def _read_with_symbols(path: Path, options: ReadOptions) -> Profile:
     bundle, bundle_problem = _open_bundle(path)
     reader = Reader(path, options, bundle)
     reading = None
@@ -43,11 +34,13 @@ def _read_with_symbols(path: Path, options: ReadOptions) -> Profile:
         profile = read_through_perf(path, options, str(reason))
     if reading and any(event.samples_its_group for event in reading.header.events):
         _add_group_members(profile, reader)
-    missing_names = list(about_missing_names(profile, reader.symbolizer))
-    for warning in (*bundle_problem, *reader.symbolizer.all_warnings(), *missing_names):
+    for warning in (*bundle_problem, *reader.symbolizer.all_warnings()):
         profile.warn(warning)
+    for caveat in about_missing_names(profile, reader.symbolizer, options.only_pids):
+        profile.warn(caveat)
     if options.save_symbols:
         _save_bundle(reader, reading)
+    reader.symbolizer.release()
     return profile
 
 

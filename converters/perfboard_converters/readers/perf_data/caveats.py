@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
-from perfboard_converters.model import Frame, Profile
+from perfboard_converters.model import Caveat, Frame, Profile
 from perfboard_converters.readers.perf_data.header import Header
 from perfboard_converters.readers.perf_data.records import RecordScanner
 from perfboard_converters.readers.perf_data.replay import Replay
@@ -49,21 +50,23 @@ def about_the_records(replay: Replay) -> Iterator[str]:
         yield f"Records of unknown types ({types}) were skipped: a newer perfboard may read them."
 
 
-def about_the_samples(profile: Profile, header: Header) -> Iterator[str]:
+def about_the_samples(profile: Profile, header: Header) -> Iterator[str | Caveat]:
     if profile.lost_samples:
-        yield (
+        yield Caveat(
+            "lost-samples",
             f"perf lost {profile.lost_samples:,} samples, so busy stretches are under-counted: "
-            "lower the frequency, or give perf a larger buffer (-m)."
+            "lower the frequency, or give perf a larger buffer (-m).",
         )
     if profile.throttle_count:
-        yield (
+        yield Caveat(
+            "throttled",
             f"The kernel throttled sampling {profile.throttle_count:,} times, so some CPU time has "
-            "no samples: lower the frequency."
+            "no samples: lower the frequency.",
         )
     if not profile.has_wall_clock:
         yield "The samples have no times, so they are laid end to end: record with `-T`."
     if not profile.samples:
-        yield _why_empty(profile, header)
+        yield Caveat("few-samples", _why_empty(profile, header))
     per_pmu = Counter(m[1] for name in profile.samples if (m := re.match(r"\w+/(.+)/", name)))
     for event in (event for event, count in per_pmu.items() if count > 1):
         yield (
@@ -85,12 +88,20 @@ def _why_empty(profile: Profile, header: Header) -> str:
     )
 
 
-def about_missing_names(profile: Profile, symbolizer: Symbolizer) -> Iterator[str]:
+def about_missing_names(
+    profile: Profile, symbolizer: Symbolizer, only_pids: Sequence[int] | None
+) -> Iterator[Caveat]:
     """Name the binaries whose lack of symbols hides a notable share of the samples."""
     table = profile.stacks
     if not profile.samples or all(frame.resolved for frame in table.frames):
         return
-    stacks = next(iter(profile.samples.values())).stack
+    samples = next(iter(profile.samples.values()))
+    stacks: Sequence[int] = samples.stack
+    if only_pids is not None:
+        family = profile.family_threads(only_pids)
+        stacks = list(compress(stacks, map(family.__contains__, samples.thread)))
+    if not stacks:
+        return
     counted = stacks[:: len(stacks) // _MAX_COUNTED_SAMPLES + 1]
     unnamed: Counter[Frame] = Counter()
     for stack, count in Counter(counted).items():
@@ -105,7 +116,8 @@ def about_missing_names(profile: Profile, symbolizer: Symbolizer) -> Iterator[st
     if worst:
         listed = ", ".join(f"{frame.library} ({lacks[frame]})" for frame in worst)
         share = sum(unnamed[frame] for frame in worst) / len(counted)
-        yield (
+        yield Caveat(
+            "unknown-symbols",
             f"About {share:.0%} of samples have no function name, in {listed}. "
-            "Give a folder that holds the symbols with --symfs."
+            "Give a folder that holds the symbols with --symfs.",
         )
