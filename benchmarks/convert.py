@@ -1,7 +1,7 @@
 """The cost of `perfboard convert`, beside `perf script` and samply, on fresh recordings.
 
 Needs perf with permission to record the whole system, g++, make, and samply on PATH or micromamba
-to fetch it. Recordings are kept in build/convert; delete that folder to make new ones.
+to fetch it. It takes about five minutes and 1.5 GB in build/convert, on an otherwise idle machine.
 """
 
 import shutil
@@ -16,6 +16,7 @@ from perfboard_converters.readers.perf_data import read_perf_data
 FOLDER = BUILD / "convert"
 MIXED = REPOSITORY / "tests" / "workloads" / "mixed.cpp"
 RUNS = 3
+MIXED_SECONDS = 12  # about 480,000 samples on two cores
 RECORD = ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-g", "-k", "mono"]
 
 # Large C++ compilations, many small C ones, and the shell commands between them.
@@ -30,20 +31,17 @@ c%:
 
 def record(name: str, *arguments: object) -> Path:
     path = FOLDER / f"{name}.data"
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        command = [*RECORD, "-o", partial, *map(str, arguments)]
-        subprocess.run(command, check=True, cwd=FOLDER, stdout=subprocess.DEVNULL)
-        partial.rename(path)
+    command = [*RECORD, "-o", path, *map(str, arguments)]
+    subprocess.run(command, check=True, cwd=FOLDER, stdout=subprocess.DEVNULL)
     return path
 
 
-def record_mixed(name: str, cpu_seconds: int) -> Path:
+def record_mixed(name: str, seconds: int) -> Path:
     program = FOLDER / "mixed"
     if not program.exists():
         flags = ["-O1", "-g", "-fno-omit-frame-pointer", "-pthread"]
         subprocess.run(["g++", *flags, MIXED, "-o", program], check=True)
-    return record(name, "-F", 20000, program, cpu_seconds / 2)
+    return record(name, "-F", 20000, program, seconds)
 
 
 def record_build() -> Path:
@@ -104,14 +102,16 @@ def show_scaling(small: Path, large: Path) -> None:
 
 
 def main() -> None:
-    FOLDER.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
     samply = find_samply()
     if samply is None:
         print("samply is not installed, and is left out.\n")
-    mixed = record_mixed("mixed", 24)
+    mixed = record_mixed("mixed", MIXED_SECONDS)
     compare_with_peers("mixed.cpp", mixed, samply)
     compare_with_peers("A build, system-wide", record_build(), samply)
-    show_scaling(mixed, record_mixed("mixed-long", 240))
+    show_scaling(mixed, record_mixed("mixed-long", 10 * MIXED_SECONDS))
+    shutil.rmtree(FOLDER)
 
 
 if __name__ == "__main__":

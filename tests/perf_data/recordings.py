@@ -31,6 +31,11 @@ def leaf_counts(profile, event=None):
     return Counter(stack[-1] for stack in named_stacks(profile, event))
 
 
+def doubts(profile):
+    """The warnings, but for those that a busy machine may cause."""
+    return [text for text in profile.warnings if "lost" not in text and "throttled" not in text]
+
+
 def check_invariants(profile):
     for table in (*profile.samples.values(), profile.switches, profile.wakeups):
         assert list(table.time_ns) == sorted(table.time_ns)

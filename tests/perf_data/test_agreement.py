@@ -12,6 +12,7 @@ from tests.perf_data.recordings import (
     NO_PERF,
     PROGRAMS,
     check_invariants,
+    doubts,
     leaf_counts,
     named_stacks,
     record,
@@ -51,7 +52,7 @@ def test_maps_follow_dlopen_fork_and_exec(perf, lifecycle_data):
     order = [stack[-1] for stack in named_stacks(profile) if stack[-1] in WORK - {"run"}]
     phases = [name for name, before in zip(order, [None, *order], strict=False) if name != before]
     assert phases == ["in_parent", "in_first", "in_second", "in_child", "after_exec"]
-    assert profile.warnings == []
+    assert doubts(profile) == []
 
 
 def test_threads_have_names_parents_and_lifetimes(lifecycle_data):

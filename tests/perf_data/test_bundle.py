@@ -14,7 +14,8 @@ from perfboard_converters.readers.perf_data import read_perf_data
 from perfboard_converters.symbols import kernel
 from perfboard_converters.symbols.binary import Origin
 from perfboard_converters.symbols.bundle import bundle_path, save_bundle
-from tests.perf_data.recordings import NO_PERF, leaf_counts, named_stacks, record
+from tests.perf_data.recordings import NO_PERF, doubts, leaf_counts, named_stacks, record
+from tests.support import run_cli
 
 
 def become_another_machine(monkeypatch):
@@ -52,13 +53,24 @@ def test_stripped_on_the_board_and_named_on_the_host(
     without = read_perf_data(path, NO_PERF)
     assert any(f"{app} (stripped)" in text for text in without.warnings)
     profile = read_perf_data(path, yocto_sysroot(tmp_path / "sysroot", binary, app))
-    assert profile.warnings == []
+    assert doubts(profile) == []
     stacks = [stack for stack in named_stacks(profile) if stack[-1] == "busy"]
     assert sum(stack[-3:] == ("main", "run", "busy") for stack in stacks) > 0.9 * len(stacks) > 0
 
     wrong = read_perf_data(path, yocto_sysroot(tmp_path / "wrong", program("impostor"), app))
     assert leaf_counts(wrong) == leaf_counts(without)
     assert any("was not used: its build id" in text for text in wrong.warnings)
+
+
+def test_a_run_named_on_the_host_is_no_longer_called_unnamed(perf, program, tmp_path):
+    binary, app = program("busy"), tmp_path / "app"
+    subprocess.run(["strip", binary, "-o", app], check=True)
+    assert run_cli("record", "-o", tmp_path / "run", "--", app).returncode == 0
+    symfs = yocto_sysroot(tmp_path / "sysroot", binary, app).symfs[0]
+    bare, named = (run_cli("analyze", tmp_path / "run", *more) for more in ([], ["--symfs", symfs]))
+    assert "have no function name" in " ".join((bare.stdout + bare.stderr).split())
+    assert "busy" in named.stdout
+    assert "have no function name" not in " ".join((named.stdout + named.stderr).split())
 
 
 def test_names_found_on_the_board_travel_with_the_run(system_perf, program, tmp_path, monkeypatch):

@@ -138,6 +138,11 @@ def test_impossible_samples_are_counted(tmp_path):
     assert any("Damaged records" in text and ": 3." in text for text in profile.warnings)
 
 
+def test_a_long_period_is_kept(tmp_path):
+    profile = read(tmp_path, sample(1, 7, 1), sample(2, 7, 1, period=2**40))
+    assert list(profile.samples["cpu-clock"].weight) == [1000, 2**40]
+
+
 def test_a_compression_bomb_ends_quickly(tmp_path):
     packer = zstandard.ZstdCompressor(level=1).compressobj()
     packed = b"".join(packer.compress(bytes(1 << 20)) for _ in range(300)) + packer.flush()

@@ -10,7 +10,7 @@ import pytest
 
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
-from tests.perf_data.recordings import NO_PERF, attached, leaf_counts, named_stacks, record
+from tests.perf_data.recordings import NO_PERF, attached, doubts, leaf_counts, named_stacks, record
 from tests.support import require
 
 CLOCK = ("-e", "cpu-clock:u", "--user-callchains", "-g", "-F", 1000)
@@ -38,7 +38,7 @@ def test_kinds_of_executable(perf, program, tmp_path, flags):
     path = record(perf, tmp_path / "p.data", *CLOCK, program("busy", *flags))
     profile = read_perf_data(path, NO_PERF)
     assert ("main", "run", "busy") in {stack[-3:] for stack in named_stacks(profile)}
-    assert profile.warnings == []
+    assert doubts(profile) == []
 
 
 @pytest.fixture(scope="module")

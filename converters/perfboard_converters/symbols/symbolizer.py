@@ -151,6 +151,12 @@ class Symbolizer:
                 "files with --symfs."
             )
 
+    def release(self) -> None:
+        """Free the tables now: cycles would keep them while a writer needs the room."""
+        self.used.clear()
+        self._saved.clear()
+        self.kernel = KernelFinder(self.files)
+
     def all_warnings(self) -> Iterator[str]:
         distinct = list(dict.fromkeys(self.warnings))
         yield from distinct[:_MAX_WARNINGS]

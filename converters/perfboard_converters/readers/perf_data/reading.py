@@ -59,6 +59,7 @@ class Reading:
             self._replay = Replay(reader.path, header, self.profile, tasks, self._make_decoder)
             self._scanner = RecordScanner(stream, header, self._show_progress)
             self._replay.run(self._scanner)
+        self._builder.forget_chains()
         self._collect_samples()
         self._order_scheduling()
         tasks.describe_threads()
@@ -133,6 +134,10 @@ class Reading:
             samples.event = event.name
             merged = self.profile.samples.setdefault(samples.event, samples)
             if merged is not samples:
+                merged.weight, samples.weight = (
+                    array("q", merged.weight),
+                    array("q", samples.weight),
+                )
                 for column, more in zip(_columns(merged), _columns(samples), strict=True):
                     column.extend(more)
             if merged is not samples or decoder.out_of_order:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from operator import getitem, itemgetter
 from typing import TYPE_CHECKING
 
-from perfboard_converters.columns import extend
+from perfboard_converters.columns import extend, extend_widening
 from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data.attributes import Event
@@ -44,6 +44,7 @@ class SampleDecoder:
         self._builder = builder
         self.samples = Samples(event.name, TIME_UNIT if event.is_clock else COUNT_UNIT)
         self.samples.period_ns = _period_ns(event)
+        self.samples.weight = array("i")  # widened if a period needs it
         self.pending: list[bytes] = []
         self.user_stacks: UserStacks | None = None
         self.on_batch: Callable[[list[bytes], int], None] | None = None  # with its first row
@@ -139,7 +140,8 @@ class SampleDecoder:
             self.out_of_order = True
         samples.time_ns.extend(times)
         extend(samples.thread, [*map(self._tasks.thread_indexes.__getitem__, self._batch_tasks)])
-        samples.weight.extend(weights or array("q", [_fixed_weight(self.event)]) * count)
+        listed = weights.tolist() or [_fixed_weight(self.event)] * count
+        samples.weight = extend_widening(samples.weight, listed, "iq")
         samples.cpu.extend(self._column(heads, layout.CPU, "h") or array("h", [UNKNOWN]) * count)
 
     def _stacks(self, first: int, last: int) -> list[int]:

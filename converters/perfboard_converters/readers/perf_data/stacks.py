@@ -101,11 +101,11 @@ class StackBuilder:
     def add_kernel_code(self, start: int, end: int, region: Region) -> None:
         self._kernel_code.insert(start, end, region)
         self._kernel_places.clear()
-        self._forget_chains()
+        self.forget_chains()
 
     def make_room(self, space: AddressSpace) -> None:
         if self.room < 0:
-            self._forget_chains()
+            self.forget_chains()
         self._caching[id(space)] = space
 
     def build(self, space: AddressSpace, chain: bytes) -> int:
@@ -227,7 +227,7 @@ class StackBuilder:
             stack = self.push(stack, place)
         return stack
 
-    def _forget_chains(self) -> None:
+    def forget_chains(self) -> None:
         for space in self._caching.values():
             space.forget()
         self._caching.clear()
