@@ -4,6 +4,8 @@ import io
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from perfboard_converters.errors import InputError
@@ -29,18 +31,28 @@ def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
 
 
 def _load_file(path: Path, options: ReadOptions) -> Profile:
-    if _is_plain_perf_data(path):
-        return _read_perf_data(path, options)
     warnings: list[str] = []
-    with open_input(path, warn=warnings.append, progress=options.progress) as stream:
-        try:
-            profile = _read_stream(stream, options)
-        except InputError as error:
-            name = "standard input" if path == STDIN else path
-            raise InputError("\n".join([f"{name}: {error}", *warnings])) from error
+    if _is_plain_perf_data(path):
+        with _naming(path, warnings):
+            return _read_perf_data(path, options)
+    with (
+        open_input(path, warn=warnings.append, progress=options.progress) as stream,
+        _naming(path, warnings),
+    ):
+        profile = _read_stream(stream, options)
     for warning in warnings:
         profile.warn(warning)
     return profile
+
+
+@contextmanager
+def _naming(path: Path, warnings: list[str]) -> Iterator[None]:
+    """Readers do not know the input's name, so add it to their errors."""
+    try:
+        yield
+    except InputError as error:
+        name = "standard input" if path == STDIN else path
+        raise InputError("\n".join([f"{name}: {error}", *warnings])) from error
 
 
 def _is_plain_perf_data(path: Path) -> bool:

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.browser, pytest.mark.timeout(240)]
 DEVTOOLS = "devtools://devtools/bundled/devtools_app.html?panel=timeline"
 DEVTOOLS_ENTRIES = """async () => {
   const {TimelinePanel} = await import('./panels/timeline/timeline.js');
-  for (;;) {
+  for (const end = Date.now() + 60000; Date.now() < end;) {
     const chart = TimelinePanel.TimelinePanel.instance().getFlameChart().getMainDataProvider();
     const data = chart.timelineData();
     if (data?.entryLevels.length) {
@@ -21,6 +21,7 @@ DEVTOOLS_ENTRIES = """async () => {
     }
     await new Promise(resolve => setTimeout(resolve, 200));
   }
+  throw new Error('the panel never showed the file');
 }"""
 CHROME_TRACING_IMPORT = """text => {
   const model = new tr.Model();

@@ -82,16 +82,17 @@ class Annotations:
     def _lane_events(self, tid: int, lane: _Lane) -> Iterator[dict[str, Any]]:
         pid, _ = self._ids(lane.thread) or (self._board_pid, 0)
         yield _name("thread_name", pid, tid, lane.name)
+        # DevTools never finishes loading user timing that has no `args`.
         place = {"cat": USER_TIMING, "pid": pid, "tid": tid}
         for span in lane.spans:
             start_us = self._time_us(span.start_ns)
             duration_us = self._time_us(span.start_ns + span.duration_ns) - start_us
             extent = {"ts": start_us, "dur": duration_us}
-            yield {"name": span.name, "ph": "X", **place, **extent, **_args(span.args)}
+            yield {"name": span.name, "ph": "X", **place, **extent, "args": span.args or {}}
         for mark in lane.marks:
             # DevTools drops the newer spelling, `i`.
             moment = {"ph": "I", "s": "t", "ts": self._time_us(mark.time_ns)}
-            yield {"name": mark.name, **place, **moment, **_args(mark.args)}
+            yield {"name": mark.name, **place, **moment, "args": mark.args or {}}
 
     def _counter_events(
         self, pid: int | None, name: str, series: Sequence[Counter]
@@ -102,10 +103,6 @@ class Annotations:
             values = {c.name: c.value[row] for c in series if math.isfinite(c.value[row])}
             if values:
                 yield {**head, "ts": self._time_us(time_ns), "args": values}
-
-
-def _args(args: dict[str, Any] | None) -> dict[str, Any]:
-    return {"args": args} if args else {}  # speedscope would add even `{}` to the name
 
 
 def _name(kind: str, pid: int, tid: int, name: str) -> dict[str, Any]:
