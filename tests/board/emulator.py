@@ -30,13 +30,18 @@ class Board:
         self.address = address
         self.laptop_environment = {**os.environ, "PERFBOARD_HOME": str(folder / "laptop")}
         self._shell = shell
+        self._console = folder / "console.log"
 
     def attempt(self, script):
         """Run a script as root on the board. Returns its status and output."""
-        self._shell.write(base64.b64encode(script.encode()) + b"\n")
-        self._shell.flush()
-        answer = self._shell.readline()
-        assert answer, "the board has stopped: see its console.log"
+        answer = b""
+        with contextlib.suppress(ConnectionError):
+            self._shell.write(base64.b64encode(script.encode()) + b"\n")
+            self._shell.flush()
+            answer = self._shell.readline()
+        assert answer, (
+            f"the board has stopped:\n{self._console.read_text(errors='replace')[-3000:]}"
+        )
         status, _, output = answer.partition(b" ")
         return int(status), base64.b64decode(output).decode(errors="replace").strip()
 

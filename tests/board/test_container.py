@@ -3,8 +3,10 @@
 import json
 import re
 import shlex
+import shutil
 import ssl
 import subprocess
+import tempfile
 
 import pytest
 
@@ -16,6 +18,7 @@ from tests.support import REPOSITORY, run_cli
 pytestmark = [pytest.mark.board, pytest.mark.timeout(1800)]
 
 BASE = "docker.io/library/debian:bookworm-slim"
+USER_ID = 1000
 
 
 def base_tarball():
@@ -76,8 +79,16 @@ def record(podman, folder, *arguments):
     return json.loads(run_cli("analyze", folder, "--json").stdout)
 
 
-def test_a_process_on_the_host_is_profiled_by_name(podman, build, tmp_path):
-    with subprocess.Popen([build("duty.c"), "10000"], user=1000) as duty:
+@pytest.fixture
+def private_program(build):
+    """In a folder that only its user can enter."""
+    with tempfile.TemporaryDirectory() as home:
+        shutil.chown(home, user=USER_ID)
+        yield shutil.copy(build("duty.c"), home)
+
+
+def test_a_users_process_on_the_host_has_its_functions_named(podman, private_program, tmp_path):
+    with subprocess.Popen([private_program, "10000"], user=USER_ID) as duty:
         try:
             analysis = record(podman, tmp_path, "--duration=2", f"--pid={duty.pid}")
         finally:
