@@ -231,9 +231,10 @@ class Breakdown:
         return Section("Libraries" if binaries else "Scripts", [table])
 
     def _stacks_section(self, rows: int) -> Section:
+        weights = self._weights_without_recursion()
         table = top_table(
             ["Self", "%", "Function ← its callers"],
-            self.hottest_stacks(rows),
+            weights.most_common(rows),
             rows,
             lambda item: [
                 self.scope.amount(item[1]),
@@ -241,5 +242,19 @@ class Breakdown:
                 names.call_chain(self.scope.tree.table.path(item[0])),
             ],
         )
-        table.omitted_rows = len(self.work.active.weight) - len(table.rows)
+        table.omitted_rows = len(weights) - len(table.rows)
         return Section("Hottest stacks", [table])
+
+    def _weights_without_recursion(self) -> Counter[int]:
+        """Stacks that differ only in depth of direct recursion read the same, so they are one."""
+        table = self.scope.tree.table
+        first_alike: dict[tuple[int, int], int] = {}
+        alike: list[int] = []
+        for stack, (parent, frame) in enumerate(zip(table.parent, table.frame, strict=True)):
+            caller = NO_STACK if parent == NO_STACK else alike[parent]
+            is_recursive = parent != NO_STACK and table.frame[parent] == frame
+            alike.append(caller if is_recursive else first_alike.setdefault((caller, frame), stack))
+        weights: Counter[int] = Counter()
+        for stack, weight in self.work.active.weight.items():
+            weights[alike[stack]] += weight
+        return weights

@@ -172,3 +172,9 @@ def test_lost_records_are_counted_and_many_are_a_caution(two_threads):
     assert "Caution" not in findings(two_threads)
     two_threads.lost_samples = 230
     assert "Caution: 50.0 % of the records were lost" in findings(two_threads)
+
+
+def test_stacks_that_differ_only_in_depth_of_recursion_are_one_row():
+    recursive = [(["main", *["walk"] * depth, "leaf"], 2) for depth in (1, 2, 3)]
+    text = report(profile_of([*recursive, (["main", "flat"], 4)]), 5)
+    assert text.endswith("callers 6.00 µs 60.0 % leaf ← walk ← main 4.00 µs 40.0 % flat ← main")
