@@ -43,6 +43,23 @@ def test_slices_in_any_order(events):
     assert (profile.start_ns, profile.end_ns) == (0, 20_000)
 
 
+@given(
+    st.permutations(
+        [event("B", "a", 0), event("E", "a", 50), event("B", "b", 50), event("E", "b", 70)]
+    )
+)
+def test_a_slice_may_begin_as_another_ends_in_any_order(events):
+    profile = read(events)
+    assert slice_rows(profile) == [("a", 0, 50), ("b", 50, 20)]
+    assert not profile.warnings
+
+
+def test_an_end_of_another_name_closes_the_last_slice_with_a_warning():
+    profile = read([event("B", "a", 0), event("B", "b", 1), event("E", "a", 2), event("E", "b", 3)])
+    assert slice_rows(profile) == [("a", 0, 3), ("b", 1, 1)]
+    assert "another name: 2" in profile.warnings[0]
+
+
 def test_unclosed_and_stray_events_are_counted():
     profile = read([event("E", "stray", 0), event("B", "open", 1), event("X", "inner", 2, 5)])
     assert slice_rows(profile) == [("inner", 2, 5), ("open", 1, 6)]

@@ -15,7 +15,8 @@ from perfboard_converters.readers.cpuprofile.timeline import to_ns
 from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailReader
 from perfboard_converters.readers.trace.event import Event, ThreadIndexes
 
-_END = -1
+_NAMELESS_END = -1
+_MAX_TIED = 64  # `B`s of one moment to look past, which keeps pairing linear
 
 
 class _Labels:
@@ -46,7 +47,7 @@ class _Edges:
     """One thread's `B` and `E` events, which can be paired only once all are known."""
 
     time_ns: array[int] = field(default_factory=lambda: array("q"))
-    label: array[int] = field(default_factory=lambda: array("i"))  # _END for an `E`
+    label: array[int] = field(default_factory=lambda: array("i"))  # negative for an `E`
     cpu_clock_ns: array[int] = field(default_factory=lambda: array("q"))
     detail: array[int] = field(default_factory=lambda: array("i"))
 
@@ -60,6 +61,8 @@ class SliceReader:
         self._details = DetailReader()
         self._edges: dict[int, _Edges] = defaultdict(_Edges)
         self._edge_details: list[dict[str, Any]] = [{}]
+        self._end_labels: dict[str | None, int] = {None: _NAMELESS_END, "": _NAMELESS_END}
+        self._misnamed_count = 0
         self._unfinished_count = 0
         self._stray_count = 0
 
@@ -90,9 +93,11 @@ class SliceReader:
 
     def add_edge(self, event: Any) -> None:
         edges = self._edges[self._threads[event.pid, event.tid]]
-        is_end = event.ph == "E"
         edges.time_ns.append(to_ns(event.ts))
-        edges.label.append(_END if is_end else self._labels.index(event))
+        if event.ph == "E":
+            edges.label.append(self._end_labels.setdefault(event.name, -len(self._end_labels)))
+        else:
+            edges.label.append(self._labels.index(event))
         edges.cpu_clock_ns.append(UNKNOWN if event.tts is None else to_ns(event.tts))
         details = self._details.read(event) if event.name in DETAILED_NAMES else None
         edges.detail.append(len(self._edge_details) if details else 0)
@@ -113,6 +118,11 @@ class SliceReader:
             )
         if self._stray_count:
             self._profile.warn(f"`E` events with no `B` were skipped: {self._stray_count:,}.")
+        if self._misnamed_count:
+            self._profile.warn(
+                f"`E` events that closed a `B` of another name: {self._misnamed_count:,}. "
+                "Those slices' lengths may be wrong: check that `B` and `E` nest."
+            )
 
     def _pair(self, thread: int, edges: _Edges) -> list[int]:
         """Add a slice for each `B`, and return the rows of those that no `E` closes."""
@@ -121,7 +131,7 @@ class SliceReader:
         slices = self._slices
         opened: list[tuple[int, int]] = []
         for time_ns, label, cpu_clock_ns, detail in zip(*all_columns, strict=True):
-            if label != _END:
+            if label >= 0:
                 row = len(slices.label)
                 opened.append((row, cpu_clock_ns))
                 slices.label.append(label)
@@ -130,7 +140,7 @@ class SliceReader:
                 slices.duration_ns.append(0)
                 slices.cpu_ns.append(UNKNOWN)
             elif opened:
-                row, cpu_start_ns = opened.pop()
+                row, cpu_start_ns = opened.pop(self._closed_by(label, time_ns, opened))
                 slices.duration_ns[row] = time_ns - slices.start_ns[row]
                 if 0 <= cpu_start_ns <= cpu_clock_ns:
                     slices.cpu_ns[row] = cpu_clock_ns - cpu_start_ns
@@ -140,6 +150,23 @@ class SliceReader:
             if detail:
                 self._add_details(row, self._edge_details[detail])
         return [row for row, _ in opened]
+
+    def _closed_by(self, end_label: int, time_ns: int, opened: list[tuple[int, int]]) -> int:
+        """Where the slice that an `E` closes is among the open ones: as a rule, last.
+
+        Out of order, an `E` may follow the `B`s of the same moment; then only its name tells.
+        """
+        if end_label == _NAMELESS_END:
+            return -1
+        slices = self._slices
+        for at in range(len(opened) - 1, -1, -1)[:_MAX_TIED]:
+            row = opened[at][0]
+            if self._end_labels.get(slices.labels[slices.label[row]].name) == end_label:
+                return at
+            if slices.start_ns[row] < time_ns:
+                break
+        self._misnamed_count += 1
+        return -1
 
     def _close(self, unclosed: list[tuple[int, int]]) -> None:
         """End each slice where its thread was last seen."""
