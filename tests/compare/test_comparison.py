@@ -4,7 +4,7 @@ import pytest
 
 from perfboard_analyzer.compare import CompareOptions, Verdict, compare
 from perfboard_converters.errors import InputError
-from perfboard_converters.model import GC_FRAME, IDLE_FRAME, Frame
+from perfboard_converters.model import GC_FRAME, IDLE_FRAME, Frame, FrameKind
 from perfboard_converters.select import Selection
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
 
@@ -59,6 +59,15 @@ def test_a_slowdown_spread_over_many_callees_is_charged_to_their_caller():
     before = {"main;rest": 9000} | {f"main;parse;f{i}": 10 for i in range(100)}
     after = {"main;rest": 9000} | {f"main;parse;f{i}": 16 for i in range(100)}
     assert failed(one_each(before, after)) == [("parse", "total")]
+
+
+def test_a_burst_of_interrupts_does_not_fail():
+    def with_interrupts(count):
+        outer = (Frame("work"), Frame("handle_softirqs", kind=FrameKind.KERNEL))
+        inner = [Frame(f"driver{i}", kind=FrameKind.KERNEL) for i in range(10)]
+        return {"work": 6000} | {(*outer, frame): count for frame in inner}
+
+    assert not one_each(with_interrupts(3), with_interrupts(20)).regressions
 
 
 def test_recursion_counts_once():

@@ -58,7 +58,10 @@ def _candidates(
     parts = [(brief_name(each.frame), "self", each.self_weight) for each in sampled.functions]
     if FrameKind.GC in sampled.apart:
         parts.append((INACTIVE_NAMES[FrameKind.GC], "self", sampled.apart[FrameKind.GC]))
-    narrowest_first = sorted(sampled.functions, key=lambda each: each.total_weight.after)
+    # Interrupts for other programs' I/O land on whichever thread runs, and add up in the kernel's
+    # outer functions. The program's own system calls still count, in the functions that make them.
+    callers = (each for each in sampled.functions if each.frame.kind is not FrameKind.KERNEL)
+    narrowest_first = sorted(callers, key=lambda each: each.total_weight.after)
     parts += [(brief_name(each.frame), "total", each.total_weight) for each in narrowest_first]
     for name, extent, change in parts:
         if max(change.before, change.after) >= least:
