@@ -5,6 +5,7 @@ Viewers ignore it. With it, reading a file back gives the profile that it was ma
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -20,6 +21,15 @@ WAIT_STATES = {
     SwitchKind.PREEMPTED: "preempted",
     SwitchKind.OUT: "off",
 }
+
+_CHROME_EVENT = re.compile(
+    "ActivateLayerTree|Animation|BeginFrame|Commit|CompositeLayers|CpuProfile|"
+    "DrawFrame|DroppedFrame|EvaluateScript|EventDispatch|EventTiming|FireAnimationFrame|"
+    "FunctionCall|GPUTask|HitTest|InvalidateLayout|Layerize|Layout|LayoutShift|"
+    "MajorGC|MinorGC|Paint|PaintImage|ParseHTML|PrePaint|Profile|ProfileChunk|"
+    "RasterTask|RequestAnimationFrame|RunTask|Screenshot|ScrollLayer|TimeStamp|"
+    "TimerFire|TimerInstall|TimerRemove|UpdateCounters|UpdateLayer|UpdateLayoutTree"
+)
 
 Form = Literal["cpuprofile", "slices", "samples", "copied-slices"]
 _Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -117,6 +127,11 @@ def describe(
         throttle_count=profile.throttle_count,
         board={key: str(value) for key in BOARD_FACTS if (value := profile.metadata.get(key))},
     )
+
+
+def slice_name(function: str) -> str:
+    """DevTools takes a slice named `Layout` for Chrome's own, and then never finishes loading."""
+    return f"{function}()" if _CHROME_EVENT.fullmatch(function) else function
 
 
 def thread_entry(profile: Profile, index: int) -> ThreadEntry:

@@ -162,6 +162,12 @@ def test_many_threads_of_one_name_share_a_node_and_still_come_back(read_back):
     assert totals(read_back(profile, "cpuprofile")) == totals(profile)
 
 
+def test_a_function_is_not_taken_for_an_event_of_chromes(read_back):
+    profile = make_profile([(0, 11, "Layout;LayoutRow")])
+    assert slices_of(written(profile, "trace"))[-1]["path"] == "Layout();LayoutRow"
+    assert totals(read_back(profile, "trace")) == totals(profile)
+
+
 def test_a_gap_is_idle_whichever_sample_a_tool_gives_a_delta_to():
     document = json.loads(written(make_profile([(0, 11, "a"), (50, 11, "b")]), "cpuprofile"))
     names = {node["id"]: node["callFrame"]["functionName"] for node in document["nodes"]}

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
+from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, Slices, StackTable
 from perfboard_converters.tables import rows_by_thread
 from perfboard_converters.timeline.slicing import Timeline, Track
+
+_NO_DETAILS: dict[str, Any] = {}
 
 
 def traced_timeline(profile: Profile, origin_ns: int) -> tuple[Timeline, int]:
@@ -42,8 +45,8 @@ def _nest(
         end_ns = min(end_ns, limit_ns)
         stack = timeline.stacks.add_stack(caller, frames[slices.label[row]])
         callers.append((end_ns, stack))
-        if row in slices.details:
-            track.notes[len(track)] = slices.details[row]
+        if row in slices.details or slices.labels[slices.label[row]].category:
+            track.notes[len(track)] = slices.details.get(row, _NO_DETAILS)
         cpu_ns = slices.cpu_ns[row]
         track.stack.append(stack)
         track.start_us.append(start_ns // 1000)

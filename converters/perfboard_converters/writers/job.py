@@ -26,5 +26,5 @@ class Job:
 
     def encode(self, provenance: Provenance) -> bytes:
         """The provenance as JSON, with the warnings so far."""
-        warnings = list(dict.fromkeys([*self.profile.warnings, *self.warnings]))
+        warnings = list(dict.fromkeys(map(str, [*self.profile.warnings, *self.warnings])))
         return dumps_struct(msgspec.structs.replace(provenance, warnings=warnings))

@@ -20,7 +20,7 @@ from perfboard_converters.model import (
     Slices,
     SwitchKind,
 )
-from perfboard_converters.provenance import WAIT_STATES, Provenance
+from perfboard_converters.provenance import WAIT_STATES, Provenance, slice_name
 from perfboard_converters.tables import gather, in_time_order, rows_by_thread
 
 MAX_SAMPLES = 50_000_000  # a few bytes of counts must not ask for many gigabytes
@@ -77,7 +77,7 @@ class _Restorer:
     def __init__(self, profile: Profile, provenance: Provenance) -> None:
         self._profile = profile
         self._provenance = provenance
-        known = {(entry.name, entry.cat): entry.frame() for entry in provenance.frames}
+        known = {(slice_name(e.name), e.cat): e.frame() for e in provenance.frames}
         self._frames = [
             profile.stacks.add_frame(known.get(label) or Frame(*label))
             for label in profile.slices.labels

@@ -14,6 +14,7 @@ from perfboard_converters.provenance import (
     FrameEntry,
     Provenance,
     ThreadEntry,
+    slice_name,
     thread_entry,
 )
 from perfboard_converters.timeline.folding import FOLDED_FRAME
@@ -49,8 +50,9 @@ class SliceFormat:
         else:
             categories = _categories(frames.values())
             provenance.frames = [FrameEntry(*frame, cat) for frame, cat in categories.items()]
-        heads = {index: _head(frame, categories[frame]) for index, frame in frames.items()}
-        folded = _head(FOLDED_FRAME, FOLDED_FRAME.kind.value)  # whose stack may come later
+        name = str if provenance.form == "copied-slices" else slice_name
+        heads = {i: _head(name(frame.name), categories[frame]) for i, frame in frames.items()}
+        folded = _head(FOLDED_FRAME.name, FOLDED_FRAME.kind.value)  # whose stack may come later
         self.heads = defaultdict[int, bytes](lambda: folded)
         self.heads.update({stack: heads[stacks.frame[stack]] for stack in used_stacks})
 
@@ -138,8 +140,8 @@ def _numerals(numbers: array[int]) -> list[bytes]:
     return dumps(numbers.tolist())[1:-1].split(b",")
 
 
-def _head(frame: Frame, category: str) -> bytes:
-    return dumps({"name": frame.name, "cat": category, "ph": "X"})[:-1]
+def _head(name: str, category: str) -> bytes:
+    return dumps({"name": name, "cat": category, "ph": "X"})[:-1]
 
 
 def _mean_digits(numbers: Sequence[int]) -> int:
@@ -161,7 +163,8 @@ def _categories(frames: Iterable[Frame]) -> dict[Frame, str]:
 def _chrome_args(details: dict[str, Any]) -> dict[str, Any]:
     """A copied slice's details, under the names that Chrome gives them."""
     data = {name: details[key] for key, name in _CHROME_KEYS.items() if key in details}
-    args: dict[str, Any] = {"data": data} if data else {}
+    # DevTools never finishes loading an event of Chrome's that lacks these keys.
+    args: dict[str, Any] = {"data": data, "beginData": {}}
     if "elements" in details:
         args["elementCount"] = details["elements"]
     return args
