@@ -60,7 +60,7 @@ def test_any_layout_and_any_buffer_size(items, extra, run_bytes, indent, rng):
     with runs_of(run_bytes):
         profile = read(shuffled({"traceEvents": events, "other": extra}), indent=indent)
     assert slice_rows(profile) == sorted((e["name"], e["ts"], 1) for e in events)
-    assert not profile.warnings
+    assert ["no events" in warning for warning in profile.warnings] == ([] if items else [True])
 
 
 @pytest.mark.parametrize("run_bytes", [16, 10**6])
@@ -171,3 +171,16 @@ def test_a_wrong_value_anywhere_is_no_crash(content, wrong, rng):
     if analysis := analyze_trace(profile):
         json.dumps(analysis.to_json(), allow_nan=False)
         analysis.sections()
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (b"[]", "holds no events"),
+        (b'{"traceEvents": []}', "holds no events"),
+        (b'{"nodes": [{"id": 1, "callFrame": {}}], "samples": []}', "holds no samples"),
+    ],
+)
+def test_an_empty_file_says_that_it_is(text, reason):
+    (warning,) = read(text).warnings
+    assert reason in warning

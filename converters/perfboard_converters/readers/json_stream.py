@@ -29,7 +29,19 @@ def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
             raise InputError(f"this is not a JSON object or array; {_KINDS}")
     if cursor.peek():
         profile.warn(f"Whatever follows the JSON, from byte {cursor.offset:,}, was not read.")
+    if "perfboard" not in profile.metadata:  # our own files carry the recording's reason
+        _warn_if_empty(profile)
     return profile
+
+
+def _warn_if_empty(profile: Profile) -> None:
+    if profile.source_format == "cpuprofile" and not any(profile.samples.values()):
+        profile.warn(
+            "The profile holds no samples: the profiler may have been stopped before the first "
+            "one. Record for longer."
+        )
+    elif profile.source_format == "trace" and not profile.metadata["trace"]["events"]:
+        profile.warn("The trace holds no events. Record for longer, or with more categories.")
 
 
 @contextmanager
