@@ -184,3 +184,10 @@ def test_a_wrong_value_anywhere_is_no_crash(content, wrong, rng):
 def test_an_empty_file_says_that_it_is(text, reason):
     (warning,) = read(text).warnings
     assert reason in warning
+
+
+def test_a_number_cut_in_two_is_not_text_after_the_json():
+    text = b'{"nodes": [{"id": 1, "callFrame": {}}], "samples": [1, 1], "timeDeltas": [100, 10'
+    warnings = read(text).warnings
+    assert "cut off" in warnings[0]
+    assert not any("follows" in warning for warning in warnings)

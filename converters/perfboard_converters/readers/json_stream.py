@@ -13,6 +13,7 @@ from perfboard_converters.readers.json_cursor import Cursor, CutOff
 from perfboard_converters.readers.trace.file import TraceReader
 
 _KINDS = "perfboard reads .cpuprofile and trace_event JSON"
+_CUT_OFF = "The file is cut off; the figures cover only what it holds."
 _KEYS_SHOWN = 6
 
 
@@ -27,7 +28,7 @@ def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
             profile = _read_object(cursor)
         else:
             raise InputError(f"this is not a JSON object or array; {_KINDS}")
-    if cursor.peek():
+    if _CUT_OFF not in profile.warnings and cursor.peek():
         profile.warn(f"Whatever follows the JSON, from byte {cursor.offset:,}, was not read.")
     if "perfboard" not in profile.metadata:  # our own files carry the recording's reason
         _warn_if_empty(profile)
@@ -103,5 +104,5 @@ def _keys(cursor: Cursor) -> Iterator[str]:
 
 
 def _warn_cut_off(profile: Profile) -> Profile:
-    profile.warnings.insert(0, "The file is cut off; the figures cover only what it holds.")
+    profile.warnings.insert(0, _CUT_OFF)
     return profile
