@@ -237,6 +237,30 @@ def test_damaged_text_gives_an_error_or_a_profile_that_can_be_written(edits):
             written(profile, to)
 
 
+@pytest.mark.parametrize(
+    ("header", "thread"),
+    [
+        (" 7328/7330      500000 ", (7328, 7330, "")),
+        (" 7330     500000 ", (7330, 7330, "")),
+        ("    500000 ", (1, 1, "")),
+        ("app     500000 cycles: ", (1, 1, "app")),
+        ("app  7330     500000 ", (7330, 7330, "app")),
+    ],
+)
+def test_a_period_without_a_time_is_neither_an_id_nor_a_frame(header, thread):
+    profile = read(f"{header}\n\t            12bb main\n\n" * 3)
+    assert [(t.pid, t.tid, t.name) for t in profile.threads] == [thread]
+    (samples,) = profile.samples.values()
+    assert list(samples.weight) == [500_000] * 3
+    assert profile.stacks.frames == [Frame("main")]
+
+
+@pytest.mark.parametrize("period", ["", "     500000"])
+def test_one_line_samples_need_neither_event_nor_library(period):
+    profile = read(f"   app  7328  5059.457724:{period}      555c0eab41ad main\n")
+    assert only_path(profile) == [Frame("main")]
+
+
 @pytest.fixture(scope="module")
 def recording(perf, build, tmp_path_factory):
     path = tmp_path_factory.mktemp("script") / "perf.data"

@@ -125,8 +125,9 @@ class _Reader:
         if not self._header:
             return None
         part = lines.parse_source(line) or lines.parse_frame(line)
-        # A word such as `dd` or `cc1` reads as an address, so a frame needs more to show.
-        is_doubtful = isinstance(part, lines.FrameLine) and not (part.library or line[0].isspace())
+        # A word such as `dd` or `cc1`, or a padded id, reads as an address; a frame shows more.
+        is_indented = line[0].isspace() and not lines.is_only_numbers(line)
+        is_doubtful = isinstance(part, lines.FrameLine) and not (part.library or is_indented)
         return None if is_doubtful and self._last_blank == number - 1 else part
 
     def _end_sample(self, number: int) -> None:

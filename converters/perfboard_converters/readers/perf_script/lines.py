@@ -19,7 +19,8 @@ _WHAT = re.compile(r"\s*(?:(\d{1,18})(?!\S)(?=\s+\S+:(?!\S)|\s*$|\s+[0-9a-f]+\s)
 _EVENT = re.compile(r"(\S+):(?!\S)")
 # Without a time, a sample is known by an event or a record that follows a number.
 _UNTIMED = re.compile(r"(?<=[\d\]])\s+(?=[^\s\d]\S*:(?!\S)|PERF_RECORD_)", re.ASCII)
-_LAST_NUMBER = re.compile(r"(?<=[\d\]])\s+(\d{1,18})$", re.ASCII)
+_LAST_NUMBER = re.compile(r"(?<!\s)\s+(\d{1,18})$", re.ASCII)
+_ONLY_NUMBERS = re.compile(r"[ \d/]+", re.ASCII)
 _PERIOD_COLUMNS = 11
 
 _ADDRESS = re.compile(r"\s*(?:0x)?([0-9a-f]{1,16})(?:\s+|$)")
@@ -67,13 +68,17 @@ def parse_header(line: str) -> Header | None:
         time_ns = int(match[1] + match[2].ljust(9, "0"))
         return Header(line[: match.start()], time_ns, line[match.end() :])
     if match := _UNTIMED.search(line, 0, _MAX_PREFIX):
-        who, what = line[: match.start()], line[match.end() :]
-        # `name 12 34` is a thread and a period only if 34 fills a period's column.
-        last = _LAST_NUMBER.search(who)
-        if last and (len(last[0]) >= _PERIOD_COLUMNS or _ends_in_ids(who[: last.start()])):
-            who, what = who[: last.start()], f"{last[1]} {what}"
-        return Header(who, None, what)
+        return _untimed_header(line[: match.start()], line[match.end() :])
     return None
+
+
+def _untimed_header(who: str, what: str) -> Header:
+    """`name 12 34` is a thread and a period only if 34 fills a period's column."""
+    padded = " " + who  # where the period comes first, no field ends in a space before it
+    last = _LAST_NUMBER.search(padded)
+    if last and (len(last[0]) >= _PERIOD_COLUMNS or _ends_in_ids(padded[: last.start()])):
+        return Header(padded[: last.start()], None, f"{last[1]} {what}")
+    return Header(who, None, what)
 
 
 def _ends_in_ids(text: str) -> bool:
@@ -81,10 +86,14 @@ def _ends_in_ids(text: str) -> bool:
 
 
 def parse_bare_header(line: str) -> Header | None:
-    """A header of only a name and an id, which is believed only if frames follow it."""
+    """A header of only a name, ids or a period, which is believed only if frames follow it."""
     if len(line) <= _MAX_PREFIX and parse_who(line).tid is not None:
-        return Header(line, None, "")
+        return _untimed_header(line, "")
     return None
+
+
+def is_only_numbers(line: str) -> bool:
+    return _ONLY_NUMBERS.fullmatch(line) is not None
 
 
 def parse_who(text: str) -> Who:
@@ -101,7 +110,7 @@ def parse_what(text: str) -> What:
     period = int(number[1]) if number[1] else None
     if event := _EVENT.match(text, number.end()):
         return What(period, event[1], text[event.end() :])
-    return What(period, None, text[number.end() :])
+    return What(period, None, text[max(number.end(1), 0) :])  # its spaces show an address column
 
 
 def parse_lone_frame(rest: str) -> FrameLine | None:
