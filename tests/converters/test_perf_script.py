@@ -189,6 +189,15 @@ def test_other_lines_are_counted_and_take_their_frames_with_them():
     assert "skipped: 3, of which the first is line 1: '$ perf script'" in profile.warnings[0]
 
 
+@pytest.mark.parametrize("missing", [3, 12, 35, 70, 100])
+def test_text_cut_within_a_line_says_so(missing):
+    assert any("cut off" in warning for warning in read(TEXT[:-missing]).warnings)
+
+
+def test_text_without_its_last_newline_is_whole():
+    assert read(TEXT.rstrip()).warnings == []
+
+
 def test_a_cut_gzip_gives_what_it_holds(tmp_path):
     (tmp_path / "cut").write_bytes(gzip.compress(TEXT.encode() * 5000)[:-500])
     profile = load(tmp_path / "cut")

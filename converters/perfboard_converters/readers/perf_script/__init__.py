@@ -24,12 +24,26 @@ _NOT_A_PROFILE = (
 def read_perf_script(stream: BinaryIO, options: ReadOptions) -> Profile:
     """Read the samples, and any lines of switch, task and lost events."""
     reader = _Reader()
+    batch: list[bytes] = []
     for batch in _line_batches(stream):
         reader.read(batch)
-    return reader.finish()
+    profile = reader.finish()
+    if batch and _is_cut(batch[-1], profile):
+        profile.warn(
+            "The text seems cut off within its last sample, so later ones may be missing. "
+            "Save it again."
+        )
+    return profile
+
+
+def _is_cut(unended_line: bytes, profile: Profile) -> bool:
+    """Where frames have libraries, a whole sample ends with one, even without a newline."""
+    has_libraries = any(frame.library for frame in profile.stacks.frames)
+    return has_libraries and not unended_line.rstrip().endswith(b")")
 
 
 def _line_batches(stream: BinaryIO) -> Iterator[list[bytes]]:
+    """The last batch is what follows the last newline."""
     rest = b""
     is_first = True
     while chunk := stream.read(MAX_LINE_BYTES):
@@ -42,6 +56,9 @@ def _line_batches(stream: BinaryIO) -> Iterator[list[bytes]]:
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB: {_NOT_A_PROFILE}")
         yield chunk[:end].splitlines()
+    if rest.endswith(b"\r"):  # held back in case a `\n` followed
+        yield rest.splitlines()
+        rest = b""
     yield rest.splitlines()
 
 
