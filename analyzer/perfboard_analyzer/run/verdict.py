@@ -11,8 +11,6 @@ from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import RunInfo
 
 _SOUND_STATUSES = ("finished", "converting", "recording")  # the last two while it is being saved
-_UNNAMED = "have no function name"
-_NOTABLY_UNNAMED = 0.05
 
 
 def mapping(value: object) -> dict[str, Any]:
@@ -76,19 +74,7 @@ class Verdict:
 
     @property
     def _warnings(self) -> list[dict[str, Any]]:
-        warnings = (entry for entry in self._entries if entry.get("level") != "note")
-        return [entry for entry in warnings if not self._is_outdated(entry)]
-
-    def _is_outdated(self, entry: dict[str, Any]) -> bool:
-        """The board lacked names that this reading, with --symfs, may have found."""
-        if _UNNAMED not in str(entry.get("message")):
-            return False
-        if any(_UNNAMED in warning for warning in self.scope.profile.warnings):
-            return True
-        weights = self.scope.tree.active(self.scope.whole).weight
-        leaf = self.scope.profile.stacks.leaf
-        unnamed = sum(weight for stack, weight in weights.items() if not leaf(stack).resolved)
-        return unnamed < _NOTABLY_UNNAMED * sum(weights.values())
+        return [entry for entry in self._entries if entry.get("level") != "note"]
 
     def cautions(self) -> list[str]:
         """Those that reading the run has not just warned of again."""

@@ -34,9 +34,10 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
         profile = read_through_perf(path, options, str(reason))
     if reading and any(event.samples_its_group for event in reading.header.events):
         _add_group_members(profile, reader)
+    missing_names = list(about_missing_names(profile, reader.symbolizer, options.only_pids))
     for warning in (*bundle_problem, *reader.symbolizer.all_warnings()):
         profile.warn(warning)
-    for caveat in about_missing_names(profile, reader.symbolizer, options.only_pids):
+    for caveat in missing_names:
         profile.warn(caveat)
     if options.save_symbols:
         _save_bundle(reader, reading)
