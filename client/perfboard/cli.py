@@ -11,6 +11,7 @@ from perfboard_converters.text import printable
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
 
 COMMANDS = (
     "record",
@@ -44,6 +45,14 @@ class LazyCommands(click.Group):
         command: click.Command = importlib.import_module(f"perfboard.commands.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader has gone, as with `| head`. click would exit with 1, which is a regression.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return EXIT_BROKEN_PIPE
+
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="perfboard")
@@ -59,9 +68,6 @@ def main() -> None:
         sys.exit(EXIT_ERROR)
     except click.Abort:
         sys.exit(EXIT_INTERRUPTED)
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`; keep Python's last flush from complaining.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (PerfboardError, OSError) as error:
         lines = "\n".join(printable(line) for line in str(error).split("\n"))
         click.echo(f"perfboard: {lines}", err=True)

@@ -226,6 +226,5 @@ class Client:
 
     def snapshot(self) -> str:
         """Have the flight recorder save what it holds. Returns the new run's id."""
-        request_id = self._link.send(wire.TakeSnapshot)
         # The answer comes only after the watch's own seconds after the trigger.
-        return body_of(self._link.reply_to(request_id, timeout_s=900), wire.AckR).RunId
+        return self._link.ask(wire.TakeSnapshot, None, wire.AckR, timeout_s=900).RunId

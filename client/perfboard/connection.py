@@ -92,7 +92,7 @@ class Connection:
 
     def _wrong_key(self) -> BoardError:
         if not self._has_key:
-            return self._denied("hung up: it may need a key, or be no perfboard daemon")
+            return self._denied("hung up, so it needs a key or is no perfboard daemon")
         return self._denied(
             "hung up during the handshake. Its key may have changed, it may now run without "
             "encryption, or another machine may have its address. If it was reinstalled"
@@ -124,6 +124,13 @@ class Connection:
             f"nothing answers at {self._endpoint}: check the address, the network, and "
             "`systemctl status perfboard` on the board"
         )
+
+    def has_dropped(self) -> bool:
+        """Whether that happened while no one was listening."""
+        while self._monitor.poll(0):
+            if recv_monitor_message(self._monitor)["event"] == zmq.EVENT_DISCONNECTED:
+                return True
+        return False
 
     def send(self, frame: bytes) -> None:
         try:

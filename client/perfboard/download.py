@@ -6,12 +6,14 @@ import json
 import os
 import re
 import shutil
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from perfboard.errors import BoardError
 from perfboard.link import Link, body_of
+from perfboard_converters.errors import InputError
 from perfboard_converters.options import Progress
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import MAX_CHUNK_BYTES
@@ -20,6 +22,8 @@ MANIFEST = "manifest.json"
 REPORT_PAGE = "report.html"
 
 _CHUNKS_IN_FLIGHT = 6
+_FIRST_CHUNK_BYTES = 16 * 1024
+_QUICK_S = 2
 # Only what a run is made of, so a board cannot plant a Makefile or a conftest.py either.
 _RUN_FILE = re.compile(
     r"(manifest|usage)\.json|markers\.jsonl|output\.log"
@@ -50,11 +54,25 @@ def _identity(manifest: Path) -> object:
         return None
 
 
-def set_aside_earlier_run(folder: Path) -> Path | None:
-    """Move another run's files into a subfolder, so that none is lost or mixed with the new."""
-    names = [
-        p.name for p in folder.iterdir() if _RUN_FILE.fullmatch(p.name) or p.name == REPORT_PAGE
-    ]
+def _link_or_copy(source: Path, destination: Path) -> None:
+    destination.unlink(missing_ok=True)
+    try:
+        os.link(source, destination)
+    except OSError:  # FAT has no links
+        shutil.copyfile(source, destination)
+
+
+def check_destination(folder: Path) -> None:
+    if os.path.lexists(folder / MANIFEST) and _identity(folder / MANIFEST) is None:
+        raise InputError(f"{folder} has a {MANIFEST} that is not a run's: choose another folder")
+
+
+def _set_aside(folder: Path, incoming: set[str]) -> Path | None:
+    """Move another run's files, or any that would be overwritten, into a subfolder."""
+    names = [path.name for path in folder.iterdir()]
+    if MANIFEST in names:
+        incoming = incoming.union(filter(_RUN_FILE.fullmatch, names))
+    names = [name for name in names if name in incoming or name == REPORT_PAGE]
     if not names:
         return None
     places = (folder / f"earlier-{number}" for number in itertools.count(1))
@@ -80,15 +98,16 @@ class Download:
         self._done_bytes = 0
 
     def run(self, notice: Callable[[str], None], local_copy: Path | None = None) -> None:
-        """`local_copy` is the run's folder where it is ours to take, as a private daemon's is."""
+        """`local_copy` is the run's folder on this machine, as a private daemon's is."""
         files = sorted(self._report.Files, key=lambda file: file.Name != MANIFEST)
         self._check(files)
+        check_destination(self._folder)
         self._staging.mkdir(parents=True, exist_ok=True)
         is_same_run = False
         for file in files:
             staged = self._staging / file.Name
             if local_copy:
-                shutil.move(local_copy / file.Name, staged)
+                _link_or_copy(local_copy / file.Name, staged)
             elif file.Name == MANIFEST or not (
                 is_same_run and _is_complete(self._folder / file.Name, file)
             ):
@@ -101,8 +120,8 @@ class Download:
                     self._folder / MANIFEST
                 )
             self._done_bytes += file.Size
-        if not is_same_run and (earlier := set_aside_earlier_run(self._folder)):
-            notice(f"{self._folder} held an earlier run's files, which are now in {earlier}")
+        if not is_same_run and (earlier := _set_aside(self._folder, {file.Name for file in files})):
+            notice(f"{self._folder} held files with a run's names, which are now in {earlier}")
         for file in reversed(files):  # the manifest last, as it says that the rest is there
             if (self._staging / file.Name).exists():
                 os.replace(self._staging / file.Name, self._folder / file.Name)
@@ -134,19 +153,31 @@ class Download:
         )
 
     def _fetch_rest(self, file: wire.FileInfo, staged: Path) -> None:
+        # Only a whole message is a sign of life, so on a slow link the chunks must be small.
+        chunk_bytes = _FIRST_CHUNK_BYTES
         with open(staged, "ab") as output:
             offset = asked_up_to = output.tell()
-            in_flight: deque[int] = deque()
+            in_flight: deque[tuple[int, int, float]] = deque()
             while offset < file.Size:
                 while len(in_flight) < _CHUNKS_IN_FLIGHT and asked_up_to < file.Size:
+                    length = min(chunk_bytes, file.Size - asked_up_to)
                     asked = wire.ReadFileS(
-                        Run=self._report.RunId, Name=file.Name, Offset=asked_up_to
+                        Run=self._report.RunId, Name=file.Name, Offset=asked_up_to, Length=length
                     )
-                    in_flight.append(self._link.send(wire.ReadFile, asked))
-                    asked_up_to += MAX_CHUNK_BYTES
-                chunk = body_of(self._link.reply_to(in_flight.popleft()), wire.FileChunkR).Data
-                if len(chunk) != min(MAX_CHUNK_BYTES, file.Size - offset):
+                    in_flight.append(
+                        (self._link.send(wire.ReadFile, asked), length, time.monotonic())
+                    )
+                    asked_up_to += length
+                request_id, length, asked_s = in_flight.popleft()
+                chunk = body_of(self._link.reply_to(request_id), wire.FileChunkR).Data
+                if len(chunk) != length:
                     return  # not the file that was described, which the check of its hash will say
                 offset += output.write(chunk)
+                is_quick = time.monotonic() - asked_s < _QUICK_S
+                chunk_bytes = (
+                    min(2 * length, MAX_CHUNK_BYTES)
+                    if is_quick
+                    else max(length // 2, _FIRST_CHUNK_BYTES)
+                )
                 if self._progress:
                     self._progress("fetching", self._done_bytes + offset, self._total_bytes)

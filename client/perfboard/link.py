@@ -92,9 +92,17 @@ class Link:
                 return message
         raise LinkError(f"{pairing.short_name(self.endpoint)} gave no answer in {timeout_s:g} s")
 
-    def ask(self, message_type: int, body: Message | None, reply: type[MessageT]) -> MessageT:
+    def ask(
+        self,
+        message_type: int,
+        body: Message | None,
+        reply: type[MessageT],
+        timeout_s: float = REPLY_TIMEOUT_S,
+    ) -> MessageT:
         """Ask once. For requests that must not be repeated."""
-        return body_of(self.reply_to(self.send(message_type, body)), reply)
+        if self._connection and self._connection.has_dropped():
+            self.close()
+        return body_of(self.reply_to(self.send(message_type, body), timeout_s), reply)
 
     def persistently(self, attempt: Callable[[], Result]) -> Result:
         """Repeat what is safe to repeat, until the link has been down for too long."""

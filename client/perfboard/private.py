@@ -28,16 +28,23 @@ _NO_QUOTA_MIB = "1000000000"
 def daemon_command(*settings: str) -> list[str]:
     if sys.platform != "linux":
         raise BoardError("the daemon runs only on Linux: pass --board HOST", "unsupported")
-    # -P keeps the working directory's files from standing in for modules.
-    safe_path = ["-P"] if sys.version_info >= (3, 11) else []
-    return [sys.executable, *safe_path, "-m", "perfboard_controller", *settings]
+    # With -m alone, a queue.py in the working directory would stand in for the real one.
+    if sys.version_info >= (3, 11):
+        return [sys.executable, "-P", "-m", "perfboard_controller", *settings]
+    start = "import sys; del sys.path[0]; from perfboard_controller.__main__ import main; main()"
+    return [sys.executable, "-c", start, *settings]
 
 
 class PrivateClient(Client):
-    """Its daemon's runs are its own, so they are moved rather than copied."""
+    """Its daemon's runs are its own, so they are linked rather than copied."""
+
+    def __init__(self, endpoint: str, fetched: set[Path]) -> None:
+        super().__init__(endpoint, patience_s=0)
+        self._fetched = fetched
 
     def _download(self, download: Download, report: wire.ReportToFrontR) -> None:
         download.run(log.warning, local_copy=Path(report.Folder))
+        self._fetched.add(Path(report.Folder))
 
 
 def reachable_endpoint() -> str | None:
@@ -62,8 +69,9 @@ def private_daemon(
     with contextlib.ExitStack() as stack:
         prefix = _REACHABLE_PREFIX if is_reachable else "perfboard-"
         socket_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
-        data_dir = Path(tempfile.mkdtemp(prefix=".perfboard-", dir=beside or socket_dir)).absolute()
-        stack.callback(_remove_unless_it_holds_recordings, data_dir)
+        data_dir = Path(tempfile.mkdtemp(prefix=".perfboard-", dir=beside or socket_dir)).resolve()
+        fetched: set[Path] = set()
+        stack.callback(_remove_unless_it_holds_recordings, data_dir, fetched)
         endpoint = f"ipc://{socket_dir}/socket"
         everything = {"private": "1", "listen": endpoint, "data_dir": data_dir, **settings}
         everything["storage.quota_mib"] = _NO_QUOTA_MIB
@@ -77,7 +85,7 @@ def private_daemon(
         assert daemon.stdout
         if not daemon.stdout.readline():
             raise BoardError("the private daemon did not start; its reason is above")
-        yield stack.enter_context(PrivateClient(endpoint, patience_s=0))
+        yield stack.enter_context(PrivateClient(endpoint, fetched))
 
 
 def _stop(daemon: subprocess.Popen[bytes]) -> None:
@@ -88,8 +96,8 @@ def _stop(daemon: subprocess.Popen[bytes]) -> None:
         daemon.wait()
 
 
-def _remove_unless_it_holds_recordings(data_dir: Path) -> None:
-    left = sorted({path.parent for path in data_dir.glob("runs/*/perf-*.data*")})
+def _remove_unless_it_holds_recordings(data_dir: Path, fetched: set[Path]) -> None:
+    left = sorted({path.parent for path in data_dir.glob("runs/*/perf-*.data*")} - fetched)
     for folder in left:
         log.warning("what was recorded is kept in %s", os.path.relpath(folder))
     if not left:

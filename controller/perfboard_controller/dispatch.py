@@ -125,7 +125,7 @@ class Dispatcher:
         self.streams.stop(request)
 
     async def _status(self, request: Request) -> None:
-        run, watch = self.runs.active, self.watches.latest
+        run, watch = self.runs.current, self.watches.latest
         status = wire.StatusR(
             Version=VERSION,
             Hostname=envelope.wire_text(os.uname().nodename),

@@ -266,6 +266,8 @@ def _take_slices(slices: Slices, rows: Sequence[int]) -> Slices:
 def _cut_slices(slices: Slices, start_ns: int, end_ns: int) -> Slices:
     extents = enumerate(zip(slices.start_ns, slices.duration_ns, strict=True))
     rows = [row for row, (start, length) in extents if start_ns - length <= start <= end_ns]
+    # Slices that are cut to the same bounds nest in row order, so parents must come first.
+    rows.sort(key=lambda row: (slices.start_ns[row], -slices.duration_ns[row]))
     kept = _take_slices(slices, rows)
     for row, (start, length) in enumerate(zip(kept.start_ns, kept.duration_ns, strict=True)):
         if start < start_ns or start + length > end_ns:

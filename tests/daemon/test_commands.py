@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.daemon.harness import eventually, is_running, timed
-from tests.support import PERFBOARD, require, run_cli
+from tests.support import ARM64, PERFBOARD, require, run_cli
 
 
 def test_record_ends_with_the_top_functions_and_the_files(perf, build, tmp_path):
@@ -33,8 +33,19 @@ def test_recording_into_a_used_folder_loses_nothing(perf, tmp_path):
     assert "earlier-1" in result.stderr and "two\\x1b[2J" in result.stderr
 
 
-def test_ctrl_c_keeps_what_was_recorded(perf, build, tmp_path):
-    command = [*PERFBOARD, "record", "-o", tmp_path, "--", build("duty.c"), "1000"]
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=["Ctrl-C", "hang-up"])
+def test_an_interrupt_keeps_what_was_recorded(perf, build, tmp_path, number):
+    command = [
+        "env",
+        "--default-signal",
+        *PERFBOARD,
+        "record",
+        "-o",
+        tmp_path,
+        "--",
+        build("duty.c"),
+        "1000",
+    ]
     record = psutil.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True)
 
     def busy_target():
@@ -42,7 +53,7 @@ def test_ctrl_c_keeps_what_was_recorded(perf, build, tmp_path):
         return [p for p in children if p.name() == "duty" and p.cpu_times().user > 0.1] and children
 
     family = eventually(lambda: _ignoring_exits(busy_target))
-    os.killpg(record.pid, signal.SIGINT)
+    os.killpg(record.pid, number)
     assert "heavy" in record.communicate(timeout=60)[0] and record.returncode == 0
     assert json.loads((tmp_path / "manifest.json").read_text())["status"] == "cancelled"
     assert not any(map(is_running, family))
@@ -61,6 +72,8 @@ def _ignoring_exits(look):
         (["record"], "say what to record"),
         (["record", "--pid", "x"], "positive numbers"),
         (["record", "--system", "--", "true"], "one kind of target"),
+        (["record", "--name", "app", "--", "sleep", "5"], "use --duration"),
+        (["watch", "--", "ls", "--no-such-flag"], "--no-such-flag"),
         (["record", "--", "no-such-command"], "was not found"),
         (["record", "--perf", "/no/perf", "--", "true"], "apt install"),
         (["record", "-o", "/proc/nowhere", "--", "true"], "cannot make the folder"),
@@ -99,7 +112,14 @@ def test_a_user_without_root_profiles_user_space_and_is_told_what_is_missing(per
         pytest.skip("this shows perf_event_paranoid 2")
     require(Path("/usr/bin/setpriv").exists(), "setpriv, of util-linux, is not installed")
     # The interpreter may lie in root's home, so this user may read any file, but no more.
-    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    as_nobody = [
+        "prlimit",
+        "--memlock=65536",
+        "setpriv",
+        "--reuid=65534",
+        "--regid=65534",
+        "--clear-groups",
+    ]
     as_nobody += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override", *PERFBOARD]
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, 65534, 65534)
@@ -112,11 +132,28 @@ def test_a_user_without_root_profiles_user_space_and_is_told_what_is_missing(per
                 [*as_nobody, *arguments], capture_output=True, text=True, cwd=home
             )
 
-        result = run("record", "-e", "page-faults", "-e", "context-switches", "--", "./duty", "3")
+        events = ["-e", "page-faults", "-e", "page-faults:u", "-e", "context-switches"]
+        result = run("record", "--mode", "1", *events, "--", "./duty", "3")
         assert result.returncode == 0, result.stderr
         assert re.search(r"context-switches +process +unavailable", result.stdout)
-        assert re.search(r"page-faults +process +\d", result.stdout) and "heavy" in result.stdout
+        plain, user = re.findall(r"page-faults(?::u)? +process +(\d+)", result.stdout)
+        assert plain == user and "heavy" in result.stdout
         assert "only user space" in result.stderr and "perf_event_paranoid=1" in result.stderr
         assert "perf_event_paranoid=0" in run("record", "--system").stderr
         assert "another user" in run("record", "--pid", str(os.getpid())).stderr
         assert "sudo sysctl kernel.perf_event_paranoid=1" in " ".join(run("doctor").stdout.split())
+
+
+def test_a_users_own_manifest_is_never_moved(perf, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "my app"}')
+    result = run_cli("record", "-o", tmp_path, "--", "true")
+    assert (result.returncode, "not a run's" in result.stderr) == (2, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["manifest.json"]
+
+
+def test_a_closed_pipe_is_not_taken_for_a_regression():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*PERFBOARD, "analyze", ARM64 / "tiny.perf-script.txt", "--json"]
+    assert subprocess.run(command, stdout=writer).returncode == 141
+    os.close(writer)

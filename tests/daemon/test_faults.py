@@ -135,6 +135,7 @@ def test_a_killed_daemon_leaves_nothing_running_and_loses_nothing(start_daemon, 
         True,
     )
     assert not scratch.exists()
+    assert any("nothing was lost" in text for text in report.Warnings) == (stage == "converting")
     assert {path.name for path in Path(report.Folder).iterdir()} == {
         file.Name for file in report.Files
     }
@@ -229,3 +230,28 @@ def test_an_idle_daemon_sleeps_and_holds_no_heavy_library(start_daemon):
     modules = subprocess.check_output([process.cmdline()[0], "-c", listing], text=True).split()
     heavy = {"perfboard_converters", "perfboard_analyzer", "click", "rich", "psutil"}
     assert not heavy & set(modules)
+
+
+def test_a_program_that_gains_privileges_is_explained(daemon, build, tmp_path, root):
+    program = tmp_path / "setgid"
+    program.write_bytes(build("duty.c").read_bytes())
+    os.chown(program, 0, 65534)
+    program.chmod(0o2755)
+    client = daemon.raw()
+    client.run(2, timed(20), RunCMD=f"{program} 1234")
+    assert "gains privileges" in client.report().Error
+
+
+def test_a_recovered_run_shows_can_be_cancelled_and_says_that_its_counts_are_gone(
+    start_daemon, build
+):
+    daemon = start_daemon()
+    idle_client = daemon.client()
+    record_duty(daemon, build, settings=timed(0, checkedEvents={"process": ["page-faults"]}))
+    daemon.stop(signal.SIGKILL)
+    daemon.start().find_descendant("perfboard_controller.worker").suspend()
+    assert idle_client.status().Run.Phase == "converting"
+    report = idle_client.report(idle_client.cancel())
+    (event,) = json.loads(Path(report.UsagePath).read_text())["events"]
+    assert (event["total"], "daemon stopped" in event["reason"]) == (None, True)
+    assert {"event-unavailable", "not-converted"} <= codes(report)

@@ -230,3 +230,18 @@ def test_the_inherited_wire_format_is_as_published():
         wire.Envelope(Type=3, Body=b"b", RequestId=9).SerializeToString()
         == b"\x08\x03\x12\x01b\x18\x09"
     )
+
+
+def test_an_older_perfs_clock_is_milliseconds():
+    clock = count(["1;250.500000;;task-clock;250500000;100.00"], ["task-clock"])[0]["task-clock"]
+    assert (clock.total, clock.unit) == (250_500_000, "ns")
+
+
+def test_an_event_with_a_modifier_is_opened_on_each_kind_of_core_too():
+    selectors = tuple(events.selectors_for("cycles:k", BIG_LITTLE, user_only=False))
+    assert selectors[1] == "armv8_cortex_a72/cpu_cycles,name=cycles_k/k"
+    reader = CountReader([Event("cycles", ("a", "b")), Event("cycles:k", selectors)], "system")
+    for line in ("1;5;;cycles_k;9;100.00", "1;6;;cycles_k;9;100.00", "1;70;;cycles;9;100.00"):
+        reader.feed(line)
+    reader.close()
+    assert [each.total for each in reader.counts.values()] == [70, 11]

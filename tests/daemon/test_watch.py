@@ -267,3 +267,15 @@ def test_every_kind_of_span_can_fire():
     watcher = SpanWatcher([parse_rule("span:a>b>1ms")])
     triggers = watcher.check("\n".join(lines).encode(), now_ns=10**9)
     assert [trigger.time_ns for trigger in triggers] == [1_001_000, 6_000_000, 7_000_000]
+
+
+def test_stopping_your_own_watch_leaves_the_configured_one_waiting(
+    start_daemon, spawn, tmp_path, root
+):
+    name = f"late-{os.getpid()}"
+    client = start_daemon(config=f"[watch]\nenabled = true\nnames = ['{name}']").client()
+    client.watch()
+    client.stop_watch()
+    (tmp_path / name).symlink_to("/bin/sleep")
+    spawn(tmp_path / name, 60)
+    eventually(lambda: client.watch_state(0.2).Target == name)

@@ -109,9 +109,20 @@ def interrupts_held() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def treat_sigterm_as_ctrl_c() -> None:
+def treat_endings_as_ctrl_c() -> None:
+    """So that SIGTERM, or an ssh session that drops, also keeps what was recorded."""
+    terminals = list(filter(os.isatty, (1, 2)))  # a dead one no longer says that it is one
+
+    def hang_up(*_: object) -> None:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        for terminal in terminals:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), terminal)
+        raise KeyboardInterrupt
+
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, hang_up)
 
 
 def print_json(message: Message) -> None:

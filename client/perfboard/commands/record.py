@@ -10,7 +10,7 @@ import click
 from perfboard.client import Client
 from perfboard.commands import board as boards
 from perfboard.commands import results
-from perfboard.commands.target import SECONDS, Target, target_options
+from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
 from perfboard_converters.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -19,7 +19,7 @@ _DEFAULT_FREQUENCY = "1000"
 _STAGES = {"first": "recording the first pass", "second": "recording the second pass"}
 
 
-@click.command("record")
+@click.command("record", cls=TargetCommand)
 @click.option(
     "-o",
     "--output",
@@ -99,7 +99,7 @@ def command(
     if no_fetch and not board:
         raise click.UsageError("--no-fetch needs --board: a private daemon keeps no runs")
     parent = None if no_fetch else results.make_folder(output or results.DEFAULT_PARENT)
-    boards.treat_sigterm_as_ctrl_c()
+    boards.treat_endings_as_ctrl_c()
     with (
         results.removed_if_empty(parent),
         boards.connect_or_start(board, perf, parent, max_recording_mib=flags["max_size"]) as client,

@@ -12,7 +12,7 @@ import click
 from perfboard.client import Client
 from perfboard.commands.board import Decorator, warn
 from perfboard.commands.options import progress_display
-from perfboard.download import REPORT_PAGE
+from perfboard.download import REPORT_PAGE, check_destination
 from perfboard.errors import BoardError
 from perfboard_converters.errors import InputError
 from perfboard_converters.options import ReadOptions
@@ -42,6 +42,7 @@ def make_folder(folder: Path) -> Path:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}; change -o") from None
     if not os.access(folder, os.W_OK):
         raise InputError(f"cannot write in {folder}: change -o")
+    check_destination(folder)
     return folder
 
 

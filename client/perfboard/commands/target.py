@@ -27,6 +27,14 @@ class Target:
     settings: dict[str, Any]  # its part of RunAdvancedSettings
 
 
+class TargetCommand(click.Command):
+    """Remembers whether `--` was given, which click forgets."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["has_command"] = "--" in args
+        return super().parse_args(ctx, args)
+
+
 def _pids(texts: tuple[str, ...]) -> list[int]:
     words = [word.strip() for text in texts for word in text.replace(" ", ",").split(",") if word]
     if texts and not (words and all(word.isdecimal() and int(word) > 0 for word in words)):
@@ -45,9 +53,11 @@ def _variables(texts: tuple[str, ...]) -> list[dict[str, str]]:
 def _take_extra_targets(values: dict[str, Any]) -> None:
     """`--pid 1 2 3` and `--name a b` leave their later words where a command would be."""
     words = values["words"]
+    if click.get_current_context().meta["has_command"]:
+        return
     if values["pid"] and all(word.isdecimal() for word in words):
         values["pid"], values["words"] = (*values["pid"], *words), ()
-    elif values["name"] and not any("/" in word or word.startswith("-") for word in words):
+    elif values["name"]:
         values["name"], values["words"] = (*values["name"], *words), ()
 
 
@@ -109,7 +119,8 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
         is_attached = bool(settings["pids"] or settings["processNames"])
         if bool(words) + is_attached + is_system > 1:
             raise click.UsageError(
-                "give one kind of target: --pid and --name, --system, or a command"
+                "give one kind of target: --pid and --name, --system, or a command. "
+                "For a length of time, use --duration"
             )
         settings = {key: value for key, value in settings.items() if value}
         settings["containSoftwareEvents"] = call_graph != "none"

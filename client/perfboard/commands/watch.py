@@ -9,7 +9,7 @@ import click
 from perfboard.client import Client
 from perfboard.commands import board as boards
 from perfboard.commands import results
-from perfboard.commands.target import SECONDS, Target, target_options
+from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
 from perfboard.errors import BoardError
 from perfboard_converters.text import printable
 from perfboard_proto import perfboard_pb2 as wire
@@ -18,7 +18,7 @@ _NEWS_S = 2  # the board tells of changes at once; asking covers a link that has
 _COUNT = click.IntRange(0, 2**31)
 
 
-@click.command("watch")
+@click.command("watch", cls=TargetCommand)
 @click.option(
     "--when",
     "rules",
@@ -109,7 +109,7 @@ def command(
             else:
                 arm(client)
         return
-    boards.treat_sigterm_as_ctrl_c()
+    boards.treat_endings_as_ctrl_c()
     with (
         results.removed_if_empty(results.make_folder(output)),
         boards.connect_or_start(board, perf, output, is_reachable=True) as client,

@@ -48,7 +48,7 @@ def scope_options(pids: Sequence[int] | None) -> list[str]:
 
 
 def event_options(selectors: Sequence[str]) -> list[str]:
-    return [word for selector in selectors for word in ("-e", selector)]
+    return [word for selector in dict.fromkeys(selectors) for word in ("-e", selector)]
 
 
 def record_options(abilities: Abilities, sampling: Sampling, output: Path) -> list[str]:

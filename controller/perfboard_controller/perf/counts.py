@@ -26,6 +26,8 @@ def parse_row(fields: Sequence[str]) -> Row | None:
         running_ns, share = int(running), float(percent) / 100
     except ValueError:
         return None
+    if not unit and plain_name(label) in ("cpu-clock", "task-clock") and "." in text:
+        unit = "msec"  # older perf prints milliseconds, and no unit
     if value is not None and unit == "msec":
         value *= _NS_PER_MS
     is_time = unit in ("msec", "ns")
@@ -94,11 +96,11 @@ class Count:
 def find_event(label: str, events: Sequence[Event]) -> Event | None:
     """The event that perf means by a label, which it may have decorated."""
     for event in events:
-        if label == event.name or label in event.selectors:
+        if label == event.label or label in event.selectors:
             return event
     for simplify in (lambda name: split_modifiers(name)[0], plain_name):
         for event in events:
-            if simplify(label) == simplify(event.name):
+            if simplify(label) == simplify(event.label):
                 return event
     return None
 
@@ -125,7 +127,9 @@ class CountReader:
         if time_s != self._end_s:
             self._end_interval()
             self._start_s, self._end_s = self._end_s, time_s
-        self.counts[event.name].add(row, self._end_s - self._start_s)
+        for count in self.counts.values():
+            if count.event.selectors == event.selectors:  # without root, `x` is opened as `x:u`
+                count.add(row, self._end_s - self._start_s)
 
     def close(self) -> None:
         self._end_interval()

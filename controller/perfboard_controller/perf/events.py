@@ -63,6 +63,16 @@ class Event:
     sampled: bool = False
     reason: str | None = None  # why it cannot be counted, or sampled
 
+    @property
+    def label(self) -> str:
+        """What perf calls it, give or take decoration."""
+        return alias_of(self.name) if len(self.selectors) > 1 else self.name
+
+
+def alias_of(name: str) -> str:
+    """The name that an event has when it is opened on each kind of core: it cannot hold a colon."""
+    return name.replace(":", "_")
+
 
 def check_name(name: str) -> None:
     if (
@@ -121,7 +131,7 @@ def selectors_for(
     if user_only and "u" not in modifiers:
         modifiers += "u"
     native = _ARM_NAMES.get(base, base)
-    if len(pmus) > 1 and base == name and all(native in known for known in pmus.values()):
+    if len(pmus) > 1 and all(native in known for known in pmus.values()):
         # Older kernels open a generic event on one cluster only.
-        return [f"{pmu}/{native},name={name}/{modifiers}" for pmu in pmus]
+        return [f"{pmu}/{native},name={alias_of(name)}/{modifiers}" for pmu in pmus]
     return [base + modifiers if base.endswith("/") or not modifiers else f"{base}:{modifiers}"]

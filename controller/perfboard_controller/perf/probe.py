@@ -24,7 +24,7 @@ _USER_CALLCHAINS = "--user-callchains"
 _IDLE_WORK = ("--", "true")
 _BUSY_WORK = ("--", "sh", "-c", "i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done")
 _COUNT_THAT_MUST_SAMPLE = 1_000_000
-_CAP_IPC_LOCK = 14
+_TRIAL_RING_PAGES = 8  # small, to fit beside a perf that is recording
 _NEVER_ZERO = {"cycles", "cpu-cycles", "instructions"}
 
 
@@ -44,12 +44,6 @@ def kernel_setting(name: str) -> int | None:
 def max_frequency_hz() -> int | None:
     """The kernel lowers this by itself when sampling takes too long, so it is never cached."""
     return kernel_setting("perf_event_max_sample_rate")
-
-
-def may_lock_memory() -> bool:
-    """Whether perf's buffers may be larger than the half megabyte a CPU that any user gets."""
-    capabilities = int((procfs.status_field("self", "CapEff") or ["0"])[0], 16)
-    return bool(capabilities >> _CAP_IPC_LOCK & 1)
 
 
 class Probe:
@@ -136,6 +130,7 @@ class Probe:
     ) -> tuple[list[str], str]:
         output = self._scratch.new_path(".data")
         try:
+            sampling = dataclasses.replace(sampling, ring_pages=_TRIAL_RING_PAGES)
             record = commands.record_options(abilities, sampling, output)
             recorded = await self._run([*record, "-B", *work])
             if not recorded.succeeded:
@@ -194,7 +189,7 @@ class Probe:
         reader = ["script", "-F", "event"] if must_sample else ["evlist"]
         work = _BUSY_WORK if must_sample else _IDLE_WORK
         names, stderr = await self._record(abilities, sampling, [*scope, *work], reader)
-        if events.plain_name(event.name) in map(events.plain_name, names):
+        if events.plain_name(event.label) in map(events.plain_name, names):
             return None
         if not names:
             return f"perf record refuses it: {explain(stderr)}"

@@ -95,6 +95,17 @@ class Session:
         ending = describe_exit(self.exited.result()) if self.exited.done() else "did not stop"
         return f"{ending}: {explain(self.stderr)}"
 
+    def early_end(self) -> Failure:
+        """Why it has exited, although it was not asked to and its target lives."""
+        if self.pids and self.exited.result() in (0, -signal.SIGTERM):
+            return Failure(
+                Code.NOT_PERMITTED,
+                "perf stopped while its target ran. The kernel detaches it from a program that "
+                "gains privileges (setuid, setgid or file capabilities), such as sudo: start "
+                "that first and attach as root, or record the whole system",
+            )
+        return Failure(Code.FAILED, f"perf stopped by itself: it {self.last_words()}")
+
     def _mark_end(self) -> None:
         self.end_ns = self.end_ns or time.monotonic_ns()
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from perfboard_controller.errors import Code, Failure
-from perfboard_controller.perf.events import plain_name
+from perfboard_controller.perf.events import alias_of, plain_name
 from perfboard_controller.processes.child import Child, describe_exit, python_command
 from perfboard_controller.runs import verdict
 from perfboard_controller.runs.folder import RunFolder
@@ -102,4 +102,5 @@ def _take_in(manifest: Manifest, recording: Pass, facts: PassFacts) -> None:
     for total in manifest.event_totals:
         if total.scope == recording.name and total.sampled:
             plainly = by_plain_name.get(plain_name(total.name), [])
-            total.top_functions = facts.top_functions.get(total.name, plainly)
+            aliased = facts.top_functions.get(alias_of(total.name), plainly)
+            total.top_functions = facts.top_functions.get(total.name, aliased)

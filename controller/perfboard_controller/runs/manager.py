@@ -12,7 +12,7 @@ from collections.abc import Callable
 from google.protobuf.message import Message
 
 from perfboard_controller.errors import Code, Failure, quoted
-from perfboard_controller.runs import manifest, report
+from perfboard_controller.runs import manifest, report, verdict
 from perfboard_controller.runs.folder import RunFolder
 from perfboard_controller.runs.manifest import Manifest, Quality, Target, Trigger
 from perfboard_controller.runs.plan import Settings, final_report_type, make_plan
@@ -64,6 +64,11 @@ class RunManager:
         self._admission = asyncio.Lock()  # so that a cancel waits for the request before it
         self._tasks = TaskSet()
         self._is_stopping = False
+
+    @property
+    def current(self) -> Run | None:
+        """The active run, or else a snapshot or a recovered run that is being converted."""
+        return self.active or next(iter(self._unfinished.values()), None)
 
     async def start(self, request: Request) -> None:
         async with self._admission:
@@ -126,12 +131,15 @@ class RunManager:
             only_run = ""
             with contextlib.suppress(envelope.Unreadable):  # the inherited message has no body
                 only_run = envelope.parse(wire.RunS, request.body).Run
-            if self.active is None or only_run not in ("", self.active.id):
+            # A basic client knows nothing of snapshots and recovered runs.
+            current = self.active if request.request_id is None else self.current
+            run = self._unfinished.get(only_run) if only_run else current
+            if run is None:
                 raise Failure(Code.NOT_FOUND, "there is no run to cancel")
-            log.info("run %s: cancelled by %s", self.active.id, request.peer.name)
-            request.inform(wire.Ack, wire.AckR(RunId=self.active.id))
-            self.active.listen(request)
-            self.active.cancel()
+            log.info("run %s: cancelled by %s", run.id, request.peer.name)
+            request.inform(wire.Ack, wire.AckR(RunId=run.id))
+            run.listen(request)
+            run.cancel()
 
     async def send_report(self, request: Request, reference: str) -> None:
         """At once for a stored run; when it ends for one in progress."""
@@ -158,7 +166,9 @@ class RunManager:
             contents = folder.manifest
             if contents.status in manifest.UNFINISHED or contents.conversion_pending:
                 log.warning("run %s was interrupted: converting what it holds", run_id)
-                self.see_through(Run(self._services, _reopen(folder), outcome=Outcome.INTERRUPTED))
+                has_failed = contents.recording_status == Outcome.FAILED.value
+                outcome = Outcome.FAILED if has_failed else Outcome.INTERRUPTED
+                self.see_through(Run(self._services, _reopen(folder), outcome=outcome))
 
     def shut_down(self) -> None:
         self._is_stopping = True
@@ -174,4 +184,7 @@ def _reopen(folder: RunFolder) -> RunFolder:
     folder.manifest.passes = [each for each in passes if folder.complete(each.data)]
     for each in folder.manifest.passes:
         each.ended_by = each.ended_by or "shutdown"
+    for total in folder.manifest.event_totals:
+        for finding in verdict.judge_event(total):
+            folder.manifest.add_finding(finding)
     return folder

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-import mmap
 import time
 from collections.abc import Iterator
 
 from perfboard_controller.config import MIB
-from perfboard_controller.errors import Code, Failure
+from perfboard_controller.errors import Failure
 from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import Abilities, Sampling
 from perfboard_controller.perf.counts import Count, CountReader
 from perfboard_controller.perf.events import CLOCK, Event
 from perfboard_controller.perf.messages import paranoid_remedy
-from perfboard_controller.perf.probe import may_lock_memory
+from perfboard_controller.perf.recorder import ring_pages, start_recording
 from perfboard_controller.perf.session import Session
 from perfboard_controller.processes.target import Target
 from perfboard_controller.runs import verdict
@@ -27,6 +26,7 @@ from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
 
+_RING_BYTES = MIB // 2
 _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
 _EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
 
@@ -47,6 +47,7 @@ class Measurement:
         self._stat: Session | None = None
         self._entry: Pass | None = None
         self._target_cpu_s = 0.0
+        self._has_stopped = False
 
     @property
     def counts(self) -> list[Count]:
@@ -65,9 +66,9 @@ class Measurement:
         is_extra = self.plan is not run.stages[-1][0] and self.plan is not run.stages[0][0]
         if run.settings.off_cpu and not is_extra:
             sampling = await with_off_cpu(sampling, probe, self._abilities, self._notice)
-        if (sampling.off_cpu or run.call_graph == "dwarf") and may_lock_memory():
-            sampling = dataclasses.replace(sampling, ring_pages=_LARGE_RING_BYTES // mmap.PAGESIZE)
-        self._sampling = sampling
+        is_bulky = sampling.off_cpu or run.call_graph == "dwarf"
+        pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, len(run.stages[-1]))
+        self._sampling = dataclasses.replace(sampling, ring_pages=pages)
 
     async def attach(self, target: Target | None) -> None:
         if self._sampling is None:
@@ -75,10 +76,10 @@ class Measurement:
         family = target.family if target and not self.plan.is_system_wide else None
         frequency_hz = permitted_frequency_hz(self.plan.frequency, self._notice)
         sampling = dataclasses.replace(self._sampling, frequency_hz=frequency_hz)
-        options = commands.record_options(
-            self._abilities, sampling, self._folder.partial(self._data_name)
+        output = self._folder.partial(self._data_name)
+        self._record, sampling = await start_recording(
+            self._abilities, sampling, output, family, self._services.scratch
         )
-        self._record = await Session.attach(options, family, self._services.scratch)
         self.sessions.append(self._record)
         self._entry = Pass(
             name=self.plan.name,
@@ -132,9 +133,7 @@ class Measurement:
                 settle(stop, Cause.FULL)
             else:
                 self._entry.ended_by = Cause.FAILURE.value
-                raise Failure(
-                    Code.FAILED, f"perf stopped by itself: it {self._record.last_words()}"
-                )
+                raise self._record.early_end()
         if stop.done():
             self._entry.ended_by = stop.result().value
         if self._stat and self._stat.exited.done() and self._entry.ended_by != "exit":
@@ -144,6 +143,7 @@ class Measurement:
     async def stop(self) -> None:
         await asyncio.gather(*(session.stop() for session in self.sessions))
         self._reader.close()
+        self._has_stopped = True
         if self._record and self._entry:
             self._entry.end_ns = self._record.end_ns
             if self._record.was_killed:
@@ -167,15 +167,17 @@ class Measurement:
             for event in self._events
         ]
 
-    def totals(self) -> Iterator[EventTotal]:
+    def totals(
+        self, why_no_count: str = "it was never counted while the run lasted"
+    ) -> Iterator[EventTotal]:
         for event in self._events:
             total = EventTotal(
                 event.name, self.plan.name, False, event.reason, sampled=event.sampled
             )
             count = self._reader.counts.get(event.name)
-            if event.counted and count and count.total is not None:
+            if event.counted and count and count.total is not None and self._has_stopped:
                 total.available, total.total, total.unit = True, count.total, count.unit
                 total.counted_share = count.counted_share
             elif event.counted:
-                total.reason = "it was never counted while the run lasted"
+                total.reason = why_no_count
             yield total

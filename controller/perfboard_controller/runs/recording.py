@@ -81,6 +81,9 @@ class Recording:
         try:
             if not await self._attach(index, stop) or stop.done():
                 return
+            # What a later start finds, if this daemon is killed before it has the counts.
+            unsaved = "the daemon stopped before its count was saved"
+            self._folder.manifest.event_totals = [t for each in stage for t in each.totals(unsaved)]
             await asyncio.to_thread(self._folder.save)
             if self._target:
                 self._target.release()

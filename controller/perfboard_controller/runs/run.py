@@ -182,6 +182,8 @@ class Run:
         if self._recording:
             await self._recording.close()
         self.folder.manifest.status = "converting"
+        if self.state.outcome is not Outcome.INTERRUPTED:
+            self.folder.manifest.recording_status = self.state.outcome.value
         failures = []
         for recording in self.folder.manifest.passes:
             if not recording.converted and not self._stop.done():
@@ -202,8 +204,10 @@ class Run:
         finally:
             is_unconverted = not all(recording.converted for recording in manifest.passes)
             manifest.conversion_pending = is_unconverted and self._is_shutting_down
+            findings = manifest.quality.findings
+            findings[:] = [finding for finding in findings if finding.code != "interrupted"]
             if outcome is Outcome.INTERRUPTED:
-                manifest.add_finding(verdict.interrupted())
+                manifest.add_finding(verdict.interrupted(manifest))
                 manifest.error = manifest.error or "the daemon stopped before the run had ended"
                 manifest.error_code = manifest.error_code or Code.FAILED.value
             elif outcome is Outcome.CANCELLED and is_unconverted and not manifest.skip_conversion:

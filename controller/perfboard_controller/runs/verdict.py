@@ -9,7 +9,7 @@ from perfboard_controller.config import MIB
 from perfboard_controller.markers.hub import Collector
 from perfboard_controller.perf.commands import Abilities
 from perfboard_controller.perf.messages import paranoid_remedy
-from perfboard_controller.runs.manifest import EventTotal, Finding, FunctionShare, Pass
+from perfboard_controller.runs.manifest import EventTotal, Finding, FunctionShare, Manifest, Pass
 
 UNKNOWN_SHARE = 0.05
 SHALLOW_SHARE = 0.3
@@ -211,6 +211,14 @@ def disk_full(advice: str) -> Finding:
     return Finding("disk-full", "recording stopped early, as there was no more room", advice)
 
 
+def memory_folder_full() -> Finding:
+    return Finding(
+        "disk-full",
+        "/dev/shm filled up while perf wrote the snapshot, so samples are missing throughout",
+        "make /dev/shm larger (in a container: --shm-size), or lower --buffer",
+    )
+
+
 def perf_killed(name: str) -> Finding:
     return Finding(
         "perf-killed",
@@ -228,12 +236,15 @@ def not_converted(reason: str, level: str = "warning") -> Finding:
     )
 
 
-def interrupted() -> Finding:
-    return Finding(
-        "interrupted",
-        "the daemon stopped during this run, so it holds only what had been recorded by then",
-        "the daemon's next start converts it; record again for a whole run",
-    )
+def interrupted(run: Manifest) -> Finding:
+    message = "the daemon stopped during this run, so it holds only what had been recorded by then"
+    remedy, level = "record again for a whole run", "warning"
+    if run.recording_status:
+        message = "the daemon stopped during this run's conversion, after the recording had ended"
+        remedy, level = "nothing was lost", "note"
+    if run.conversion_pending:
+        remedy = f"the daemon's next start converts it; {remedy}"
+    return Finding("interrupted", message, remedy, level)
 
 
 def second_pass_skipped(reason: str) -> Finding:

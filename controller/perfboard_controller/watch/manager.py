@@ -90,8 +90,8 @@ class WatchManager:
 
     async def stop(self, reason: str) -> None:
         async with self._admission:
-            self._is_dismissed = True
             if self.active and self._watching:
+                self._is_dismissed |= self.active.owner is None
                 self.active.stop(reason)
                 await asyncio.shield(self._watching)
 

@@ -32,16 +32,16 @@ class WatchPlan:
     def window_s(self) -> float:
         return self.request.BeforeSeconds + self.request.AfterSeconds
 
-    def ring_bytes(self, cpus: int, memory_bytes: int) -> int:
-        """For each CPU: a power of two that holds the window, within a share of the memory."""
+    def ring_bytes(self, cpus: int, memory_bytes: int, room_bytes: int) -> int:
+        """For each CPU: enough for the window, within a share of the memory."""
         if self.request.BufferMiB:
-            allowed = min(self.request.BufferMiB * MIB, memory_bytes // 4) // cpus
-            return max(_MIN_RING_BYTES, 1 << max(1, allowed).bit_length() - 1)
-        rate = self.request.Frequency * _SAMPLE_BYTES[self.settings.call_graph]
-        rate += _OFF_CPU_BYTES_PER_S if self.settings.off_cpu else _SWITCH_BYTES_PER_S
-        wanted = 1 << int(rate * (self.window_s + 1)).bit_length()
-        allowed = 1 << int(memory_bytes * _MEMORY_SHARE / cpus).bit_length() - 1
-        return max(_MIN_RING_BYTES, min(wanted, allowed))
+            total_bytes = min(self.request.BufferMiB * MIB, memory_bytes // 4)
+        else:
+            rate = self.request.Frequency * _SAMPLE_BYTES[self.settings.call_graph]
+            rate += _OFF_CPU_BYTES_PER_S if self.settings.off_cpu else _SWITCH_BYTES_PER_S
+            wanted_bytes = 1 << int(rate * (self.window_s + 1)).bit_length()
+            total_bytes = min(wanted_bytes * cpus, int(memory_bytes * _MEMORY_SHARE))
+        return max(_MIN_RING_BYTES, min(total_bytes, room_bytes) // cpus)
 
 
 def make_watch_plan(request: wire.StartWatchS) -> WatchPlan:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import logging
-import mmap
 import os
+import shutil
 import time
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from perfboard_controller.config import MIB
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.perf.commands import Sampling
 from perfboard_controller.perf.counts import Count
+from perfboard_controller.perf.recorder import ring_pages
+from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs import verdict
@@ -63,7 +66,7 @@ class FlightRecorder:
         self._runs = runs
         self._plan = plan
         self._subject = subject
-        self._owner = owner
+        self.owner = owner
         self._id = os.urandom(4).hex()
         self._loop = asyncio.get_running_loop()
         self._stop: asyncio.Future[str] = self._loop.create_future()
@@ -112,6 +115,8 @@ class FlightRecorder:
         settle(self._stop, reason)
 
     def take_snapshot(self, request: Request) -> None:
+        if self._trigger.done() and self._ring and self._ring.session.end_ns:
+            raise Failure(Code.BUSY, "the last snapshot is being saved: ask again in a moment")
         self._askers.append(request)
         settle(
             self._trigger, Trigger("snapshot", f"asked by {request.peer.name}", time.monotonic_ns())
@@ -123,8 +128,8 @@ class FlightRecorder:
 
     def _enter(self, state: str) -> None:
         self.state = state
-        if self._owner:
-            self._owner.reply(wire.WatchState, self.describe())
+        if self.owner:
+            self.owner.reply(wire.WatchState, self.describe())
 
     def _fire(self, trigger: Trigger) -> None:
         if self.state == "armed" and trigger.time_ns >= self._quiet_until_s * 1e9:
@@ -161,8 +166,11 @@ class FlightRecorder:
         try:
             self._findings += verdict.judge_abilities(abilities)
             memory_bytes = services.board.readings.take().memory_total_bytes
-            ring_pages = plan.ring_bytes(os.cpu_count() or 1, memory_bytes) // mmap.PAGESIZE
-            sampling = Sampling(0, plan.settings.call_graph, ring_pages=ring_pages, overwrite=True)
+            # perf writes the ring into the scratch folder, which must have room for it twice over.
+            room_bytes = shutil.disk_usage(services.scratch.path).free // 2
+            ring_bytes = plan.ring_bytes(os.cpu_count() or 1, memory_bytes, room_bytes)
+            pages = ring_pages(ring_bytes, sharers=2)
+            sampling = Sampling(0, plan.settings.call_graph, ring_pages=pages, overwrite=True)
             if plan.settings.off_cpu:
                 sampling = await with_off_cpu(sampling, services.probe, abilities, self._notice)
             self._target = await self._subject.take_hold(services, self._collector, self._output)
@@ -223,7 +231,7 @@ class FlightRecorder:
         if not self._trigger.done() and not self._stop.done() and ring.session.exited.done():
             if self._target:
                 await first_of(self._target.exited, timeout_s=0.5)
-            raise Failure(Code.FAILED, f"perf stopped by itself: it {ring.session.last_words()}")
+            raise ring.session.early_end()
         return self._trigger.done()
 
     async def _capture(self, ring: Ring, trigger: Trigger) -> None:
@@ -263,7 +271,7 @@ class FlightRecorder:
 
     async def _make_folder(self, trigger: Trigger) -> RunFolder:
         settings = self._plan.settings
-        asked_by = self._owner.peer.name if self._owner else "the configuration"
+        asked_by = self.owner.peer.name if self.owner else "the configuration"
         describe = describe_run(
             self._plan.request, self._subject, asked_by, settings, PASS_NAME, trigger
         )
@@ -281,7 +289,7 @@ class FlightRecorder:
         self._run_ids.append(run.id)
         for request in self._askers:
             request.inform(wire.Ack, wire.AckR(RunId=run.id))
-        for request in (*self._askers, *([self._owner] if self._owner else [])):
+        for request in (*self._askers, *([self.owner] if self.owner else [])):
             run.listen(request)
         self._askers = []
         self._trigger = self._loop.create_future()
@@ -294,6 +302,9 @@ class FlightRecorder:
         if isinstance(target, LaunchedTarget) and target.error:
             self._failed = True
             self.stop(target.error)
+        elif isinstance(target, LaunchedTarget) and target.exit_status and not self._stop.done():
+            self._failed = not self._taken
+            self.stop(f"the command {describe_exit(target.exit_status)}{_last_line(self._output)}")
         self.stop("the target has exited")
         for request in self._askers:
             request.fail(Failure(Code.FAILED, f"the watch ended first: {self._stop.result()}"))
@@ -305,3 +316,8 @@ class FlightRecorder:
         await self._collector.close()
         self._output.unlink(missing_ok=True)
         self._frames = self._markers = History(0, 0)
+
+
+def _last_line(output: Path) -> str:
+    lines = output.read_bytes()[-1000:].decode(errors="replace").strip().splitlines()
+    return f", after printing {quoted(' '.join(lines[-2:]), 300)}" if lines else ""

@@ -11,15 +11,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from perfboard_controller.errors import Failure
-from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import Abilities, Sampling
+from perfboard_controller.perf.recorder import start_recording
 from perfboard_controller.perf.session import Session
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.scratch import Scratch
-
-_DEFAULT_RING_PAGES = 512 * 1024 // mmap.PAGESIZE
 
 
 @dataclasses.dataclass
@@ -35,19 +32,8 @@ class Ring:
     ) -> Ring:
         """With -p, perf loses the names of later processes, so -a is used wherever it may be."""
         path = scratch.new_path(".data")
-        while True:
-            options = commands.record_options(abilities, sampling, path)
-            try:
-                session = await Session.attach(
-                    options, None if abilities.system_wide else family, scratch
-                )
-                return cls(session, sampling, path)
-            except Failure as failure:
-                path.unlink(missing_ok=True)
-                pages = sampling.ring_pages or 0
-                if "mlock" not in str(failure) or pages <= _DEFAULT_RING_PAGES // 4:
-                    raise
-                sampling = dataclasses.replace(sampling, ring_pages=pages // 2)
+        scope = None if abilities.system_wide else family
+        return cls(*await start_recording(abilities, sampling, path, scope, scratch), path)
 
     @property
     def size_bytes(self) -> int:

@@ -64,6 +64,8 @@ class Snapshot:
                 folder.manifest.add_finding(
                     verdict.short_buffer(end_ns - start_ns, wanted_ns, cause, remedy)
                 )
+        if "No space left" in session.stderr:
+            folder.manifest.add_finding(verdict.memory_folder_full())
         if session.was_killed:
             folder.manifest.add_finding(verdict.perf_killed(PASS_NAME))
         return Pass(
