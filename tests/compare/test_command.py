@@ -56,6 +56,11 @@ def test_the_gate_fails_even_when_nobody_reads_the_report(traces):
     assert process.returncode == 1
 
 
+def test_the_page_never_replaces_a_file_of_a_run(traces, tmp_path):
+    result = run_cli("compare", tmp_path, traces[0], "--html", traces[1])
+    assert (result.returncode, "would overwrite" in result.stderr) == (2, True)
+
+
 def test_several_runs_a_side(traces):
     report = json.loads(run_cli("compare", *traces, "vs", traces[0], "--json").stdout)
     assert (report["before"]["runs"], report["after"]["runs"]) == (2, 1)

@@ -248,3 +248,11 @@ def test_counted_events_stand_side_by_side():
         run.run.event_totals.append(event)
     (table,) = compare(runs[:2], runs[2:]).document().sections[0].blocks
     assert table.rows[-1][:3] == ["cycles (process, whole run)", (200, "200"), ""]
+
+
+def test_several_runs_of_one_measured_slice_can_fail():
+    def runs(length_ms):
+        return [sampled({"task": 1}, "slices", weight=(length_ms + i) * MS) for i in range(5)]
+
+    assert ("task", "self") in failed(compare(runs(100), runs(300), GATE))
+    assert not compare(runs(100), runs(102), GATE).regressions

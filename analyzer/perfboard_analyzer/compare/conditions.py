@@ -93,7 +93,7 @@ def coverage_notes(before: Side, after: Side) -> list[str]:
             notes.append("The lone run is taken to vary as those of the other side do.")
         if more < _FEW_RUNS:
             notes.append(f"So few runs leave them wide: {_FEW_RUNS} or more a side do much better.")
-    if SLICE_EVENT in (before.event, after.event):
+    if SLICE_EVENT in (before.event, after.event) and fewer == 1:
         notes.append("A trace's slices are measured, not sampled: each counts as one chance event.")
     if any(run.profile.spans for run in before.runs):
         notes.append(

@@ -12,6 +12,7 @@ from perfboard_analyzer.compare.change import Change, Estimate, Verdict, judge
 from perfboard_analyzer.compare.distributions import poisson_limits
 from perfboard_analyzer.compare.matching import match_functions
 from perfboard_analyzer.functions import CallTree, Fold, fold
+from perfboard_analyzer.trace import SLICE_EVENT
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, Samples, StackTable
 
 # These add up to the 5 % chance that any interval of a comparison's totals and functions misses.
@@ -65,6 +66,9 @@ def compare_samples(
 ) -> SampledChange:
     """Without `comparable`, as for two different events, the figures get no verdict."""
     stacks, sides = _merge(before, after)
+    # Slices are measured, so where the spread between runs is known it is all the noise there is.
+    has_spread = min(len(before), len(after)) > 1
+    is_exact = has_spread and all(run[1].event == SLICE_EVENT for run in (*before, *after))
     pooled: Counter[Hashable] = Counter()
     for run in (*sides[0], *sides[1]):
         pooled.update(run.weights)
@@ -75,8 +79,10 @@ def compare_samples(
             return Change(old, new)
         if not pooled[key]:
             return Change(0, 0, verdict=Verdict.NOISE)
-        old_estimate, new_estimate = _estimates(sides, key, risk)
-        return judge(old_estimate, new_estimate, risk)
+        estimates = _estimates(sides, key, risk)
+        if is_exact:
+            estimates = [each._replace(low=each.value, high=each.value) for each in estimates]
+        return judge(estimates[0], estimates[1], risk)
 
     def function_change(measure: str, frame: Frame, budget: float) -> Change:
         return change((measure, frame), budget * pooled[measure, frame] / wholes[measure])

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _CHANGE_COLUMNS = ["Before", "After", "Change", "Interval", "Verdict"]
 _MOST_NAMED = 4
+_WIDEST_PERCENT = 10_000  # an upper end beyond this says nothing
 
 Amount = Callable[[float], Number]
 
@@ -51,7 +52,7 @@ def _percent(value: float) -> str:
 
 
 def _interval(change: Change) -> str:
-    if math.isinf(change.high_percent):
+    if change.high_percent > max(_WIDEST_PERCENT, 2 * change.low_percent):
         return f"{_percent(change.low_percent)} % or more"
     return f"{_percent(change.low_percent)} to {_percent(change.high_percent)} %"
 

@@ -152,7 +152,7 @@ def command(
     perfboard analyze Trace.json.gz --start 1.2s --end 1.5s --html report.html
     """
     if html:
-        _refuse_to_overwrite(html, source)
+        refuse_to_overwrite(html, source)
     with options.progress_display() as progress:
         profile = load(source, dataclasses.replace(read_options, progress=progress))
     title = "standard input" if str(source) == "-" else source.absolute().name
@@ -174,7 +174,7 @@ def _write_json(result: dict[str, Any]) -> None:
         click.echo(json.dumps(result))
 
 
-def _refuse_to_overwrite(html: Path, source: Path) -> None:
+def refuse_to_overwrite(html: Path, source: Path) -> None:
     if not (html.exists() and source.exists()):
         return
     is_run_file = html.absolute().parent.samefile(source) and html.suffix != ".html"

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from perfboard.commands import options
-from perfboard.commands.analyze import deadline_option
+from perfboard.commands.analyze import deadline_option, refuse_to_overwrite
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.compare.comparison import DEFAULT_ROWS
 from perfboard_analyzer.compare.options import Part
@@ -63,8 +63,9 @@ def _check_paths(sides: tuple[list[Path], list[Path]], html: Path | None) -> Non
         resolved = {path.resolve() for path in side}
         if len(resolved) < len(side):
             raise click.UsageError("a run is given twice on one side, which would hide its spread")
-        if html and html.resolve() in resolved:
-            raise click.UsageError(f"--html would overwrite the input {html}: choose another name")
+        if html:
+            for path in side:
+                refuse_to_overwrite(html, path)
 
 
 @click.command()
