@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-BENCHMARKS := daemon soak flight_recorder spans convert analyze compare_accuracy
+# Tests and benchmarks start Python hundreds of times; without bytecode, most of that is compiling.
+unexport PYTHONDONTWRITEBYTECODE
+BENCHMARKS := daemon soak flight_recorder spans convert analyze compare_accuracy report_page
 
 .PHONY: demo setup test test-viewers test-board test-wheel lint generate bench
 
@@ -41,7 +43,7 @@ generate: .venv/installed-dev
 	$(BIN)/python scripts/generate_cli_docs.py
 
 bench: setup
-	@scripts/system-packages.sh bench
+	@scripts/system-packages.sh viewers
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/pip:

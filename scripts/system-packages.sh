@@ -84,11 +84,10 @@ test)
     ;;
 viewers)
     install_for chromium:chromium npm:npm
+    ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go
     ;;
 board)
     install mmdebstrap qemu-system-arm kmod cpio e2fsprogs gcc-aarch64-linux-gnu \
         libc6-dev-arm64-cross buildah podman runc
-    ;;
-bench)
     ;;
 esac
