@@ -30,8 +30,8 @@ class Conversion:
         to = to or export.format_of(output)
         if to not in export.FORMATS:
             raise InputError(f"'{to}' is not a format; there are: {', '.join(export.FORMATS)}")
-        if isinstance(source, Path):
-            _check_output(source, output)
+        if source_path := source if isinstance(source, Path) else source.source_path:
+            _check_output(source_path, output)
         if output == STDOUT:
             return self._write(self._read(source), sys.stdout.buffer, to)
         with export.atomic_output(output) as stream:  # opened first, so that a bad path fails soon

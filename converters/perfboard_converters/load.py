@@ -24,10 +24,13 @@ def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
     if path.is_dir():
         from perfboard_converters.run_folder import read_run
 
-        return read_run(path, options, _load_file)
-    if options.run_pass is not None:
+        profile = read_run(path, options, _load_file)
+    elif options.run_pass is not None:
         raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
-    return _load_file(path, options)
+    else:
+        profile = _load_file(path, options)
+    profile.source_path = None if path == STDIN else path.absolute()
+    return profile
 
 
 def _load_file(path: Path, options: ReadOptions) -> Profile:

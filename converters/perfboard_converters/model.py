@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 NO_STACK = -1
@@ -268,6 +269,7 @@ class Profile:
     verdict_codes: dict[str, str] = field(default_factory=dict)  # of the warnings that have one
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values: arch, hostname, ...
     run: RunInfo | None = None
+    source_path: Path | None = None  # so that no output replaces it
     selected_event: str | None = None  # the key of `samples` that a filter chose
     _thread_indexes: dict[tuple[int, int], int] = field(default_factory=dict)
 

@@ -37,6 +37,17 @@ class Selection:
     start_ns: int | None = None  # both from the profile's start
     end_ns: int | None = None
 
+    def __post_init__(self) -> None:
+        # A lone "12" is a sequence too, and would select the processes 1 and 2.
+        for name in ("processes", "threads", "categories"):
+            given = getattr(self, name)
+            object.__setattr__(
+                self, name, (given,) if isinstance(given, str | int) else tuple(given)
+            )
+        for name in ("start_ns", "end_ns"):
+            if isinstance(time_ns := getattr(self, name), float):
+                object.__setattr__(self, name, round(time_ns))
+
 
 def main_samples(profile: Profile) -> Samples | None:
     """The selected event's samples, or else those of the first event, with time preferred."""

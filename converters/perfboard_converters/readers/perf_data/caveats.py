@@ -118,6 +118,7 @@ def about_missing_names(
         share = sum(unnamed[frame] for frame in worst) / len(counted)
         yield Caveat(
             "unknown-symbols",
-            f"About {share:.0%} of samples have no function name, in {listed}. "
+            f"About {share:.0%} of the samples, before any filter, have no function name, in "
+            f"{listed}. "
             "Give a folder that holds the symbols with --symfs.",
         )
