@@ -19,7 +19,7 @@ from perfboard_analyzer.run.events import Events
 from perfboard_analyzer.run.usage import Usage
 from perfboard_analyzer.run.verdict import Verdict
 from perfboard_analyzer.scope import Scope
-from perfboard_analyzer.trace import TraceThresholds, analyze_trace, samples_from_slices
+from perfboard_analyzer.trace import SliceIndex, TraceThresholds, analyze_trace, samples_from_slices
 from perfboard_converters.model import Profile
 from perfboard_converters.select import Selection, main_samples, select
 
@@ -61,7 +61,8 @@ class Analysis:
         self.options = options
         self._whole = (whole.run and whole.run.whole_board) or whole
         self._is_filtered = options.selection != Selection()
-        self.scope = scope = _scope(whole, options.selection)
+        index = _selected_slices(whole, options.selection)
+        self.scope = scope = _scope(whole, options.selection, index)
         self.profile = profile = scope.profile
         self.samples = scope.samples or None
         self._overview = Overview(whole, options.selection, scope)
@@ -75,7 +76,7 @@ class Analysis:
 
         self._latency = self._find_latency()
         self._off_cpu = self._find_off_cpu()
-        self._trace = analyze_trace(profile, options.thresholds, origin_ns=whole.start_ns)
+        self._trace = analyze_trace(profile, options.thresholds, index)
         self._events = Events(scope, filtered=self._is_filtered)
         self._usage = Usage(scope)
         self._verdict = profile.run and Verdict(scope, profile.run)
@@ -93,7 +94,9 @@ class Analysis:
         from perfboard_analyzer.spans.latency import Latency
 
         is_part = self._is_filtered or (self.profile.run and self.profile.run.whole_board)
-        context = _scope(self._whole, Selection()) if is_part else self.scope
+        context = self.scope
+        if is_part:
+            context = _scope(self._whole, Selection(), _selected_slices(self._whole, Selection()))
         return Latency(self.profile, self.options.deadlines_ns, context, self.schedule)
 
     def _find_off_cpu(self) -> OffCpu | None:
@@ -189,12 +192,18 @@ def _drop_repeated_notes(sections: list[Section]) -> None:
             notes.add(note)
 
 
-def _scope(whole: Profile, selection: Selection) -> Scope:
-    """The selected samples; in a trace that has none, or is cut by category, its slices."""
+def _selected_slices(whole: Profile, selection: Selection) -> SliceIndex:
+    """An index over a copy of what the filters keep. A filter by category keeps no samples."""
     selected = select(whole, selection, allow_idle=True)
     samples = {} if selection.categories else dict(selected.samples)
     profile = dataclasses.replace(selected, samples=samples, warnings=list(selected.warnings))
-    from_slices = samples_from_slices(profile)
+    return SliceIndex(profile, whole.start_ns)
+
+
+def _scope(whole: Profile, selection: Selection, index: SliceIndex) -> Scope:
+    """The selected samples; in a trace that has none, or is cut by category, its slices."""
+    profile = index.profile
+    from_slices = samples_from_slices(profile, index)
     # A filter that leaves none of the main event must not bring another event in its place.
     main = main_samples(whole if selection.event is None else profile)
     return Scope(

@@ -26,6 +26,8 @@ def extend(column: array[Any], values: Sequence[Any]) -> None:
 
 @lru_cache(maxsize=1024)
 def _packer(count: int, typecode: str) -> Callable[..., bytes]:
+    if typecode == "q" and struct.calcsize("l") == 8:
+        typecode = "l"  # the same bytes, which CPython makes faster
     return struct.Struct(f"{count}{typecode}").pack
 
 
@@ -39,6 +41,12 @@ def extend_widening(column: array[Any], values: Sequence[Any], typecodes: str) -
             raise
         return extend_widening(array(wider[0], column), values, wider)
     return column
+
+
+def pick(table: Any, keys: Sequence[int]) -> Sequence[Any]:
+    """`table[key]` for each key, with no loop in Python."""
+    values: Sequence[Any] = itemgetter(*keys)(table) if len(keys) > 1 else [table[k] for k in keys]
+    return values
 
 
 def blocks(column: array[Any]) -> Iterator[list[Any]]:
@@ -66,7 +74,7 @@ def sort_by_time(time_ns: array[int], *others: array[Any]) -> None:
         done = end
 
 
-class SampleBlock(NamedTuple):
+class _SampleBlock(NamedTuple):
     """Some samples in time order, as lists: they are merged without becoming arrays first."""
 
     time_ns: list[int]
@@ -77,15 +85,15 @@ class SampleBlock(NamedTuple):
 
 def merge_samples(parts: list[Samples], merged: Samples) -> None:
     """Move the rows of the parts into `merged`, in time order. CPUs are not kept."""
-    merge_blocks(list(map(drain, parts)), merged)
+    _merge_blocks(list(map(_drain, parts)), merged)
 
 
-def drain(samples: Samples) -> Iterator[SampleBlock]:
+def _drain(samples: Samples) -> Iterator[_SampleBlock]:
     """Take the rows out a block at a time, giving their memory back on the way."""
     start = 0
     while start < len(samples):
         end = start + MERGE_ROWS
-        yield SampleBlock(*(column[start:end].tolist() for column in _columns(samples)))
+        yield _SampleBlock(*(column[start:end].tolist() for column in _columns(samples)))
         start = end
         if start > len(samples) // 2:
             for column in _columns(samples):
@@ -93,15 +101,15 @@ def drain(samples: Samples) -> Iterator[SampleBlock]:
             start = 0
 
 
-def merge_blocks(streams: list[Iterator[SampleBlock]], merged: Samples) -> None:
+def _merge_blocks(streams: list[Iterator[_SampleBlock]], merged: Samples) -> None:
     """Merge streams of blocks that are not empty, each stream in time order."""
-    held = [(stream, SampleBlock([], [], [], [])) for stream in streams]
+    held = [(stream, _SampleBlock([], [], [], [])) for stream in streams]
     # Each round visits every stream, so with many streams a round must move many rows.
     least_rows = max(MERGE_ROWS, len(streams) // 16)
     while held := [pair for pair in held if _top_up(*pair, least_rows)]:
         unfinished = (block for _, block in held if len(block.time_ns) >= least_rows)
         until_ns = min((block.time_ns[-1] for block in unfinished), default=2**63)
-        window = SampleBlock([], [], [], [])
+        window = _SampleBlock([], [], [], [])
         for _, block in held:
             if end := bisect_right(block.time_ns, until_ns):
                 for rows, source in zip(window, block, strict=True):
@@ -113,7 +121,7 @@ def merge_blocks(streams: list[Iterator[SampleBlock]], merged: Samples) -> None:
     merged.cpu = array("h", [UNKNOWN]) * len(merged)
 
 
-def _top_up(stream: Iterator[SampleBlock], block: SampleBlock, least_rows: int) -> bool:
+def _top_up(stream: Iterator[_SampleBlock], block: _SampleBlock, least_rows: int) -> bool:
     """False once the stream has no rows left."""
     while len(block.time_ns) < least_rows and (more := next(stream, None)):
         for rows, added in zip(block, more, strict=True):

@@ -138,7 +138,7 @@ def test_several_profiles_merge_in_time_order(all_deltas):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(columns, "MERGE_ROWS", 16)
         profile = read([e for trace in traces for e in trace])
-    rows, threads = sample_rows(profile), profile.samples["cpu-profile"].thread
+        rows, threads = sample_rows(profile), profile.samples["cpu-profile"].thread
     assert [row[0] for row in rows] == sorted(row[0] for row in rows)
     for pid, trace in enumerate(traces):
         own = [row for row, t in zip(rows, threads, strict=True) if profile.threads[t].pid == pid]
@@ -151,8 +151,9 @@ def test_an_embedded_profile_reads_as_the_same_file_would(deltas):
     alone = {"nodes": NODES, "startTime": 0, "samples": samples, "timeDeltas": deltas}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(columns, "MERGE_ROWS", 2)
-        embedded = read(profile_events(NODES, samples, deltas))
-    assert sample_rows(embedded) == sample_rows(read(alone))
+        patch.setattr(columns, "BLOCK_ROWS", 2)
+        embedded = sample_rows(read(profile_events(NODES, samples, deltas)))
+    assert embedded == sample_rows(read(alone))
 
 
 def test_lost_chunks_are_said_and_a_cycle_is_refused():

@@ -16,6 +16,7 @@ from perfboard_converters.model import Profile
 
 __all__ = [
     "SLICE_EVENT",
+    "SliceIndex",
     "TraceAnalysis",
     "TraceThresholds",
     "analyze_trace",
@@ -40,13 +41,13 @@ class _Topic(Protocol):
 
 
 class TraceAnalysis:
-    def __init__(self, profile: Profile, thresholds: TraceThresholds, origin_ns: int) -> None:
+    def __init__(self, index: SliceIndex, thresholds: TraceThresholds) -> None:
+        profile = index.profile
         self._file = profile.metadata.get("trace", {})
-        index = SliceIndex(profile, origin_ns)
         self._topics: list[_Topic] = [
             LongTasks(index, thresholds.long_task_ns),
             Threads(index),
-            UserTiming(profile, origin_ns),
+            UserTiming(profile, index.origin_ns),
             Scripts(index, thresholds.function_call_ns),
             Rendering(index, thresholds.forced_layouts),
             InputHandlers(index, thresholds.input_ns),
@@ -67,13 +68,13 @@ class TraceAnalysis:
 
 
 def analyze_trace(
-    profile: Profile, thresholds: TraceThresholds | None = None, origin_ns: int | None = None
+    profile: Profile, thresholds: TraceThresholds | None = None, index: SliceIndex | None = None
 ) -> TraceAnalysis | None:
     """None for an input that is no trace and has no spans or marks.
 
-    Reported times count from `origin_ns`, by default the profile's start.
+    Reported times count from the origin of `index`, by default the profile's start.
     """
     if profile.source_format == "trace" or profile.slices or profile.spans or profile.marks:
-        origin_ns = profile.start_ns if origin_ns is None else origin_ns
-        return TraceAnalysis(profile, thresholds or TraceThresholds(), origin_ns)
+        index = index or SliceIndex(profile, profile.start_ns)
+        return TraceAnalysis(index, thresholds or TraceThresholds())
     return None

@@ -37,13 +37,14 @@ class SliceIndex:
             start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
             rows = self.by_thread[thread]
             ordered = sorted(rows, key=lambda row: (start_ns[row] << 64) - duration_ns[row])
-            self._nested_orders[thread] = array("i", ordered)
+            self._nested_orders[thread] = array("I", ordered)
         return self._nested_orders[thread]
 
     @cached_property
     def tops(self) -> dict[int, array[int]]:
         """Each thread's outermost slices."""
-        return {thread: self._outermost(rows) for thread, rows in self.by_thread.items()}
+        rows_by_thread = self.by_thread | self._nested_orders  # which are quicker to sort again
+        return {thread: self._outermost(rows) for thread, rows in rows_by_thread.items()}
 
     @cached_property
     def _by_label(self) -> dict[int, array[int]]:
@@ -86,7 +87,7 @@ class SliceIndex:
                     tops.pop()
                 tops.append(row)
                 top_start_ns, covered_ns = start_ns, start_ns + durations[row]
-        return array("i", tops)
+        return array("I", tops)
 
     def outermost_by_thread(self, rows: Iterable[int]) -> dict[int, array[int]]:
         groups = defaultdict(list)
@@ -185,7 +186,7 @@ def timing_json(origin_ns: int, time_ns: int, duration_ns: int) -> dict[str, Any
 
 
 def _group(keys: array[int], key_count: int) -> dict[int, array[int]]:
-    groups = [array("i") for _ in range(key_count)]
+    groups = [array("I") for _ in range(key_count)]  # unsigned arrays append faster
     for row, key in enumerate(keys):
         groups[key].append(row)
     return {key: rows for key, rows in enumerate(groups) if rows}

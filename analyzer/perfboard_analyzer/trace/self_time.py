@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from perfboard_analyzer.trace.index import SliceIndex
 from perfboard_converters import columns
-from perfboard_converters.columns import SampleBlock
+from perfboard_converters.interleaving import interleave
 from perfboard_converters.model import (
     GC_FRAME,
     NO_STACK,
@@ -29,17 +31,20 @@ _FOREVER_NS = 2**64
 _END_OF_ROWS = -1
 
 
-def samples_from_slices(profile: Profile) -> Samples | None:
+class _Stretches(NamedTuple):
+    time_ns: list[int]
+    stack: list[int]
+    weight: list[int]
+
+
+def samples_from_slices(profile: Profile, index: SliceIndex | None = None) -> Samples | None:
     """Give a trace without samples an event with one for each stretch of a slice's self time."""
     if not profile.slices or any(profile.samples.values()):
         return profile.samples.get(SLICE_EVENT)
-    index = SliceIndex(profile)
+    index = index or SliceIndex(profile)
     nesting = Nesting(index, profile.stacks)
-    samples = Samples(SLICE_EVENT, TIME_UNIT)
-    columns.merge_blocks(
-        [nesting.self_times(thread, index.nested_order(thread)) for thread in index.by_thread],
-        samples,
-    )
+    parts = (nesting.samples(thread) for thread in index.by_thread)
+    samples = interleave(SLICE_EVENT, [part for part in parts if part])
     if nesting.overlap_count:
         profile.warn(
             f"Slices that overlap an earlier one without nesting in it: {nesting.overlap_count:,}. "
@@ -59,12 +64,21 @@ class Nesting:
         self._gc_stacks: set[int] = set()
         self._known: dict[tuple[int, int, int], int] = {}
 
-    def self_times(self, thread: int, ordered_rows: Iterable[int]) -> Iterator[SampleBlock]:
-        """One sample for each stretch in which a slice is the innermost."""
+    def samples(self, thread: int) -> Samples:
+        samples = Samples(SLICE_EVENT, TIME_UNIT)
+        for times, stacks, weights in self.self_times(self._index.nested_order(thread)):
+            columns.extend(samples.time_ns, times)
+            columns.extend(samples.stack, stacks)
+            columns.extend(samples.weight, weights)
+        samples.thread = array("i", [thread]) * len(samples)
+        return samples
+
+    def self_times(self, ordered_rows: Iterable[int]) -> Iterator[_Stretches]:
+        """The stretches in which each slice is the innermost, a block at a time."""
         slices, known = self._index.slices, self._known
         starts, durations, labels = slices.start_ns, slices.duration_ns, slices.label
         details = slices.details
-        times, _, stacks, weights = SampleBlock([], [], [], [])
+        times, stacks, weights = _Stretches([], [], [])
         callers: list[tuple[int, int]] = []
         stack, until_ns, now_ns = NO_STACK, _FOREVER_NS, 0
         for row in chain(ordered_rows, [_END_OF_ROWS]):
@@ -86,8 +100,8 @@ class Nesting:
                         break
                     self.overlap_count += 1
                 stack, until_ns = callers.pop()
-            if times and (row == _END_OF_ROWS or len(times) >= columns.MERGE_ROWS):
-                yield SampleBlock(times, [thread] * len(times), stacks, weights)
+            if times and (row == _END_OF_ROWS or len(times) >= columns.BLOCK_ROWS):
+                yield _Stretches(times, stacks, weights)
                 times, stacks, weights = [], [], []
             if row == _END_OF_ROWS:
                 return

@@ -5,6 +5,8 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from perfboard_analyzer.names import brief_name, frame_json
@@ -13,6 +15,7 @@ from perfboard_analyzer.report.numbers import duration, microseconds, plural
 from perfboard_analyzer.report.tables import top_table
 from perfboard_analyzer.trace.index import RENDERER_MAIN, SliceIndex
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, Nesting
+from perfboard_converters.interleaving import unmerged
 from perfboard_converters.model import TIME_UNIT, UNFINISHED, Frame, FrameKind, Samples, StackTable
 
 _MAIN_THREADS = (RENDERER_MAIN, "CrBrowserMain")
@@ -61,7 +64,7 @@ class LongTasks:
 
     def _slice_times(self, row: int, nesting: Nesting) -> SelfTimes:
         by_stack: dict[int, int] = defaultdict(int)
-        for block in nesting.self_times(self._index.slices.thread[row], self._index.within(row)):
+        for block in nesting.self_times(self._index.within(row)):
             for stack, weight in zip(block.stack, block.weight, strict=True):
                 by_stack[stack] += weight
         return _by_function(nesting.stacks, by_stack)
@@ -120,19 +123,26 @@ class _SampledTasks:
         self._index = index
         timed = (s for s in index.profile.samples.values() if s.unit == TIME_UNIT)
         self._samples = next((s for s in timed if s.event != SLICE_EVENT), Samples("", TIME_UNIT))
-        self._rows: dict[int, array[int]] = defaultdict(lambda: array("i"))
-        time_ns, threads, done = self._samples.time_ns, self._samples.thread, 0
+        self._rows: dict[int, array[int]] = defaultdict(lambda: array("I"))
+        self._parts = unmerged(self._samples)
         margin_ns = 10 * (self._samples.period_ns or 0)  # a sample from before may reach in
-        for task in sorted(tasks, key=index.slices.start_ns.__getitem__):
-            first = bisect_left(time_ns, index.slices.start_ns[task] - margin_ns, done)
-            done = bisect_left(time_ns, index.end_ns(task), first)
-            for row in range(first, done):
+        near = sorted((index.slices.start_ns[t] - margin_ns, index.end_ns(t)) for t in tasks)
+        if self._parts:
+            for thread in self._parts.keys() & {index.slices.thread[task] for task in tasks}:
+                for rows in _rows_during(self._parts[thread], near):
+                    self._rows[thread].extend(rows)
+        else:
+            threads = self._samples.thread
+            for row in chain.from_iterable(_rows_during(self._samples, near)):
                 self._rows[threads[row]].append(row)
 
     def inside(self, task: int) -> SelfTimes:
-        index, samples = self._index, self._samples
+        index, thread = self._index, self._index.slices.thread[task]
+        if not (rows := self._rows[thread]):
+            return []
+        samples = self._parts.get(thread, self._samples)
         start_ns, end_ns = index.slices.start_ns[task], index.end_ns(task)
-        rows, time_of = self._rows[index.slices.thread[task]], samples.time_ns.__getitem__
+        time_of = samples.time_ns.__getitem__
         first = max(bisect_right(rows, start_ns, key=time_of) - 1, 0)
         by_stack: dict[int, int] = defaultdict(int)
         for row in rows[first : bisect_left(rows, end_ns, key=time_of)]:
@@ -149,6 +159,16 @@ class _SampledTasks:
         if unsampled_ns := end_ns - start_ns - sum(by_stack.values()):
             times.append((_NOT_SAMPLED, unsampled_ns))
         return sorted(times, key=lambda item: -item[1])
+
+
+def _rows_during(samples: Samples, ranges_ns: list[tuple[int, int]]) -> Iterator[range]:
+    """The ranges are in order of their starts, and may overlap. No row is given twice."""
+    time_ns, done = samples.time_ns, 0
+    for start_ns, end_ns in ranges_ns:
+        if done < len(time_ns) and time_ns[done] < end_ns:
+            first = bisect_left(time_ns, start_ns, done)
+            done = bisect_left(time_ns, end_ns, first)
+            yield range(first, done)
 
 
 def _by_function(stacks: StackTable, by_stack: dict[int, int]) -> SelfTimes:

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from perfboard_converters.errors import InputError
+from perfboard_converters.interleaving import unmerged
 from perfboard_converters.model import Profile
 from perfboard_converters.readers.cpuprofile.timeline import to_ns
 from perfboard_converters.readers.json_cursor import Cursor
@@ -151,7 +152,8 @@ class TraceReader:
         for thread in profile.threads:
             thread.process_name = self._process_names.get(thread.pid, thread.process_name)
         for samples in profile.samples.values():
-            self._cover(samples.time_ns[0], samples.time_ns[-1])
+            for part in unmerged(samples).values() or [samples]:
+                self._cover(part.time_ns[0], part.time_ns[-1])
         profile.start_ns, profile.end_ns = self._extent_ns or (0, 0)
         pids = {*map(self._threads.number, self._pids), *(t.pid for t in profile.threads)}
         if self._skipped_count:

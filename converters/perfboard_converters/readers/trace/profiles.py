@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import msgspec
 
-from perfboard_converters import columns
-from perfboard_converters.model import TIME_UNIT, Profile, Samples
+from perfboard_converters.interleaving import interleave
+from perfboard_converters.model import Profile
 from perfboard_converters.readers.cpuprofile import timeline
 from perfboard_converters.readers.cpuprofile.timeline import Microseconds
 from perfboard_converters.readers.cpuprofile.tree import (
@@ -91,8 +91,8 @@ class ProfileReader:
             self._profile.warn(f"Damaged profile events were skipped: {self._unreadable_count:,}.")
         sampled = [recording for recording in self._recordings.values() if recording.sample_count]
         if sampled:
-            samples = self._profile.samples[timeline.EVENT] = Samples(timeline.EVENT, TIME_UNIT)
-            columns.merge_blocks([recording.blocks() for recording in sampled], samples)
+            parts = [recording.take_samples() for recording in sampled]
+            samples = self._profile.samples[timeline.EVENT] = interleave(timeline.EVENT, parts)
             samples.period_ns = max(sampled, key=lambda r: r.sample_count).period_ns or None
         for recording in self._recordings.values():
             self._warn_of_gaps(recording)

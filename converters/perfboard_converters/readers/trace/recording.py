@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 import sys
 from array import array
-from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from perfboard_converters import columns
-from perfboard_converters.columns import SampleBlock
+from perfboard_converters.model import TIME_UNIT, Samples
 from perfboard_converters.readers.cpuprofile import timeline
 from perfboard_converters.readers.cpuprofile.timeline import to_ns
 from perfboard_converters.readers.cpuprofile.tree import CallTree, FrameIndexes, Node, extend_ids
@@ -34,7 +33,7 @@ class Recording:
         self.end_us: float | None = None
         self.sample_count = 0
         self.unpaired_count = 0
-        self.period_ns = self.first_ns = self.last_ns = 0  # known once the blocks have been read
+        self.period_ns = self.first_ns = self.last_ns = 0  # known once the samples are taken
         self._nodes: list[Node] = []
         self._node_ids = array("H")
         self._deltas_us: array[Any] = array("i")
@@ -59,24 +58,22 @@ class Recording:
         self.tree.add(self._nodes)
         self._nodes.clear()
 
-    def blocks(self) -> Iterator[SampleBlock]:
+    def take_samples(self) -> Samples:
         """The samples, of which there must be some, in time order."""
         self._flush_nodes()
         self.tree.resolve()
         start_ns = self._order_chunks()
         end_ns = None if self.end_us is None else to_ns(self.end_us)
         if self._deltas_us.typecode == "i" and _untangle(self._deltas_us, self._node_ids):
-            yield from self._blocks_from_deltas(start_ns, end_ns)
-            return
-        time_ns = timeline.sample_times(self._deltas_us, start_ns)
-        stacks = timeline.sample_stacks(self.tree, self._node_ids)
-        samples = timeline.timed_samples(time_ns, stacks, self.thread, end_ns)
-        self.period_ns, self.first_ns, self.last_ns = (
-            samples.period_ns or 0,
-            time_ns[0],
-            time_ns[-1],
-        )
-        yield from columns.drain(samples)
+            samples = self._samples_from_deltas(start_ns, end_ns)
+        else:
+            time_ns = timeline.sample_times(self._deltas_us, start_ns)
+            stacks = timeline.sample_stacks(self.tree, self._node_ids)
+            samples = timeline.timed_samples(time_ns, stacks, self.thread, end_ns)
+        del self._deltas_us[:], self._node_ids[:]
+        self.period_ns = samples.period_ns or 0
+        self.first_ns, self.last_ns = samples.time_ns[0], samples.time_ns[-1]
+        return samples
 
     def _order_chunks(self) -> int:
         """Returns the time that the first delta follows."""
@@ -89,22 +86,25 @@ class Recording:
         self._chunks.clear()
         return to_ns(guessed_us if self.start_us is None else self.start_us)
 
-    def _blocks_from_deltas(self, start_ns: int, end_ns: int | None) -> Iterator[SampleBlock]:
+    def _samples_from_deltas(self, start_ns: int, end_ns: int | None) -> Samples:
         """Once the samples are in order, each one's weight is the next one's delta."""
-        deltas_us, rows = self._deltas_us, columns.MERGE_ROWS
-        self.period_ns = timeline.typical(deltas_us[1:]) * 1000
-        next_ns = self.first_ns = start_ns + deltas_us[0] * 1000
-        for start in range(0, self.sample_count, rows):
-            weights = [us * 1000 for us in deltas_us[start + 1 : start + 1 + rows]]
+        gaps_us = self._deltas_us[1:]
+        period_ns = timeline.typical(gaps_us) * 1000
+        samples = Samples(timeline.EVENT, TIME_UNIT, period_ns=period_ns)
+        first_ns = next_ns = start_ns + self._deltas_us[0] * 1000
+        timeline.check_range(first_ns, next_ns)
+        for block in columns.blocks(gaps_us):
+            weights = [us * 1000 for us in block]
             times = list(accumulate(weights, initial=next_ns))
-            timeline.check_range(times[0], times[-1])
-            if start + rows < self.sample_count:
-                next_ns = times.pop()
-            else:
-                self.last_ns = times[-1]
-                weights.append(timeline.last_weight(self.last_ns, end_ns, self.period_ns))
-            stacks = self.tree.stacks(self._node_ids[start : start + rows])
-            yield SampleBlock(times, [self.thread] * len(times), stacks, weights)
+            next_ns = times.pop()
+            timeline.check_range(first_ns, next_ns)
+            columns.extend(samples.time_ns, times)
+            columns.extend(samples.weight, weights)
+        samples.time_ns.append(next_ns)
+        samples.weight.append(timeline.last_weight(next_ns, end_ns, period_ns))
+        samples.stack = timeline.sample_stacks(self.tree, self._node_ids)
+        samples.thread = array("i", [self.thread]) * len(samples)
+        return samples
 
 
 def _in_order(column: array[Any], chunks: list[_Chunk]) -> array[Any]:
