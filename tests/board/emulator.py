@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -28,7 +29,11 @@ class Board:
     def __init__(self, machine, shell, address, folder):
         self.machine = machine
         self.address = address
-        self.laptop_environment = {**os.environ, "PERFBOARD_HOME": str(folder / "laptop")}
+        self.laptop_environment = {
+            **os.environ,
+            "PERFBOARD_HOME": str(folder / "laptop"),
+            "PYTHONPATH": str(folder / "unpacked"),  # the board's wheel, not the checkout
+        }
         self._shell = shell
         self._console = folder / "console.log"
 
@@ -141,6 +146,7 @@ def boot(machine, wheel, settings, folder):
     """A board whose start-up has finished. It reaches no network; the host reaches one port."""
     rigs.need(machine.qemu)
     disks = image.make_disks(machine, wheel, settings, folder)
+    shutil.unpack_archive(wheel, folder / "unpacked", "zip")
     port = _free_port()
     ours, theirs = socket.socketpair()
     ours.settimeout(PATIENCE_S)
