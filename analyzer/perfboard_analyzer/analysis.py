@@ -20,6 +20,7 @@ from perfboard_analyzer.run.usage import Usage
 from perfboard_analyzer.run.verdict import Verdict
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.trace import SliceIndex, TraceThresholds, analyze_trace, samples_from_slices
+from perfboard_converters.collector import collector_paused
 from perfboard_converters.model import Profile
 from perfboard_converters.select import Selection, main_samples, select
 
@@ -106,6 +107,7 @@ class Analysis:
 
         return OffCpu(self.profile, self.schedule)
 
+    @collector_paused()
     def to_json(self) -> dict[str, Any]:
         result: dict[str, Any] = {"schema": SCHEMA, **self._overview.to_json()}
         result |= {"findings": self._findings(self._topics), "warnings": self.profile.warnings}
@@ -172,6 +174,7 @@ class Analysis:
         return [*self._asked, *(topic for topic in others if topic is not None)]
 
 
+@collector_paused()
 def analyze(profile: Profile, options: AnalysisOptions | None = None) -> Analysis:
     options = options or AnalysisOptions()
     if options.source_maps:

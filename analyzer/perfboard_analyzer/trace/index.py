@@ -108,11 +108,10 @@ class SliceIndex:
         """A slice and those that begin in it, in time order."""
         start_ns, duration_ns = self.slices.start_ns, self.slices.duration_ns
         rows = self.nested_order(self.slices.thread[outer])
-        first, last = (
-            bisect_left(rows, time_ns, key=start_ns.__getitem__)
-            for time_ns in (start_ns[outer], self.end_ns(outer))
-        )
-        return [row for row in rows[first:last] if duration_ns[row] <= duration_ns[outer]]
+        first = bisect_left(rows, start_ns[outer], key=start_ns.__getitem__)
+        last = bisect_left(rows, self.end_ns(outer), first, key=start_ns.__getitem__)
+        outer_ns = duration_ns[outer]
+        return [row for row in rows[first:last] if duration_ns[row] <= outer_ns]
 
     def name(self, row: int) -> str:
         return self.slices.labels[self.slices.label[row]].name

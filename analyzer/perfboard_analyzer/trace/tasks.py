@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -37,6 +38,7 @@ class LongTasks:
     def __init__(self, index: SliceIndex, limit_ns: int) -> None:
         self._index = index
         self._limit_ns = limit_ns
+        self._frame_json = functools.cache(frame_json)  # tasks repeat the same few functions
         rows = index.longer_than(limit_ns, "RunTask")
         if any(thread.name == RENDERER_MAIN for thread in index.profile.threads):
             rows = list(filter(index.is_on_renderer_main, rows))
@@ -77,7 +79,7 @@ class LongTasks:
 
     def _task_json(self, task: LongTask) -> dict[str, Any]:
         return self._index.to_json(task.row) | {
-            key: [frame_json(frame) | {"self_us": microseconds(ns)} for frame, ns in times]
+            key: [self._frame_json(frame) | {"self_us": microseconds(ns)} for frame, ns in times]
             for key, times in (("slices", task.slices), ("functions", task.functions))
         }
 

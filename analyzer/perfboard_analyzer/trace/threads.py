@@ -50,19 +50,21 @@ class Threads:
         slices, tops = self._index.slices, self._index.tops[thread]
         starts, durations, cpu_times = slices.start_ns, slices.duration_ns, slices.cpu_ns
         busy_ns, suspended_ns, covered_ns, has_cpu_time = 0, 0, -(2**63), False
+        longest_ns = 0
         for row in tops:
             start_ns, duration_ns, cpu_ns = starts[row], durations[row], cpu_times[row]
             busy_ns += (
                 duration_ns if start_ns >= covered_ns else start_ns + duration_ns - covered_ns
             )
             covered_ns = start_ns + duration_ns
+            if duration_ns > longest_ns:
+                longest_ns = duration_ns
             if cpu_ns != UNKNOWN:
                 has_cpu_time = True
                 if duration_ns > cpu_ns:
                     suspended_ns += duration_ns - cpu_ns
                     if duration_ns - cpu_ns > _NOTABLE_SUSPENSION_NS:
                         self._suspensions.append((duration_ns - cpu_ns, row))
-        longest_ns = self._index.longest_ns(tops)
         return ThreadTime(thread, busy_ns, suspended_ns if has_cpu_time else None, longest_ns)
 
     def _processes(self) -> list[dict[str, Any]]:

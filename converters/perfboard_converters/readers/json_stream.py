@@ -1,10 +1,9 @@
 """Reading a .cpuprofile or a trace, told apart by their keys, without holding the file."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import BinaryIO
 
+from perfboard_converters.collector import collector_paused
 from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
@@ -20,7 +19,7 @@ _KEYS_SHOWN = 6
 def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
     """No option applies to JSON; progress is the stream's to report."""
     cursor = Cursor(stream)
-    with _collector_paused():
+    with collector_paused():
         first = cursor.peek()
         if first == b"[":
             profile = _read_event_array(cursor)
@@ -43,18 +42,6 @@ def _warn_if_empty(profile: Profile) -> None:
         )
     elif profile.source_format == "trace" and not profile.metadata["trace"]["events"]:
         profile.warn("The trace holds no events. Record for longer, or with more categories.")
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Readers make millions of objects and no cycles, so looking for cycles only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _read_event_array(cursor: Cursor) -> Profile:

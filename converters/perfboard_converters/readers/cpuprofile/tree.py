@@ -143,12 +143,12 @@ class CallTree:
             if stack_of[slot] == _UNVISITED:
                 self._add_stacks(node_id, slot, parent_of, frame_of)
 
-    def stacks(self, node_ids: Sequence[int]) -> list[int]:
+    def stacks(self, node_ids: Sequence[int]) -> Sequence[int]:
         """The stack of each sample. Ids that no node has are added to `missing_ids`."""
-        stack_of = self._stack_of_id
+        slots = node_ids if self._renumbered is None else list(self._slots(node_ids))
         try:
-            stacks = [stack_of[slot] for slot in self._slots(node_ids)]
-            if min(stacks, default=0) >= 0:
+            stacks = columns.pick(self._stack_of_id, slots)
+            if min(set(stacks), default=0) >= 0:
                 return stacks
         except IndexError:
             pass

@@ -58,10 +58,20 @@ class ThreadIndexes(dict[tuple[Id, Id], int]):
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
         self._made_up_ids: dict[str, int] = {}
+        self._by_pid: dict[Id, dict[Id, int]] = {}
+
+    def of_each(self, events: list[Event]) -> list[int]:
+        """Two look-ups in plain dicts are quicker than making a tuple for one."""
+        by_pid = self._by_pid
+        try:
+            return [by_pid[e.pid][e.tid] for e in events]
+        except KeyError:
+            return [self[e.pid, e.tid] for e in events]
 
     def __missing__(self, key: tuple[Id, Id]) -> int:
         pid, tid = map(self.number, key)
         index = self[key] = self._profile.add_thread(pid, tid)
+        self._by_pid.setdefault(key[0], {})[key[1]] = index
         thread = self._profile.threads[index]
         if str(key[0]) in self._made_up_ids:
             thread.process_name = str(key[0])

@@ -76,7 +76,7 @@ class SliceReader:
             durations_ns = [e.dur * 1000 for e in events]
         labels = self._labels.indexes(events)
         columns.extend(slices.label, labels)
-        columns.extend(slices.thread, [threads[e.pid, e.tid] for e in events])
+        columns.extend(slices.thread, threads.of_each(events))
         starts_ns = _extend_ns(slices.start_ns, [e.ts * 1000 for e in events])
         durations_ns = _extend_ns(slices.duration_ns, durations_ns)
         _extend_ns(slices.cpu_ns, [UNKNOWN if e.tdur is None else e.tdur * 1000 for e in events])
