@@ -271,7 +271,8 @@ class FlightRecorder:
 
     async def _make_folder(self, trigger: Trigger) -> RunFolder:
         settings = self._plan.settings
-        asked_by = self.owner.peer.name if self.owner else "the configuration"
+        asker = self._askers[0] if trigger.rule == "snapshot" else self.owner
+        asked_by = asker.peer.name if asker else "the configuration"
         describe = describe_run(
             self._plan.request, self._subject, asked_by, settings, PASS_NAME, trigger
         )
