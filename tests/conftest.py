@@ -17,10 +17,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+NO_CORPUS = "the public test files are absent: set PERFBOARD_CORPUS"
+
+
+def pytest_runtest_setup(item):
+    require(not item.get_closest_marker("no_corpus"), NO_CORPUS)
+
 
 @pytest.fixture(scope="session")
 def corpus():
-    require(CORPUS.is_dir(), "the public test files are absent: set PERFBOARD_CORPUS")
+    require(CORPUS.is_dir(), NO_CORPUS)
     return CORPUS
 
 

@@ -25,7 +25,7 @@ def corpus_cases(kind):
     """Parameters `path, expected` for each public file of this kind."""
     index = CORPUS / "expected.json"
     if not index.exists():
-        return [pytest.param(None, None, id="no-corpus", marks=pytest.mark.usefixtures("corpus"))]
+        return [pytest.param(None, None, id="no-corpus", marks=pytest.mark.no_corpus)]
     return [
         pytest.param(CORPUS / name, expected, id=Path(name).name)
         for name, expected in json.loads(index.read_text()).items()
