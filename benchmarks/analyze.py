@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from measure import BUILD, PERFBOARD, REPOSITORY, Cost, measure, print_table
+from measure import BUILD, PERFBOARD, REPOSITORY, WITH_BYTECODE, Cost, measure, print_table
 
 CORPUS = Path(os.environ.get("PERFBOARD_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
 DEVTOOLS_TRACE = "trace/mcp-web-dev-with-commit.json.gz"
@@ -26,13 +26,6 @@ CPUPROFILE = "cpuprofile/speedscope-65-sucrase.cpuprofile.gz"
 MB = 1_000_000
 RUNS = 5
 PARSE = 'JSON.parse(require("fs").readFileSync(process.argv[1], "utf8"))'
-
-# An installed package has its bytecode, so the runs may keep theirs.
-ENVIRONMENT = {
-    **os.environ,
-    "PYTHONDONTWRITEBYTECODE": "",
-    "PYTHONPYCACHEPREFIX": str(BUILD / "bytecode"),
-}
 
 Writer = Callable[[TextIO, int], int]  # given a size in bytes, returns the number of samples
 compact = partial(json.dumps, separators=(",", ":"))
@@ -108,7 +101,7 @@ def built(write: Writer, size_mb: int) -> Iterator[tuple[Path, int]]:
 def analyze(path: Path, sample_count: int) -> Cost:
     with (BUILD / "analyze-report.json").open("w+") as report:
         command = [*PERFBOARD, "analyze", path, "--json"]
-        cost = measure(command, stdout=report, stderr=subprocess.DEVNULL, env=ENVIRONMENT)
+        cost = measure(command, stdout=report, stderr=subprocess.DEVNULL, env=WITH_BYTECODE)
         report.seek(0)
         assert json.load(report)["samples"] == sample_count
     return cost

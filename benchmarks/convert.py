@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from measure import BUILD, PERFBOARD, REPOSITORY, Cost, measure, print_table
+from measure import BUILD, PERFBOARD, REPOSITORY, WITH_BYTECODE, Cost, measure, print_table
 
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
@@ -63,7 +63,8 @@ def sample_count(path: Path) -> int:
 
 def convert(path: Path, suffix: str, runs: int = RUNS) -> Cost:
     output = FOLDER / f"output{suffix}"
-    cost = measure([*PERFBOARD, "convert", path, "-o", output], runs, stderr=subprocess.DEVNULL)
+    command = [*PERFBOARD, "convert", path, "-o", output]
+    cost = measure(command, runs, stderr=subprocess.DEVNULL, env=WITH_BYTECODE)
     output.unlink()
     return cost
 

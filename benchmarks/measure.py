@@ -1,5 +1,6 @@
 """What the benchmarks share: the cost of a whole process, and a Markdown table."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,13 @@ from typing import Any, NamedTuple
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD = REPOSITORY / "build"
 PERFBOARD = [sys.executable, "-m", "perfboard"]
+
+# An installed package has its bytecode, so the runs may keep theirs.
+WITH_BYTECODE = {
+    **os.environ,
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPYCACHEPREFIX": str(BUILD / "bytecode"),
+}
 
 # Linux starts a child's peak memory at its parent's, so a small fresh process does the forking.
 _LAUNCHER = """
