@@ -82,7 +82,9 @@ class StackTable:
         return index
 
     def add_stack(self, parent: int, frame_index: int) -> int:
-        key = (parent + 1) << 32 | frame_index  # an int costs half the memory of a tuple
+        # An int costs half the memory of a tuple. The factor is above any index, and odd: with a
+        # shift, all of a frame's stacks would share their low bits, and collide in the dict.
+        key = parent * 0x9E3779B1 + frame_index
         index = self._stack_indexes.get(key)
         if index is None:
             index = self._stack_indexes[key] = len(self.parent)

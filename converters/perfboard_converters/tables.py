@@ -37,7 +37,7 @@ def gather(column: "array[Any]", rows: Sequence[int]) -> "array[Any]":
         return column[rows.start : rows.stop]
     picked = array(column.typecode)
     for first in range(0, len(rows), columns.BLOCK_ROWS):
-        columns.extend(picked, [column[row] for row in rows[first : first + columns.BLOCK_ROWS]])
+        columns.extend(picked, columns.pick(column, rows[first : first + columns.BLOCK_ROWS]))
     return picked
 
 
@@ -50,7 +50,7 @@ def in_time_order(table: TimedTable) -> TimedTable:
 
 def rows_by_thread(thread_column: Sequence[int]) -> dict[int, "array[int]"]:
     """Each thread's row numbers, with the threads in order of their first row."""
-    rows = {thread: array("i") for thread in dict.fromkeys(thread_column)}
+    rows = {thread: array("I") for thread in dict.fromkeys(thread_column)}
     for row, thread in enumerate(thread_column):
         rows[thread].append(row)
     return rows

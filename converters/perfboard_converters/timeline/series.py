@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple, TypeAlias
 
+from perfboard_converters.columns import BLOCK_ROWS
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_converters.tables import gather, rows_by_thread
 from perfboard_converters.timeline.waiting import Wait, waits
@@ -33,19 +34,24 @@ def thread_series(samples: Samples, *, timed: bool = True) -> Iterator[Series]:
 
     Unless `timed`, only a thread that is alone has its times.
     """
-    if samples and samples.thread.count(samples.thread[0]) == len(samples):
+    if samples and is_constant(samples.thread):
         yield Series(samples.thread[0], samples.time_ns, samples.stack, samples.weight)
         return
     is_uniform = uniform_weight(samples) is not None
     rows_of = rows_by_thread(samples.thread)
     for thread in list(rows_of):
-        rows = rows_of.pop(thread)
-        yield Series(
-            thread,
-            gather(samples.time_ns, rows if timed else ()),
-            gather(samples.stack, rows),
-            memoryview(samples.weight)[: len(rows)] if is_uniform else gather(samples.weight, rows),
-        )
+        yield _series(samples, thread, rows_of.pop(thread), timed, is_uniform)
+
+
+def _series(
+    samples: Samples, thread: int, rows: array[int], timed: bool, is_uniform: bool
+) -> Series:
+    return Series(
+        thread,
+        gather(samples.time_ns, rows if timed else ()),
+        gather(samples.stack, rows),
+        memoryview(samples.weight)[: len(rows)] if is_uniform else gather(samples.weight, rows),
+    )
 
 
 def waits_by_thread(profile: Profile) -> dict[int, list[Wait]]:
@@ -58,8 +64,15 @@ def waits_by_thread(profile: Profile) -> dict[int, list[Wait]]:
 def uniform_weight(samples: Samples) -> int | None:
     """The weight of every sample, if they all have the same."""
     weights = samples.weight
-    view = memoryview(weights)
-    return weights[0] if weights and view[1:] == view[:-1] else None
+    return weights[0] if weights and is_constant(weights) else None
+
+
+def is_constant(column: Column) -> bool:
+    """Compares bytes, which is many times faster than comparing numbers."""
+    view = memoryview(column)
+    same = view[:1].tobytes() * BLOCK_ROWS
+    starts = range(0, len(view), BLOCK_ROWS)
+    return all(same.startswith(view[start : start + BLOCK_ROWS]) for start in starts)
 
 
 def sampling_period_ns(samples: Samples) -> int:

@@ -72,20 +72,25 @@ def sampled_timeline(
     waits = waits_by_thread(profile)
     stacks = replace_frames(profile.stacks, profile.stacks.frames) if waits else profile.stacks
     cutter = Cutter(stacks, samples)
-    last_ns = max(profile.end_ns, *samples.time_ns[-1:], 0) + max(samples.weight, default=0)
-    time_code = "i" if last_ns - origin_ns + 1000 * len(samples) < _NARROW_SPAN_NS else "q"
+    weight = uniform_weight(samples)
+    heaviest = max(samples.weight, default=0) if weight is None else weight
+    last_ns = max(profile.end_ns, *samples.time_ns[-1:], 0) + heaviest
+    time_code = "I" if last_ns - origin_ns + 1000 * len(samples) < _NARROW_SPAN_NS else "q"
     switched = set(profile.switches.thread)
-    is_uniform = uniform_weight(samples) is not None
+    is_uniform = weight is not None
     timeline, done = Timeline(stacks, origin_ns, [], fold_below_us), 0
     for series in _shown_series(profile, samples, waits):
         thread = series.thread
         has_cpu_time = thread in switched and profile.threads[thread].tid > 0
-        times = array(time_code), array(time_code), array(time_code) if has_cpu_time else None
-        track = Track(thread, array("i"), *times, array("i"), None if is_uniform else array("q"))
+        # An unsigned array stores a number in half the time. Only a CPU time can be UNKNOWN.
+        cpu_us = array(time_code.lower()) if has_cpu_time else None
+        times = array(time_code), array(time_code), cpu_us
+        track = Track(thread, array("I"), *times, array("I"), None if is_uniform else array("q"))
         own_waits = waits.pop(thread, [])
         _merge(cutter.pieces(series, own_waits), iter(own_waits), track, timeline)
         timeline.tracks.append(track)
         done += len(series.time_ns)
+        del series  # or it would still be held while the next thread's is copied out
         if progress:
             progress("Merging samples", done, len(samples))
     return timeline

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, count, islice, pairwise
+from itertools import accumulate, chain, count, islice, pairwise, repeat
 from operator import sub
 
 from perfboard_converters import columns
@@ -21,7 +21,7 @@ from perfboard_converters.model import (
     StackTable,
 )
 from perfboard_converters.provenance import FrameEntry
-from perfboard_converters.timeline.series import Series
+from perfboard_converters.timeline.series import Series, is_constant
 from perfboard_converters.timeline.waiting import Wait
 from perfboard_converters.writers.json_text import blocks, dumps
 
@@ -60,9 +60,10 @@ def fits_wall_clock(samples: Samples, series: Series) -> bool:
 def end_to_end(series: Series, samples: Samples, start_us: int, lead_us: int) -> Layout:
     """Each sample as long as its weight, with no gaps. `lead_us` is the first one's delta."""
     divisor = 1000 if samples.unit == TIME_UNIT else 1
-    weights, heaviest = series.weight, max(series.weight)
+    weights, is_uniform = series.weight, is_constant(series.weight)
+    heaviest = weights[0] if is_uniform else max(weights)
     lengths = array(_typecode(max(heaviest // divisor + 1, lead_us)), [lead_us])
-    if heaviest % divisor == 0 and min(weights) == heaviest:
+    if is_uniform and heaviest % divisor == 0:
         lengths += array(lengths.typecode, [heaviest // divisor]) * len(weights)
     else:  # round the running sum, so that errors do not add up
         total = 0
@@ -182,7 +183,7 @@ class NodeTree:
         self._call_frames = call_frames
         self._texts = [b"", call_frames[_ROOT_FRAME]]  # these two by id
         self._parents = array("i", [0, 0])
-        self._hits: Counter[int] = Counter()
+        self._hits = array("q")  # by id, up to the last node that has any
         self._text_of_frame: dict[int, bytes] = {}
 
     def add_node(self, frame: Frame, parent_id: int = ROOT_ID) -> int:
@@ -195,20 +196,24 @@ class NodeTree:
 
         `ids` holds the node of each stack so far, from that of NO_STACK, which they hang from.
         """
-        distinct = set(sampled_stacks)
-        self._add_stacks(distinct.difference(ids, _FILLER_FRAMES), ids)
+        counts = Counter(sampled_stacks)
+        distinct = set(counts)
+        self._add_stacks(distinct.difference(ids).difference(_FILLER_FRAMES), ids)
         for filler in sorted(distinct.intersection(_FILLER_FRAMES)):
             self._add_filler(filler, ids)
         node_ids = array("H" if len(self._texts) <= 2**16 else "i")
-        for block in blocks(sampled_stacks):
-            nodes = [ids[stack] for stack in block]
-            self._hits.update(nodes)
-            columns.extend(node_ids, nodes)
+        for start in range(0, len(sampled_stacks), columns.BLOCK_ROWS):
+            block = sampled_stacks[start : start + columns.BLOCK_ROWS]
+            columns.extend(node_ids, columns.pick(ids, block))
+        hits = self._hits
+        hits.frombytes(bytes(hits.itemsize * (len(self._texts) - len(hits))))
+        for stack, hit_count in counts.items():
+            hits[ids[stack]] += hit_count
         return node_ids
 
     def _add_stacks(self, wanted: set[int], ids: dict[int, int]) -> None:
         table, texts, callers = self._stacks, self._text_of_frame, wanted
-        while callers := {table.parent[stack] for stack in callers}.difference(ids, wanted):
+        while callers := {table.parent[stack] for stack in callers}.difference(ids) - wanted:
             wanted |= callers
         stacks = sorted(wanted)  # a parent's index is below its child's
         ids.update(zip(stacks, count(len(self._texts)), strict=False))
@@ -234,20 +239,16 @@ class NodeTree:
             first_child[parent_id] = node_id
 
         def children(child: int) -> bytes:
+            if not next_sibling[child]:
+                return b"%d" % child
             found = [child]
             while child := next_sibling[child]:
                 found.append(child)
             return dumps(found)[1:-1]
 
-        hits = self._hits.get
-        rows = islice(enumerate(zip(self._texts, first_child, strict=True)), ROOT_ID, None)
-        for block in blocks(rows, _BLOCK_NODES):
-            yield b",".join(
-                [
-                    _NODE % (node_id, text, hits(node_id, 0), children(child) if child else b"")
-                    for node_id, (text, child) in block
-                ]
-            )
+        lists = (children(child) if child else b"" for child in first_child)
+        rows = zip(count(), self._texts, chain(self._hits, repeat(0)), lists, strict=False)
+        return map(b",".join, blocks(map(_NODE.__mod__, islice(rows, ROOT_ID, None)), _BLOCK_NODES))
 
     def with_parents(self) -> Iterator[bytes]:
         """The nodes of a ProfileChunk."""

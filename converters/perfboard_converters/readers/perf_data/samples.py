@@ -13,7 +13,7 @@ from collections.abc import Callable
 from operator import getitem, itemgetter
 from typing import TYPE_CHECKING
 
-from perfboard_converters.columns import extend, extend_widening
+from perfboard_converters.columns import extend, extend_widening, pick
 from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data.attributes import Event
@@ -139,14 +139,14 @@ class SampleDecoder:
         if times and row and times[0] < samples.time_ns[-1]:
             self.out_of_order = True
         samples.time_ns.extend(times)
-        extend(samples.thread, [*map(self._tasks.thread_indexes.__getitem__, self._batch_tasks)])
+        extend(samples.thread, pick(self._tasks.thread_indexes, self._batch_tasks))
         listed = weights.tolist() or [_fixed_weight(self.event)] * count
         samples.weight = extend_widening(samples.weight, listed, "iq")
         samples.cpu.extend(self._column(heads, layout.CPU, "h") or array("h", [UNKNOWN]) * count)
 
     def _stacks(self, first: int, last: int) -> list[int]:
         batch, tasks = self._batch[first:last], self._batch_tasks[first:last]
-        spaces = map(self._tasks.spaces.__getitem__, tasks)
+        spaces = pick(self._tasks.spaces, tasks)
         if self.user_stacks:
             stacks = list(map(self._unwound_stack, batch, tasks))
         else:

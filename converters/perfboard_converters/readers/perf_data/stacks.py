@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
 
 from perfboard_converters.model import NO_STACK, Frame, StackTable
 from perfboard_converters.readers.idle import idle_or_work
@@ -24,11 +24,15 @@ _FIRST_MARKER, _DEFERRED_MARKER = _WORD - 4095, _WORD - 640
 _KERNEL_BYTES, _USER_BYTES = struct.pack("<Q", KERNEL_MARKER), struct.pack("<Q", USER_MARKER)
 _CODE_ADDRESS_BITS = (1 << 48) - 1  # above them, arm64 may keep a pointer's signature
 _CACHE_BYTES = 6 << 20
+_KERNEL_CACHE_BYTES = 3 << 20
 _CACHE_ENTRY_BYTES = 100
 _chain_head = struct.Struct("<QQQ").unpack_from
+_chain_of_two = struct.Struct("<QQQQ").unpack
 _word_at = struct.Struct("<Q").unpack_from
 
 _GUEST_FRAME = Frame("[guest]", resolved=False)
+
+_KernelPath = tuple[list[int], dict[int, int]]  # places, and their stack on top of each user stack
 
 
 class AddressSpace(dict[bytes, int]):
@@ -48,13 +52,21 @@ class AddressSpace(dict[bytes, int]):
         builder.room -= size + _CACHE_ENTRY_BYTES
         if builder.room < 0 or not self:
             builder.make_room(self)
-        count, context, address = _chain_head(chain) if size >= 24 else (0, 0, 0)
+        if size == 32:
+            count, context, address, caller = _chain_of_two(chain)
+        else:
+            count, context, address = _chain_head(chain) if size >= 24 else (0, 0, 0)
+            caller = _FIRST_MARKER
         if context == USER_MARKER and size == 8 + 8 * count:
-            callers = chain[24:]
-            stack = self.outer.get(callers)
-            if stack is None:
-                stack = builder.outer_stack(self, callers)
-            code = self.code
+            code, stack = self.code, None
+            # Without frame pointers, the one caller is mostly junk that will not be seen again.
+            if (
+                caller < _FIRST_MARKER
+                and not code.values[bisect_right(code.bounds, caller)][1].binary
+            ):
+                stack = builder.unknown_caller
+            if stack is None and (stack := self.outer.get(chain[24:])) is None:
+                stack = builder.outer_stack(self, chain[24:])
             bias, learned, bounds, places = code.values[bisect_right(code.bounds, address)]
             place = places[bisect_right(bounds, address + bias)]
             stack = builder.push(stack, place if place >= 0 else learned.learn(address + bias))
@@ -90,8 +102,10 @@ class StackBuilder:
         self._unmapped = self.places.fixed(UNKNOWN_FRAME)
         self._kernel_code = Ranges(self.places.region(kernel, 0))
         self._kernel_places: dict[int, int] = {}
-        self._kernel_callers: dict[tuple[int, bytes], int] = {}  # by the user stack that they top
+        self._kernel_paths: dict[bytes, _KernelPath] = {}  # by return addresses
+        self._kernel_room = _KERNEL_CACHE_BYTES  # apart, since these outlive any process
         self._caching: dict[int, AddressSpace] = {}
+        self.unknown_caller: int | None = None  # the stack of one unmapped address, once seen
         self.room = _CACHE_BYTES  # left in the caches of chains
         self.damaged_chains = 0
 
@@ -105,7 +119,7 @@ class StackBuilder:
 
     def make_room(self, space: AddressSpace) -> None:
         if self.room < 0:
-            self.forget_chains()
+            self._forget_spaces()
         self._caching[id(space)] = space
 
     def build(self, space: AddressSpace, chain: bytes) -> int:
@@ -159,6 +173,8 @@ class StackBuilder:
             elif address >= _FIRST_MARKER:
                 continue
             stack = push(stack, place)
+        if len(callers) == 8 and stack != NO_STACK and not back:
+            self.unknown_caller = stack
         self.room -= len(callers) + _CACHE_ENTRY_BYTES
         space.outer[callers] = stack
         return stack
@@ -168,10 +184,13 @@ class StackBuilder:
         stack = space.outer.get(callers)
         if stack is None:
             stack = self.outer_stack(space, callers)
-        region = space.code.at(address)
+        region = space.code.values[bisect_right(space.code.bounds, address)]
         if region is self._unmapped and space.before_exec and not callers:
             region = space.before_exec.at(address)  # execve has yet to return from the old program
-        place = region[1].place(address + region[0])
+        bias, learned, bounds, places = region
+        place = places[bisect_right(bounds, address + bias)]
+        if place < 0:
+            place = learned.learn(address + bias)
         if link and link[:6] != callers[:6]:
             stack = self._with_frameless_caller(stack, space, link, place)
         return self.push(stack, place)
@@ -189,19 +208,24 @@ class StackBuilder:
         return stack if is_leaf else self.push(stack, caller)
 
     def _under_kernel(self, stack: int, address: int, callers: bytes) -> int:
-        key, known, push = (stack, callers), self._kernel_places.get, self.push
-        outer = self._kernel_callers.get(key)
+        places, stacks = self._kernel_paths.get(callers) or self._kernel_path(callers)
+        outer = stacks.get(stack)
         if outer is None:
-            words = _words(callers)
-            if _DEFERRED_MARKER in words:  # a token for the user part follows it
-                words = words[: words.index(_DEFERRED_MARKER)]
-            outer = stack
-            for caller in reversed(words):
-                if caller < _FIRST_MARKER:
-                    outer = push(outer, known(caller) or self._in_kernel(caller))
-            self._kernel_callers[key] = outer
-            self.room -= len(callers) + 2 * _CACHE_ENTRY_BYTES
-        return push(outer, known(address) or self._in_kernel(address))
+            outer = stacks[stack] = reduce(self.push, places, stack)
+            self._kernel_room -= _CACHE_ENTRY_BYTES // 2
+            if self._kernel_room < 0:
+                self._forget_kernel_paths()
+        return self.push(outer, self._kernel_places.get(address) or self._in_kernel(address))
+
+    def _kernel_path(self, callers: bytes) -> _KernelPath:
+        words, known = _words(callers), self._kernel_places.get
+        if _DEFERRED_MARKER in words:  # a token for the user part follows it
+            words = words[: words.index(_DEFERRED_MARKER)]
+        places = [
+            known(word) or self._in_kernel(word) for word in words[::-1] if word < _FIRST_MARKER
+        ]
+        self._kernel_room -= 2 * len(callers) + 4 * _CACHE_ENTRY_BYTES
+        return self._kernel_paths.setdefault(callers, (places, {}))
 
     def _in_kernel(self, address: int) -> int:
         bias, learned, _, _ = self._kernel_code.at(address)
@@ -228,10 +252,17 @@ class StackBuilder:
         return stack
 
     def forget_chains(self) -> None:
+        self._forget_spaces()
+        self._forget_kernel_paths()
+
+    def _forget_kernel_paths(self) -> None:
+        self._kernel_paths.clear()
+        self._kernel_room = _KERNEL_CACHE_BYTES
+
+    def _forget_spaces(self) -> None:
         for space in self._caching.values():
             space.forget()
         self._caching.clear()
-        self._kernel_callers.clear()
         self.room = _CACHE_BYTES
 
 

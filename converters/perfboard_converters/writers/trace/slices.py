@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
+from perfboard_converters.columns import blocks, pick
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind, Profile
 from perfboard_converters.provenance import (
     WAIT_STATES,
@@ -53,8 +55,8 @@ class SliceFormat:
         name = str if provenance.form == "copied-slices" else slice_name
         heads = {i: _head(name(frame.name), categories[frame]) for i, frame in frames.items()}
         folded = _head(FOLDED_FRAME.name, FOLDED_FRAME.kind.value)  # whose stack may come later
-        self.heads = defaultdict[int, bytes](lambda: folded)
-        self.heads.update({stack: heads[stacks.frame[stack]] for stack in used_stacks})
+        self.heads = [*map(heads.get, stacks.frame, repeat(folded)), folded]  # by stack
+        self._head_sizes = list(map(len, self.heads))
 
     def events(self, job: Job) -> Iterator[bytes]:
         total, done = sum(map(len, self._timeline.tracks)), 0
@@ -67,8 +69,8 @@ class SliceFormat:
     def _block(self, track: Track, first: int, after: int) -> bytes:
         """These rows' events. Joining columns of text is several times faster than formatting."""
         thread, rows = self._profile.threads[track.thread], slice(first, after)
-        heads = [self.heads[stack] for stack in track.stack[rows]]
-        columns: list[list[bytes] | bytes] = [
+        heads = pick(self.heads, track.stack[rows])
+        columns: list[Sequence[bytes] | bytes] = [
             heads,
             b',"pid":%d,"tid":%d,"ts":' % (thread.pid, thread.tid),
             _numerals(track.start_us[rows]),
@@ -99,7 +101,7 @@ class SliceFormat:
 
     def size_bound(self, track: Track) -> int:
         """At least the bytes of the track's events."""
-        heads = sum(map(len, map(self.heads.__getitem__, track.stack)))
+        heads = sum(sum(pick(self._head_sizes, block)) for block in blocks(track.stack))
         notes = sum(len(self.note(track, row)) for row in track.notes)
         return heads + notes + self.row_bound(track) * len(track) + _THREAD_ENTRY_BYTES
 
