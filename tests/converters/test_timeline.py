@@ -1,3 +1,5 @@
+import json
+
 from perfboard_converters.model import COUNT_UNIT, NO_STACK, SwitchKind
 from perfboard_converters.select import Selection, select
 from perfboard_converters.timeline import waits
@@ -103,3 +105,14 @@ def test_writing_leaves_the_profile_as_it_was():
     before = len(profile.stacks), list(profile.warnings)
     written(profile, "trace", max_trace_bytes=1)
     assert (len(profile.stacks), profile.warnings) == before
+
+
+def test_one_slice_holds_more_samples_than_sixteen_bits_count():
+    profile = make_profile([(ms, 11, "spin") for ms in range(70_000)])
+    assert [e["samples"] for e in slices_of(written(profile, "trace"))] == [70_000]
+
+
+def test_one_slice_holds_more_weight_than_thirty_two_bits_count():
+    profile = make_profile([(0, 11, "spin", 3000 * MS), (3000, 11, "spin", 3001 * MS)])
+    (thread,) = json.loads(written(profile, "trace"))["metadata"]["perfboard"]["threads"]
+    assert thread["weights"] == [6001 * MS]

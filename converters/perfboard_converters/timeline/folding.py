@@ -24,6 +24,7 @@ def fold(timeline: Timeline, shortest_us: int) -> None:
 
 def _fold_track(track: Track, parent: array[int], shortest_us: int, folded_stack: int) -> None:
     stacks, starts, durations, cpu = track.stack, track.start_us, track.duration_us, track.cpu_us
+    track.widen()
     counts, weights = track.samples, track.weight
     heir: dict[int, int] = {}  # by stack: the row that takes the samples of its latest slice
     kept = array("i")

@@ -44,6 +44,12 @@ class Track:
         every = (self.stack, self.start_us, self.duration_us, self.cpu_us, self.samples)
         return [column for column in (*every, self.weight) if column is not None]
 
+    def widen(self) -> None:
+        """Make room for any sum of samples and of weights."""
+        self.samples = array("I", self.samples)
+        if self.weight is not None:
+            self.weight = array("q", self.weight)
+
     def rows(self) -> Iterator[tuple[int, int, int, int, int, int]]:
         """Each slice's stack, start, duration, CPU time, samples and weight."""
         cpu_us = repeat(UNKNOWN) if self.cpu_us is None else self.cpu_us
@@ -82,18 +88,26 @@ def sampled_timeline(
     for series in _shown_series(profile, samples, waits):
         thread = series.thread
         has_cpu_time = thread in switched and profile.threads[thread].tid > 0
-        # An unsigned array stores a number in half the time. Only a CPU time can be UNKNOWN.
-        cpu_us = array(time_code.lower()) if has_cpu_time else None
-        times = array(time_code), array(time_code), cpu_us
-        track = Track(thread, array("I"), *times, array("I"), None if is_uniform else array("q"))
         own_waits = waits.pop(thread, [])
-        _merge(cutter.pieces(series, own_waits), iter(own_waits), track, timeline)
+        track = _narrow_track(thread, time_code, has_cpu_time, is_uniform)
+        try:
+            _merge(cutter.pieces(series, own_waits), iter(own_waits), track, timeline)
+        except OverflowError:  # one slice holds seconds of samples, which is rare
+            track = _narrow_track(thread, time_code, has_cpu_time, is_uniform)
+            track.widen()
+            _merge(cutter.pieces(series, own_waits), iter(own_waits), track, timeline)
         timeline.tracks.append(track)
         done += len(series.time_ns)
         del series  # or it would still be held while the next thread's is copied out
         if progress:
             progress("Merging samples", done, len(samples))
     return timeline
+
+
+def _narrow_track(thread: int, time_code: str, has_cpu_time: bool, is_uniform: bool) -> Track:
+    """An unsigned array stores a number faster. Only a CPU time can be UNKNOWN."""
+    times = array(time_code), array(time_code), array(time_code.lower()) if has_cpu_time else None
+    return Track(thread, array("I"), *times, array("H"), None if is_uniform else array("I"))
 
 
 def _shown_series(
