@@ -39,7 +39,7 @@ def write_cpuprofile(job: Job, stream: BinaryIO) -> None:
     stream.write(b',"timeDeltas":')
     write_list(stream, number_parts(layout.delta_us for layout in layouts))
     provenance.frames = call_frames.entries()
-    stream.write(b',"$perfboard":%s}' % job.encode(provenance))
+    stream.writelines([b',"$perfboard":', *job.encode(provenance), b"}"])
 
 
 def _lay_out(

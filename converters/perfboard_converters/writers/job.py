@@ -1,5 +1,6 @@
 """What every writer is given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from perfboard_converters.model import Profile, Samples
 from perfboard_converters.options import Progress
 from perfboard_converters.provenance import Provenance
-from perfboard_converters.writers.json_text import dumps_struct
+from perfboard_converters.writers.json_text import struct_parts
 
 DEFAULT_MAX_TRACE_BYTES = 250_000_000  # viewers fail at about twice this
 
@@ -24,7 +25,7 @@ class Job:
         if self.progress:
             self.progress("Writing", done, total)
 
-    def encode(self, provenance: Provenance) -> bytes:
-        """The provenance as JSON, with the warnings so far."""
+    def encode(self, provenance: Provenance) -> Iterator[bytes]:
+        """The provenance as JSON in parts, with the warnings so far."""
         warnings = list(dict.fromkeys(map(str, [*self.profile.warnings, *self.warnings])))
-        return dumps_struct(msgspec.structs.replace(provenance, warnings=warnings))
+        return struct_parts(msgspec.structs.replace(provenance, warnings=warnings))

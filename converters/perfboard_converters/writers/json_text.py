@@ -23,16 +23,24 @@ def dumps(value: object) -> bytes:
         return text.encode(errors="replace")
 
 
-def dumps_struct(value: msgspec.Struct) -> bytes:
-    """Arrays in it become lists, without a Python object for each of their numbers."""
+def struct_parts(value: msgspec.Struct) -> Iterator[bytes]:
+    """Arrays in it become lists a block at a time, since they may run to megabytes."""
+    arrays: list[array[int]] = []
+
+    def leave_gap(numbers: "array[int]") -> msgspec.Raw:
+        arrays.append(numbers)
+        return msgspec.Raw(b"[\0]")  # JSON itself never holds this byte
+
     try:
-        return msgspec.json.encode(value, enc_hook=_raw_list)
+        first, *rest = msgspec.json.encode(value, enc_hook=leave_gap).split(b"\0")
     except UnicodeError:
-        return dumps(msgspec.to_builtins(value, enc_hook=list))
-
-
-def _raw_list(numbers: "array[int]") -> msgspec.Raw:
-    return msgspec.Raw(b"[%s]" % b",".join(number_parts([numbers])))
+        yield dumps(msgspec.to_builtins(value, enc_hook=list))
+        return
+    yield first
+    for numbers, following in zip(arrays, rest, strict=True):
+        for index, part in enumerate(number_parts([numbers])):
+            yield b"," + part if index else part
+        yield following
 
 
 def blocks(items: Iterable[_Item], size: int = _BLOCK_ITEMS) -> Iterator[list[_Item]]:

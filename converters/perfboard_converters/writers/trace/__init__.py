@@ -38,7 +38,7 @@ def write_trace(job: Job, stream: BinaryIO) -> None:
     annotations = Annotations(profile, [track.thread for track in timeline.tracks], provenance)
     slice_format = SliceFormat(profile, timeline, provenance)
     other_bytes = sum(len(event) + 1 for event in annotations.events())
-    other_bytes += len(job.encode(provenance)) + _OWN_OVERHEAD_BYTES
+    other_bytes += sum(map(len, job.encode(provenance))) + _OWN_OVERHEAD_BYTES
     fit_budget(timeline, slice_format, job, other_bytes)
     if timeline.folded_below_us:
         provenance.folded_below_us = timeline.folded_below_us
@@ -81,4 +81,4 @@ def _warn_of_copy(job: Job, cut_count: int) -> None:
 def _write(job: Job, stream: BinaryIO, events: Iterable[bytes], provenance: Provenance) -> None:
     stream.write(b'{"traceEvents":')
     write_list(stream, events)
-    stream.writelines((b',"metadata":{"perfboard":', job.encode(provenance), b"}}"))
+    stream.writelines(chain([b',"metadata":{"perfboard":'], job.encode(provenance), [b"}}"]))
