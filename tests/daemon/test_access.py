@@ -175,7 +175,9 @@ def test_a_launched_command_has_nothing_of_the_daemons(start_daemon, root):
     status = Path(f"/proc/{target.pid}/status").read_text()
     nobody = pwd.getpwnam("nobody")
     assert (set(target.uids()), set(target.gids())) == ({nobody.pw_uid}, {nobody.pw_gid})
-    assert set(re.findall(r"(?:Cap\w+|SigIgn|SigBlk):\t(\w+)", status)) == {"0" * 16}
+    assert set(re.findall(r"(?:Cap\w+|SigBlk):\t(\w+)", status)) == {"0" * 16}
+    libcs_own = 0b11 << 31  # signals 32 and 33, which make leaves ignored and no program may reset
+    assert int(re.search(r"SigIgn:\t(\w+)", status)[1], 16) & ~libcs_own == 0
     assert "NoNewPrivs:\t1" in status
     assert sorted(os.listdir(f"/proc/{target.pid}/fd")) == ["0", "1", "2"]
     assert set(target.environ()) == {"PATH", "HOME", "USER", "LOGNAME", "PERFBOARD_MARKERS"}
