@@ -54,11 +54,6 @@ def weight(value: float, unit: str) -> Number:
     return duration(value) if unit == TIME_UNIT else count(value)
 
 
-def signed(number: Number) -> Number:
-    """The number as a change: `+3.00 ms`."""
-    return Number(number.value, f"+{number.text}") if number.value > 0 else number
-
-
 def plural(amount: int, noun: str, nouns: str = "") -> str:
     """`1 sample`, `2,000 samples`."""
     return f"{amount:,} {noun if amount == 1 else nouns or noun + 's'}"
