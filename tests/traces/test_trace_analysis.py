@@ -118,6 +118,16 @@ def test_layout_is_forced_only_inside_a_script():
     assert report["rendering"]["UpdateLayoutTree"]["elements"] == 40
 
 
+def test_forced_layout_blames_the_script_that_does_it_most_often():
+    def layout(start, length, function, line):
+        stack = [{"functionName": function, "url": "app.js", "lineNumber": line}]
+        return x("Layout", start, length, args={"beginData": {"stackTrace": stack}})
+
+    layouts = [layout(2, 9, "once", 1), layout(12, 1, "often", 2), layout(14, 1, "often", 2)]
+    (forced,) = analysis(x("RunTask", 0, 40), call(1, 20), *layouts).to_json()["forced_layouts"]
+    assert forced["script"]["function"] == "often"
+
+
 def test_cppgc_is_counted_once_and_apart():
     gc = analysis(
         x("MajorGC", 0, 10),

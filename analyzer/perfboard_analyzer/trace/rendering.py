@@ -55,9 +55,13 @@ class Rendering:
     def _forced_layout(self, task: int, forced: list[tuple[int, int]]) -> ForcedLayout:
         index, rows = self._index, [row for row, _ in forced]
         names = Counter(map(index.name, rows))
-        longest, script = max(forced, key=lambda pair: index.slices.duration_ns[pair[0]])
-        suspects = [longest, *index.within(script)]
-        cause = next((row for row in suspects if index.place(row)), script)
+        # Several scripts may force layout in one task: blame the one that does it most often.
+        places = Counter(filter(None, map(index.place, rows)))
+        script = Counter(script for _, script in forced).most_common(1)[0][0]
+        suspects = sorted(rows, key=lambda row: -places[index.place(row)])
+        cause = next(
+            (row for row in (*suspects, *index.within(script)) if index.place(row)), script
+        )
         return ForcedLayout(task, names[_LAYOUT], names[_STYLE], index.total_ns(rows), cause)
 
     def to_json(self) -> dict[str, Any]:
