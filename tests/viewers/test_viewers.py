@@ -65,6 +65,17 @@ def expected_ms(files, name):
     return {function: totals[function] for function in ("heavy", "light")}
 
 
+def assert_total(shown_ms, total_ms, files, name):
+    """Viewers draw `(program)` on top of the stack before it, so it may count for that stack."""
+    program_ms = 0
+    if name in ("samples.json", "duty.cpuprofile"):
+        profile = api.load(files / "duty.cpuprofile")
+        (samples,) = profile.samples.values()
+        names = (profile.stacks.leaf(stack).name for stack in samples.stack)
+        program_ms = summed(zip(names, samples.weight, strict=True))["(program)"] / 1e6
+    assert total_ms * 0.97 <= shown_ms <= total_ms * 1.03 + program_ms
+
+
 @pytest.mark.parametrize(
     "name", ["slices.json", "samples.json", "duty.cpuprofile", "board.cpuprofile"]
 )
@@ -73,7 +84,7 @@ def test_devtools(page, files, name):
     page.set_input_files("input[type=file]", files / name)
     shown_ms = summed(page.evaluate(DEVTOOLS_ENTRIES))
     for function, total_ms in expected_ms(files, name).items():
-        assert shown_ms[function] == pytest.approx(total_ms, rel=0.03)
+        assert_total(shown_ms[function], total_ms, files, name)
     assert ("(off-cpu)" in shown_ms) == (name == "slices.json")
     if name.endswith(".json"):
         assert set(shown_ms) >= ANNOTATIONS
@@ -89,9 +100,13 @@ def test_speedscope(page, site, files, name):
     page.get_by_text("Sandwich").click()
     page.get_by_text("heavy", exact=True).wait_for()
     table = page.inner_text("body")
+    functions = api.analyze(files / "perf.data").to_json()["functions"]
+    self_us = {function["name"]: function["self_us"] for function in functions}
     for function, total_ms in expected_ms(files, name).items():
-        row = re.search(rf"([\d.]+)ms \(\S+\)\s+\S+ \(\S+\)\s+{function}\b", table)
-        assert float(row[1]) == pytest.approx(total_ms, rel=0.03)
+        row = re.search(rf"([\d.]+)ms \(\S+\)\s+([\d.]+)ms \(\S+\)\s+{function}\b", table)
+        assert_total(float(row[1]), total_ms, files, name)
+        if name != "slices.json":
+            assert float(row[2]) == pytest.approx(self_us[function] / 1000, rel=0.005)
 
 
 @pytest.mark.parametrize("name", ["slices.json", "samples.json", "board.json"])
