@@ -19,12 +19,11 @@ def profile_events(job: Job, provenance: Provenance) -> Iterator[bytes]:
     call_frames, waits = v8.CallFrames(), waits_by_thread(profile)
     period_ns, done = sampling_period_ns(samples), 0
     for number, series in enumerate(thread_series(samples), 1):
-        layout = v8.on_wall_clock(
-            series,
-            waits.get(series.thread, []),
-            (series.time_ns[0], series.time_ns[-1]),
-            None if v8.fits_wall_clock(samples, series) else period_ns,
-        )
+        nominal_ns = None if v8.fits_wall_clock(samples, series) else period_ns
+        # Filler closes the last sample, to which speedscope would otherwise give no time.
+        end_ns = series.time_ns[-1] + 3 * (nominal_ns or series.weight[-1])
+        own_waits = waits.get(series.thread, [])
+        layout = v8.on_wall_clock(series, own_waits, (series.time_ns[0], end_ns), nominal_ns)
         entry = thread_entry(profile, series.thread)
         entry.weights = layout.weight
         provenance.threads.append(entry)
