@@ -282,7 +282,7 @@ def recording(perf, build, tmp_path_factory):
     [
         "",
         "--header --ns --show-switch-events --show-task-events --show-mmap-events",
-        "--show-round-events -F +pid,+misc,+srcline",
+        "-F +pid,+misc,+srcline",
         "-G",
         "-F comm,tid,event,ip,sym",
         "-F comm,tid,ip,sym,dso",
@@ -299,4 +299,13 @@ def test_real_output_with_any_fields(perf, recording, options):
         return [name if name in ("heavy", "light") else None for name in names]
 
     assert own_leaves(profile) == own_leaves(load(recording))
+    assert not any("skipped" in warning for warning in profile.warnings)
+
+
+def test_round_markers_are_no_samples(perf, recording):
+    """With this option perf does not sort its records, so it may itself lose names."""
+    command = [perf, "script", "-i", recording, "--no-inline", "--show-round-events"]
+    profile = read(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    (printed,), (recorded,) = profile.samples.values(), load(recording).samples.values()
+    assert len(printed) == len(recorded)
     assert not any("skipped" in warning for warning in profile.warnings)
