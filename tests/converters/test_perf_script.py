@@ -15,7 +15,7 @@ from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_script import read_perf_script
 from perfboard_converters.timeline import waits
 from tests.converters.profiles import record, totals, written
-from tests.support import ARM64, corpus_cases
+from tests.support import ARM64, REPOSITORY, corpus_cases
 
 TEXT = """\
 # cmdline : /usr/bin/perf record -g ./app
@@ -139,6 +139,52 @@ def test_source_lines_and_inlined_frames():
         Frame("outer", "/a", "/src/a.c", 9),
         Frame("inner", "/a", "/src/a.h", 4, inlined=True),
     ]
+
+
+@pytest.mark.parametrize("suffix", ["", " (inlined)"])
+@pytest.mark.parametrize("sample", ["\n\t", " "], ids=["chain", "one-line"])
+@pytest.mark.parametrize(
+    ("printed", "file", "line"),
+    [
+        ("a.c:12", "a.c", 12),
+        ("/my src/a (old).c:12", "/my src/a (old).c", 12),
+        ("a.c:12 (discriminator 3)", "a.c", 12),
+        ("a.c:0", "a.c", 0),
+        ("a.c:?", "a.c", 0),
+        (":0", "", 0),
+        (":?", "", 0),
+        (":12", "", 0),
+        ("??:0", "", 0),
+        ("??:?", "", 0),
+        ("app[11d0]", "", 0),
+        ("[kernel.kallsyms][ffffffff8beead90]", "", 0),
+        ("[JIT] tid 7[7f0011d0]", "", 0),
+        ("[11d0]", "", 0),
+        ("parse+16", "", 0),
+        ("add(int, char const*)+16", "", 0),
+        ("+16", "", 0),
+    ],
+)
+def test_every_form_of_source_line(printed, file, line, sample, suffix):
+    text = f"app 1 1.000001: 1 cycles:{sample}11d0 parse+0x10 (/a)\n  {printed}{suffix}"
+    for profile in (read(text + "\n"), read(text)):
+        assert only_path(profile) == [Frame("parse", "/a", file, line, inlined=bool(suffix))]
+        assert profile.warnings == []
+
+
+def test_a_source_line_without_a_file_is_not_skipped():
+    profile = load(REPOSITORY / "tests/data/unknown-source-line.txt")
+    assert (len(profile.samples["cpu-clock"]), profile.warnings) == (2, [])
+    assert profile.stacks.frames == [
+        Frame("start", "/opt/app"),
+        Frame("parse", "/opt/app", "parse.c", 12),
+    ]
+
+
+@pytest.mark.parametrize("numbers", [(0, 7, 9), (9, 0, 7), (7, 9, 0)])
+def test_an_unknown_line_is_not_a_functions_lowest(numbers):
+    profile = read("".join(f"a 1 1.000001: 1 cycles:\n\t11d0 f (/a)\n  a.c:{n}\n" for n in numbers))
+    assert profile.stacks.frames == [Frame("f", "/a", "a.c", 7)]
 
 
 def test_switch_task_and_lost_records():

@@ -37,9 +37,10 @@ def read_perf_script(stream: BinaryIO, options: ReadOptions) -> Profile:
 
 
 def _is_cut(unended_line: bytes, profile: Profile) -> bool:
-    """Where frames have libraries, a whole sample ends with one, even without a newline."""
+    """Where frames have libraries, a whole sample ends with one, or with a source line."""
     has_libraries = any(frame.library for frame in profile.stacks.frames)
-    return has_libraries and not unended_line.rstrip().endswith(b")")
+    line = unended_line.decode(errors="replace").rstrip()
+    return has_libraries and not (line.endswith(")") or lines.parse_source(line))
 
 
 def _line_batches(stream: BinaryIO) -> Iterator[list[bytes]]:

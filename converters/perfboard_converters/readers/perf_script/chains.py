@@ -60,7 +60,8 @@ class Chains:
                 stack = self._stacks.add_stack(stack, index)
             if source and source.file and self._stacks.frames[indexes[-1]].resolved:
                 seen = self._sources.setdefault(indexes[-1], source)
-                if source.file == seen.file and source.line < seen.line:
+                is_lower = source.file == seen.file and source.line < seen.line
+                if source.line and (is_lower or not seen.line):
                     self._sources[indexes[-1]] = source
         return self._stacks.add_path([UNKNOWN_FRAME]) if stack == NO_STACK else stack
 

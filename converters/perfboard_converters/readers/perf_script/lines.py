@@ -26,7 +26,13 @@ _PERIOD_COLUMNS = 11
 _ADDRESS = re.compile(r"\s*(?:0x)?([0-9a-f]{1,16})(?:\s+|$)")
 _ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] [^ ])")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
-_SOURCE = re.compile(r"  (?:(\S.*):(\d{1,9}|\?)|\S.*\[[0-9a-f]+\]|\S+\+\d+)( \(inlined\))?")
+# Under a frame, perf prints `file:line`, or else `library[address]` or `symbol+offset`. The file is
+# empty or `??` where addr2line knows none, and the symbol is empty where perf does not show it.
+_SOURCE = re.compile(
+    r"  (?!\s)(?:(?P<file>.*):(?P<line>\d{1,10}|\?)(?: \(discriminator \d+\))?"
+    r"|.*\[[0-9a-f]+\]|.*\+\d+)(?P<inlined> \(inlined\))?",
+    re.ASCII,
+)
 
 
 class Who(NamedTuple):
@@ -58,8 +64,8 @@ class FrameLine(NamedTuple):
 class SourceLine(NamedTuple):
     """Where the frame on the line above is."""
 
-    file: str
-    line: int
+    file: str  # empty if unknown
+    line: int  # 0 if unknown
     inlined: bool
 
 
@@ -154,6 +160,6 @@ def parse_source(line: str) -> SourceLine | None:
     match = _SOURCE.fullmatch(line) if len(line) < 4096 else None
     if not match:
         return None
-    known = match[1] not in (None, "??")
-    number = int(match[2]) if known and match[2] != "?" else 0
-    return SourceLine(match[1] if known else "", number, bool(match[3]))
+    file = "" if match["file"] in (None, "??") else match["file"]
+    number = int(match["line"]) if file and match["line"] != "?" else 0
+    return SourceLine(file, number, bool(match["inlined"]))
