@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -167,17 +168,27 @@ def test_two_kinds_of_core_merge_without_scaling_twice(scope, total):
     assert count(lines, ["cycles"], scope)[0]["cycles"].total == total
 
 
-@given(
-    st.lists(
-        st.sampled_from(["1", "-1", "nan", "inf", "0.00", "<not counted>", "", "a", "msec"]),
-        max_size=8,
-    )
-)
-def test_any_line_is_a_count_or_is_passed_over(fields):
-    row = parse_row(fields)
-    assert row is None or row.value is None or row.value >= 0
-    total = count([";".join(["1", *fields])], ["a"])[0]["a"].total
-    assert total is None or total >= 0
+NUMBERS = ["1", "0.00", "-1", "nan", "inf", "1e308", "9" * 400, "<not counted>", ""]
+
+
+def test_any_line_is_a_count_or_is_passed_over():
+    """Every combination is tried, because a random line is almost never shaped like a row."""
+    rows = 0
+    for time, value, running, percent in itertools.product(NUMBERS, repeat=4):
+        for unit in ("", "msec"):
+            fields = [value, unit, "a", running, percent]
+            if row := parse_row(fields):
+                rows += 1
+                assert 0 <= (row.value or 0) < math.inf and row.running_ns >= 0, fields
+            counts, rates = count([";".join([time, *fields])], ["a"])
+            figures = (counts["a"].total, counts["a"].counted_share, rates["a"])
+            assert all(0 <= (figure or 0) < math.inf for figure in figures), (time, fields)
+    assert rows
+
+
+@pytest.mark.parametrize("length", range(5))
+def test_a_short_line_is_passed_over(length):
+    assert parse_row(["1", "", "a", "1", "100.00"][:length]) is None
 
 
 def test_lost_throttled_and_missing_samples_are_findings():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from perfboard_controller.perf.events import Event, plain_name, split_modifiers
 
 _NS_PER_MS = 1e6
+_MAX_NUMBER = 2**64
 
 
 class Row(NamedTuple):
@@ -18,12 +19,20 @@ class Row(NamedTuple):
     supported: bool
 
 
+def _parse_number(text: str) -> float:
+    """perf's counts and times are unsigned and finite, but `float` also takes -1, nan and inf."""
+    number = float(text)
+    if not 0 <= number <= _MAX_NUMBER:
+        raise ValueError(f"{text} is not a count or a time")
+    return number
+
+
 def parse_row(fields: Sequence[str]) -> Row | None:
     """None for anything else that perf prints among its counts."""
     try:
         text, unit, label, running, percent = fields[:5]
-        value = None if text.startswith("<") else float(text)
-        running_ns, share = int(running), float(percent) / 100
+        value = None if text.startswith("<") else _parse_number(text)
+        running_ns, share = int(_parse_number(running)), _parse_number(percent) / 100
     except ValueError:
         return None
     if not unit and plain_name(label) in ("cpu-clock", "task-clock") and "." in text:
@@ -121,7 +130,7 @@ class CountReader:
         if row is None or event is None:
             return
         try:
-            time_s = float(time_text)
+            time_s = _parse_number(time_text)
         except ValueError:
             return
         if time_s != self._end_s:
