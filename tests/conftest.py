@@ -1,16 +1,18 @@
 import functools
+import random
 import shutil
 import subprocess
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
-from tests.support import CORPUS, WORKLOADS, require
+from tests.support import CORPUS, EXAMPLES, SEED, WORKLOADS, require
 
 settings.register_profile(
     "seeded",
-    derandomize=True,
-    max_examples=50,
+    derandomize=not SEED,
+    max_examples=EXAMPLES,
+    print_blob=True,
     deadline=None,
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
@@ -20,8 +22,26 @@ settings.load_profile("seeded")
 NO_CORPUS = "the public test files are absent: set PERFBOARD_CORPUS"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    config.addinivalue_line("markers", "property: draws its inputs at random, from PERFBOARD_SEED")
+    if SEED:
+        config.option.hypothesis_seed = SEED
+
+
+def pytest_itemcollected(item):
+    if is_hypothesis_test(item.obj) or "seeded_random" in item.fixturenames:
+        item.add_marker("property")
+
+
 def pytest_runtest_setup(item):
     require(not item.get_closest_marker("no_corpus"), NO_CORPUS)
+
+
+@pytest.fixture
+def seeded_random():
+    """Make a generator from the test's own seed, which PERFBOARD_SEED varies."""
+    return lambda seed: random.Random(f"{SEED}/{seed}" if SEED else seed)
 
 
 @pytest.fixture(scope="session")

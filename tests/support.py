@@ -13,6 +13,8 @@ WORKLOADS = REPOSITORY / "tests" / "workloads"
 ARM64 = REPOSITORY / "tests" / "data" / "arm64"
 CORPUS = Path(os.environ.get("PERFBOARD_CORPUS", REPOSITORY.parent / "shared" / "corpus"))
 PERFBOARD = [sys.executable, "-m", "perfboard"]
+SEED = os.environ.get("PERFBOARD_SEED")  # without it, property tests draw the same inputs each time
+EXAMPLES = int(os.environ.get("PERFBOARD_EXAMPLES", 50))
 
 
 def require(condition, reason):

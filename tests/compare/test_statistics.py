@@ -1,5 +1,4 @@
 import math
-import random
 
 import pytest
 from hypothesis import given
@@ -71,8 +70,8 @@ def simulated_run(chance, samples, decode_factor=1.0, spread=0.0):
     )
 
 
-def test_sampling_noise_is_not_a_change_even_among_many_functions():
-    chance = random.Random(1)
+def test_sampling_noise_is_not_a_change_even_among_many_functions(seeded_random):
+    chance = seeded_random(1)
     results = [
         compare([simulated_run(chance, 1500)], [simulated_run(chance, 1500)], GATE)
         for _ in range(100)
@@ -85,8 +84,8 @@ def test_sampling_noise_is_not_a_change_even_among_many_functions():
     assert sum(called) <= 5
 
 
-def test_a_function_made_slower_is_named():
-    chance = random.Random(2)
+def test_a_function_made_slower_is_named(seeded_random):
+    chance = seeded_random(2)
     results = [
         compare([simulated_run(chance, 5000)], [simulated_run(chance, 5000, 1.3)], GATE)
         for _ in range(20)
@@ -95,8 +94,8 @@ def test_a_function_made_slower_is_named():
     assert names.count(["decode"]) >= 19
 
 
-def test_the_spread_between_runs_keeps_an_unsteady_machine_from_raising_alarms():
-    chance = random.Random(3)
+def test_the_spread_between_runs_keeps_an_unsteady_machine_from_raising_alarms(seeded_random):
+    chance = seeded_random(3)
     lone = several = 0
     for _ in range(25):
         before, after = ([simulated_run(chance, 2000, spread=0.2) for _ in range(3)] for _ in "ab")
@@ -106,11 +105,12 @@ def test_the_spread_between_runs_keeps_an_unsteady_machine_from_raising_alarms()
     assert several <= 1
 
 
-def test_spans_from_one_distribution_seldom_differ():
-    chance = random.Random(4)
+def test_spans_from_one_distribution_seldom_differ(seeded_random):
+    chance = seeded_random(4)
     options = CompareOptions(fail_over_percent=0, deadlines_ns={"frame": 33_000_000})
 
     def run():
         return with_spans([10 * chance.lognormvariate(0, 0.6) for _ in range(600)])
 
-    assert sum(bool(compare([run()], [run()], options).regressions) for _ in range(100)) <= 3
+    # About 1 % do. With 100 trials, one seed in forty would exceed 3 %.
+    assert sum(bool(compare([run()], [run()], options).regressions) for _ in range(400)) <= 12

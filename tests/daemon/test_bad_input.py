@@ -1,7 +1,6 @@
 """Whatever a client sends, it is told the cause, and the daemon and its run go on."""
 
 import json
-import random
 
 import pytest
 
@@ -131,7 +130,7 @@ def mutated(frame, generator):
     return bytes(data)
 
 
-def test_ten_thousand_random_and_mutated_frames_disturb_no_run(start_daemon, spawn):
+def test_ten_thousand_random_and_mutated_frames_disturb_no_run(start_daemon, spawn, seeded_random):
     daemon = start_daemon(config="[launch]\nenabled = false")
     owner, fuzzer = daemon.raw(), daemon.raw()
     owner.run(2, timed(0), request_id=1, RunPid=spawn("sleep", 100).pid)
@@ -159,7 +158,7 @@ def test_ten_thousand_random_and_mutated_frames_disturb_no_run(start_daemon, spa
             Rules=["cpu>900 for 2s", "span:>"], BeforeSeconds=1, RunCMD="true"
         ),
     }
-    generator = random.Random(2026)
+    generator = seeded_random(2026)
     for batch in range(200):
         for _ in range(50):
             message_type, body = generator.choice(list(bodies.items()))

@@ -14,6 +14,7 @@ from perfboard_converters.model import Frame, Mark, Profile
 from perfboard_converters.select import Selection
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
 from tests.html.scenes import data_of, frame_loop, page_of
+from tests.support import EXAMPLES
 
 
 def markup_of(page):
@@ -35,7 +36,7 @@ def named(name):
 hazards = ["</script>", "<!--", "<script>", '">', "{{ 7 }}", "<b>", "&amp;", "\ud800", "\0", "é"]
 
 
-@settings(max_examples=15)
+@settings(max_examples=EXAMPLES // 3 + 1)
 @given(st.lists(st.sampled_from(hazards), min_size=1, max_size=4).map("".join))
 def test_a_name_cannot_change_the_markup(name):
     page = named(name)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -122,8 +121,8 @@ def test_threads_lose_and_tear_no_line(start, markers):
     assert [tids.count(tid) for tid in set(tids)] == [500] * 4
 
 
-def test_any_name_gives_a_valid_line(start, markers):
-    program, rng = start(markers), random.Random(1)
+def test_any_name_gives_a_valid_line(start, markers, seeded_random):
+    program, rng = start(markers), seeded_random(1)
     exact = ['say "hi"\\', "a\nb\t\x01\x7f", "größe 帧 🎞", ""]
     broken = [b"\xed\xa0\x80", b"\xc0\xaf", b"\xf4\x90\x80\x80", b"cut \xe2\x82"]
     broken += [bytes(rng.choices(range(1, 256), k=40)) for _ in range(100)]

@@ -1,6 +1,5 @@
 """Killed recorders, empty recordings, and files that were cut or corrupted."""
 
-import random
 import struct
 import subprocess
 import time
@@ -61,14 +60,14 @@ def corrupt(content, generator):
 
 
 @pytest.mark.parametrize("name", PUBLIC_FILES)
-def test_corrupted_public_files(corpus, tmp_path, name, from_elsewhere):
-    content, generator = (corpus / "perfdata" / f"{name}.perf.data").read_bytes(), random.Random(1)
+def test_corrupted_public_files(corpus, tmp_path, name, from_elsewhere, seeded_random):
+    content, generator = (corpus / "perfdata" / f"{name}.perf.data").read_bytes(), seeded_random(1)
     results = [read_or_refuse(tmp_path, corrupt(content, generator)) for _ in range(40)]
     assert any(results)
 
 
-def test_corruption_costs_little_memory(tmp_path, from_elsewhere):
-    content, generator = (ARM64 / "tiny.perf.data").read_bytes(), random.Random(2)
+def test_corruption_costs_little_memory(tmp_path, from_elsewhere, seeded_random):
+    content, generator = (ARM64 / "tiny.perf.data").read_bytes(), seeded_random(2)
     tracemalloc.start()
     try:
         for _ in range(20):
@@ -78,8 +77,10 @@ def test_corruption_costs_little_memory(tmp_path, from_elsewhere):
         tracemalloc.stop()
 
 
-def test_a_cut_file_gives_the_samples_before_the_cut_and_says_so(tmp_path, from_elsewhere):
-    content, generator = (ARM64 / "tiny.perf.data").read_bytes(), random.Random(3)
+def test_a_cut_file_gives_the_samples_before_the_cut_and_says_so(
+    tmp_path, from_elsewhere, seeded_random
+):
+    content, generator = (ARM64 / "tiny.perf.data").read_bytes(), seeded_random(3)
     data_at, data_size = struct.unpack_from("<QQ", content, 40)
     whole = [sample[:4] for sample in our_samples(read_or_refuse(tmp_path, content))]
     counts = []

@@ -1,6 +1,5 @@
 """Other architectures, the kernel's own files, and mangled names."""
 
-import random
 import re
 import shutil
 import subprocess
@@ -61,8 +60,8 @@ def test_arm_libraries(tmp_path, compiler, flags, thumb_bit):
     assert [f.line for f in profile.stacks.frames if f.name == "inner"] == [3]
 
 
-def test_a_corrupted_binary_is_harmless():
-    content, generator = (ARM64 / "symfs/tmp/tiny").read_bytes(), random.Random(4)
+def test_a_corrupted_binary_is_harmless(seeded_random):
+    content, generator = (ARM64 / "symfs/tmp/tiny").read_bytes(), seeded_random(4)
     names = set()
     for _ in range(300):
         damaged = bytearray(content)

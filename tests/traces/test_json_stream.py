@@ -11,6 +11,7 @@ from perfboard_analyzer.trace import analyze_trace, samples_from_slices
 from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.readers import json_cursor
+from tests.support import EXAMPLES
 from tests.traces.files import event, node, profile_events, read, sample_rows, slice_rows
 from tests.traces.test_cpuprofile import PROFILE
 
@@ -153,7 +154,7 @@ def places(value):
             yield from places(value[key])
 
 
-@settings(max_examples=300)
+@settings(max_examples=6 * EXAMPLES)
 @given(st.sampled_from([PROFILE, TRACE, TRACE[:-2]]), VALUES, st.randoms(use_true_random=False))
 def test_a_wrong_value_anywhere_is_no_crash(content, wrong, rng):
     content = json.loads(json.dumps(content))
