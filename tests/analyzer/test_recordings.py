@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from perfboard_converters.load import load
+from perfboard_converters.model import SwitchKind
 from tests.analyzer.building import MS, answers, named
 from tests.support import REPOSITORY, run_cli
 
@@ -20,13 +22,21 @@ def duty(record, build):
 
 
 def test_duty_sleeps_for_three_fifths_of_its_time(duty):
-    result = answers(load(duty))
+    profile = load(duty)
+    result = answers(profile)
     [thread] = result["off_cpu"]["threads"]
     wait = result["off_cpu"]["waits"][0]
     assert (wait["cause"], wait["count"]) == ("sleep", 6)
     assert "nanosleep" in wait["stack"][-1]
-    # Other load on the machine adds waits for a CPU, and without wake-ups some lie in the sleeps.
-    assert 0.55 < wait["total_us"] / (wait["total_us"] + thread["running_us"]) < 0.75
+    # Without wake-ups, a sleep includes the wait for a CPU after it, which depends on the load.
+    switches = zip(profile.switches.time_ns, profile.switches.kind, strict=True)
+    blocked_us = sum(
+        (back_ns - left_ns) / 1000
+        for (left_ns, kind), (back_ns, _) in pairwise(switches)
+        if kind == SwitchKind.BLOCKED
+    )
+    assert 6 * 59_000 < wait["total_us"] <= blocked_us + 1
+    assert thread["running_us"] == pytest.approx(6 * 40_000, rel=0.2)
     assert result["functions"][0]["name"] == "heavy"
 
 

@@ -12,7 +12,7 @@ import pytest
 from perfboard import BoardError, Client, pairing
 from perfboard_controller import keys
 from perfboard_proto import perfboard_pb2 as wire
-from tests.daemon.harness import timed
+from tests.daemon.harness import eventually, timed
 from tests.support import PERFBOARD, run_cli
 
 
@@ -103,14 +103,21 @@ def test_revoking_ends_an_open_connections_stream_and_requests(locked):
 def test_another_key_that_takes_a_routing_id_gets_nothing_of_its_last_owner(locked, tmp_path):
     first, second = (keys.ensure_pair(tmp_path / name) for name in "ab")
     allow(locked, first=first.public, second=second.public)
-    owner = connect(locked, first, routing_id=b"same")
-    owner.subscribe(100)
-    owner.run(2, timed(1, conversion="skip"), request_id=1, RunCMD="sleep 60")
-    run_id = owner.skip_to(wire.Ack).RunId
-    owner.socket.close()
-    usurper = connect(locked, second, routing_id=b"same")
-    locked.client().report(run_id)
-    assert usurper.is_quiet()
+
+    def usurps(routing_id):
+        """ZeroMQ ignores a newcomer that arrives before the owner has gone, which shows nothing."""
+        owner = connect(locked, first, routing_id=routing_id)
+        owner.subscribe(100)
+        owner.run(2, timed(1, conversion="skip"), request_id=1, RunCMD="sleep 60")
+        run_id = owner.skip_to(wire.Ack).RunId
+        owner.socket.close()
+        usurper = connect(locked, second, routing_id=routing_id)
+        locked.client().report(run_id)
+        assert usurper.is_quiet()
+        usurper.send(wire.GetStatus)
+        return not usurper.is_quiet(2) and usurper.expect(wire.Status)
+
+    assert any(usurps(b"same-%d" % attempt) for attempt in range(10))
 
 
 @pytest.mark.parametrize(
@@ -172,6 +179,7 @@ def test_a_launched_command_has_nothing_of_the_daemons(start_daemon, root):
     client = daemon.client()
     run_id = client.start(2, command="sleep 60", settings=timed(0, conversion="skip"))
     target = daemon.find_descendant("sleep", "60")
+    eventually(lambda: target.status() == "sleeping")  # while it starts, it has libraries open
     status = Path(f"/proc/{target.pid}/status").read_text()
     nobody = pwd.getpwnam("nobody")
     assert (set(target.uids()), set(target.gids())) == ({nobody.pw_uid}, {nobody.pw_gid})

@@ -133,7 +133,7 @@ def mutated(frame, generator):
 def test_ten_thousand_random_and_mutated_frames_disturb_no_run(start_daemon, spawn, seeded_random):
     daemon = start_daemon(config="[launch]\nenabled = false")
     owner, fuzzer = daemon.raw(), daemon.raw()
-    owner.run(2, timed(0), request_id=1, RunPid=spawn("sleep", 100).pid)
+    owner.run(2, timed(0), request_id=1, RunPid=spawn("sleep", 600).pid)
     owner.skip_to(wire.Progress, lambda progress: progress.Phase == "recording")
     everything = timed(
         1,

@@ -258,14 +258,20 @@ def test_a_cancel_while_converting_keeps_the_recording(daemon, build):
     assert "heavy" in self_us(report.Folder)
 
 
-def test_a_run_outlives_its_client_and_its_report_is_stored(daemon):
+def test_a_run_outlives_its_client_and_its_report_is_stored(daemon, tmp_path):
     leaver = daemon.raw()
-    leaver.run(2, timed(0.5), request_id=7, RunCMD="sleep 60")
+    wait = f"sh -c 'until [ -e {tmp_path}/go ]; do sleep 0.05; done'"
+    leaver.run(2, timed(0), request_id=7, RunCMD=wait)
     run_id = leaver.expect(wire.Ack).RunId
     assert leaver.request_id == 7
     leaver.socket.close()
     phases = []
-    report = daemon.client().report(run_id, lambda progress: phases.append(progress.Phase))
+
+    def follow(progress):
+        phases.append(progress.Phase)
+        (tmp_path / "go").touch()
+
+    report = daemon.client().report(run_id, follow)
     assert (report.Status, "converting" in phases) == ("finished", True)
     assert daemon.client().report("latest") == report
 

@@ -78,14 +78,20 @@ def test_a_client_that_does_not_read_loses_frames_but_not_its_report(daemon):
     stalled.run(2, timed(0, conversion="skip"), RunCMD="sleep 60")
     watcher = daemon.client()
     run_id = eventually(lambda: watcher.status().Run.RunId)
+    stall_start_s = time.time()  # the daemon has answered all that came before the run
     other.subscribe(50)
     assert all(other.frame() for _ in range(40))
     watcher.cancel()
     watcher.report(run_id)
-    types = []
+    stall_end_s = time.time()
+    types, frame_times_s = [], []
     while wire.ReportToFront not in types:
-        types.append(stalled.receive()[0])
-    assert types.count(wire.Status) == 900 and types.count(wire.TotalUsage) < 40
+        message_type, body = stalled.receive()
+        types.append(message_type)
+        if message_type == wire.TotalUsage:
+            frame_times_s.append(json.loads(body.JsonResult)["time"])
+    assert types.count(wire.Status) == 900
+    assert sum(stall_start_s < time_s < stall_end_s for time_s in frame_times_s) <= 1
     stalled.socket.close()
     other.socket.close()
 

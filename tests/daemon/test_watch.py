@@ -95,13 +95,33 @@ def test_names_survive_a_wrapped_buffer_and_a_run_can_go_on_meanwhile(
     assert "short-buffer" in codes(client.report(first))
 
 
-def test_a_configured_rule_fires_after_writing_nothing(start_daemon, build, spawn, root):
+def test_an_armed_recorder_writes_nothing_until_a_snapshot(start_daemon, build, spawn, root):
+    def stored():
+        stats = {path: path.lstat() for path in daemon.data_dir.rglob("*")}
+        return {
+            path: (stat.st_size, stat.st_mtime_ns)
+            for path, stat in stats.items()
+            if "scratch" not in path.relative_to(daemon.data_dir).parts  # a link into RAM
+        }
+
+    daemon = start_daemon(config="[watch]\nenabled = true\nafter_s = 0")
+    client = daemon.client()
+    eventually(lambda: client.status().Watch.State == "armed")
+    before = stored()
+    target = spawn(build("duty.c"), 1234)
+    eventually(lambda: psutil.Process(target.pid).cpu_times().user > 0.4)
+    assert (client.status().Watch.State, stored()) == ("armed", before)
+    assert not list(daemon.data_dir.glob("runs/*"))
+
+    report = client.report(client.snapshot())
+    assert (target.pid, "heavy") in functions_by_pid(report.Folder)
+    assert stored().keys() > before.keys()
+
+
+def test_a_configured_rule_fires(start_daemon, build, spawn, root):
     target = spawn(build("duty.c"), 1234)
     config = "[watch]\nrules = ['memory>0.01 for 1500ms']\nbefore_s = 1\nafter_s = 0\ncount = 1"
-    daemon = start_daemon(config=config)
-    client = daemon.client()
-    eventually(lambda: client.status().Watch.State)
-    assert not list(daemon.data_dir.glob("runs/*")) or client.status().Watch.State != "armed"
+    client = start_daemon(config=config).client()
     report = client.report(ended(client).RunIds[0])
     assert manifest_of(report)["asked_by"] == "the configuration"
     assert "Memory" in manifest_of(report)["trigger"]["detail"]
@@ -131,9 +151,12 @@ def test_a_cpu_rule_fires_but_not_on_the_recorders_own_conversion(daemon, spawn,
     worker = daemon.find_descendant("perfboard_controller.worker")
     worker.suspend()
     eventually(lambda: client.watch_state().State == "armed")
-    assert client.watch_state(1.5).Taken == client.watch_state(1.5).Taken == 1
+    states = [client.watch_state(1.5) for _ in range(2)]
+    assert [(state.State, state.Taken) for state in states] == [("armed", 1)] * 2
     worker.resume()
-    for run_id in ended(client).RunIds:
+    run_ids = ended(client).RunIds
+    assert len(run_ids) == 2
+    for run_id in run_ids:
         assert manifest_of(client.report(run_id))["trigger"]["detail"].startswith("CPU (CPU")
 
 
@@ -182,6 +205,7 @@ def test_an_attached_program_writes_spans(daemon, build, spawn, is_contained):
     report = client.report(client.start(2, pid=target.pid, settings=timed(1)))
     profile = perfboard.load(report.Folder)
     assert {profile.threads[span.thread].tid for span in profile.spans} == {target.pid}
+    assert is_running(target)  # or its /dev/shm would look empty
     assert not list(
         Path(f"/proc/{target.pid}/root/dev/shm").glob(
             f"perfboard-markers.{1 if is_contained else target.pid}"
