@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 BENCHMARKS := daemon soak flight_recorder spans convert analyze compare_accuracy report_page
 
-.PHONY: demo setup test test-viewers test-board test-wheel lint generate bench
+.PHONY: demo setup test test-compat test-viewers test-board test-wheel releases lint generate bench
 
 demo: .venv/installed
 	@scripts/system-packages.sh demo
@@ -18,6 +18,12 @@ setup: .venv/installed-dev
 
 test: setup
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-compat: setup releases
+	$(BIN)/pytest -q -m compat -n 3 --dist loadfile --timeout 600 tests/compat
+
+releases: .venv/installed
+	@$(BIN)/python scripts/releases.py
 
 test-viewers: setup
 	@scripts/system-packages.sh viewers

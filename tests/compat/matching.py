@@ -1,0 +1,96 @@
+"""Whether new JSON still says what the release's said. Keys may be added, and prose may change."""
+
+import math
+
+PROSE = {
+    "detail",
+    "finding",
+    "findings",
+    "message",
+    "notes",
+    "problem",
+    "reason",
+    "remedy",
+    "warnings",
+}
+
+# These describe the state of a run's files or are advice, so a later reader may judge otherwise.
+REVISABLE_CODES = {"conversion", "not-converted", "shallow-stacks"}
+
+_SHOWN = 25
+
+
+def assert_same(old, new):
+    """For one input read twice: every key is there, with the same value."""
+    _assert_none(list(_differences(old, new, "")))
+
+
+def assert_same_keys(old, new):
+    """For two measurements, whose values differ: every key is there, with the same type."""
+    _assert_none(_lost_keys(old, new, ""))
+
+
+def codes(findings):
+    return {finding.get("code") or finding["Code"] for finding in findings}
+
+
+def _assert_none(problems):
+    assert not problems, f"{len(problems)} changes:\n" + "\n".join(problems[:_SHOWN])
+
+
+def _kind(value):
+    return "number" if type(value) in (int, float) else type(value).__name__
+
+
+def _differences(old, new, path):
+    if _kind(old) != _kind(new):
+        yield f"{path} was {old!r:.100}, and is {new!r:.100}"
+    elif path.endswith(".run.verdict"):
+        yield from _lost_keys(old, new, path)
+        for code in codes(old) - codes(new) - REVISABLE_CODES:
+            yield f"{path} no longer has {code}"
+    elif path.rpartition(".")[2] in PROSE:
+        yield from _lost_keys(old, new, path)
+    elif isinstance(old, dict):
+        for key, value in old.items():
+            if key in new:
+                yield from _differences(value, new[key], f"{path}.{key}")
+            else:
+                yield f"{path}.{key} is missing"
+    elif isinstance(old, list):
+        if len(old) != len(new):
+            yield f"{path} had {len(old)} items, and has {len(new)}"
+        for index, pair in enumerate(zip(old, new, strict=False)):
+            yield from _differences(*pair, f"{path}[{index}]")
+    elif old != new and not (isinstance(old, float) and math.isclose(old, new, abs_tol=1e-6)):
+        yield f"{path} was {old!r:.100}, and is {new!r:.100}"
+
+
+def _lost_keys(old, new, path):
+    """A null or an empty list says nothing of the keys that it would have had."""
+    before, after = _shape(old, path), _shape(new, path)
+    problems = []
+    for (parent, step), kinds in before.items():
+        if (parent, step) in after:
+            if kinds and (others := after[parent, step] - kinds):
+                problems.append(f"{parent}{step} was {min(kinds)}, and is {min(others)}")
+        elif step != "[]" and any(p + s == parent and "dict" in k for (p, s), k in after.items()):
+            problems.append(f"{parent}{step} is missing")
+    return problems
+
+
+def _shape(document, path):
+    """The types that are found at each place. The items of a list share one place."""
+    shape = {}
+
+    def visit(value, parent, step):
+        shape.setdefault((parent, step), set()).update([] if value is None else [_kind(value)])
+        if isinstance(value, dict):
+            for key, item in value.items():
+                visit(item, parent + step, f".{key}")
+        elif isinstance(value, list):
+            for item in value:
+                visit(item, parent + step, "[]")
+
+    visit(document, path, "")
+    return shape
