@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
+
 from perfboard_analyzer.breakdown import Breakdown
 from perfboard_analyzer.calls import find_calls
 from perfboard_analyzer.milestones import find_milestone
@@ -17,7 +19,7 @@ from perfboard_analyzer.regions import DEFAULT_BUCKET_NS, Regions
 from perfboard_analyzer.report.document import Document, Section
 from perfboard_analyzer.run.events import Events
 from perfboard_analyzer.run.usage import Usage
-from perfboard_analyzer.run.verdict import Verdict
+from perfboard_analyzer.run.verdict import Verdict, cautions
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.trace import SliceIndex, TraceThresholds, analyze_trace, samples_from_slices
 from perfboard_converters.collector import collector_paused
@@ -111,6 +113,7 @@ class Analysis:
     def to_json(self) -> dict[str, Any]:
         result: dict[str, Any] = {"schema": SCHEMA, **self._overview.to_json()}
         result |= {"findings": self._findings(self._topics), "warnings": self.profile.warnings}
+        result["diagnostics"] = msgspec.json.decode(msgspec.json.encode(self.profile.diagnostics))
         for part in (self._breakdown, self._regions, self._latency, self._off_cpu, self._events):
             result |= part.to_json() if part else {}
         result |= self._usage.to_json()
@@ -151,7 +154,8 @@ class Analysis:
         return [*lead, *(finding for topic in topics for finding in topic.findings())]
 
     def _findings(self, topics: list[_Topic]) -> list[str]:
-        return [*self._answers(topics), *(self._verdict or self._overview).cautions()]
+        doubts = self._verdict.cautions() if self._verdict else cautions(self.profile.diagnostics)
+        return [*self._answers(topics), *doubts]
 
     def _sections(self, topic: _Topic, rows: int | None) -> list[Section]:
         if rows is not None:
@@ -199,7 +203,7 @@ def _selected_slices(whole: Profile, selection: Selection) -> SliceIndex:
     """An index over a copy of what the filters keep. A filter by category keeps no samples."""
     selected = select(whole, selection, allow_idle=True)
     samples = {} if selection.categories else dict(selected.samples)
-    profile = dataclasses.replace(selected, samples=samples, warnings=list(selected.warnings))
+    profile = dataclasses.replace(selected, samples=samples)
     return SliceIndex(profile, whole.start_ns)
 
 

@@ -14,8 +14,8 @@ from perfboard_analyzer.report.numbers import share, weight_json
 from perfboard_analyzer.report.tables import top_table
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.work import Work, function_json
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import NO_STACK, Frame
+from perfboard_core.errors import InputError
 
 Neighbours = list[tuple[Frame, int]]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from perfboard_analyzer.report.numbers import duration, microseconds, moment, plural, share
+from perfboard_analyzer.report.numbers import duration, microseconds, moment, plural
 from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import TIME_UNIT, Profile
 from perfboard_converters.select import Selection
@@ -75,13 +75,3 @@ class Overview:
             kept = f" ({plural(len(scope.samples), 'sample')})" if scope.sampled else ""
             text += f". Only {', '.join(self._filters)}{kept}"
         return text + "."
-
-    def cautions(self) -> list[str]:
-        """What the daemon's verdict says for a run, as far as a bare recording shows it."""
-        lost = self.whole.lost_samples
-        if lost <= _NOTABLE_LOSS * self._sample_count:
-            return []
-        return [
-            f"Caution: {share(lost, lost + self._sample_count).text} of the records were lost, so "
-            "totals are too low (lower the frequency, or enlarge the buffer with perf record -m)."
-        ]

@@ -8,8 +8,8 @@ from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.patterns import no_match, resolve
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS, find_regions
 from perfboard_analyzer.scope import Scope, TimeRange
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile, Samples
+from perfboard_core.errors import InputError
 
 _NUMBERED = re.compile(r"(.+)#(\d{1,9})", re.DOTALL)
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from perfboard_analyzer.names import base_name
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Mark, Profile, Span
+from perfboard_core.errors import InputError
 
 _KINDS = ("function", "span", "mark", "end")
 _SEPARATORS = re.compile(r"[\s_.:-]+")

@@ -14,7 +14,7 @@ from perfboard_analyzer.report.numbers import count, duration, plural
 from perfboard_analyzer.report.tables import top_table
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_analyzer.work import Work
-from perfboard_converters.errors import InputError
+from perfboard_core.errors import InputError
 
 DEFAULT_BUCKET_NS = 500_000_000
 _LONGEST_GAP = 2  # buckets

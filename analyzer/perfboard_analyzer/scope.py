@@ -12,9 +12,9 @@ from typing import NamedTuple
 from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs, join_folds
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.document import Number
-from perfboard_converters.errors import InputError
 from perfboard_converters.interleaving import unmerged
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
+from perfboard_core.errors import InputError
 
 _BLOCK = 512
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.readers.source import open_input
+from perfboard_core.errors import InputError
 
 MAX_BYTES = 512 * 2**20
 _LONGEST_SEGMENT = 5 * 7  # five 32-bit numbers

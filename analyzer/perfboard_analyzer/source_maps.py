@@ -11,8 +11,8 @@ from pathlib import Path
 from perfboard_analyzer.names import base_name
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.source_map_file import Segment, SourceMap
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import NO_STACK, Frame, Profile, StackTable
+from perfboard_core.errors import InputError
 
 # V8 places a function at its parameter list. These may stand between that and its name.
 _GAPS = frozenset(
@@ -23,7 +23,7 @@ _SEGMENTS_BEFORE = 4
 
 def apply_source_maps(profile: Profile, paths: Sequence[Path]) -> Profile:
     """A copy in which the functions of each map's script carry their original names and places."""
-    profile = dataclasses.replace(profile, warnings=list(profile.warnings))
+    profile = dataclasses.replace(profile)
     originals: dict[Frame, Frame] = {}
     for path in paths:
         source_map = SourceMap.read(path)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from perfboard.api import Profile, Selection, analyze, compare, convert, load
     from perfboard.client import Client
     from perfboard.errors import BoardError
-    from perfboard_converters.errors import InputError, PerfboardError
+    from perfboard_core.errors import InputError, PerfboardError
 
 __all__ = [
     "BoardError",
@@ -25,8 +25,8 @@ __all__ = [
 _HOMES = {
     "Client": "perfboard.client",
     "BoardError": "perfboard.errors",
-    "InputError": "perfboard_converters.errors",
-    "PerfboardError": "perfboard_converters.errors",
+    "InputError": "perfboard_core.errors",
+    "PerfboardError": "perfboard_core.errors",
 }
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfboard_converters import load as loading
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
 from perfboard_converters.options import Progress, ReadOptions
 from perfboard_converters.select import Selection
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
+from perfboard_core.errors import InputError
 
 if TYPE_CHECKING:
     from perfboard_analyzer.analysis import Analysis

@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from perfboard_converters.errors import PerfboardError
-from perfboard_converters.text import printable
+from perfboard_core.errors import PerfboardError
+from perfboard_core.text import printable
 
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130

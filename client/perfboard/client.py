@@ -18,8 +18,8 @@ from perfboard import pairing
 from perfboard.download import Download
 from perfboard.errors import BoardError, LinkError
 from perfboard.link import Link, body_of
-from perfboard_converters.errors import InputError
 from perfboard_converters.options import Progress
+from perfboard_core.errors import InputError
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import MessageT
 

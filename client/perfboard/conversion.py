@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from perfboard_converters import export
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import STDIN
 from perfboard_converters.select import Selection, select
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
+from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.errors import InputError
+from perfboard_core.manifest import UNFINISHED
+from perfboard_core.run_files import is_run_file
+from perfboard_core.run_folder import RunFolder
 
 STDOUT = Path("-")
 
@@ -37,32 +41,42 @@ class Conversion:
         with export.atomic_output(output) as stream:  # opened first, so that a bad path fails soon
             return self._write(self._read(source), stream, to)
 
-    def to_folder(self, run: Path, folder: Path | None) -> tuple[list[Path], list[str]]:
-        """Write a run's Trace files, by default over its own; return them and the warnings."""
+    def to_folder(self, path: Path, folder: Path | None) -> tuple[list[Path], list[Diagnostic]]:
+        """Write a run's Trace files, by default over its own. Returns them and its verdict."""
         from perfboard_converters import run_export
-        from perfboard_converters.manifest import read_manifest
 
-        manifest = read_manifest(run)
-        chosen = manifest.find_pass(self.read_options.run_pass)
-        passes = [chosen] if self.read_options.run_pass else manifest.contents.passes
-        folder = folder or run
-        is_in_place = folder.exists() and folder.samefile(run)
+        run = RunFolder.open(path)
+        chosen = run.choose_pass(self.read_options.run_pass)
+        passes = [chosen] if self.read_options.run_pass else run.manifest.passes
+        folder = folder or path
+        is_in_place = folder.exists() and folder.samefile(path)
         if is_in_place:
-            run_export.check_ended(manifest)
-            if self.selection != Selection():
-                raise InputError("a run's own files are never filtered: give -o another folder")
-        staged, warnings = [], []
+            self._check_in_place(run)
+        staged = []
         with run_export.staging_folder(folder) as staging:
-            for name in dict.fromkeys(each.name for each in passes):
-                paths, own_warnings = self._write_pass(
-                    run, name, staging, run_export.trace_stem(name)
+            for recorded in {each.name: each for each in passes}.values():
+                options = dataclasses.replace(self.read_options, run_pass=recorded.name)
+                paths, summary = run_export.convert_pass(
+                    select(load(path, options), self.selection),
+                    staging,
+                    max_trace_bytes=self.max_trace_bytes,
+                    progress=options.progress,
                 )
                 staged += paths
-                warnings += [f"{name} pass: {w}" if len(passes) > 1 else w for w in own_warnings]
+                run.manifest.record_conversion(recorded, summary)
             paths = run_export.publish(staged, folder)
         if is_in_place:
-            run_export.record_files(manifest, paths)
-        return paths, warnings
+            run.save_converted(paths)
+        return paths, run.manifest.verdict(chosen.name)
+
+    def _check_in_place(self, run: RunFolder) -> None:
+        if run.manifest.status in UNFINISHED:
+            raise InputError(
+                f"the run in {run.path} is still {run.manifest.status}: wait for it to end, or "
+                "write to another folder with -o"
+            )
+        if self.selection != Selection():
+            raise InputError("a run's own files are never filtered: give -o another folder")
 
     def _read(self, source: Path | Profile) -> Profile:
         profile = source if isinstance(source, Profile) else load(source, self.read_options)
@@ -72,7 +86,7 @@ class Conversion:
         if to != "trace" and profile.slices and not any(profile.samples.values()):
             from perfboard_analyzer.trace import samples_from_slices
 
-            profile = dataclasses.replace(profile, warnings=list(profile.warnings))
+            profile = dataclasses.replace(profile)
             samples_from_slices(profile)
             profile.warn("The trace holds no samples, so its slices' own times stand for them.")
         progress = self.read_options.progress
@@ -81,22 +95,12 @@ class Conversion:
         )
         return [*profile.warnings, *warnings]
 
-    def _write_pass(
-        self, run: Path, name: str, folder: Path, stem: str
-    ) -> tuple[list[Path], list[str]]:
-        options = dataclasses.replace(self.read_options, run_pass=name)
-        profile = select(load(run, options), self.selection)
-        paths = export.write_pass_files(
-            profile, folder, stem, max_trace_bytes=self.max_trace_bytes, progress=options.progress
-        )
-        return paths, profile.warnings
-
 
 def _check_output(source: Path, output: Path) -> None:
     if output == STDOUT or not output.is_file():
         return
     if source.is_dir():
-        if output.parent.samefile(source) and _belongs_to_run(output.name):
+        if output.parent.samefile(source) and is_run_file(output.name):
             raise InputError(
                 f"{output} is one of the run's own files: choose another name, or leave out "
                 "-o to write all of the run's Trace files again"
@@ -105,7 +109,3 @@ def _check_output(source: Path, output: Path) -> None:
         status = os.fstat(sys.stdin.fileno()) if source == STDIN else source.stat()
         if os.path.samestat(status, output.stat()):
             raise InputError(f"{output} is the input, which is never changed: choose another name")
-
-
-def _belongs_to_run(name: str) -> bool:
-    return name.startswith(("Trace-", "perf-", "manifest.", "usage.", "markers.", "output.log"))

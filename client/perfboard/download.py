@@ -1,10 +1,8 @@
 """Bringing a run's files into a folder. Nothing that the board says is trusted."""
 
-import hashlib
 import itertools
 import json
 import os
-import re
 import shutil
 import time
 from collections import deque
@@ -13,37 +11,22 @@ from pathlib import Path
 
 from perfboard.errors import BoardError
 from perfboard.link import Link, body_of
-from perfboard_converters.errors import InputError
 from perfboard_converters.options import Progress
+from perfboard_core.errors import InputError
+from perfboard_core.files import sha256_of
+from perfboard_core.run_files import MANIFEST, REPORT_PAGE, is_run_file
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import MAX_CHUNK_BYTES
-
-MANIFEST = "manifest.json"
-REPORT_PAGE = "report.html"
 
 _CHUNKS_IN_FLIGHT = 6
 _FIRST_CHUNK_BYTES = 16 * 1024
 _QUICK_S = 2
-# Only what a run is made of, so a board cannot plant a Makefile or a conftest.py either.
-_RUN_FILE = re.compile(
-    r"(manifest|usage)\.json|markers\.jsonl|output\.log"
-    r"|(Trace|perf)-[\w.,=+@-]{1,200}\.(json|cpuprofile|data|zip)",
-    re.ASCII,
-)
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(MAX_CHUNK_BYTES):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _is_complete(path: Path, file: wire.FileInfo) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
-    return path.stat().st_size == file.Size and _sha256(path) == file.Sha256
+    return path.stat().st_size == file.Size and sha256_of(path) == file.Sha256
 
 
 def _identity(manifest: Path) -> object:
@@ -71,7 +54,7 @@ def _set_aside(folder: Path, incoming: set[str]) -> Path | None:
     """Move another run's files, or any that would be overwritten, into a subfolder."""
     names = [path.name for path in folder.iterdir()]
     if MANIFEST in names:
-        incoming = incoming.union(filter(_RUN_FILE.fullmatch, names))
+        incoming = incoming.union(filter(is_run_file, names))
     names = [name for name in names if name in incoming or name == REPORT_PAGE]
     if not names:
         return None
@@ -129,7 +112,8 @@ class Download:
 
     def _check(self, files: Sequence[wire.FileInfo]) -> None:
         for file in files:
-            if not _RUN_FILE.fullmatch(file.Name):
+            # So that a board cannot plant a Makefile or a conftest.py either.
+            if not is_run_file(file.Name):
                 raise BoardError(
                     f"the board offers {file.Name!r}, which is no name for a run's file, so "
                     "nothing was fetched: check that both sides run the same perfboard release",

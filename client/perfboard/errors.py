@@ -1,6 +1,6 @@
 """What can go wrong between a client and a board."""
 
-from perfboard_converters.errors import PerfboardError
+from perfboard_core.errors import PerfboardError
 
 
 class BoardError(PerfboardError):

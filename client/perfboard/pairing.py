@@ -10,7 +10,7 @@ import click
 
 from perfboard_controller import keys, locations
 from perfboard_controller.errors import SetupError
-from perfboard_converters.errors import InputError
+from perfboard_core.errors import InputError
 from perfboard_proto.envelope import DEFAULT_PORT
 
 _ADDRESS = re.compile(

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from perfboard_controller.config import Config, load_config
-from perfboard_controller.durable import write_durably
 from perfboard_controller.errors import SetupError
-from perfboard_converters.errors import InputError, PerfboardError
+from perfboard_core.errors import InputError, PerfboardError
+from perfboard_core.files import write_durably
 
 NAME = "perfboard.service"
 UNIT = PurePosixPath("/etc/systemd/system", NAME)

@@ -11,8 +11,8 @@ import msgspec
 import zmq
 from zmq.utils import z85
 
-from perfboard_controller.durable import write_durably
 from perfboard_controller.errors import SetupError, quoted
+from perfboard_core.files import write_durably
 
 KEY_BYTES = 32
 HexKey = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]

@@ -3,7 +3,6 @@
 import asyncio
 import os
 from dataclasses import dataclass, field
-from typing import Any
 
 from perfboard_controller.config import Config
 from perfboard_controller.markers.hub import MarkerHub
@@ -15,6 +14,7 @@ from perfboard_controller.runs.store import Store
 from perfboard_controller.usage.frames import Board
 from perfboard_controller.usage.readings import Readings
 from perfboard_controller.usage.sensors import Sensors
+from perfboard_core import manifest
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class Services:
         )
 
 
-def describe_board(perf_version: str) -> dict[str, Any]:
+def describe_board(perf_version: str) -> manifest.Board:
     system = os.uname()
-    return {
-        "hostname": system.nodename,
-        "arch": system.machine,
-        "kernel": system.release,
-        "cpus": os.cpu_count(),
-        "perf_version": perf_version,
-        "boot_id": procfs.boot_id(),
-    }
+    return manifest.Board(
+        hostname=system.nodename,
+        arch=system.machine,
+        kernel=system.release,
+        cpus=os.cpu_count(),
+        perf_version=perf_version,
+        boot_id=procfs.boot_id(),
+    )

@@ -1,16 +1,13 @@
 """Writing a profile to files, each of which appears whole or not at all."""
 
 import dataclasses
-import os
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
-from perfboard_converters import events
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_converters.options import Progress
 from perfboard_converters.select import main_samples
@@ -20,6 +17,9 @@ from perfboard_converters.writers.folded import write_folded
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES, Job
 from perfboard_converters.writers.pprof import write_pprof
 from perfboard_converters.writers.trace import write_trace, write_trace_samples
+from perfboard_core import events
+from perfboard_core.errors import InputError
+from perfboard_core.files import atomic_file
 
 _WRITERS = {
     "trace": write_trace,
@@ -33,7 +33,6 @@ SUFFIXES = {".json": "trace", ".cpuprofile": "cpuprofile", ".pb.gz": "pprof", ".
 
 MAX_THREAD_FILES = 16
 _BUSY_SHARE = 0.01  # of the samples
-_BUFFER_BYTES = 1 << 18
 
 
 def format_of(path: Path) -> str:
@@ -47,20 +46,14 @@ def format_of(path: Path) -> str:
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content replaces the file once the block has ended without an error."""
-    if is_stream(path):  # a rename would destroy it
-        with _open(path, "ab", path) as stream:
-            yield stream
-        return
-    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
-    try:
-        with _open(partial, "xb", path) as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())  # a board may lose power just after the rename
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+    """A file that the user named. It appears whole or not at all, unless it is a stream."""
+    with ExitStack() as stack:
+        try:
+            # A rename would destroy a device or a pipe.
+            stream = stack.enter_context(path.open("ab") if is_stream(path) else atomic_file(path))
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from error
+        yield stream
 
 
 def is_stream(path: Path) -> bool:
@@ -68,13 +61,6 @@ def is_stream(path: Path) -> bool:
     if path.is_symlink() and path.parent.resolve().parts[1:2] in (("dev",), ("proc",)):
         return True
     return path.exists() and not path.is_file()
-
-
-def _open(path: Path, mode: str, shown: Path) -> BinaryIO:
-    try:
-        return cast(BinaryIO, open(path, mode, _BUFFER_BYTES))
-    except OSError as error:
-        raise InputError(f"cannot write {shown}: {error.strerror}") from error
 
 
 def write(
@@ -128,10 +114,13 @@ def _pass_parts(profile: Profile) -> Iterator[tuple[str, Profile]]:
         for thread, samples in _busy_threads(profile, main):
             part = dataclasses.replace(profile, samples={main.event: samples})
             yield f".thread-{profile.threads[thread].tid}.cpuprofile", part
-    is_off_cpu = bool(profile.run and profile.run.recording.get("off_cpu"))
+    is_off_cpu = bool(profile.run and profile.run.recorded.off_cpu)
     names: set[str] = set()
     for event, samples in profile.samples.items():
-        is_bookkeeping = is_off_cpu and (events.is_switch(event) or events.is_wakeup(event))
+        is_bookkeeping = is_off_cpu and (
+            events.scheduling_role(event) is events.EventRole.SWITCH
+            or events.scheduling_role(event) is events.EventRole.WAKEUP
+        )
         if samples and samples is not main and not is_bookkeeping:
             name = _file_name(events.plain_name(event))
             name = name if name not in names else _file_name(f"{event}-{len(names)}")

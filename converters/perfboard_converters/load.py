@@ -1,5 +1,6 @@
 """Reading any input, which is told by its content and never by its name."""
 
+import dataclasses
 import io
 import re
 import shutil
@@ -8,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from perfboard_converters.errors import InputError
+from perfboard_converters.assessment import assess
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import STDIN, open_input
+from perfboard_core.errors import InputError
+from perfboard_core.events import scheduling_role
 
 _PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 # A bracket alone is not enough: perf script text may begin with a thread named `[ET_NET 0]`.
@@ -22,15 +25,17 @@ _DEFAULTS = ReadOptions()
 def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
     """Read perf.data, perf script text, a .cpuprofile, a trace or a run's folder."""
     if path.is_dir():
-        from perfboard_converters.run_folder import read_run
+        from perfboard_converters.readers.run import read_run
 
         profile = read_run(path, options, _load_file)
     elif options.run_pass is not None:
         raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
     else:
         profile = _load_file(path, options)
-    profile.source_path = None if path == STDIN else path.absolute()
-    return profile
+        for samples in profile.samples.values() if profile.switches else ():
+            samples.role = scheduling_role(samples.event)  # until every reader uses the builder
+    source_path = None if path == STDIN else path.absolute()
+    return dataclasses.replace(profile, diagnostics=assess(profile), source_path=source_path)
 
 
 def _load_file(path: Path, options: ReadOptions) -> Profile:

@@ -9,11 +9,15 @@ from __future__ import annotations
 import enum
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from perfboard_core.diagnostics import WARNING, Diagnostic, Origin, merged
+from perfboard_core.events import EventRole
+from perfboard_core.manifest import EventTotal, Manifest, Pass
 
 NO_STACK = -1
 UNKNOWN = -1  # in a column of CPUs, threads or CPU times
@@ -58,6 +62,25 @@ GC_FRAME = Frame("(garbage collector)", kind=FrameKind.GC)
 OFF_CPU_FRAME = Frame("(off-cpu)", kind=FrameKind.OFF_CPU)
 
 
+class MissingSymbols(enum.Enum):
+    """Why a binary's functions may have no names. The values complete "it is ..."."""
+
+    STRIPPED = "stripped"
+    NOT_FOUND = "not found"
+    OTHER_BUILD = "another build"
+    ONLY_DEBUG_FILE = "only a debug file, which needs the binary beside it"
+    NO_JIT_MAP = "generated code with no /tmp/perf-PID.map"
+    HIDDEN = "hidden by kernel.kptr_restrict"
+
+
+class Binary(NamedTuple):
+    """A file of code that was sampled, or the kernel, the vDSO or a process's generated code."""
+
+    path: str  # the `library` of its frames
+    build_id: str = ""
+    missing_symbols: MissingSymbols | None = None
+
+
 class StackTable:
     """Frames and stacks, each stored once. A stack is a parent stack and a frame.
 
@@ -97,6 +120,14 @@ class StackTable:
             parent = self.add_stack(parent, self.add_frame(frame))
         return parent
 
+    def copy(self) -> StackTable:
+        """For adding stacks to those of a built profile, whose indexes stay valid."""
+        table = StackTable()
+        table.frames, table.parent, table.frame = self.frames[:], self.parent[:], self.frame[:]
+        table._frame_indexes = self._frame_indexes.copy()
+        table._stack_indexes = self._stack_indexes.copy()
+        return table
+
     def leaf(self, stack: int) -> Frame:
         return self.frames[self.frame[stack]]
 
@@ -132,6 +163,15 @@ class Samples:
     weight: array[int] = field(default_factory=_int64s)
     cpu: array[int] = field(default_factory=_int16s)
     period_ns: int | None = None  # the nominal time between a busy thread's samples
+    role: EventRole = EventRole.MEASUREMENT  # declared when the profile is built
+    is_complete: bool = False  # every occurrence is here, and not one in so many
+    call_graph: Literal["fp", "dwarf", "lbr"] | None = None  # how callers were asked for
+    user_only: bool = False  # the kernel was left out
+
+    @property
+    def is_scheduling_log(self) -> bool:
+        """Whether it was recorded to explain waits, and is no measurement of its own."""
+        return self.role is not EventRole.MEASUREMENT and self.is_complete
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -233,27 +273,27 @@ class Counter:
     value: array[float] = field(default_factory=lambda: array("d"))
 
 
-class Caveat(NamedTuple):
-    """A warning on a subject that a run's verdict covers too, so that it can be said only once."""
-
-    code: str  # the verdict's
-    text: str
-
-
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class RunInfo:
     """What a run's folder says beyond its samples."""
 
-    manifest: dict[str, Any]
-    recording: dict[str, Any]  # the entry of the manifest's `passes` that was read
-    event_totals: list[dict[str, Any]]  # the `events` of usage.json
+    manifest: Manifest
+    recorded: Pass  # the pass that was read
+    event_totals: Sequence[EventTotal] = ()
     whole_board: Profile | None = None  # where only some of the recorded processes were kept
 
 
 @dataclass(slots=True)
 class Profile:
+    """Made by a `ProfileBuilder`, and never changed afterwards.
+
+    A narrowed or renamed profile is a new one, from `dataclasses.replace`, and shares the tables
+    that stay the same. So a profile may be read by several threads at once.
+    """
+
     source_format: str  # perf.data, perf-script, cpuprofile or trace
     stacks: StackTable = field(default_factory=StackTable)
+    binaries: Sequence[Binary] = ()  # empty where the input has no addresses
     threads: list[Thread] = field(default_factory=list)
     samples: dict[str, Samples] = field(default_factory=dict)  # by event, in recorded order
     switches: Switches = field(default_factory=Switches)
@@ -267,13 +307,18 @@ class Profile:
     has_wall_clock: bool = True  # False when times were missing, or threads lie end to end
     lost_samples: int = 0
     throttle_count: int = 0
-    warnings: list[str] = field(default_factory=list)  # what was skipped or assumed, and the cure
-    verdict_codes: dict[str, str] = field(default_factory=dict)  # of the warnings that have one
+    diagnostics: Sequence[Diagnostic] = ()
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values: arch, hostname, ...
     run: RunInfo | None = None
     source_path: Path | None = None  # so that no output replaces it
     selected_event: str | None = None  # the key of `samples` that a filter chose
     _thread_indexes: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was lost, skipped or assumed on the way in."""
+        found = (each for each in self.diagnostics if each.origin is Origin.READING)
+        return [each.text for each in found if each.level == WARNING]
 
     def add_thread(self, pid: int, tid: int) -> int:
         """The index of this thread, which is added if it is new."""
@@ -299,9 +344,9 @@ class Profile:
             pending += children.pop(pid, ())
         return {index for index, thread in enumerate(self.threads) if thread.pid in family}
 
-    def warn(self, text: str | Caveat) -> None:
-        if isinstance(text, Caveat):
-            code, text = text
-            self.verdict_codes[text] = code
-        if text not in self.warnings:
-            self.warnings.append(text)
+    def warn(self, diagnostic: Diagnostic | str) -> None:
+        if isinstance(diagnostic, str):
+            diagnostic = Diagnostic(
+                "conversion", diagnostic, "", origin=Origin.READING, subject=diagnostic
+            )
+        self.diagnostics = merged([*self.diagnostics, diagnostic])

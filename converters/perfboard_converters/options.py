@@ -14,6 +14,5 @@ class ReadOptions:
     lines: bool = False  # add source files, lines and inlined frames
     perf: str = "perf"  # for recordings that only `perf script` can decode
     run_pass: str | None = None  # which pass of a run folder; by default its main one
-    only_pids: tuple[int, ...] | None = None  # the caller will keep these; warn of no others
     progress: Progress | None = None
     save_symbols: bool = False  # on the board: write the symbol bundle beside a perf.data file

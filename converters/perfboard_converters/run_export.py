@@ -1,30 +1,64 @@
-"""Writing a run's Trace files again, as when a host has the symbols that the board lacked."""
+"""Converting a run's passes to its Trace files, as the board's worker and the host both do."""
 
-import hashlib
-import json
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from perfboard_converters.errors import InputError
-from perfboard_converters.export import atomic_output
-from perfboard_converters.manifest import FILE_NAME, Manifest
+from perfboard_converters.export import write_pass_files
+from perfboard_converters.model import FrameKind, Profile, Samples, StackTable
+from perfboard_converters.options import Progress
+from perfboard_converters.select import main_samples
+from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
+from perfboard_core.diagnostics import merged
+from perfboard_core.errors import InputError
+from perfboard_core.manifest import FunctionShare, PassSummary
+from perfboard_core.run_files import trace_name
 
-_BLOCK_BYTES = 1 << 18
+TOP_FUNCTIONS = 10
+_MAX_NAME_LENGTH = 1000
 
 
-def trace_stem(pass_name: str) -> str:
-    return f"Trace-{pass_name}"
+def convert_pass(
+    profile: Profile,
+    folder: Path,
+    *,
+    max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES,
+    progress: Progress | None = None,
+) -> tuple[list[Path], PassSummary]:
+    """Write the Trace files of a run's pass. Returns them, and what the manifest keeps of it."""
+    assert profile.run, "only a run has passes"
+    stem = trace_name(profile.run.recorded.name, suffix="")
+    paths = write_pass_files(
+        profile, folder, stem, max_trace_bytes=max_trace_bytes, progress=progress
+    )
+    main = main_samples(profile)
+    by_event = {
+        samples.event: top_functions(profile.stacks, samples)
+        for samples in sorted(profile.samples.values(), key=lambda samples: samples is not main)
+    }
+    return paths, PassSummary(len(main or ()), by_event, merged(profile.diagnostics))
 
 
-def check_ended(manifest: Manifest) -> None:
-    if manifest.contents.status in ("recording", "converting"):
-        raise InputError(
-            f"the run in {manifest.folder} is still {manifest.contents.status}: wait for it to "
-            "end, or write to another folder with -o"
-        )
+def top_functions(stacks: StackTable, samples: Samples) -> list[FunctionShare]:
+    """By self weight, as shares of all but the idle task's."""
+    weights: Counter[int] = Counter()
+    for stack, weight in zip(samples.stack, samples.weight, strict=True):
+        weights[stacks.frame[stack]] += weight
+    work = Counter(
+        {
+            frame: weight
+            for index, weight in weights.items()
+            if weight and (frame := stacks.frames[index]).kind is not FrameKind.IDLE
+        }
+    )
+    total = work.total()
+    return [
+        FunctionShare(frame.name[:_MAX_NAME_LENGTH], frame.library, round(weight / total, 4))
+        for frame, weight in work.most_common(TOP_FUNCTIONS)
+    ]
 
 
 @contextmanager
@@ -50,24 +84,3 @@ def publish(staged: Iterable[Path], folder: Path) -> list[Path]:
         paths.append(folder / path.name)
         os.replace(path, paths[-1])
     return paths
-
-
-def record_files(manifest: Manifest, paths: Iterable[Path]) -> None:
-    """Keep the manifest's sizes and hashes true of these files, which are in its folder."""
-    entries = {str(entry.get("name")): entry for entry in manifest.contents.files}
-    entries |= {path.name: _describe(path) for path in paths}
-    passes = [
-        {**entry, "converted": True} if f"{trace_stem(entry['name'])}.json" in entries else entry
-        for entry in manifest.json["passes"]
-    ]
-    contents = {**manifest.json, "passes": passes, "files": [entries[n] for n in sorted(entries)]}
-    with atomic_output(manifest.folder / FILE_NAME) as stream:
-        stream.write(json.dumps(contents, indent=1).encode() + b"\n")
-
-
-def _describe(path: Path) -> dict[str, object]:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            digest.update(block)
-    return {"name": path.name, "size": path.stat().st_size, "sha256": digest.hexdigest()}

@@ -9,8 +9,6 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import TypeVar
 
-from perfboard_converters import events
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import (
     TIME_UNIT,
     UNKNOWN,
@@ -20,6 +18,8 @@ from perfboard_converters.model import (
     Switches,
 )
 from perfboard_converters.tables import TimedTable, take
+from perfboard_core import events
+from perfboard_core.errors import InputError
 
 _MAX_LISTED = 20
 _LASTING_SAMPLES = ("cpuprofile", "trace")  # formats whose samples are stretches, not moments
@@ -54,7 +54,14 @@ def main_samples(profile: Profile) -> Samples | None:
     if profile.selected_event in profile.samples:
         return profile.samples[profile.selected_event]
     sampled = [samples for samples in profile.samples.values() if samples]
-    work = [s for s in sampled if not (events.is_switch(s.event) or events.is_wakeup(s.event))]
+    work = [
+        s
+        for s in sampled
+        if not (
+            events.scheduling_role(s.event) is events.EventRole.SWITCH
+            or events.scheduling_role(s.event) is events.EventRole.WAKEUP
+        )
+    ]
     if not work and not profile.switches:
         work = sampled  # with no switches to explain, these events were sampled for their own sake
     return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
@@ -108,7 +115,11 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
     """Only this stretch of the profile's own clock. Slices are cut to it; spans stay whole."""
     samples = {event: _between(s, start_ns, end_ns) for event, s in profile.samples.items()}
     for event, all_samples in profile.samples.items():
-        if events.is_switch(event) and profile.switches and event != profile.selected_event:
+        if (
+            events.scheduling_role(event) is events.EventRole.SWITCH
+            and profile.switches
+            and event != profile.selected_event
+        ):
             samples[event] = _with_state_at_start(all_samples, start_ns, end_ns)
         elif all_samples.unit == TIME_UNIT and profile.source_format in _LASTING_SAMPLES:
             samples[event] = _cut_samples(all_samples, start_ns, end_ns)
@@ -131,7 +142,7 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
 
 
 def _copy(profile: Profile, **changes: object) -> Profile:
-    return dataclasses.replace(profile, warnings=list(profile.warnings), **changes)  # type: ignore[arg-type]
+    return dataclasses.replace(profile, **changes)  # type: ignore[arg-type]
 
 
 def _is_empty(profile: Profile) -> bool:
@@ -159,7 +170,8 @@ def _keep_event(profile: Profile, wanted: str) -> Profile:
         event: samples
         for event, samples in profile.samples.items()
         # The samples taken at switches say where threads waited, whichever event is shown.
-        if event == found[0] or (events.is_switch(event) and profile.switches)
+        if event == found[0]
+        or (events.scheduling_role(event) is events.EventRole.SWITCH and profile.switches)
     }
     return _copy(profile, samples=samples, selected_event=found[0])
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_analyzer.functions import function_times
-from perfboard_converters.errors import InputError
 from perfboard_converters.select import Selection
+from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder, answers, findings, named, report
 
 weighted_stacks = st.lists(

@@ -2,9 +2,9 @@ import pytest
 
 from perfboard_analyzer.parts import find_part
 from perfboard_analyzer.patterns import loose_matcher
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Mark
 from perfboard_converters.select import Selection
+from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder, answers, findings, report
 
 

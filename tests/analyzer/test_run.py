@@ -1,7 +1,10 @@
-import pytest
+import dataclasses
+
+import msgspec
 
 from perfboard_converters.model import Counter, RunInfo
 from perfboard_converters.select import Selection
+from perfboard_core.manifest import EventTotal, Manifest, Pass
 from tests.analyzer.building import MS, Builder, answers, named, report
 
 
@@ -11,13 +14,14 @@ def total(name, value, scope="process", **rest):
 
 def run_with(*totals, **manifest):
     profile = Builder().run(0, 1000, "main").build()
-    profile.run = RunInfo({"id": "0007", **manifest}, {"name": "process"}, list(totals))
-    return profile
+    stored = msgspec.convert({"id": "0007", "passes": [], **manifest}, Manifest)
+    run = RunInfo(stored, Pass("process", ""), msgspec.convert(totals, list[EventTotal]))
+    return dataclasses.replace(profile, run=run, diagnostics=stored.quality.findings)
 
 
 def test_ratios_join_only_events_of_one_scope_and_level():
     profile = run_with(
-        total("cycles", 2000, top_functions=[{"name": "heavy", "share": 0.75}]),
+        total("cycles", 2000, top_functions=[{"name": "heavy", "library": "", "share": 0.75}]),
         total("instructions", 1000),
         total("instructions", 9000, "system"),
         total("cache-references", 400, counted_share=0.5),
@@ -52,8 +56,8 @@ def test_a_bare_recording_has_totals_from_its_samples():
 
 def test_the_trigger_leads_and_only_warnings_are_findings():
     entries = [
-        {"level": "note", "message": "perf used 1 %", "remedy": ""},
-        {"level": "warning", "message": "records were lost", "remedy": "lower the frequency"},
+        {"code": "profiler-cpu", "level": "note", "message": "perf used 1 %", "remedy": ""},
+        {"code": "lost-samples", "message": "records were lost", "remedy": "lower the frequency"},
     ]
     trigger = {"rule": "cpu>90", "detail": "CPU1 at 97 %", "time_ns": 600 * MS}
     profile = run_with(quality={"findings": entries}, trigger=trigger)
@@ -68,13 +72,6 @@ def test_the_trigger_leads_and_only_warnings_are_findings():
 def test_a_run_that_failed_says_so_first():
     first = answers(run_with(status="failed", error="perf died"))["findings"][0]
     assert "failed (perf died)" in first
-
-
-@pytest.mark.parametrize("junk", [None, 5, "text", [1], {"findings": 3, "time_ns": "x"}])
-def test_damaged_parts_of_a_manifest_are_passed_over(junk):
-    damaged = dict.fromkeys(("quality", "trigger", "target", "board"), junk)
-    event = dict.fromkeys(("name", "scope", "total", "counted_share", "top_functions"), junk)
-    assert "main" in report(run_with(event, **damaged))
 
 
 def test_usage_over_time():

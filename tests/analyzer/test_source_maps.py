@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from perfboard_analyzer.source_map_file import SourceMap
 from perfboard_analyzer.source_maps import apply_source_maps
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.model import TIME_UNIT, Frame, Profile, Samples
+from perfboard_core.errors import InputError
 from tests.analyzer.building import answers
 from tests.support import require
 

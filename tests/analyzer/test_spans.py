@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_analyzer.spans import slow_spans, span_statistics
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import SwitchKind
 from perfboard_converters.select import Selection
+from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder, answers, findings, named, report
 
 LOCKING = "main;frame;c:pthread_mutex_lock;k:futex_wait;k:schedule"

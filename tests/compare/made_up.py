@@ -1,6 +1,7 @@
 """Profiles whose true figures are known."""
 
 from perfboard_converters.model import Counter, Frame, Profile, RunInfo, Samples, Span
+from perfboard_core.manifest import Manifest, Pass
 
 MS = 1_000_000
 
@@ -17,7 +18,7 @@ def sampled(counts, event="cpu-clock", unit="ns", weight=MS, ended_by=None):
             samples.append(len(samples) * MS, thread, stack, weight)
     profile.end_ns = len(samples) * MS
     if ended_by:
-        profile.run = RunInfo({}, {"ended_by": ended_by}, [])
+        profile.run = RunInfo(Manifest(passes=[]), Pass("process", "", ended_by=ended_by))
     return profile
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from perfboard_analyzer.compare import CompareOptions, Verdict, compare
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import GC_FRAME, IDLE_FRAME, Frame, FrameKind
 from perfboard_converters.select import Selection
+from perfboard_core.errors import InputError
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
 
 GATE = CompareOptions(fail_over_percent=10)

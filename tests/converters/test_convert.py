@@ -14,8 +14,8 @@ import pytest
 
 from perfboard import api
 from perfboard_converters import export
-from perfboard_converters.errors import InputError
 from perfboard_converters.select import Selection, main_samples
+from perfboard_core.errors import InputError
 from tests.converters.profiles import cpuprofile_samples, record, slices_of
 from tests.support import ARM64, PERFBOARD, REPOSITORY, corpus_cases, require, run_cli
 

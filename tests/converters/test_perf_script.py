@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters import export
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.model import Frame, FrameKind, SwitchKind
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_script import read_perf_script
 from perfboard_converters.timeline import waits
+from perfboard_core.errors import InputError
 from tests.converters.profiles import record, totals, written
 from tests.support import ARM64, REPOSITORY, corpus_cases
 

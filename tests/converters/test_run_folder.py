@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.markers import MAX_LINE_BYTES, read_markers
+from perfboard_core.errors import InputError
 from tests.converters.profiles import MS, make_profile, make_run, record, slices_of, written
 from tests.support import run_cli
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from perfboard.commands.options import parse_duration_ns
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.model import COUNT_UNIT, TIME_UNIT
 from perfboard_converters.select import Selection, main_samples, select
+from perfboard_core.errors import InputError
 from tests.converters.profiles import MS, add_samples, make_profile
 
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters import export
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.model import COUNT_UNIT, TIME_UNIT, Frame, FrameKind, Mark, Span
 from perfboard_converters.model import Counter as Series
 from perfboard_converters.writers.trace import budget
+from perfboard_core.errors import InputError
 from tests.converters.profiles import (
     FILLERS,
     MS,

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from perfboard_controller.errors import Code
-from perfboard_controller.runs import verdict
 from perfboard_controller.runs.plan import Settings
 from perfboard_proto import perfboard_pb2 as wire
 from tests.support import REPOSITORY
@@ -33,8 +32,8 @@ def test_the_protocol_page_has_every_type_setting_and_code():
 
 
 def test_the_verdict_page_has_every_finding():
-    with open(verdict.__file__) as source:
-        codes = set(re.findall(r'Finding\(\s*"([a-z-]+)"', source.read()))
+    sources = "".join(path.read_text() for path in REPOSITORY.glob("*/perfboard*/**/*.py"))
+    codes = set(re.findall(r'diagnose\(\s*"([a-z-]+)"', sources))
     assert codes == set(
         re.findall(r"`([a-z-]+)`(?=(?:, `[a-z-]+`)* \|)", (DOCS / "verdict.md").read_text())
     )

@@ -17,9 +17,9 @@ from perfboard_controller.perf.counts import CountReader, parse_row
 from perfboard_controller.perf.events import Event
 from perfboard_controller.perf.messages import explain
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.manifest import EventTotal, Pass
 from perfboard_controller.runs.plan import PassPlan, Settings, make_plan
 from perfboard_controller.runs.state import Cause, Outcome, Phase, State, advance
+from perfboard_core.manifest import EventTotal
 from perfboard_proto import perfboard_pb2 as wire
 from tests.support import ARM64, REPOSITORY
 
@@ -189,13 +189,6 @@ def test_any_line_is_a_count_or_is_passed_over():
 @pytest.mark.parametrize("length", range(5))
 def test_a_short_line_is_passed_over(length):
     assert parse_row(["1", "", "a", "1", "100.00"][:length]) is None
-
-
-def test_lost_throttled_and_missing_samples_are_findings():
-    recording = Pass("first", "", [], [], 1000, "fp", False, 0, target_cpu_s=2.0)
-    findings = list(verdict.judge_pass(recording, verdict.PassFacts(lost=10, throttled=2)))
-    assert [finding.code for finding in findings] == ["lost-samples", "throttled", "no-samples"]
-    assert all(finding.remedy for finding in findings)
 
 
 def test_flags_win_over_the_environment_and_that_over_the_file(tmp_path):

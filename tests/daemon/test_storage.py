@@ -9,8 +9,8 @@ import pytest
 from perfboard import BoardError
 from perfboard_controller.config import MIB, Storage
 from perfboard_controller.errors import Failure
-from perfboard_controller.runs.manifest import Manifest, Quality, Target
 from perfboard_controller.runs.store import Store
+from perfboard_core.manifest import Manifest
 from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import codes, timed
 from tests.support import PERFBOARD, require
@@ -20,17 +20,7 @@ GREEDY = {"eventAnalysis": {"duration": 0, "frequency": 20000}, "containSoftware
 
 def add_run(store, size_mib, keep=False):
     def describe(run_id):
-        return Manifest(
-            id=run_id,
-            started_at=0,
-            asked_by="",
-            request={},
-            board={},
-            target=Target(""),
-            main_pass="",
-            quality=Quality(),
-            keep=keep,
-        )
+        return Manifest(id=run_id, passes=[], keep=keep)
 
     folder = store.create(describe)
     (folder.path / "perf-process.data").write_bytes(os.urandom(int(size_mib * MIB)))

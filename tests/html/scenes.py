@@ -7,6 +7,7 @@ import re
 from perfboard_analyzer.analysis import AnalysisOptions, analyze
 from perfboard_analyzer.report.html import write_html
 from perfboard_converters.model import Frame, Mark, Profile, RunInfo, Samples, Span, SwitchKind
+from perfboard_core.manifest import Manifest, Pass, Trigger
 from tests.compare.made_up import MS, with_counter
 
 
@@ -53,7 +54,7 @@ def frame_loop():
     profile.wakeups.woken_tid.append(7)
     profile.marks = [Mark("ready", 200 * MS, render), Mark("trigger: span:frame>40ms", 580 * MS)]
     trigger = {"rule": "span:frame>40ms", "detail": "frame took 80 ms", "time_ns": 580 * MS}
-    profile.run = RunInfo({"trigger": trigger}, {}, [])
+    profile.run = RunInfo(Manifest(passes=[], trigger=Trigger(**trigger)), Pass("snapshot", ""))
     return with_counter(profile, "CPU", "CPU0", "%", [20] * 6 + [80] + [20] * 3)
 
 

@@ -7,10 +7,10 @@ import tracemalloc
 
 import pytest
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
 from perfboard_converters.symbols.binary import Origin
+from perfboard_core.errors import InputError
 from tests.perf_data.perf_peer import our_samples
 from tests.perf_data.recordings import (
     NO_PERF,

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from perfboard import service
 from perfboard.commands.service import command
 from perfboard_controller.config import load_config
-from perfboard_converters.errors import InputError
+from perfboard_core.errors import InputError
 from tests.support import run_cli
 
 UNIT = "etc/systemd/system/perfboard.service"

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters import columns
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import COUNT_UNIT, Frame, FrameKind
 from perfboard_converters.readers.cpuprofile import timeline
+from perfboard_core.errors import InputError
 from tests.traces.files import node, read, sample_rows, time_by_stack
 
 NODES = [

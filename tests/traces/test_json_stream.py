@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfboard_analyzer.trace import analyze_trace, samples_from_slices
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.readers import json_cursor
+from perfboard_core.errors import InputError
 from tests.support import EXAMPLES
 from tests.traces.files import event, node, profile_events, read, sample_rows, slice_rows
 from tests.traces.test_cpuprofile import PROFILE

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters import columns
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import UNFINISHED
+from perfboard_core.errors import InputError
 from tests.traces.files import event, node, profile_events, read, sample_rows, slice_rows
 
 NODES = [node(1, "(root)"), node(2, "a", parent=1), node(3, "b", parent=2)]

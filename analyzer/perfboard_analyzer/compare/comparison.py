@@ -23,8 +23,8 @@ from perfboard_analyzer.compare.wording import build_document, span_warnings
 from perfboard_analyzer.names import frame_json
 from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.report.numbers import microseconds
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import TIME_UNIT, Profile
+from perfboard_core.errors import InputError
 
 SCHEMA = 1
 DEFAULT_ROWS = 10

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from perfboard_analyzer.compare.sides import Side
 from perfboard_analyzer.report.numbers import duration
 from perfboard_analyzer.trace import SLICE_EVENT
-from perfboard_converters import events
 from perfboard_converters.model import TIME_UNIT, Samples
+from perfboard_core import events
 
 _LENGTH_TOLERANCE = 0.10
 _FREQUENCY_TOLERANCE = 0.03

@@ -14,9 +14,9 @@ from perfboard_analyzer.compare.options import CompareOptions, Part
 from perfboard_analyzer.parts import find_part
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Counter, Profile, Samples
 from perfboard_converters.select import Selection, keep_range, main_samples, select
+from perfboard_core.errors import InputError
 
 _ENDED_BY_THE_CLOCK = ("duration", "trigger")
 
@@ -71,9 +71,9 @@ class Side:
         totals = defaultdict(list)
         for run in self.runs:
             for event in run.profile.run.event_totals if run.profile.run else ():
-                if isinstance(event.get("total"), int | float):
-                    name = f"{event.get('name')} ({event.get('scope')}, whole run)"
-                    totals[name, str(event.get("unit"))].append(event["total"])
+                if event.total is not None:
+                    name = f"{event.name} ({event.scope}, whole run)"
+                    totals[name, event.unit].append(event.total)
         return {key: fmean(each) for key, each in totals.items() if len(each) == len(self.runs)}
 
     def _highest_mean(self, is_wanted: Callable[[Counter], bool]) -> float | None:
@@ -111,7 +111,7 @@ def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run
             raise InputError("its part is a time range already: drop --start and --end")
         times = Selection(start_ns=part[0], end_ns=part[1])
     # The input stays as it is: a trace's slices are added to the samples of a copy.
-    profile = dataclasses.replace(whole, warnings=list(whole.warnings))
+    profile = dataclasses.replace(whole)
     profile = select(profile, dataclasses.replace(selection, start_ns=None, end_ns=None))
     samples_from_slices(profile)
     samples = main_samples(profile)
@@ -128,7 +128,7 @@ def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run
 
 
 def _ended_by_the_clock(whole: Profile) -> bool:
-    return whole.run is not None and whole.run.recording.get("ended_by") in _ENDED_BY_THE_CLOCK
+    return whole.run is not None and whole.run.recorded.ended_by in _ENDED_BY_THE_CLOCK
 
 
 def _cut(run: Run, ranges: list[TimeRange], fixed_length: bool) -> Run:

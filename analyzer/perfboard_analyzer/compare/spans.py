@@ -16,8 +16,8 @@ from perfboard_analyzer.compare.distributions import (
 )
 from perfboard_analyzer.patterns import suggest
 from perfboard_analyzer.spans import SpanStatistics, span_statistics
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
+from perfboard_core.errors import InputError
 
 RISK = 0.05  # for all measures of all spans together
 

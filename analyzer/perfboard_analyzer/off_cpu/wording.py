@@ -95,7 +95,6 @@ def replacements_json(profile: Profile, times: Counter[int]) -> list[dict[str, A
 
 
 def skipped_caller_note(profile: Profile, sites: Iterable[Site]) -> list[str]:
-    recording = profile.run.recording if profile.run else {}
-    if recording.get("call_graph") == "dwarf" or profile.metadata.get("call_graph") == "dwarf":
+    if profile.metadata.get("call_graph") == "dwarf":
         return []
     return [_SKIPPED_CALLER_NOTE] if any(may_skip_a_caller(site.place) for site in sites) else []

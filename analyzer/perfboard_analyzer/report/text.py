@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from perfboard_analyzer.report.document import Cell, Document, Number, Table
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 _INDENT = "  "
 _GAP = "  "

@@ -6,14 +6,15 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
+
 from perfboard_analyzer.functions import fold
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.document import Cell, Number, Section
 from perfboard_analyzer.report.tables import top_table
-from perfboard_analyzer.run.verdict import mapping
 from perfboard_analyzer.scope import Scope
-from perfboard_converters import events
-from perfboard_converters.model import COUNT_UNIT, Samples
+from perfboard_converters.model import Samples
+from perfboard_core import events, manifest
 
 _TOP_FUNCTIONS = 3
 _FULLY_COUNTED = 0.995
@@ -69,14 +70,17 @@ class Events:
         self.scope = scope
         counted = scope.profile.run.event_totals if scope.profile.run else []
         self.counts_dropped = bool(counted) and filtered
-        self.totals = [] if filtered else [_counted(mapping(entry)) for entry in counted]
+        self.totals = [] if filtered else list(map(_counted, counted))
         sampled = [s for s in scope.profile.samples.values() if s and not self._explains_waits(s)]
         if not self.totals and len(sampled) > 1:
             self.totals = [self._sampled(samples) for samples in sampled]
         self.ratios = _ratios(self.totals)
 
     def _explains_waits(self, samples: Samples) -> bool:
-        scheduling = events.is_switch(samples.event) or events.is_wakeup(samples.event)
+        scheduling = (
+            events.scheduling_role(samples.event) is events.EventRole.SWITCH
+            or events.scheduling_role(samples.event) is events.EventRole.WAKEUP
+        )
         return scheduling and bool(self.scope.profile.switches)
 
     def _sampled(self, samples: Samples) -> EventTotal:
@@ -135,16 +139,16 @@ def _number(value: object) -> float | None:
     return value if isinstance(value, int | float) else None
 
 
-def _counted(entry: dict[str, Any]) -> EventTotal:
-    top = entry.get("top_functions")
+def _counted(stored: manifest.EventTotal) -> EventTotal:
+    top = msgspec.to_builtins(stored.top_functions)
     return EventTotal(
-        str(entry.get("name")),
-        str(entry.get("scope")),
-        _number(entry.get("total")),
-        str(entry.get("unit") or COUNT_UNIT),
-        entry.get("reason"),
-        _number(entry.get("counted_share")),
-        [mapping(function) for function in top] if isinstance(top, list) else [],
+        stored.name,
+        stored.scope,
+        stored.total,
+        stored.unit,
+        stored.reason,
+        stored.counted_share,
+        top,
     )
 
 

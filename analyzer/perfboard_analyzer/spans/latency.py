@@ -18,8 +18,8 @@ from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.spans.anatomy import Difference, Typical, extent
 from perfboard_analyzer.spans.reasons import Reason, find_reasons
 from perfboard_analyzer.spans.statistics import SpanStatistics, span_statistics
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
+from perfboard_core.errors import InputError
 
 _NAMES_EXPLAINED = 20
 _SLOWEST_EXPLAINED = 50  # of each name

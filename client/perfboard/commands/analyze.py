@@ -16,9 +16,9 @@ from perfboard_analyzer.analysis import Analysis, AnalysisOptions, analyze
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS
 from perfboard_analyzer.report.text import write_text
 from perfboard_analyzer.trace import TraceThresholds
-from perfboard_converters.errors import InputError
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
+from perfboard_core.errors import InputError
 
 _DEFAULT = TraceThresholds()
 

@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 
 from perfboard.client import DEFAULT_PATIENCE_S, Client
 from perfboard.private import private_daemon
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -3,7 +3,7 @@
 import click
 
 from perfboard.commands import board as boards
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 
 @click.command("cancel")

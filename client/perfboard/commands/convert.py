@@ -9,12 +9,13 @@ import click
 
 from perfboard.commands import options
 from perfboard.conversion import STDOUT, Conversion
-from perfboard_converters.errors import InputError
 from perfboard_converters.export import FORMATS, SUFFIXES, is_stream
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
-from perfboard_converters.text import printable
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
+from perfboard_core.diagnostics import Origin
+from perfboard_core.errors import InputError
+from perfboard_core.text import printable
 
 _MB = 10**6
 
@@ -70,7 +71,8 @@ def command(
         read_options = dataclasses.replace(read_options, progress=progress)
         conversion = Conversion(read_options, selection, max_trace_mb * _MB)
         if source.is_dir() and to is None and (output is None or _is_folder(output)):
-            paths, warnings = conversion.to_folder(source, output)
+            paths, verdict = conversion.to_folder(source, output)
+            warnings = [e.text for e in verdict if e.origin is not Origin.RECORDING]
         else:
             output = _file_output(output, to)
             paths, warnings = [output], conversion.to_file(source, output, to)

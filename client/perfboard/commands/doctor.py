@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import click
 
 from perfboard.commands import board as boards
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
 _COLORS = {"ok": "green", "warning": "yellow", "error": "red"}

@@ -14,8 +14,8 @@ from perfboard import pairing
 from perfboard.link import Link
 from perfboard_controller import keys
 from perfboard_controller.config import load_config
-from perfboard_converters.errors import InputError
-from perfboard_converters.text import printable
+from perfboard_core.errors import InputError
+from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}", re.ASCII)

@@ -14,7 +14,7 @@ import click
 
 from perfboard_converters.options import Progress, ReadOptions
 from perfboard_converters.select import Selection
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 Command = Callable[..., Any]
 

@@ -11,7 +11,7 @@ from perfboard.client import Client
 from perfboard.commands import board as boards
 from perfboard.commands import results
 from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
 _DEFAULT_DURATION_S = 10

@@ -12,10 +12,11 @@ import click
 from perfboard.client import Client
 from perfboard.commands.board import Decorator, warn
 from perfboard.commands.options import progress_display
-from perfboard.download import REPORT_PAGE, check_destination
+from perfboard.download import check_destination
 from perfboard.errors import BoardError
-from perfboard_converters.errors import InputError
 from perfboard_converters.options import ReadOptions
+from perfboard_core.errors import InputError
+from perfboard_core.run_files import REPORT_PAGE
 from perfboard_proto import perfboard_pb2 as wire
 
 DEFAULT_PARENT = Path("perfboard-runs")
@@ -72,18 +73,19 @@ def bring_home(
 ) -> wire.ReportToFrontR:
     with progress_display() as progress:
         report = client.fetch(run, folder, progress)
+    if not any(file.Name.endswith(".data") for file in report.Files):
+        print_findings(report)
+        return report
     try:
-        if any(file.Name.endswith(".data") for file in report.Files):
-            _digest(report, folder, ReadOptions(symfs=symfs))
+        _show_answer(folder, ReadOptions(symfs=symfs))
     except InputError as error:
+        print_findings(report)
         raise_if_failed(report)
         raise InputError(f"{error}\nThe run's files are in {folder}") from None
-    finally:
-        print_findings(report)
     return report
 
 
-def _digest(report: wire.ReportToFrontR, folder: Path, options: ReadOptions) -> None:
+def _show_answer(folder: Path, options: ReadOptions) -> None:
     # Imported here, so that a board does not hold them in memory while it records.
     from perfboard.commands.summary import print_summary
     from perfboard.conversion import Conversion
@@ -91,25 +93,19 @@ def _digest(report: wire.ReportToFrontR, folder: Path, options: ReadOptions) -> 
     from perfboard_analyzer.report.html import write_html
     from perfboard_converters.export import atomic_output
     from perfboard_converters.load import load
-    from perfboard_converters.manifest import read_manifest
+    from perfboard_core.run_folder import RunFolder
 
-    warnings: list[str] = []
-    passes = read_manifest(folder).json["passes"]
+    passes = RunFolder.open(folder).manifest.passes
     with progress_display() as progress:
         options = dataclasses.replace(options, progress=progress)
-        if options.symfs or not all(each.get("converted") for each in passes):
-            _, warnings = Conversion(options).to_folder(folder, None)
-            _drop_findings(report, "not-converted", "unknown-symbols", "conversion")
-        analysis = analyze(load(folder, options), AnalysisOptions(title=f"Run {report.RunId}"))
+        if options.symfs or not all(each.converted for each in passes):
+            Conversion(options).to_folder(folder, None)
+        profile = load(folder, options)
+        assert profile.run
+        manifest = profile.run.manifest
+        analysis = analyze(profile, AnalysisOptions(title=f"Run {manifest.id}"))
         with atomic_output(folder / REPORT_PAGE) as page:
             write_html(analysis, page)
     print_summary(analysis, folder)
-    for warning in warnings:
-        warn(warning)
-
-
-def _drop_findings(report: wire.ReportToFrontR, *codes: str) -> None:
-    """The board's word on these no longer holds, once the run has been converted here."""
-    for index in reversed(range(min(len(report.Findings), len(report.Warnings)))):
-        if report.Findings[index].Code in codes:
-            del report.Findings[index], report.Warnings[index]
+    for diagnostic in manifest.verdict(profile.run.recorded.name, profile.diagnostics):
+        warn(diagnostic.text, diagnostic.level)

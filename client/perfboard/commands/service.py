@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from perfboard import service
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 root_option = click.option(
     "--root",

@@ -8,7 +8,7 @@ from perfboard.client import DEFAULT_PATIENCE_S
 from perfboard.commands import board as boards
 from perfboard.commands import results
 from perfboard.private import reachable_endpoint
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 
 @click.command("snapshot")

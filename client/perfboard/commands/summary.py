@@ -7,25 +7,25 @@ from pathlib import Path
 
 import click
 
-from perfboard.download import REPORT_PAGE
 from perfboard_analyzer.analysis import Analysis
 from perfboard_analyzer.functions import function_times
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.document import Cell, Document, Section, Table
 from perfboard_analyzer.report.text import write_text
-from perfboard_converters.text import printable
+from perfboard_core.run_files import OUTPUT, REPORT_PAGE, trace_name
+from perfboard_core.text import printable
 
 _TOP_FUNCTIONS = 10
 _OUTPUT_LINES = 10
 
 
 def print_summary(analysis: Analysis, folder: Path) -> None:
-    _print_output(folder / "output.log")
+    _print_output(folder / OUTPUT)
     sections = [*_top_functions(analysis), *_event_totals(analysis)]
     whole = analysis.document()
     write_text(Document(whole.title, whole.summary, analysis.answers(), [], sections), sys.stdout)
     assert analysis.profile.run
-    _print_files(folder, analysis.profile.run.recording["name"])
+    _print_files(folder, analysis.profile.run.recorded.name)
 
 
 def _top_functions(analysis: Analysis) -> list[Section]:
@@ -52,11 +52,9 @@ def _top_functions(analysis: Analysis) -> list[Section]:
 def _event_totals(analysis: Analysis) -> list[Section]:
     rows: list[list[Cell]] = [
         [
-            str(event.get("name")),
-            str(event.get("scope")),
-            numbers.weight(total, str(event.get("unit")))
-            if isinstance(total := event.get("total"), int)
-            else "unavailable",
+            event.name,
+            event.scope,
+            "unavailable" if event.total is None else numbers.weight(event.total, event.unit),
         ]
         for event in (analysis.profile.run.event_totals if analysis.profile.run else [])
     ]
@@ -77,8 +75,8 @@ def _print_output(log: Path) -> None:
 def _print_files(folder: Path, pass_name: str) -> None:
     ways = {
         folder / REPORT_PAGE: "open in any browser",
-        folder / f"Trace-{pass_name}.json": "load in DevTools' Performance panel, or Perfetto",
-        folder / f"Trace-{pass_name}.cpuprofile": "open in VS Code, or speedscope",
+        folder / trace_name(pass_name): "load in DevTools' Performance panel, or Perfetto",
+        folder / trace_name(pass_name, ".cpuprofile"): "open in VS Code, or speedscope",
     }
     width = max(len(str(path)) for path in ways)
     click.echo("\nFiles")

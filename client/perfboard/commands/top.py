@@ -15,7 +15,7 @@ from rich.text import Text
 
 from perfboard.commands import board as boards
 from perfboard_analyzer.report import numbers
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 _MAX_BAR_WIDTH = 50
 

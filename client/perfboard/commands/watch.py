@@ -11,7 +11,7 @@ from perfboard.commands import board as boards
 from perfboard.commands import results
 from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
 from perfboard.errors import BoardError
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
 _NEWS_S = 2  # the board tells of changes at once; asking covers a link that has dropped

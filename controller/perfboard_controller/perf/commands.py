@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfboard_controller.perf.events import CLOCK, SWITCHES, WAKEUPS, Event, with_term
+from perfboard_controller.perf.events import Event, with_term
+from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS
 
 STAT_INTERVAL_MS = 250
 DWARF_STACK_BYTES = 8192

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from perfboard_controller.perf.events import Event, plain_name, split_modifiers
+from perfboard_controller.perf.events import Event
+from perfboard_core.events import is_clock, plain_name, split_modifiers
 
 _NS_PER_MS = 1e6
 _MAX_NUMBER = 2**64
@@ -35,7 +36,7 @@ def parse_row(fields: Sequence[str]) -> Row | None:
         running_ns, share = int(_parse_number(running)), _parse_number(percent) / 100
     except ValueError:
         return None
-    if not unit and plain_name(label) in ("cpu-clock", "task-clock") and "." in text:
+    if not unit and is_clock(label) and "." in text:
         unit = "msec"  # older perf prints milliseconds, and no unit
     if value is not None and unit == "msec":
         value *= _NS_PER_MS

@@ -14,6 +14,7 @@ from perfboard_controller.perf.commands import Abilities, Sampling
 from perfboard_controller.perf.events import Event
 from perfboard_controller.perf.messages import explain, paranoid_remedy
 from perfboard_controller.perf.probe import Probe, kernel_setting, max_frequency_hz
+from perfboard_core.events import WAKEUPS
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
 
@@ -100,10 +101,10 @@ def _perf_checks(abilities: Abilities, found: dict[str, Event]) -> Iterator[wire
     )
     yield _check(
         "wakers",
-        found[events.WAKEUPS].sampled,
+        found[WAKEUPS].sampled,
         "the thread that ends a wait can be named",
         "the thread that ends a wait cannot be named",
-        found[events.WAKEUPS].reason or "",
+        found[WAKEUPS].reason or "",
     )
 
 

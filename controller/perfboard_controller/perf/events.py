@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfboard_controller.errors import Code, Failure, quoted
-
-CLOCK = "cpu-clock"
-SWITCHES = "context-switches"
-WAKEUPS = "sched:sched_waking"
+from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS, alias_of, split_modifiers
 
 MAX_NAME_LENGTH = 200
 _WORD = r"[A-Za-z_][A-Za-z0-9_.\-]*"
@@ -69,11 +66,6 @@ class Event:
         return alias_of(self.name) if len(self.selectors) > 1 else self.name
 
 
-def alias_of(name: str) -> str:
-    """The name that an event has when it is opened on each kind of core: it cannot hold a colon."""
-    return name.replace(":", "_")
-
-
 def check_name(name: str) -> None:
     if (
         len(name) > MAX_NAME_LENGTH
@@ -86,20 +78,6 @@ def check_name(name: str) -> None:
             f"{quoted(name)} is not an event name: give one event as `perf list` prints it, such "
             "as cycles, cache-misses:u, sched:sched_switch, r08 or armv8_pmuv3/event=0x11/",
         )
-
-
-def split_modifiers(name: str) -> tuple[str, str]:
-    match = re.fullmatch(rf"(.*/)({_MODIFIERS})|(.*):({_MODIFIERS})", name)
-    return (match[1] or match[3], match[2] or match[4]) if match else (name, "")
-
-
-def plain_name(label: str) -> str:
-    """An event's name without the modifiers, terms and PMU that perf may print with it."""
-    name, _ = split_modifiers(label)
-    if not name.endswith("/"):
-        return name
-    prefix, _, terms = name[:-1].partition("/")
-    return prefix if "=" in terms else split_modifiers(terms)[0]
 
 
 def with_term(selector: str, term: str) -> str:

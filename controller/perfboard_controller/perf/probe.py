@@ -17,6 +17,7 @@ from perfboard_controller.perf.messages import INSTALL_PERF, explain, is_denied,
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.child import Child
 from perfboard_controller.processes.scratch import Scratch
+from perfboard_core.events import CLOCK, plain_name, split_modifiers
 
 TRIAL_TIMEOUT_S = 20
 _OPTIONS = ("--no-bpf-event", "--switch-events", "--sample-cpu", "--clockid=monotonic")
@@ -144,7 +145,7 @@ class Probe:
     async def _find_abilities(self, path: str) -> Abilities:
         version, everywhere = await asyncio.gather(
             self._run([path, "version"]),
-            self._run([path, "stat", "-x", ";", "-e", events.CLOCK, "-a", *_IDLE_WORK]),
+            self._run([path, "stat", "-x", ";", "-e", CLOCK, "-a", *_IDLE_WORK]),
         )
         abilities = Abilities(
             path,
@@ -154,7 +155,7 @@ class Probe:
         )
         while True:
             names, stderr = await self.try_recording(abilities, Sampling(99, "fp"))
-            modifiers = [events.split_modifiers(name)[1] for name in names if events.CLOCK in name]
+            modifiers = [split_modifiers(name)[1] for name in names if CLOCK in name]
             if modifiers and (abilities.user_only or "u" not in modifiers[0]):
                 return abilities
             abilities = _concede(abilities, stderr, fell_to_user_space=bool(modifiers))
@@ -181,7 +182,7 @@ class Probe:
     async def _why_not_sampled(
         self, abilities: Abilities, event: Event, scope: list[str], count: float
     ) -> str | None:
-        if event.name == events.CLOCK:
+        if event.name == CLOCK:
             return None
         sampling = Sampling(1000, None, (event,))
         # A rare event rightly gives no sample in a trial; it is enough that it opened.
@@ -189,7 +190,7 @@ class Probe:
         reader = ["script", "-F", "event"] if must_sample else ["evlist"]
         work = _BUSY_WORK if must_sample else _IDLE_WORK
         names, stderr = await self._record(abilities, sampling, [*scope, *work], reader)
-        if events.plain_name(event.label) in map(events.plain_name, names):
+        if plain_name(event.label) in map(plain_name, names):
             return None
         if not names:
             return f"perf record refuses it: {explain(stderr)}"

@@ -7,21 +7,19 @@ from collections.abc import Callable
 import msgspec
 
 from perfboard_controller.errors import Code, Failure
-from perfboard_controller.perf.events import alias_of, plain_name
 from perfboard_controller.processes.child import Child, describe_exit, python_command
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.folder import RunFolder
-from perfboard_controller.runs.manifest import Manifest, Pass
-from perfboard_controller.runs.verdict import PassFacts
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of
+from perfboard_core.manifest import Pass, PassSummary
+from perfboard_core.run_folder import RunFolder
 
 _SYMBOLS_BYTES = 512 * 1024
 
 
 class _WorkerLine(msgspec.Struct):
     progress: str | None = None
-    facts: PassFacts | None = None
+    summary: PassSummary | None = None
     error: str | None = None
 
 
@@ -34,8 +32,8 @@ async def convert(
         if task is None:
             return
         result = await _run_worker(services, folder, recording, task, on_progress)
-    if result.facts:
-        _take_in(folder.manifest, recording, result.facts)
+    if result.summary:
+        folder.manifest.record_conversion(recording, result.summary)
 
 
 def _prepare(services: Services, folder: RunFolder, recording: Pass) -> str | None:
@@ -47,10 +45,10 @@ def _prepare(services: Services, folder: RunFolder, recording: Pass) -> str | No
     needed_bytes = (folder.path / recording.data).stat().st_size
     needed_bytes //= 10 if recording.call_graph == "dwarf" else 1
     if folder.manifest.skip_conversion:
-        folder.manifest.add_finding(verdict.not_converted("the request said to skip it", "note"))
+        folder.manifest.add_diagnostic(verdict.not_converted("the request said to skip it", "note"))
         task = "symbols"
     elif not services.store.clear_disk_for(needed_bytes):
-        folder.manifest.add_finding(verdict.not_converted("the board has no room for the files"))
+        folder.manifest.add_diagnostic(verdict.not_converted("the board has no room for the files"))
         if shutil.disk_usage(folder.path).free < _SYMBOLS_BYTES:
             return None
         task = "symbols"
@@ -90,17 +88,3 @@ async def _run_worker(
             "`perfboard fetch` converts it on the host",
         )
     return result
-
-
-def _take_in(manifest: Manifest, recording: Pass, facts: PassFacts) -> None:
-    recording.converted = True
-    recording.samples = facts.samples
-    recording.top_functions = facts.top_functions
-    for finding in verdict.judge_pass(recording, facts):
-        manifest.add_finding(finding)
-    by_plain_name = {plain_name(name): top for name, top in facts.top_functions.items()}
-    for total in manifest.event_totals:
-        if total.scope == recording.name and total.sampled:
-            plainly = by_plain_name.get(plain_name(total.name), [])
-            aliased = facts.top_functions.get(alias_of(total.name), plainly)
-            total.top_functions = facts.top_functions.get(total.name, aliased)

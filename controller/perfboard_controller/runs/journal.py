@@ -6,9 +6,10 @@ import time
 import msgspec
 
 from perfboard_controller.config import MIB
-from perfboard_controller.runs.folder import FRAMES, MARKERS, RunFolder
 from perfboard_controller.tasks import Ticker
 from perfboard_controller.usage.frames import Frame, FrameMaker
+from perfboard_core.run_files import FRAMES, MARKERS
+from perfboard_core.run_folder import RunFolder
 
 MAX_MARKER_BYTES = 64 * MIB
 _FRAME_PERIOD_S = 0.1

@@ -12,9 +12,7 @@ from collections.abc import Callable
 from google.protobuf.message import Message
 
 from perfboard_controller.errors import Code, Failure, quoted
-from perfboard_controller.runs import manifest, report, verdict
-from perfboard_controller.runs.folder import RunFolder
-from perfboard_controller.runs.manifest import Manifest, Quality, Target, Trigger
+from perfboard_controller.runs import report, verdict
 from perfboard_controller.runs.plan import Settings, final_report_type, make_plan
 from perfboard_controller.runs.recording import Recording
 from perfboard_controller.runs.run import Run
@@ -23,6 +21,8 @@ from perfboard_controller.runs.subject import Subject
 from perfboard_controller.services import Services, describe_board
 from perfboard_controller.tasks import TaskSet
 from perfboard_controller.transport.peer import Request
+from perfboard_core.manifest import UNFINISHED, Manifest, Target, Trigger
+from perfboard_core.run_folder import RunFolder
 from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -48,7 +48,8 @@ def describe_run(
         request=asked,
         board=describe_board(subject.abilities.version),
         target=Target(subject.description),
-        quality=Quality(),
+        status="recording",
+        passes=[],
         main_pass=main_pass,
         keep=settings.keep,
         skip_conversion=settings.conversion == "skip",
@@ -164,7 +165,7 @@ class RunManager:
                     shutil.rmtree(store.path / run_id)  # cut off before it had begun
                 continue
             contents = folder.manifest
-            if contents.status in manifest.UNFINISHED or contents.conversion_pending:
+            if contents.status in UNFINISHED or contents.conversion_pending:
                 log.warning("run %s was interrupted: converting what it holds", run_id)
                 has_failed = contents.recording_status == Outcome.FAILED.value
                 outcome = Outcome.FAILED if has_failed else Outcome.INTERRUPTED
@@ -186,5 +187,5 @@ def _reopen(folder: RunFolder) -> RunFolder:
         each.ended_by = each.ended_by or "shutdown"
     for total in folder.manifest.event_totals:
         for finding in verdict.judge_event(total):
-            folder.manifest.add_finding(finding)
+            folder.manifest.add_diagnostic(finding)
     return folder

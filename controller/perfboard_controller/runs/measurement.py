@@ -12,19 +12,20 @@ from perfboard_controller.errors import Failure
 from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import Abilities, Sampling
 from perfboard_controller.perf.counts import Count, CountReader
-from perfboard_controller.perf.events import CLOCK, Event
+from perfboard_controller.perf.events import Event
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.recorder import ring_pages, start_recording
 from perfboard_controller.perf.session import Session
 from perfboard_controller.processes.target import Target
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.folder import RunFolder
-from perfboard_controller.runs.manifest import EventTotal, Pass
 from perfboard_controller.runs.plan import PassPlan, Plan
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
+from perfboard_core.events import CLOCK
+from perfboard_core.manifest import EventTotal, Pass
+from perfboard_core.run_folder import RunFolder
 
 _RING_BYTES = MIB // 2
 _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
@@ -39,7 +40,7 @@ class Measurement:
         self._services = services
         self._folder = folder
         self._abilities = abilities
-        self._notice = folder.manifest.add_finding
+        self._notice = folder.manifest.add_diagnostic
         self._events: list[Event] = []
         self._sampling: Sampling | None = None
         self._reader = CountReader([], plan.name)

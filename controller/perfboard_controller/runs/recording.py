@@ -12,7 +12,6 @@ from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.folder import OUTPUT, RunFolder
 from perfboard_controller.runs.journal import Journal
 from perfboard_controller.runs.measurement import Measurement
 from perfboard_controller.runs.plan import Plan
@@ -22,6 +21,8 @@ from perfboard_controller.runs.subject import Subject, judge_launch
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import settle, unless_stopped
 from perfboard_controller.usage.frames import FrameMaker, Observed
+from perfboard_core.run_files import OUTPUT
+from perfboard_core.run_folder import RunFolder
 
 _SHUTDOWN_STOP_S = 3
 
@@ -33,7 +34,7 @@ class Recording:
         self._services = services
         self._folder = folder
         self._subject = subject
-        self._notice = folder.manifest.add_finding
+        self._notice = folder.manifest.add_diagnostic
         self._stages = [
             [Measurement(services, folder, subject.abilities, each) for each in stage]
             for stage in plan.stages

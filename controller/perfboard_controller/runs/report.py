@@ -3,10 +3,10 @@
 import contextlib
 
 from perfboard_controller.errors import Failure
-from perfboard_controller.runs import manifest
-from perfboard_controller.runs.folder import USAGE, RunFolder, describe_file, folder_bytes
 from perfboard_controller.runs.plan import final_report_type
 from perfboard_controller.runs.store import Store
+from perfboard_core.run_files import MANIFEST, USAGE, trace_name
+from perfboard_core.run_folder import RunFolder, describe_file, folder_bytes
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
 
@@ -45,7 +45,7 @@ def final_report(folder: RunFolder) -> wire.ReportToFrontR:
         report.UsagePath = wire_text(str(folder.path / USAGE))
     files = list(run.files)
     with contextlib.suppress(OSError):
-        files.append(describe_file(folder.path / manifest.FILE_NAME))
+        files.append(describe_file(folder.path / MANIFEST))
     for file in files:
         report.Files.add(Name=wire_text(file.name), Size=file.size, Sha256=file.sha256)
     return report
@@ -60,7 +60,7 @@ def _start_report(folder: RunFolder, json_type: int) -> wire.ReportToFrontR:
         RunId=run.id,
         Folder=wire_text(str(folder.path)),
     )
-    for finding in run.quality.findings:
+    for finding in run.verdict():
         message, remedy = wire_text(finding.message), wire_text(finding.remedy)
         report.Findings.add(Code=finding.code, Level=finding.level, Message=message, Remedy=remedy)
         report.Warnings.append(f"{message} ({remedy})" if remedy else message)
@@ -73,7 +73,7 @@ def _start_report(folder: RunFolder, json_type: int) -> wire.ReportToFrontR:
 def _trace_path(folder: RunFolder, name: str) -> str | None:
     recording = folder.manifest.find_pass(name)
     is_there = recording is not None and recording.converted
-    return wire_text(str(folder.path / f"Trace-{name}.json")) if is_there else None
+    return wire_text(str(folder.path / trace_name(name))) if is_there else None
 
 
 def list_runs(store: Store) -> wire.RunsR:

@@ -12,13 +12,13 @@ from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.family import Family
 from perfboard_controller.runs import report, verdict
 from perfboard_controller.runs.conversion import convert
-from perfboard_controller.runs.folder import RunFolder
-from perfboard_controller.runs.manifest import Pass
 from perfboard_controller.runs.recording import Recording
 from perfboard_controller.runs.state import Cause, Outcome, Phase, State, advance
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle, unless_stopped
 from perfboard_controller.transport.peer import Peer, Request
+from perfboard_core.manifest import Pass
+from perfboard_core.run_folder import RunFolder
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
 
@@ -207,10 +207,10 @@ class Run:
             findings = manifest.quality.findings
             findings[:] = [finding for finding in findings if finding.code != "interrupted"]
             if outcome is Outcome.INTERRUPTED:
-                manifest.add_finding(verdict.interrupted(manifest))
+                manifest.add_diagnostic(verdict.interrupted(manifest))
                 manifest.error = manifest.error or "the daemon stopped before the run had ended"
                 manifest.error_code = manifest.error_code or Code.FAILED.value
             elif outcome is Outcome.CANCELLED and is_unconverted and not manifest.skip_conversion:
-                manifest.add_finding(verdict.not_converted("the conversion was cancelled"))
+                manifest.add_diagnostic(verdict.not_converted("the conversion was cancelled"))
             await asyncio.to_thread(self.folder.seal, outcome.value)
         await asyncio.to_thread(self._services.store.make_room, 0)

@@ -4,11 +4,11 @@ import asyncio
 
 from perfboard_controller.config import MIB
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.folder import RunFolder, folder_bytes
-from perfboard_controller.runs.manifest import Finding
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.runs.store import Store
 from perfboard_controller.tasks import first_of, settle
+from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.run_folder import RunFolder, folder_bytes
 
 _POLL_S = 0.2
 _MARGIN_BYTES = MIB // 2
@@ -26,10 +26,10 @@ class SpaceGuard:
     async def watch(self, stop: asyncio.Future[Cause]) -> None:
         while not await first_of(stop, timeout_s=_POLL_S):
             if finding := await asyncio.to_thread(self._check):
-                self._folder.manifest.add_finding(finding)
+                self._folder.manifest.add_diagnostic(finding)
                 settle(stop, Cause.FULL)
 
-    def _check(self) -> Finding | None:
+    def _check(self) -> Diagnostic | None:
         size_bytes = folder_bytes(self._folder.path)
         # Room for what comes before the next look, and for what perf still holds in its buffers.
         needed_bytes = _MARGIN_BYTES + 2 * max(0, size_bytes - self._size_bytes)

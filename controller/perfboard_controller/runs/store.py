@@ -10,14 +10,13 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import msgspec
-
 from perfboard_controller.config import MIB, Storage
-from perfboard_controller.durable import sync_folder, write_durably
 from perfboard_controller.errors import Code, Failure, quoted
-from perfboard_controller.runs import manifest
-from perfboard_controller.runs.folder import RunFolder, folder_bytes
-from perfboard_controller.runs.manifest import Manifest
+from perfboard_core.errors import InputError
+from perfboard_core.files import sync_folder, write_durably
+from perfboard_core.manifest import Manifest
+from perfboard_core.run_files import MANIFEST
+from perfboard_core.run_folder import RunFolder, folder_bytes
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +87,7 @@ class Store:
     def open(self, run_id: str) -> RunFolder:
         try:
             return self.in_use.get(run_id) or RunFolder.open(self.path / run_id)
-        except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (OSError, InputError) as error:
             raise Failure(
                 Code.FAILED,
                 f"the manifest of run {run_id} is damaged or from a later release ({error}): "
@@ -108,7 +107,7 @@ class Store:
         run_id, name_in_path = self.resolve(reference)
         name = name or name_in_path
         self._refuse_if_in_use(run_id)
-        listed = [manifest.FILE_NAME, *(file.name for file in self.open(run_id).manifest.files)]
+        listed = [MANIFEST, *(file.name for file in self.open(run_id).manifest.files)]
         missing = Failure(
             Code.NOT_FOUND, f"run {run_id} has no file {quoted(name)}: its report lists its files"
         )

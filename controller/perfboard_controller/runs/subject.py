@@ -18,9 +18,9 @@ from perfboard_controller.processes.lookup import find_targets
 from perfboard_controller.processes.procfs import ProcessStat
 from perfboard_controller.processes.target import AttachedTarget, LaunchedTarget, Target
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.manifest import Finding
 from perfboard_controller.runs.plan import TargetPlan
 from perfboard_controller.services import Services
+from perfboard_core.diagnostics import Diagnostic
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Subject:
         return target
 
 
-def judge_launch(target: LaunchedTarget) -> Iterator[Finding]:
+def judge_launch(target: LaunchedTarget) -> Iterator[Diagnostic]:
     if target.exit_status:
         yield verdict.target_failed(describe_exit(target.exit_status))
     if target.leftover_count:

@@ -21,10 +21,8 @@ from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.folder import RunFolder
 from perfboard_controller.runs.journal import stored_line
 from perfboard_controller.runs.manager import RunManager, describe_run
-from perfboard_controller.runs.manifest import Finding, Trigger
 from perfboard_controller.runs.run import Run
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
 from perfboard_controller.runs.state import Outcome
@@ -39,6 +37,9 @@ from perfboard_controller.watch.ring import Ring
 from perfboard_controller.watch.rules import LevelRule, SpanRule
 from perfboard_controller.watch.snapshot import PASS_NAME, Snapshot
 from perfboard_controller.watch.spans import SpanWatcher
+from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.manifest import Trigger
+from perfboard_core.run_folder import RunFolder
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
 
@@ -76,7 +77,7 @@ class FlightRecorder:
         self._taken = 0
         self._run_ids: deque[str] = deque(maxlen=100)
         self._askers: list[Request] = []  # of the snapshot that is due
-        self._findings: list[Finding] = [verdict.ignored(text) for text in plan.ignored]
+        self._findings: list[Diagnostic] = [verdict.ignored(text) for text in plan.ignored]
         self._target: Target | None = None
         self._ring: Ring | None = None
         self._pids_seen_s: dict[int, float] = {}
@@ -119,10 +120,13 @@ class FlightRecorder:
             raise Failure(Code.BUSY, "the last snapshot is being saved: ask again in a moment")
         self._askers.append(request)
         settle(
-            self._trigger, Trigger("snapshot", f"asked by {request.peer.name}", time.monotonic_ns())
+            self._trigger,
+            Trigger(
+                rule="snapshot", detail=f"asked by {request.peer.name}", time_ns=time.monotonic_ns()
+            ),
         )
 
-    def _notice(self, finding: Finding) -> None:
+    def _notice(self, finding: Diagnostic) -> None:
         if finding not in self._findings:
             self._findings.append(finding)
 
@@ -153,7 +157,7 @@ class FlightRecorder:
             if is_ours and rule.series == "CPU":
                 rule.reset()
             elif seen := rule.check(frame, start_s, self._frame_s):
-                self._fire(Trigger(rule.text, seen, time.monotonic_ns()))
+                self._fire(Trigger(rule=rule.text, detail=seen, time_ns=time.monotonic_ns()))
 
     def _take_markers(self, lines: bytes) -> None:
         self._markers.add(lines)
@@ -259,7 +263,7 @@ class FlightRecorder:
             *self._findings,
             *verdict.judge_markers(self._collector, self._markers.lost_bytes_since(start_s)),
         ):
-            folder.manifest.add_finding(finding)
+            folder.manifest.add_diagnostic(finding)
         outcome = Outcome.FINISHED
         try:
             await asyncio.to_thread(snapshot.save, self._services.store, folder)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from perfboard_controller.durable import write_durably
 from perfboard_controller.errors import Code, Failure
-from perfboard_controller.perf.events import CLOCK
 from perfboard_controller.runs import verdict
-from perfboard_controller.runs.folder import FRAMES, MARKERS, OUTPUT, RunFolder
-from perfboard_controller.runs.manifest import Pass
 from perfboard_controller.runs.store import Store
 from perfboard_controller.watch.ring import Ring
+from perfboard_core.events import CLOCK
+from perfboard_core.files import write_durably
+from perfboard_core.manifest import Pass
+from perfboard_core.run_files import FRAMES, MARKERS, OUTPUT
+from perfboard_core.run_folder import RunFolder
 
 PASS_NAME = "snapshot"
 _ARMING_TOLERANCE_NS = 50_000_000
@@ -61,13 +62,13 @@ class Snapshot:
             if missing_ns > _ARMING_TOLERANCE_NS:
                 remedy = "ask for a shorter window, or take the snapshot as it is"
                 wanted_ns = wanted_end_ns - wanted_start_ns
-                folder.manifest.add_finding(
+                folder.manifest.add_diagnostic(
                     verdict.short_buffer(end_ns - start_ns, wanted_ns, cause, remedy)
                 )
         if "No space left" in session.stderr:
-            folder.manifest.add_finding(verdict.memory_folder_full())
+            folder.manifest.add_diagnostic(verdict.memory_folder_full())
         if session.was_killed:
-            folder.manifest.add_finding(verdict.perf_killed(PASS_NAME))
+            folder.manifest.add_diagnostic(verdict.perf_killed(PASS_NAME))
         return Pass(
             name=PASS_NAME,
             data=f"perf-{PASS_NAME}.data",

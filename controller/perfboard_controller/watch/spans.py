@@ -1,80 +1,42 @@
 """Noticing, as marker lines arrive, a span that took too long."""
 
-from collections.abc import Hashable, Sequence
-from typing import TypeVar
+import contextlib
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
-import msgspec
-
-from perfboard_controller.runs.manifest import Trigger
 from perfboard_controller.watch.rules import SpanRule
+from perfboard_core.manifest import Trigger
+from perfboard_core.markers import Marker, OpenSpans, pair_marker, parse_marker
 
 _MAX_OPEN = 4096  # spans that never end must not fill the board's memory
-_MAX_DEPTH = 256
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
-
-
-class _Marker(msgspec.Struct):
-    ph: str
-    ts: float
-    name: str = ""
-    dur: float = 0
-    pid: int = 0
-    tid: int = 0
-    id: int | str = 0
-
-
-def _trim(table: dict[Key, Value]) -> None:
-    if len(table) > _MAX_OPEN:
-        del table[next(iter(table))]
+_MAX_AGE_NS = 60 * 10**9
 
 
 class SpanWatcher:
     def __init__(self, rules: Sequence[SpanRule]) -> None:
         self._rules = rules
-        self._decode = msgspec.json.Decoder(_Marker).decode
-        self._nested: dict[tuple[int, int], list[_Marker]] = {}
-        self._crossing: dict[tuple[str, str], _Marker] = {}
+        self._open_spans: OpenSpans[Marker] = OpenSpans(_MAX_OPEN)
 
     def check(self, lines: bytes, now_ns: int) -> list[Trigger]:
-        triggers = []
-        for line in lines.splitlines() if self._rules else ():
-            try:
-                marker = self._decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                continue  # the converter counts bad lines
-            begin = self._beginning_of(marker)
-            if begin is None:
-                continue
-            end_us = marker.ts + (marker.dur if marker is begin else 0)
-            for rule in self._rules:
-                if rule.name == begin.name and end_us - begin.ts > rule.limit_us:
-                    detail = f"{rule.name} took {(end_us - begin.ts) / 1000:.1f} ms"
-                    # A time far from now is on another clock, and would mark the wrong moment.
-                    is_on_our_clock = now_ns - 60e9 < end_us * 1000 <= now_ns
-                    triggers.append(
-                        Trigger(
-                            rule.text, detail, int(end_us * 1000) if is_on_our_clock else now_ns
-                        )
-                    )
-        return triggers
+        markers = sorted(_markers(lines), key=attrgetter("ts")) if self._rules else []
+        return [
+            _trigger(rule, begin, end, now_ns)
+            for end in markers
+            if (begin := pair_marker(self._open_spans, end))
+            for rule in self._rules
+            if rule.name == begin.name and end.end_ns - begin.time_ns > rule.limit_us * 1000
+        ]
 
-    def _beginning_of(self, marker: _Marker) -> _Marker | None:
-        """The marker that began the span that this one ends."""
-        thread, pair = (marker.pid, marker.tid), (marker.name, str(marker.id))
-        if marker.ph == "X":
-            return marker
-        if marker.ph == "B":
-            stack = self._nested.setdefault(thread, [])
-            stack.append(marker)
-            del stack[:-_MAX_DEPTH]
-            _trim(self._nested)
-        elif marker.ph == "E" and self._nested.get(thread):
-            return self._nested[thread].pop()
-        elif marker.ph == "b":
-            self._crossing[pair] = marker
-            _trim(self._crossing)
-        elif marker.ph == "e":
-            return self._crossing.pop(pair, None)
-        return None
+
+def _markers(lines: bytes) -> Iterator[Marker]:
+    for line in lines.split(b"\n"):
+        with contextlib.suppress(ValueError):  # the reader counts bad lines
+            if (marker := parse_marker(line)) and marker.ph != "M":
+                yield marker
+
+
+def _trigger(rule: SpanRule, begin: Marker, end: Marker, now_ns: int) -> Trigger:
+    detail = f"{rule.name} took {(end.end_ns - begin.time_ns) / 1e6:.1f} ms"
+    # A time far from now is on another clock, and would mark the wrong moment.
+    is_on_our_clock = now_ns - _MAX_AGE_NS < end.end_ns <= now_ns
+    return Trigger(rule=rule.text, detail=detail, time_ns=end.end_ns if is_on_our_clock else now_ns)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
-from perfboard_converters.errors import InputError
+from perfboard_core.errors import InputError
 
 RUN_BYTES = 128 << 10  # small enough for a run and its objects to stay in the CPU's cache
 MAX_VALUE_BYTES = 256 << 20  # of one event, node or other value that is decoded whole

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from perfboard_converters.collector import collector_paused
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.cpuprofile.file import CpuProfileReader
 from perfboard_converters.readers.json_cursor import Cursor, CutOff
 from perfboard_converters.readers.trace.file import TraceReader
+from perfboard_core.errors import InputError
 
 _KINDS = "perfboard reads .cpuprofile and trace_event JSON"
 _CUT_OFF = "The file is cut off; the figures cover only what it holds."
@@ -91,5 +91,7 @@ def _keys(cursor: Cursor) -> Iterator[str]:
 
 
 def _warn_cut_off(profile: Profile) -> Profile:
-    profile.warnings.insert(0, _CUT_OFF)
+    others, profile.diagnostics = profile.diagnostics, ()
+    profile.warn(_CUT_OFF)
+    profile.diagnostics = [*profile.diagnostics, *others]
     return profile

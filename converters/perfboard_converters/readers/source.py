@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.options import Progress
+from perfboard_core.errors import InputError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

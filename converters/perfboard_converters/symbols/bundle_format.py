@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.symbols.elf import Segment
 from perfboard_converters.symbols.ranges import Symbol
+from perfboard_core.errors import InputError
 
 FORMAT = 1
 MEMBER = "symbols.json"

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from perfboard_converters.errors import InputError
+from perfboard_core.errors import InputError
 
 _TIMEOUT_S = 600
 _PLACE = re.compile(r"(.*):(\d+|\?)(?: \(discriminator \d+\))?$")

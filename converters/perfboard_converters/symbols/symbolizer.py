@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Frame, FrameKind
 from perfboard_converters.symbols.binary import DELETED, Binary, BinaryKind, Found, Origin
 from perfboard_converters.symbols.demangle import Demangler
@@ -16,6 +15,7 @@ from perfboard_converters.symbols.files import FileFinder, linked_address
 from perfboard_converters.symbols.jit import find_jit_map
 from perfboard_converters.symbols.kernel import KernelFinder
 from perfboard_converters.symbols.ranges import NO_SYMBOLS, Ranges, find_in_any, listed_symbols
+from perfboard_core.errors import InputError
 
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import SavedBinary

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from perfboard_converters import events
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile, Samples, SwitchKind
+from perfboard_core import events
 
 # A thread can be woken while it is still on its way off the CPU.
 _EARLY_WAKEUP_NS = 20_000
@@ -62,7 +62,11 @@ def waits(profile: Profile) -> Iterator[Wait]:
 
 def switch_samples(profile: Profile) -> Samples | None:
     """The samples that were taken as threads left the CPU."""
-    found = (s for event, s in profile.samples.items() if s and events.is_switch(event))
+    found = (
+        s
+        for event, s in profile.samples.items()
+        if s and events.scheduling_role(event) is events.EventRole.SWITCH
+    )
     return max(found, key=len, default=None)
 
 

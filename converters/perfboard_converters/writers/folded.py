@@ -4,9 +4,9 @@ from collections import Counter
 from typing import BinaryIO
 
 from perfboard_converters.model import NO_STACK, Frame, StackTable
-from perfboard_converters.text import printable
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.totals import totals
+from perfboard_core.text import printable
 
 
 def write_folded(job: Job, stream: BinaryIO) -> None:

@@ -13,7 +13,7 @@ import orjson
 from markupsafe import Markup
 
 from perfboard_analyzer.report.document import Document, Number, Table
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 TABLE_ROWS = 200
 

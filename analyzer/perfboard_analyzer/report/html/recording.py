@@ -26,7 +26,6 @@ from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.spans import slow_spans
 from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
-from perfboard_converters import events
 from perfboard_converters.model import (
     TIME_UNIT,
     UNKNOWN,
@@ -36,7 +35,8 @@ from perfboard_converters.model import (
     StackTable,
 )
 from perfboard_converters.tables import rows_by_thread
-from perfboard_converters.text import printable
+from perfboard_core import events
+from perfboard_core.text import printable
 
 # With more than these, the file would be too large to open comfortably.
 MAX_SAMPLES = 2_000_000
@@ -127,11 +127,14 @@ class _Packer:
         if main:
             yield profile.stacks, main
         for event, samples in profile.samples.items():
-            is_bookkeeping = events.is_switch(event) or events.is_wakeup(event)
+            is_bookkeeping = (
+                events.scheduling_role(event) is events.EventRole.SWITCH
+                or events.scheduling_role(event) is events.EventRole.WAKEUP
+            )
             if samples and samples is not main and not is_bookkeeping:
                 yield profile.stacks, samples
         if SLICE_EVENT not in profile.samples and profile.selected_event is None:
-            bare = dataclasses.replace(profile, stacks=StackTable(), samples={}, warnings=[])
+            bare = dataclasses.replace(profile, stacks=StackTable(), samples={}, diagnostics=())
             if from_slices := samples_from_slices(bare):
                 yield bare.stacks, from_slices
 
@@ -224,16 +227,20 @@ class _Packer:
         }
 
     def _marks(self) -> list[dict[str, Any]]:
-        trigger = (self.profile.run and self.profile.run.manifest.get("trigger")) or {}
+        trigger = self.profile.run.manifest.trigger if self.profile.run else None
         marks = []
         for mark in sorted(self.profile.marks, key=lambda mark: mark.time_ns):
-            is_trigger = mark.thread == UNKNOWN and mark.time_ns == trigger.get("time_ns")
+            is_trigger = mark.thread == UNKNOWN and bool(
+                trigger and mark.time_ns == trigger.time_ns
+            )
             marks.append(
                 {
                     "name": printable(mark.name),
                     "time": mark.time_ns - self.origin_ns,
                     "isTrigger": is_trigger,
-                    "detail": printable(str(trigger.get("detail") or "")) if is_trigger else "",
+                    "detail": printable(str((trigger and trigger.detail) or ""))
+                    if is_trigger
+                    else "",
                 }
             )
         return marks

@@ -6,7 +6,7 @@ from typing import Any
 from perfboard_analyzer.names import function_name, location
 from perfboard_analyzer.off_cpu.schedule import State
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, StackTable
-from perfboard_converters.text import printable
+from perfboard_core.text import printable
 
 WAIT_FRAMES = [Frame(f"({state.phrase})", kind=FrameKind.OFF_CPU) for state in State]
 

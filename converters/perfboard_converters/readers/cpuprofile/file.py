@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 from typing import Any
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import COUNT_UNIT, UNKNOWN, Profile, Samples
 from perfboard_converters.readers.cpuprofile import timeline
 from perfboard_converters.readers.cpuprofile.tree import (
@@ -17,6 +16,7 @@ from perfboard_converters.readers.cpuprofile.tree import (
     flatten,
 )
 from perfboard_converters.readers.json_cursor import Cursor
+from perfboard_core.errors import InputError
 
 MAX_HIT_COUNTS = 20_000_000  # a few bytes of `hitCount` must not ask for gigabytes
 _UNTIMED_STEP_NS = 1_000_000

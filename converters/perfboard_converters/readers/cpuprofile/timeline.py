@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import msgspec
 
 from perfboard_converters import columns
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import TIME_UNIT, UNKNOWN, Samples
 from perfboard_converters.readers.cpuprofile.tree import CallTree
+from perfboard_core.errors import InputError
 
 EVENT = "cpu-profile"
 NARROW_FROM_SAMPLES = 4_000_000  # from here on, a sample takes 16 bytes where it can, not 26

@@ -10,7 +10,6 @@ from typing import Annotated
 import msgspec
 
 from perfboard_converters import columns
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import (
     GC_FRAME,
     IDLE_FRAME,
@@ -21,6 +20,7 @@ from perfboard_converters.model import (
     FrameKind,
     StackTable,
 )
+from perfboard_core.errors import InputError
 
 ANONYMOUS = "(anonymous)"
 SPECIAL_FRAMES = {f.name: f for f in (IDLE_FRAME, PROGRAM_FRAME, GC_FRAME, OFF_CPU_FRAME)}

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import le
 
-from perfboard_converters import columns, events
-from perfboard_converters.errors import InputError
+from perfboard_converters import columns
 from perfboard_converters.model import (
     COUNT_UNIT,
     NO_STACK,
@@ -22,6 +21,8 @@ from perfboard_converters.model import (
 )
 from perfboard_converters.provenance import WAIT_STATES, Provenance, slice_name
 from perfboard_converters.tables import gather, in_time_order, rows_by_thread
+from perfboard_core import events
+from perfboard_core.errors import InputError
 
 MAX_SAMPLES = 50_000_000  # a few bytes of counts must not ask for many gigabytes
 _SWITCH_EVENT = "context-switches"
@@ -62,7 +63,7 @@ def restore_from_slices(profile: Profile, provenance: Provenance) -> None:
     samples.period_ns = provenance.period_ns
     columns.merge_samples([part for part in parts if part], samples)
     profile.samples = {samples.event: samples} if samples else {}
-    if restorer.leaving and not events.is_switch(samples.event):
+    if restorer.leaving and events.scheduling_role(samples.event) is not events.EventRole.SWITCH:
         profile.samples[_SWITCH_EVENT] = in_time_order(restorer.leaving)
     profile.switches = in_time_order(profile.switches)
     profile.slices = Slices()

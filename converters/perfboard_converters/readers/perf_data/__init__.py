@@ -5,16 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfboard_converters.errors import InputError
-from perfboard_converters.model import Profile
+from perfboard_converters.model import Binary, MissingSymbols, Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.attributes import UndecodableError
-from perfboard_converters.readers.perf_data.caveats import about_missing_names
 from perfboard_converters.readers.perf_data.reading import Reader, Reading
 from perfboard_converters.symbols.bundle import bundle_path
+from perfboard_core.errors import InputError
 
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import Bundle
+
+_MISSING = dict(
+    zip(("stripp", "not fo", "anothe", "its de", "no /tm", "hidden"), MissingSymbols, strict=True)
+)
 
 
 def read_perf_data(path: Path, options: ReadOptions) -> Profile:
@@ -34,11 +37,13 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
         profile = read_through_perf(path, options, str(reason))
     if reading and any(event.samples_its_group for event in reading.header.events):
         _add_group_members(profile, reader)
-    missing_names = list(about_missing_names(profile, reader.symbolizer, options.only_pids))
+    profile.binaries = [
+        Binary(each.unknown[0].library, each.binary.build_id, _MISSING.get(each.lack[:6]))
+        for each in reader.symbolizer.used.values()
+        if each.unknown[0] in profile.stacks._frame_indexes
+    ]
     for warning in (*bundle_problem, *reader.symbolizer.all_warnings()):
         profile.warn(warning)
-    for caveat in missing_names:
-        profile.warn(caveat)
     if options.save_symbols:
         _save_bundle(reader, reading)
     reader.symbolizer.release()

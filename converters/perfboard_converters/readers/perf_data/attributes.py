@@ -4,7 +4,7 @@ import re
 import struct
 from dataclasses import dataclass, field
 
-from perfboard_converters.errors import InputError
+from perfboard_core.errors import InputError
 
 # sample_type
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK = (

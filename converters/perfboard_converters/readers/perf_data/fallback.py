@@ -3,7 +3,6 @@
 from array import array
 from pathlib import Path
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import NO_STACK, Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.perf_process import (
@@ -12,6 +11,7 @@ from perfboard_converters.readers.perf_data.perf_process import (
     perf_script,
 )
 from perfboard_converters.readers.perf_script import read_perf_script
+from perfboard_core.errors import InputError
 
 # perf refuses to print a field that was not recorded, so the optional ones are dropped in turn.
 _FIELDS = "comm,pid,tid,event,ip,sym,dso"

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.readers.perf_data.attributes import (
     TRACEPOINT,
     Event,
     UndecodableError,
     parse_event,
 )
+from perfboard_core.errors import InputError
 
 MAX_EVENTS = 4096
 MAX_SECTION_BYTES = 64 << 20

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple, cast
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.readers.perf_data.header import PIPE_HEADER_SIZE, Header
 from perfboard_converters.readers.perf_data.records import ATTRIBUTE
+from perfboard_core.errors import InputError
 
 _MAX_IDS_IN_A_RECORD = 8000
 

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.readers.perf_data.header import MAX_SECTION_BYTES, Header
+from perfboard_core.errors import InputError
 
 MMAP, LOST, COMM, EXIT, THROTTLE, UNTHROTTLE, FORK, READ, SAMPLE, MMAP2 = range(1, 11)
 LOST_SAMPLES, SWITCH, SWITCH_CPU_WIDE, NAMESPACES, KSYMBOL = range(13, 18)

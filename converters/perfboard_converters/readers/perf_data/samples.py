@@ -44,6 +44,10 @@ class SampleDecoder:
         self._builder = builder
         self.samples = Samples(event.name, TIME_UNIT if event.is_clock else COUNT_UNIT)
         self.samples.period_ns = _period_ns(event)
+        self.samples.is_complete = event.rate == 1 and not event.flags & layout.FREQUENCY
+        self.samples.user_only = bool(event.flags & layout.EXCLUDE_KERNEL)
+        if event.sample_type & layout.CALLCHAIN:
+            self.samples.call_graph = "dwarf" if event.sample_type & layout.STACK_USER else "fp"
         self.samples.weight = array("i")  # widened if a period needs it
         self.pending: list[bytes] = []
         self.user_stacks: UserStacks | None = None

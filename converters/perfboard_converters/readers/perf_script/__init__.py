@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_script import lines
 from perfboard_converters.readers.perf_script.builder import UNNAMED_EVENT, Builder
+from perfboard_core.errors import InputError
 
 MAX_LINE_BYTES = 1 << 20
 _MAX_LEADING_NOISE = 1000  # lines; a saved terminal session has only a few before the samples

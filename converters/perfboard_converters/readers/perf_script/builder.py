@@ -5,7 +5,6 @@ import statistics
 from array import array
 from itertools import pairwise
 
-from perfboard_converters import events
 from perfboard_converters.model import (
     COUNT_UNIT,
     TIME_UNIT,
@@ -17,6 +16,7 @@ from perfboard_converters.readers.idle import idle_or_work
 from perfboard_converters.readers.perf_script import lines
 from perfboard_converters.readers.perf_script.chains import Chains
 from perfboard_converters.tables import in_time_order, replace_frames, rows_by_thread
+from perfboard_core import events
 
 UNNAMED_EVENT = "samples"
 _UNTIMED_STEP_NS = 1_000_000
@@ -74,7 +74,11 @@ class Builder:
         if samples is None:
             samples = self.profile.samples[event] = Samples(event, COUNT_UNIT)
         samples.append(time_ns, thread, stack, _NO_PERIOD if period is None else period, cpu)
-        if rest and events.is_wakeup(event) and (woken := _WOKEN.search(rest)):
+        if (
+            rest
+            and events.scheduling_role(event) is events.EventRole.WAKEUP
+            and (woken := _WOKEN.search(rest))
+        ):
             wakeups = self.profile.wakeups
             wakeups.time_ns.append(time_ns)
             wakeups.waker.append(thread)

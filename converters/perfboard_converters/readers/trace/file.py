@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-from perfboard_converters.errors import InputError
 from perfboard_converters.interleaving import unmerged
 from perfboard_converters.model import Profile
 from perfboard_converters.readers.cpuprofile.timeline import to_ns
@@ -20,6 +19,7 @@ from perfboard_converters.readers.trace.event import (
 from perfboard_converters.readers.trace.profiles import PROFILE_NAMES, ProfileReader
 from perfboard_converters.readers.trace.slices import SliceReader
 from perfboard_converters.readers.trace.timing import TimingReader, is_user_timing
+from perfboard_core.errors import InputError
 
 # Chrome writes a slice that took under a microsecond as an instant. These are the counted ones.
 _COUNTED_INSTANTS = DETAILED_NAMES | {"PrePaint", "Paint"}

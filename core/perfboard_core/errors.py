@@ -2,7 +2,7 @@
 
 
 class PerfboardError(Exception):
-    """A failure whose text names the cause and the cure."""
+    """A failure whose text names the cause and the fix."""
 
 
 class InputError(PerfboardError):

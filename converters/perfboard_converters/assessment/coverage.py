@@ -1,0 +1,93 @@
+"""Whether the samples cover the work that was done."""
+
+from collections.abc import Iterator
+
+from perfboard_converters.model import Profile, Samples
+from perfboard_core import actions
+from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose
+
+FEW_SAMPLES = 50
+_NOTICEABLE_CPU_S = 0.2
+_EXPECTED_SAMPLES = 5  # with fewer, none at all may be chance
+_FULL_RING_SHARE = 0.9
+
+
+def check_losses(profile: Profile, samples: Samples) -> Iterator[Diagnostic]:
+    lower_frequency = actions.change_frequency("lower the frequency", _pass_name(profile))
+    if lost := profile.lost_samples:
+        others: list[Action | str] = []
+        if samples.call_graph == "dwarf":
+            others.append(actions.USE_FRAME_POINTERS)
+        others.append("use a faster disk" if profile.run else "give perf a larger buffer (-m)")
+        share = lost / (lost + sum(map(len, profile.samples.values())))
+        yield diagnose(
+            "lost-samples",
+            f"perf lost {lost:,} samples ({share:.1%}), so busy stretches are under-counted",
+            lower_frequency,
+            *others,
+            origin=Origin.READING,
+        )
+    if profile.throttle_count:
+        yield diagnose(
+            "throttled",
+            f"the kernel throttled sampling {profile.throttle_count:,} times, so some CPU time "
+            "has no samples",
+            lower_frequency,
+            origin=Origin.READING,
+        )
+
+
+def check_sample_count(profile: Profile, samples: Samples, work_count: int) -> Iterator[Diagnostic]:
+    recorded = profile.run.recorded if profile.run else None
+    cpu_s = (recorded.target_cpu_s or 0) if recorded else 0
+    expected_count = cpu_s * recorded.frequency_hz if recorded else 0
+    if not samples and cpu_s >= _NOTICEABLE_CPU_S and expected_count >= _EXPECTED_SAMPLES:
+        yield diagnose(
+            "no-samples",
+            f"the target used {cpu_s:.1f} s of CPU time, but no sample was taken",
+            "run `perfboard doctor`: the time may be in the kernel, or its timer may not sample",
+            origin=Origin.READING,
+        )
+    elif work_count < FEW_SAMPLES:
+        has_waits = any(each.is_scheduling_log for each in profile.samples.values())
+        yield diagnose(
+            "few-samples",
+            f"only {work_count} of the samples are of work, too few for exact shares",
+            "record for longer",
+            actions.change_frequency("raise the frequency", _pass_name(profile)),
+            *([] if has_waits else [actions.RECORD_OFF_CPU]),
+            origin=Origin.SAMPLES,
+        )
+
+
+def check_kernel(samples: Samples) -> Iterator[Diagnostic]:
+    if samples.user_only:
+        yield diagnose(
+            "user-space-only",
+            "only user space was measured: time and events in the kernel are missing",
+            "record without `:u`, as root or after `sudo sysctl kernel.perf_event_paranoid=1`",
+            origin=Origin.SAMPLES,
+        )
+
+
+def check_ring(profile: Profile) -> Iterator[Diagnostic]:
+    """A snapshot is whole only from where the ring that wrapped last begins."""
+    recorded = profile.run.recorded if profile.run else None
+    if not (recorded and recorded.window_ns and recorded.ring_bytes):
+        return
+    first_ns, sizes = (profile.metadata.get(key, {}) for key in ("cpu_first_ns", "cpu_bytes"))
+    full_bytes = recorded.ring_bytes * _FULL_RING_SHARE
+    held_from_ns = max((ns for cpu, ns in first_ns.items() if sizes[cpu] >= full_bytes), default=0)
+    start_ns, end_ns = recorded.window_ns
+    if held_from_ns > start_ns:
+        yield diagnose(
+            "short-buffer",
+            f"the buffer held {max(0, end_ns - held_from_ns) / 1e9:.1f} s of the "
+            f"{(end_ns - start_ns) / 1e9:.1f} s that were asked for, because it filled up",
+            actions.ENLARGE_BUFFER,
+            origin=Origin.SAMPLES,
+        )
+
+
+def _pass_name(profile: Profile) -> str:
+    return profile.run.recorded.name if profile.run else ""

@@ -1,0 +1,79 @@
+"""Reading one pass of a run's folder, with the usage, markers and trigger that belong to it."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import Mark, Profile, RunInfo
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.provenance import BOARD_FACTS
+from perfboard_converters.readers.markers import read_markers
+from perfboard_converters.readers.source import open_input
+from perfboard_converters.readers.usage import read_usage_frames
+from perfboard_converters.select import keep_range, keep_threads
+from perfboard_core.diagnostics import skipped
+from perfboard_core.errors import InputError
+from perfboard_core.manifest import Pass
+from perfboard_core.run_files import MARKERS, USAGE
+from perfboard_core.run_folder import RunFolder
+
+_FOREVER_NS = 2**62
+
+
+def read_run(
+    path: Path, options: ReadOptions, load_file: Callable[[Path, ReadOptions], Profile]
+) -> Profile:
+    folder = RunFolder.open(path)
+    manifest, recorded = folder.manifest, folder.choose_pass(options.run_pass)
+    data = folder.file(recorded.data)
+    if data is None:
+        raise InputError(
+            f"{path} has no {recorded.data}, the recording of its pass '{recorded.name}': "
+            "fetch the run again once it has ended, or name one of its Trace files"
+        )
+    profile = load_file(data, dataclasses.replace(options, run_pass=None))
+    start_ns, end_ns = _bounds_ns(recorded, profile)
+    if recorded.window_ns:
+        last_ns = min(end_ns, profile.end_ns)
+        profile = keep_range(profile, min(max(start_ns, profile.start_ns), last_ns), last_ns)
+    builder = ProfileBuilder.extending(profile)
+    if markers := folder.file(MARKERS):
+        with open_input(
+            markers, warn=lambda text: builder.warn(skipped(text, "copy it again"))
+        ) as stream:
+            read_markers(stream, builder, start_ns, end_ns)
+    usage = folder.file(USAGE)
+    totals = read_usage_frames(usage, builder, start_ns, end_ns) if usage else []
+    if trigger := manifest.trigger:
+        args = {"rule": trigger.rule, "detail": trigger.detail}
+        builder.marks.append(Mark(f"trigger: {trigger.rule}", trigger.time_ns, args=args))
+        builder.marks.sort(key=lambda mark: mark.time_ns)
+    _cover_annotations(builder, start_ns, end_ns)
+    for key in BOARD_FACTS:
+        if (fact := getattr(manifest.board, key)) is not None:
+            builder.metadata.setdefault(key, fact)
+    run = RunInfo(manifest, recorded, totals)
+    profile = dataclasses.replace(builder.build(), run=run)
+    if recorded.only_pids is None:
+        return profile
+    target = keep_threads(profile, profile.family_threads(recorded.only_pids))
+    return dataclasses.replace(target, run=dataclasses.replace(run, whole_board=profile))
+
+
+def _bounds_ns(recorded: Pass, profile: Profile) -> tuple[int, int]:
+    if recorded.window_ns:
+        return min(recorded.window_ns), max(recorded.window_ns)
+    start_ns = profile.start_ns if recorded.start_ns is None else recorded.start_ns
+    return start_ns, recorded.end_ns or profile.end_ns or _FOREVER_NS
+
+
+def _cover_annotations(builder: ProfileBuilder, start_ns: int, end_ns: int) -> None:
+    """Widen the profile's time to hold them, since a sleeping target leaves no records."""
+    times_ns = [t for c in builder.counters for t in (*c.time_ns[:1], *c.time_ns[-1:])]
+    times_ns += (mark.time_ns for mark in builder.marks)
+    times_ns += (t for s in builder.spans for t in (s.start_ns, s.start_ns + s.duration_ns))
+    if times_ns:
+        edges_ns = [min(max(t, start_ns), end_ns) for t in (min(times_ns), max(times_ns))]
+        edges_ns += [builder.start_ns, builder.end_ns] if builder.end_ns else []
+        builder.start_ns, builder.end_ns = min(edges_ns), max(edges_ns)
