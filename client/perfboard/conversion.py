@@ -5,7 +5,7 @@ import os
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from perfboard_converters import export
 from perfboard_converters.load import load
@@ -17,8 +17,11 @@ from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.errors import InputError
 from perfboard_core.manifest import UNFINISHED
-from perfboard_core.run_files import is_run_file
+from perfboard_core.run_files import REPORT_PAGE, is_run_file
 from perfboard_core.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from perfboard_analyzer.analysis import Analysis
 
 STDOUT = Path("-")
 
@@ -94,6 +97,19 @@ class Conversion:
             profile, stream, to, max_trace_bytes=self.max_trace_bytes, progress=progress
         )
         return [*profile.warnings, *warnings]
+
+
+def write_report_page(run: Path, options: ReadOptions) -> "Analysis":
+    """Write the report of a run's main pass into its folder."""
+    from perfboard_analyzer.analysis import AnalysisOptions, analyze
+    from perfboard_analyzer.report.html import write_html
+
+    profile = load(run, dataclasses.replace(options, run_pass=None))
+    assert profile.run
+    analysis = analyze(profile, AnalysisOptions(title=f"Run {profile.run.manifest.id}"))
+    with export.atomic_output(run / REPORT_PAGE) as page:
+        write_html(analysis, page)
+    return analysis
 
 
 def _check_output(source: Path, output: Path) -> None:

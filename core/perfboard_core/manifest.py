@@ -56,7 +56,7 @@ class Pass(Struct):
 
 class EventTotal(Struct):
     name: str
-    scope: str  # the name of the pass that counted it
+    scope: str = ""  # the name of the pass that counted it
     available: bool = True
     reason: str | None = None
     total: int | None = None

@@ -183,14 +183,14 @@ def test_pprof_gives_the_same_totals(tmp_path):
 def test_slow_work_shows_progress_on_a_terminal_and_clears_it():
     script = """
 import time
-from perfboard.commands.options import progress_display
-with progress_display() as progress:
+from perfboard.commands.terminal import StatusLine
+with StatusLine() as line:
     time.sleep(0.6)
-    progress("Reading", 1, 4)
+    line.progress("Reading", 1, 4)
 """
     terminal, stderr = pty.openpty()
     subprocess.run([sys.executable, "-c", script], stderr=stderr, check=True)
-    assert os.read(terminal, 100) == b"\rReading: 25%\r            \r"
+    assert os.read(terminal, 100) == b"\rReading: 25%\x1b[K\r\x1b[K"
     os.close(terminal), os.close(stderr)
 
 

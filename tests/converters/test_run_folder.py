@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
-from perfboard_converters.readers.markers import MAX_LINE_BYTES, read_markers
+from perfboard_converters.readers.markers import read_markers
 from perfboard_core.errors import InputError
+from perfboard_core.manifest import EventTotal
+from perfboard_core.markers import MAX_LINE_BYTES
 from tests.converters.profiles import MS, make_profile, make_run, record, slices_of, written
 from tests.support import run_cli
 
@@ -27,10 +30,10 @@ def run_in(tmp_path, **changes):
 
 
 def with_markers(*events):
-    profile = make_profile([(1, 11, "a")])
+    builder = ProfileBuilder.extending(make_profile([(1, 11, "a")]))
     lines = [e if isinstance(e, bytes) else json.dumps(e).encode() for e in events]
-    read_markers(io.BytesIO(b"\n".join(lines)), profile, 1000, 9 * MS)
-    return profile
+    read_markers(io.BytesIO(b"\n".join(lines)), builder, 1000, 9 * MS)
+    return builder.build()
 
 
 def test_usage_markers_and_trigger_are_those_of_the_window(tmp_path):
@@ -57,7 +60,7 @@ def test_usage_markers_and_trigger_are_those_of_the_window(tmp_path):
     ]
     assert [(s.start_ns, s.duration_ns) for s in profile.spans] == [(SECOND + MS, 1_500_500)]
     assert [(m.name, m.time_ns) for m in profile.marks] == [("trigger: cpu>90", SECOND + 4 * MS)]
-    assert profile.run.event_totals == [{"name": "cycles"}]
+    assert profile.run.event_totals == [EventTotal("cycles")]
     assert (profile.metadata["hostname"], profile.warnings) == ("cam1", [])
 
     slices = {event["name"]: event for event in slices_of(written(profile, "trace"))}
@@ -91,6 +94,21 @@ def test_other_folders_and_passes_are_refused(tmp_path):
         load(tmp_path)
     with pytest.raises(InputError, match="no pass 'second'; it has: process"):
         load(run_in(tmp_path), ReadOptions(run_pass="second"))
+
+
+@pytest.mark.parametrize("junk", [None, 5, "text", [1], {"findings": 3, "description": 3}])
+@pytest.mark.parametrize("key", ["quality", "target", "event_totals"])
+def test_a_damaged_description_is_reported_and_does_not_hide_the_samples(tmp_path, key, junk):
+    profile = load(run_in(tmp_path, **{key: junk}))
+    assert len(profile.samples["cpu-clock"]) == 30
+    assert f"`{key}` is damaged" in profile.diagnostics[0].message
+
+
+def test_converting_keeps_the_keys_of_a_later_release(tmp_path):
+    run = run_in(tmp_path, recording={"later": 1}, also_later=[2])
+    assert run_cli("convert", run).returncode == 0
+    manifest = json.loads((run / "manifest.json").read_text())
+    assert (manifest["passes"][0]["later"], manifest["also_later"]) == (1, [2])
 
 
 def test_damaged_usage_does_not_hide_the_samples(tmp_path):
@@ -145,7 +163,7 @@ def test_bad_markers_are_counted_and_skipped():
     assert "skipped: 10 (the first is line 2" in warning
 
 
-def test_unpaired_markers_and_a_wrong_clock_are_told():
+def test_unpaired_markers_and_a_wrong_clock_are_reported():
     assert "left out: 1" in with_markers({"ph": "B", "name": "hang", "ts": 5}).warnings[0]
     assert "CLOCK_MONOTONIC" in with_markers({"ph": "i", "name": "a", "ts": 1.7e15}).warnings[0]
 

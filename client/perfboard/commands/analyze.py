@@ -10,7 +10,7 @@ from typing import Any, cast
 import click
 import orjson
 
-from perfboard.commands import options
+from perfboard.commands import options, terminal
 from perfboard.commands.options import DURATION, Command
 from perfboard_analyzer.analysis import Analysis, AnalysisOptions, analyze
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS
@@ -153,11 +153,12 @@ def command(
     """
     if html:
         refuse_to_overwrite(html, source)
-    with options.progress_display() as progress:
-        profile = load(source, dataclasses.replace(read_options, progress=progress))
+    with terminal.StatusLine() as line:
+        profile = load(source, dataclasses.replace(read_options, progress=line.progress))
     title = "standard input" if str(source) == "-" else source.absolute().name
     analysis = analyze(profile, AnalysisOptions(title=title, **questions))
-    options.print_warnings(analysis.profile.warnings)
+    for warning in analysis.profile.warnings:
+        terminal.warn(warning)
     if html:
         _write_page(analysis, html)
     if as_json:

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
 from perfboard.client import DEFAULT_PATIENCE_S, Client
+from perfboard.commands.terminal import WarningHandler
 from perfboard.private import private_daemon
-from perfboard_core.text import printable
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -33,43 +32,8 @@ perf_option: Decorator = click.option(
 json_option: Decorator = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-class StatusLine:
-    """One line on stderr: redrawn on a terminal, and elsewhere printed for each new stage."""
-
-    def __init__(self) -> None:
-        self._stage = ""
-
-    def show(self, stage: str, detail: str = "") -> None:
-        if sys.stderr.isatty():
-            width = os.get_terminal_size(2).columns or 80
-            click.echo(f"\r{printable(f'{stage} {detail}')[: width - 1]}\x1b[K", err=True, nl=False)
-        elif stage != self._stage:
-            click.echo(printable(stage), err=True)
-        self._stage = stage
-
-    def clear(self) -> None:
-        if self._stage:
-            _clear_line()
-        self._stage = ""
-
-
-def _clear_line() -> None:
-    if sys.stderr.isatty():
-        click.echo("\r\x1b[K", err=True, nl=False)
-
-
-def warn(text: str, level: str = "warning") -> None:
-    _clear_line()
-    click.echo(f"{level}: {printable(text)}", err=True)
-
-
-class _WarningHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage())
-
-
 def connect(board: str | None, patience_s: float = 0) -> Client:
-    logging.getLogger("perfboard").handlers = [_WarningHandler()]
+    logging.getLogger("perfboard").handlers = [WarningHandler()]
     return Client(board, patience_s=patience_s)
 
 
@@ -86,7 +50,7 @@ def connect_or_start(
         raise click.UsageError("--perf is for the private daemon: a board's is set in its `serve`")
     if board:
         return connect(board, DEFAULT_PATIENCE_S)
-    logging.getLogger("perfboard").handlers = [_WarningHandler()]
+    logging.getLogger("perfboard").handlers = [WarningHandler()]
     limit = {"storage.max_recording_mib": str(max_recording_mib)} if max_recording_mib else {}
     return private_daemon(beside, {**limit, "perf": perf or "perf"}, is_reachable=is_reachable)
 

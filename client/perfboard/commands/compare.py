@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from perfboard.commands import options
+from perfboard.commands import options, terminal
 from perfboard.commands.analyze import deadline_option, refuse_to_overwrite
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.compare.comparison import DEFAULT_ROWS
@@ -145,8 +145,8 @@ def command(
     """
     before, after = _split_sides(inputs, has_parts=bool(before_part and after_part))
     _check_paths((before, after), html)
-    with options.progress_display() as progress:
-        read_options = dataclasses.replace(read_options, progress=progress)
+    with terminal.StatusLine() as line:
+        read_options = dataclasses.replace(read_options, progress=line.progress)
         profiles = {path: load(path, read_options) for path in dict.fromkeys(before + after)}
     comparison = compare(
         [profiles[path] for path in before],
@@ -161,7 +161,8 @@ def command(
             material_percent=min_share,
         ),
     )
-    options.print_warnings(comparison.warnings)
+    for warning in comparison.warnings:
+        terminal.warn(warning)
     if html:
         from perfboard_analyzer.report.html import write_comparison_html
 

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import click
 
-from perfboard.commands import options
-from perfboard.conversion import STDOUT, Conversion
+from perfboard.commands import options, terminal
+from perfboard.conversion import STDOUT, Conversion, write_report_page
 from perfboard_converters.export import FORMATS, SUFFIXES, is_stream
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
 from perfboard_core.diagnostics import Origin
 from perfboard_core.errors import InputError
+from perfboard_core.run_files import REPORT_PAGE
 from perfboard_core.text import printable
 
 _MB = 10**6
@@ -59,24 +60,28 @@ def command(
       .pb.gz       for pprof
       .folded      for flamegraph.pl
 
-    For a run, without -o, all of its Trace files are written again in place. That is how a
-    stripped program gets its names on the host:
+    For a run, without -o, all of its Trace files, its verdict and its report are written again
+    in place. That is how a stripped program gets its names on the host:
 
     \b
       perfboard convert RUN --symfs SYSROOT
     """
     # Unwind, so that the unfinished file is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with options.progress_display() as progress:
-        read_options = dataclasses.replace(read_options, progress=progress)
+    with terminal.StatusLine() as line:
+        read_options = dataclasses.replace(read_options, progress=line.progress)
         conversion = Conversion(read_options, selection, max_trace_mb * _MB)
         if source.is_dir() and to is None and (output is None or _is_folder(output)):
             paths, verdict = conversion.to_folder(source, output)
             warnings = [e.text for e in verdict if e.origin is not Origin.RECORDING]
+            if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
+                write_report_page(source, read_options)
+                paths.append(source / REPORT_PAGE)
         else:
             output = _file_output(output, to)
             paths, warnings = [output], conversion.to_file(source, output, to)
-    options.print_warnings(warnings)
+    for warning in warnings:
+        terminal.warn(warning)
     for path in paths:
         if path != STDOUT and not is_stream(path):
             click.echo(printable(str(path)))

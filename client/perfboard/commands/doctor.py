@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import click
 
 from perfboard.commands import board as boards
+from perfboard.commands import terminal
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -21,20 +22,21 @@ _INDENT = " " * 9
 @boards.perf_option
 @click.pass_context
 def command(context: click.Context, board: str | None, as_json: bool, perf: str | None) -> None:
-    """Try what the board can do, and say how to mend each lack.
+    """Try what the board can do, and say how to fix what is missing.
 
     It exits with 2 if nothing can be recorded.
     """
-    line = boards.StatusLine()
-    with boards.connect_or_start(board, perf, boards.writable_folder()) as client:
+    with (
+        boards.connect_or_start(board, perf, boards.writable_folder()) as client,
+        terminal.StatusLine() as line,
+    ):
         line.show("trying perf")
         abilities = client.abilities()
-    line.clear()
     if as_json:
         boards.print_json(abilities)
     else:
         for check in abilities.Checks:
-            _print(check.Level, check.Message, check.Remedy and f"To mend it: {check.Remedy}")
+            _print(check.Level, check.Message, check.Remedy and f"To fix it: {check.Remedy}")
         _print_events(abilities.Events)
     if any(check.Level == "error" for check in abilities.Checks):
         context.exit(2)

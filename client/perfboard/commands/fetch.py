@@ -7,7 +7,7 @@ import click
 
 from perfboard.client import DEFAULT_PATIENCE_S
 from perfboard.commands import board as boards
-from perfboard.commands import results
+from perfboard.commands import results, terminal
 
 
 @click.command("fetch")
@@ -28,14 +28,13 @@ def command(run: str, output: Path | None, board: str | None, symfs: tuple[Path,
     resumes, and a run that the board did not convert is converted here.
     """
     with boards.connect(board, DEFAULT_PATIENCE_S) as client:
-        line = boards.StatusLine()
-        report = client.report(
-            run, lambda progress: line.show(f"waiting: the run is {progress.Phase}")
-        )
-        line.clear()
+        with terminal.StatusLine() as line:
+            report = client.report(
+                run, lambda progress: line.show(f"waiting: the run is {progress.Phase}")
+            )
         # Both parts are the board's words, so they are kept from naming any other folder.
         name = re.sub(r"[^A-Za-z0-9]+", "-", f"{client.status().Hostname}-{report.RunId}")[-80:]
         folder = results.make_folder(output or results.DEFAULT_PARENT / name.lstrip("-"))
         results.bring_home(client, report.RunId, folder, symfs)
         if report.Error:
-            boards.warn(f"run {report.RunId} {report.Status}: {report.Error}")
+            terminal.warn(f"run {report.RunId} {report.Status}: {report.Error}")

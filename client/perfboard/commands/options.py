@@ -2,26 +2,20 @@
 
 import functools
 import re
-import sys
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import click
 
-from perfboard_converters.options import Progress, ReadOptions
+from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
-from perfboard_core.text import printable
 
 Command = Callable[..., Any]
 
 _NS_PER_UNIT = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
 _DURATION = re.compile(r"(\d{1,12}(?:\.\d*)?|\.\d+)\s*(ns|us|µs|ms|s|min)?")
-_QUIET_S = 0.5  # work that ends sooner shows no progress
-_REDRAW_S = 0.1
 
 
 def parse_duration_ns(text: str) -> int:
@@ -117,32 +111,3 @@ def selection_options(command: Command) -> Command:
         return command(selection=selection, **values)
 
     return gather
-
-
-@contextmanager
-def progress_display() -> Iterator[Progress | None]:
-    """A callback that keeps one line of progress on stderr, or None where that is no terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    next_draw_s = time.monotonic() + _QUIET_S
-    width = 0
-
-    def show(stage: str, done: int, total: int | None) -> None:
-        nonlocal next_draw_s, width
-        if time.monotonic() >= next_draw_s:
-            next_draw_s = time.monotonic() + _REDRAW_S
-            line = f"{stage}: {min(done / total, 1):.0%}" if total else f"{stage}: {done:,}"
-            click.echo(f"\r{printable(line):{width}}", err=True, nl=False)
-            width = max(width, len(line))
-
-    try:
-        yield show
-    finally:
-        if width:
-            click.echo(f"\r{'':{width}}\r", err=True, nl=False)
-
-
-def print_warnings(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        click.echo(f"warning: {printable(warning)}", err=True)

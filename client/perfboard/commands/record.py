@@ -9,7 +9,7 @@ import click
 
 from perfboard.client import Client
 from perfboard.commands import board as boards
-from perfboard.commands import results
+from perfboard.commands import results, terminal
 from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
@@ -156,7 +156,7 @@ def _parse_object(text: str) -> dict[str, Any]:
 
 def _follow(client: Client, run_id: str, *, should_cancel: bool) -> wire.ReportToFrontR:
     """The first Ctrl-C ends the recording, a second the conversion, and a third the waiting."""
-    line = boards.StatusLine()
+    line = terminal.StatusLine()
 
     def show(progress: wire.ProgressR) -> None:
         stage = _STAGES.get(progress.Phase, progress.Phase)
@@ -172,11 +172,9 @@ def _follow(client: Client, run_id: str, *, should_cancel: bool) -> wire.ReportT
             client.cancel(run_id)
         return client.report(run_id, show)
 
-    try:
+    with line:
         for _ in range(2):
             with contextlib.suppress(KeyboardInterrupt):
                 return wait()
             should_cancel = True
         return wait()
-    finally:
-        line.clear()

@@ -10,13 +10,12 @@ from pathlib import Path
 import click
 
 from perfboard.client import Client
-from perfboard.commands.board import Decorator, warn
-from perfboard.commands.options import progress_display
+from perfboard.commands import terminal
+from perfboard.commands.board import Decorator
 from perfboard.download import check_destination
 from perfboard.errors import BoardError
 from perfboard_converters.options import ReadOptions
 from perfboard_core.errors import InputError
-from perfboard_core.run_files import REPORT_PAGE
 from perfboard_proto import perfboard_pb2 as wire
 
 DEFAULT_PARENT = Path("perfboard-runs")
@@ -60,7 +59,7 @@ def removed_if_empty(folder: Path | None) -> Iterator[None]:
 
 def print_findings(report: wire.ReportToFrontR) -> None:
     for finding, text in zip(report.Findings, report.Warnings, strict=False):
-        warn(text, "note" if finding.Level == "note" else "warning")
+        terminal.warn(text, "note" if finding.Level == "note" else "warning")
 
 
 def raise_if_failed(report: wire.ReportToFrontR) -> None:
@@ -71,8 +70,8 @@ def raise_if_failed(report: wire.ReportToFrontR) -> None:
 def bring_home(
     client: Client, run: str, folder: Path, symfs: tuple[Path, ...]
 ) -> wire.ReportToFrontR:
-    with progress_display() as progress:
-        report = client.fetch(run, folder, progress)
+    with terminal.StatusLine() as line:
+        report = client.fetch(run, folder, line.progress)
     if not any(file.Name.endswith(".data") for file in report.Files):
         print_findings(report)
         return report
@@ -88,24 +87,16 @@ def bring_home(
 def _show_answer(folder: Path, options: ReadOptions) -> None:
     # Imported here, so that a board does not hold them in memory while it records.
     from perfboard.commands.summary import print_summary
-    from perfboard.conversion import Conversion
-    from perfboard_analyzer.analysis import AnalysisOptions, analyze
-    from perfboard_analyzer.report.html import write_html
-    from perfboard_converters.export import atomic_output
-    from perfboard_converters.load import load
+    from perfboard.conversion import Conversion, write_report_page
     from perfboard_core.run_folder import RunFolder
 
     passes = RunFolder.open(folder).manifest.passes
-    with progress_display() as progress:
-        options = dataclasses.replace(options, progress=progress)
+    with terminal.StatusLine() as line:
+        options = dataclasses.replace(options, progress=line.progress)
         if options.symfs or not all(each.converted for each in passes):
             Conversion(options).to_folder(folder, None)
-        profile = load(folder, options)
-        assert profile.run
-        manifest = profile.run.manifest
-        analysis = analyze(profile, AnalysisOptions(title=f"Run {manifest.id}"))
-        with atomic_output(folder / REPORT_PAGE) as page:
-            write_html(analysis, page)
+        analysis = write_report_page(folder, options)
     print_summary(analysis, folder)
-    for diagnostic in manifest.verdict(profile.run.recorded.name, profile.diagnostics):
-        warn(diagnostic.text, diagnostic.level)
+    profile = analysis.profile
+    assert profile.run
+    terminal.report(profile.run.manifest.verdict(profile.run.recorded.name, profile.diagnostics))

@@ -8,7 +8,7 @@ import click
 
 from perfboard.client import Client
 from perfboard.commands import board as boards
-from perfboard.commands import results
+from perfboard.commands import results, terminal
 from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
 from perfboard.errors import BoardError
 from perfboard_core.text import printable
@@ -95,7 +95,7 @@ def command(
     def arm(client: Client) -> wire.WatchStateR:
         state = client.watch(rules, command=target.command, settings=target.settings, **window)
         for warning in state.Warnings:
-            boards.warn(warning)
+            terminal.warn(warning)
         waiting_for = " or ".join(rules) or "`perfboard snapshot`"
         click.echo(printable(f"armed on {state.Target}, waiting for {waiting_for}"), err=True)
         return state
