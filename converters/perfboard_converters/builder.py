@@ -8,6 +8,7 @@ from typing import Any
 from perfboard_converters.model import (
     Binary,
     Counter,
+    LocationTable,
     Mark,
     Profile,
     Samples,
@@ -29,6 +30,7 @@ class ProfileBuilder:
     source_format: str
     stacks: StackTable = field(default_factory=StackTable)
     binaries: list[Binary] = field(default_factory=list)
+    locations: LocationTable = field(default_factory=LocationTable)
     threads: list[Thread] = field(default_factory=list)
     samples: dict[str, Samples] = field(default_factory=dict)
     switches: Switches = field(default_factory=Switches)
@@ -40,6 +42,7 @@ class ProfileBuilder:
     start_ns: int = 0
     end_ns: int = 0
     has_wall_clock: bool = True
+    epoch_offset_ns: int | None = None
     lost_samples: int = 0
     throttle_count: int = 0
     diagnostics: list[Diagnostic] = field(default_factory=list)

@@ -73,12 +73,23 @@ class MissingSymbols(enum.Enum):
     HIDDEN = "hidden by kernel.kptr_restrict"
 
 
+class Mapping(NamedTuple):
+    """Where a process had a binary's code."""
+
+    pid: int
+    start: int
+    size: int
+    offset: int  # in the binary, of the byte at `start`
+
+
 class Binary(NamedTuple):
     """A file of code that was sampled, or the kernel, the vDSO or a process's generated code."""
 
     path: str  # the `library` of its frames
     build_id: str = ""
-    missing_symbols: MissingSymbols | None = None
+    missing_symbols: MissingSymbols | None = None  # set only if some of its code has no name
+    mapping: Mapping | None = None  # the first, for code whose offsets are not its addresses
+    is_program: bool = False  # a process was started from it
 
 
 class StackTable:
@@ -120,6 +131,13 @@ class StackTable:
             parent = self.add_stack(parent, self.add_frame(frame))
         return parent
 
+    def add_tree(self, parents: Iterable[int], frame_indexes: Iterable[int]) -> array[int]:
+        """The stack of each node of another tree, in which parents come before their children."""
+        stacks, add_stack = _int32s(), self.add_stack
+        for parent, frame in zip(parents, frame_indexes, strict=True):
+            stacks.append(add_stack(stacks[parent] if parent != NO_STACK else parent, frame))
+        return stacks
+
     def copy(self) -> StackTable:
         """For adding stacks to those of a built profile, whose indexes stay valid."""
         table = StackTable()
@@ -138,6 +156,35 @@ class StackTable:
             frames.append(self.leaf(stack))
             stack = self.parent[stack]
         return frames[::-1]
+
+
+@dataclass(slots=True)
+class LocationTable:
+    """The places in code where samples were taken, and their callers. `locations.py` reads it.
+
+    A caller's row is always below its callee's. Unlike stacks, two rows may be equal.
+    """
+
+    caller: array[int] = field(default_factory=_int32s)  # a row, or NO_STACK for the outermost
+    binary: array[int] = field(default_factory=_int32s)  # in `Profile.binaries`, or UNKNOWN
+    offset: array[int] = field(default_factory=lambda: array("Q"))
+
+    def __len__(self) -> int:
+        return len(self.caller)
+
+
+PayloadValue = int | str | tuple[int, ...]
+
+
+@dataclass(slots=True)
+class PayloadField:
+    """One field of a tracepoint. `field[row]` is its value in that row of the samples."""
+
+    column: array[int]  # of the type that the tracepoint declares, or of indexes in `values`
+    values: list[PayloadValue] | None = None  # for strings and arrays, which mostly repeat
+
+    def __getitem__(self, row: int) -> PayloadValue:
+        return self.column[row] if self.values is None else self.values[self.column[row]]
 
 
 @dataclass(slots=True)
@@ -167,6 +214,9 @@ class Samples:
     is_complete: bool = False  # every occurrence is here, and not one in so many
     call_graph: Literal["fp", "dwarf", "lbr"] | None = None  # how callers were asked for
     user_only: bool = False  # the kernel was left out
+    # The innermost row in `Profile.locations`. Empty where the input has no addresses.
+    location: array[int] = field(default_factory=_int32s)
+    payload: dict[str, PayloadField] = field(default_factory=dict)  # a tracepoint's, by field
 
     @property
     def is_scheduling_log(self) -> bool:
@@ -294,6 +344,7 @@ class Profile:
     source_format: str  # perf.data, perf-script, cpuprofile or trace
     stacks: StackTable = field(default_factory=StackTable)
     binaries: Sequence[Binary] = ()  # empty where the input has no addresses
+    locations: LocationTable = field(default_factory=LocationTable)
     threads: list[Thread] = field(default_factory=list)
     samples: dict[str, Samples] = field(default_factory=dict)  # by event, in recorded order
     switches: Switches = field(default_factory=Switches)
@@ -305,6 +356,7 @@ class Profile:
     start_ns: int = 0  # the first and last timestamps of the input
     end_ns: int = 0
     has_wall_clock: bool = True  # False when times were missing, or threads lie end to end
+    epoch_offset_ns: int | None = None  # added to a time, gives Unix time
     lost_samples: int = 0
     throttle_count: int = 0
     diagnostics: Sequence[Diagnostic] = ()

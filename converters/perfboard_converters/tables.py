@@ -11,6 +11,7 @@ from perfboard_converters import columns
 from perfboard_converters.model import (
     Counter,
     Frame,
+    PayloadField,
     Samples,
     Slices,
     StackTable,
@@ -29,6 +30,11 @@ def take(table: Table, rows: Sequence[int]) -> Table:
         column = getattr(table, field.name)
         if isinstance(column, array) and column:
             picked[field.name] = gather(column, rows)
+    if isinstance(table, Samples):
+        picked["payload"] = {
+            name: PayloadField(gather(each.column, rows), each.values)
+            for name, each in table.payload.items()
+        }
     return dataclasses.replace(table, **picked)
 
 

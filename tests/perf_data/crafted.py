@@ -4,7 +4,7 @@ import struct
 
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import records
-from perfboard_converters.readers.perf_data.stacks import KERNEL_MARKER, USER_MARKER
+from perfboard_converters.readers.perf_data.call_chains import KERNEL_MARKER, USER_MARKER
 
 ROUND = struct.pack("<IHH", records.FINISHED_ROUND, 0, 8)
 FIELDS = layout.IP | layout.TID | layout.TIME | layout.CPU | layout.PERIOD | layout.CALLCHAIN

@@ -8,23 +8,25 @@ from dataclasses import replace
 
 import pytest
 
+from perfboard_converters.load import load
 from perfboard_converters.model import FrameKind
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
 from perfboard_converters.symbols import kernel
-from perfboard_converters.symbols.binary import Origin
-from perfboard_converters.symbols.bundle import bundle_path, save_bundle
+from perfboard_converters.symbols.bundle import save_bundle
+from perfboard_converters.symbols.dso import RecordingHost
+from perfboard_core.run_files import symbol_bundle_path
 from tests.perf_data.recordings import NO_PERF, doubts, leaf_counts, named_stacks, record
 from tests.support import run_cli
 
 
 def become_another_machine(monkeypatch):
-    monkeypatch.setattr(Origin, "may_be_here", False)
+    monkeypatch.setattr(RecordingHost, "may_be_here", False)
     monkeypatch.setattr(kernel, "_read", lambda path: b"")
 
 
 def yocto_sysroot(root, binary, path_on_board):
-    """Only the debug file, as Yocto's -dbg packages have it."""
+    """only the debug file, as Yocto's -dbg packages have it."""
     debug = root / path_on_board.parent.relative_to("/") / ".debug" / path_on_board.name
     debug.parent.mkdir(parents=True)
     subprocess.run(["objcopy", "--only-keep-debug", binary, debug], check=True)
@@ -50,9 +52,9 @@ def test_stripped_on_the_board_and_named_on_the_host(
     app.unlink()
     become_another_machine(monkeypatch)
 
-    without = read_perf_data(path, NO_PERF)
+    without = load(path, NO_PERF)
     assert any(f"{app} (stripped)" in text for text in without.warnings)
-    profile = read_perf_data(path, yocto_sysroot(tmp_path / "sysroot", binary, app))
+    profile = load(path, yocto_sysroot(tmp_path / "sysroot", binary, app))
     assert doubts(profile) == []
     stacks = [stack for stack in named_stacks(profile) if stack[-1] == "busy"]
     assert sum(stack[-3:] == ("main", "run", "busy") for stack in stacks) > 0.9 * len(stacks) > 0
@@ -82,7 +84,7 @@ def test_names_found_on_the_board_travel_with_the_run(system_perf, program, tmp_
     become_another_machine(monkeypatch)
     for event in on_board.samples:
         assert named_stacks(read_perf_data(path, NO_PERF), event) == named_stacks(on_board, event)
-    assert bundle_path(path).stat().st_size < 20_000
+    assert symbol_bundle_path(path).stat().st_size < 20_000
 
 
 def test_a_binary_with_no_build_id_is_checked_by_its_size(perf, program, tmp_path, monkeypatch):

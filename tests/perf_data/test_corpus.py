@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
 from tests.perf_data.recordings import NO_PERF, check_invariants, leaf_counts, named_stacks
@@ -39,7 +40,7 @@ def test_an_arm64_recording_is_named_from_its_symfs():
 
 
 def test_without_symbols_frames_keep_their_library_and_the_cure_is_named():
-    profile = read_perf_data(ARM64 / "tiny.perf.data", NO_PERF)
+    profile = load(ARM64 / "tiny.perf.data", NO_PERF)
     assert leaf_counts(profile)["[tiny]"] >= 176 + 52
     assert [frame.library for frame in profile.stacks.frames if frame.name == "[tiny]"] == [
         "/tmp/tiny"

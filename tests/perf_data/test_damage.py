@@ -9,7 +9,7 @@ import pytest
 
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
-from perfboard_converters.symbols.binary import Origin
+from perfboard_converters.symbols.dso import RecordingHost
 from perfboard_core.errors import InputError
 from tests.perf_data.perf_peer import our_samples
 from tests.perf_data.recordings import (
@@ -34,7 +34,7 @@ PUBLIC_FILES = [
 @pytest.fixture
 def from_elsewhere(monkeypatch):
     """Spares each reading a look at this machine's kallsyms."""
-    monkeypatch.setattr(Origin, "may_be_here", False)
+    monkeypatch.setattr(RecordingHost, "may_be_here", False)
 
 
 def read_or_refuse(tmp_path, content):

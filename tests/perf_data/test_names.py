@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from perfboard_converters.load import load
 from perfboard_converters.model import IDLE_FRAME
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
@@ -134,7 +135,7 @@ def test_the_kernel_and_its_modules_on_the_board_and_then_elsewhere(tmp_path, mo
 )
 def test_kallsyms_that_cannot_be_used(tmp_path, monkeypatch, kernel_id, kallsyms, reason):
     pretend_kernel(monkeypatch, kallsyms)
-    profile = read_perf_data(kernel_recording(tmp_path / "p.data", kernel_id), NO_PERF)
+    profile = load(kernel_recording(tmp_path / "p.data", kernel_id), NO_PERF)
     assert named_stacks(profile)[0] == ("[kernel.kallsyms]", "[cam-sensor.ko]")
     assert any(reason in text and "--symfs" in text for text in profile.warnings)
 
@@ -194,4 +195,4 @@ def test_rust_v0_names_need_pycxxfilt(monkeypatch):
     monkeypatch.setitem(sys.modules, "pycxxfilt", None)
     demangle = Demangler()
     assert demangle("_RNvCs1234_7mycrate3foo") == "_RNvCs1234_7mycrate3foo"
-    assert demangle.fell_short
+    assert demangle.needs_pycxxfilt

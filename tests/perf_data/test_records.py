@@ -8,9 +8,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfboard_converters.load import load
 from perfboard_converters.readers.perf_data import attributes as layout
-from perfboard_converters.readers.perf_data import read_perf_data, records, replay, stacks
-from perfboard_converters.readers.perf_data.attributes import Event
+from perfboard_converters.readers.perf_data import call_chains, read_perf_data, records, replay
+from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.symbols.ranges import Ranges
 from tests.perf_data.crafted import FIELDS, ROUND, comm, fork, mmap, note, raw, sample, write
 from tests.perf_data.perf_peer import disagreements
@@ -18,7 +19,7 @@ from tests.perf_data.recordings import NO_PERF, check_invariants, named_stacks, 
 
 
 def read(folder, *parts, **options):
-    profile = read_perf_data(write(folder / "p.data", *parts, **options), NO_PERF)
+    profile = load(write(folder / "p.data", *parts, **options), NO_PERF)
     check_invariants(profile)
     return profile
 
@@ -44,7 +45,7 @@ def test_records_from_several_cpus_are_played_in_time_order(tmp_path_factory, st
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(replay, "_MIN_ROUND_BYTES", 0)
         patch.setattr(replay, "_BATCH_SAMPLES", 2)
-        patch.setattr(stacks, "_CACHE_BYTES", 300)
+        patch.setattr(call_chains, "_CACHE_BYTES", 300)
         assert leaves(read(tmp_path_factory.mktemp("order"), *parts)) == expected
 
 
@@ -135,7 +136,7 @@ def test_impossible_samples_are_counted(tmp_path):
         tmp_path, sample(1, 7, 1), short, sample(2**63, 7, 1), sample(2, 7, 1, period=2**63)
     )
     assert len(profile.samples["cpu-clock"]) == 1
-    assert any("Damaged records" in text and ": 3." in text for text in profile.warnings)
+    assert any("damaged records" in text and ": 3 (" in text for text in profile.warnings)
 
 
 def test_a_long_period_is_kept(tmp_path):
@@ -160,7 +161,7 @@ def test_a_compression_bomb_ends_quickly(tmp_path):
     ],
 )
 def test_event_names(recorded, name):
-    assert Event(1, 0, 1, FIELDS, 0, layout.EXCLUDE_KERNEL, 0, 0, [], recorded).name == name
+    assert EventAttr(1, 0, 1, FIELDS, 0, layout.EXCLUDE_KERNEL, 0, 0, [], recorded).name == name
 
 
 def test_events_of_one_name_are_merged(perf, program, tmp_path):

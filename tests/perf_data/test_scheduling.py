@@ -60,7 +60,7 @@ def test_wakeups_name_the_waker_unless_it_was_an_interrupt(system_perf, tmp_path
     }
     assert ("echo", "tac", "ksys_write") in found
     assert (None, "sleep", "hrtimer_wakeup") in found
-    assert not any("Only some wakeups" in text for text in profile.warnings)
+    assert not any("only some wakeups" in text for text in profile.warnings)
 
 
 def test_a_snapshot_names_samples_from_perfs_closing_list(system_perf, build, tmp_path):
@@ -102,7 +102,7 @@ def test_group_counts_go_through_perf_and_keep_the_switches(perf, program, tmp_p
     assert len(profile.switches) > 0
     assert list(leader_only.samples) == ["cpu-clock"]
     assert leaf_counts(leader_only)["busy"] > 0
-    assert any("Only each group's leader" in text for text in leader_only.warnings)
+    assert any("only each group's leader" in text for text in leader_only.warnings)
 
 
 def test_a_recording_in_several_files_goes_through_perf(perf, program, tmp_path):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
 from tests.perf_data.recordings import NO_PERF, attached, doubts, leaf_counts, named_stacks, record
@@ -36,7 +37,7 @@ def build_id(binary):
 @pytest.mark.parametrize("flags", [("-static",), ("-Wl,--build-id=md5",), ("-Wl,--build-id=none",)])
 def test_kinds_of_executable(perf, program, tmp_path, flags):
     path = record(perf, tmp_path / "p.data", *CLOCK, program("busy", *flags))
-    profile = read_perf_data(path, NO_PERF)
+    profile = load(path, NO_PERF)
     assert ("main", "run", "busy") in {stack[-3:] for stack in named_stacks(profile)}
     assert doubts(profile) == []
 
@@ -52,7 +53,7 @@ def stripped(perf, program, tmp_path_factory):
 
 def test_a_stripped_program_is_one_frame_that_names_it(stripped):
     path, app, _ = stripped
-    profile = read_perf_data(path, NO_PERF)
+    profile = load(path, NO_PERF)
     assert [f.name for f in profile.stacks.frames if f.library == str(app)] == ["[app]"]
     assert any(f"{app} (stripped)" in text for text in profile.warnings)
 
@@ -121,7 +122,7 @@ def test_a_program_rebuilt_after_the_recording_is_not_used(perf, program, tmp_pa
     if how == "anew":
         app.unlink()
     shutil.copy(program("impostor"), app)
-    profile = read_perf_data(path, NO_PERF)
+    profile = load(path, NO_PERF)
     assert leaf_counts(profile).keys().isdisjoint({"busy", "impostor"})
     assert any(f"{app} (another build)" in text for text in profile.warnings)
     (tmp_path / "old").mkdir()

@@ -1,18 +1,38 @@
 """The symbol bundle: a zip that holds one JSON document, described in docs/symbols.md."""
 
+import re
 import zipfile
 import zlib
 from pathlib import Path
 
 import msgspec
 
+from perfboard_converters.model import MissingSymbols
+from perfboard_converters.symbols.dso import Dso
 from perfboard_converters.symbols.elf import Segment
-from perfboard_converters.symbols.ranges import Symbol
+from perfboard_converters.symbols.files import SymbolFiles
+from perfboard_converters.symbols.ranges import Symbol, listed_symbols
 from perfboard_core.errors import InputError
+from perfboard_core.files import atomic_file
 
 FORMAT = 1
 MEMBER = "symbols.json"
 MAX_BUNDLE_BYTES = 256 << 20
+
+
+# How format 1 spells each reason.
+_MISSING_TEXTS = {
+    None: "",
+    MissingSymbols.STRIPPED: "stripped",
+    MissingSymbols.NOT_FOUND: "not found",
+    MissingSymbols.OTHER_BUILD: "another build",
+    MissingSymbols.ONLY_DEBUG_FILE: "its debug file needs the binary beside it",
+    MissingSymbols.NO_JIT_MAP: (
+        "no /tmp/perf-{pid}.map: use node --perf-basic-prof, or python -X perf"
+    ),
+    MissingSymbols.HIDDEN: "hidden: sysctl kernel.kptr_restrict=0",
+}
+_MISSING_BY_TEXT = {text: reason for reason, text in _MISSING_TEXTS.items()}
 
 
 class SavedBinary(msgspec.Struct, omit_defaults=True):
@@ -22,8 +42,32 @@ class SavedBinary(msgspec.Struct, omit_defaults=True):
     segments: list[Segment] = []
     debug_link: str = ""
     symbols: list[Symbol] = []  # only those that were hit
-    lack: str = ""
+    missing: str = msgspec.field(default="", name="lack")
     replaced: bool = False
+
+    @classmethod
+    def of(cls, dso: Dso, files: SymbolFiles, symbols: list[Symbol]) -> "SavedBinary":
+        return cls(
+            dso.key,
+            dso.path,
+            files.build_id,
+            files.segments,
+            files.debug_link,
+            symbols,
+            _MISSING_TEXTS[files.missing].format(pid=dso.first_mapping.pid),
+            files.replaced,
+        )
+
+    def to_files(self) -> SymbolFiles:
+        text = re.sub(r"perf--?\d+", "perf-{pid}", self.missing)
+        return SymbolFiles(
+            [listed_symbols(self.symbols)],
+            self.build_id,
+            self.segments,
+            self.debug_link,
+            missing=_MISSING_BY_TEXT.get(text, MissingSymbols.NOT_FOUND),
+            replaced=self.replaced,
+        )
 
 
 class Unwound(msgspec.Struct):
@@ -50,14 +94,13 @@ def fingerprint(data_path: Path) -> str:
 
 
 def write_bundle(bundle: Bundle, path: Path) -> None:
-    from perfboard_converters.export import atomic_output
-
-    with atomic_output(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as zip_:
+    with atomic_file(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as zip_:
         # A fixed date, since zip cannot hold the 1970 of a board with no clock.
         zip_.writestr(zipfile.ZipInfo(MEMBER), msgspec.json.encode(bundle), zipfile.ZIP_DEFLATED)
 
 
 def read_bundle(path: Path, data_path: Path) -> Bundle:
+    """Raises InputError, whose text is a clause that says why the file cannot be used."""
     try:
         with zipfile.ZipFile(path) as archive:
             member = archive.getinfo(MEMBER)
@@ -79,15 +122,17 @@ def read_bundle(path: Path, data_path: Path) -> Bundle:
         RuntimeError,
         ValueError,
     ) as error:
-        raise InputError(f"it is damaged ({error}); fetch the run again") from error
+        raise InputError(f"it is damaged ({error})") from error
     if bundle.recording != fingerprint(data_path):
         raise InputError("it belongs to another recording")
     if bundle.unwound and not _is_consistent(bundle.unwound, len(bundle.binaries)):
-        raise InputError("its stacks are damaged; fetch the run again")
+        raise InputError("its stacks are damaged")
     return bundle
 
 
 def _is_consistent(unwound: Unwound, binary_count: int) -> bool:
     return all(0 <= stack < len(unwound.stacks) for _, _, stack in unwound.samples) and all(
-        -1 <= binary < binary_count for stack in unwound.stacks for binary, _ in stack
+        -1 <= binary < binary_count and 0 <= offset < 1 << 64
+        for stack in unwound.stacks
+        for binary, offset in stack
     )

@@ -21,7 +21,7 @@ _PARENTHESIS = re.compile(r"[()]")
 
 class Demangler:
     def __init__(self) -> None:
-        self.fell_short = False  # a name stayed mangled for lack of pycxxfilt
+        self.needs_pycxxfilt = False  # a name stayed mangled without it
 
     def __call__(self, symbol: str) -> str:
         if not symbol.startswith(("_Z", "_R")) or len(symbol) > MAX_MANGLED_LENGTH:
@@ -31,7 +31,7 @@ class Demangler:
         rust = _OLD_RUST.match(mangled) if "17h" in mangled else None
         name = self._demangle(rust[0] if rust else mangled.partition(".")[0])
         if not name:
-            self.fell_short = self._llvm is None
+            self.needs_pycxxfilt = self._llvm is None
             return symbol
         if rust:
             name = _unescape_rust(name)

@@ -7,52 +7,70 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from perfboard_converters.symbols.binary import DELETED, Binary, Found, Inode, Mapping, Origin
+from perfboard_converters.model import Mapping, MissingSymbols
+from perfboard_converters.symbols.dso import DELETED, Dso, Inode, RecordingHost
 from perfboard_converters.symbols.elf import SHT_SYMTAB, Elf, Segment, open_elf, same_build
 from perfboard_converters.symbols.elf_symbols import symbol_sources
 from perfboard_converters.symbols.ranges import Symbol, SymbolSource, find_in_any
+from perfboard_core.actions import GIVE_SYMBOLS
+from perfboard_core.diagnostics import Action, Diagnostic, skipped
 
 _PAGE_SIZES = (4096, 16384, 65536)
 _FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
 _HERE = Path("/")
+_GIVE_THE_BUILD = Action("give a folder that holds the build that ran", GIVE_SYMBOLS.flag)
+
+
+@dataclass(slots=True)
+class SymbolFiles:
+    """The symbols that were found for a binary, and what their files say about it."""
+
+    sources: list[SymbolSource] = field(default_factory=list)
+    build_id: str = ""
+    segments: list[Segment] = field(default_factory=list)
+    debug_link: str = ""
+    line_file: str = ""  # holds its debug information
+    line_shift: int = 0  # from a kernel address to one in `line_file`
+    missing: MissingSymbols | None = None
+    replaced: bool = False  # the file at its path is not the one that ran
 
 
 class FileFinder:
-    def __init__(self, origin: Origin, symfs: Iterable[Path], warn: Callable[[str], None]) -> None:
-        self.origin = origin
+    def __init__(
+        self, host: RecordingHost, symfs: Iterable[Path], warn: Callable[[Diagnostic], None]
+    ) -> None:
+        self.host = host
         self.symfs = tuple(symfs)
         self.warn = warn
 
-    def find(self, binary: Binary, known: Found | None) -> Found:
+    def find(self, dso: Dso, known: SymbolFiles | None) -> SymbolFiles:
         """`known` is what the board saved about the binary; this machine may be another."""
-        path = binary.path.removesuffix(DELETED)
+        path = dso.path.removesuffix(DELETED)
         if known:
-            found = Found([], known.build_id, known.segments, known.debug_link)
-            files = [] if known.build_id else self._unverified_files(binary, path, known.segments)
+            found = SymbolFiles([], known.build_id, known.segments, known.debug_link)
+            files = [] if known.build_id else self._unverified_files(dso, path, known.segments)
         else:
-            found, files = self._identify(binary, path)
+            found, files = self._identify(dso, path)
         if files:
             found.build_id = files[0].build_id
-        self._add_matching_files(binary, path, found, files)
-        describe_files(binary.first_mapping, found, files)
+        self._add_matching_files(dso, path, found, files)
+        describe_files(dso.first_mapping, found, files)
         return found
 
-    def _identify(self, binary: Binary, path: str) -> tuple[Found, list[Elf]]:
+    def _identify(self, dso: Dso, path: str) -> tuple[SymbolFiles, list[Elf]]:
         """The recorded build id if it can be believed, and otherwise the file itself."""
-        replaced = self._replaced_while_recording(binary, path)
-        if binary.build_id and not replaced:
-            return Found(build_id=binary.build_id), []
-        files = self._files_that_ran(binary, path) or self._unverified_files(binary, path)
-        if files or not (self.origin.may_be_here and open_elf(Path(path))):
-            return Found(), files
-        self.warn(
-            f"{path} has changed since it ran, so its functions are not named: record again, "
-            "or give a folder that holds the file that ran with --symfs."
-        )
-        return Found(replaced=True), []
+        replaced = self._replaced_while_recording(dso, path)
+        if dso.build_id and not replaced:
+            return SymbolFiles(build_id=dso.build_id), []
+        files = self._files_that_ran(dso, path) or self._unverified_files(dso, path)
+        if files or not (self.host.may_be_here and open_elf(Path(path))):
+            return SymbolFiles(), files
+        self.warn_of_change(dso, f"{path} has changed since it ran")
+        return SymbolFiles(replaced=True), []
 
     def by_build_id(self, build_id: str, cached_names: Iterable[str]) -> Iterator[Path]:
         """Where distributions, and perf's own cache, keep files by build id."""
@@ -73,30 +91,36 @@ class FileFinder:
         return right, wrong
 
     def warn_of_mismatch(self, elf: Elf, build_id: str) -> None:
-        self.warn(
+        message = (
             f"{elf.source!s} was not used: its build id is {elf.build_id or 'missing'}, and the "
-            f"file that ran had {build_id}. Give a folder that holds that build with --symfs."
+            f"file that ran had {build_id}"
         )
+        self.warn(skipped(message, _GIVE_THE_BUILD))
+
+    def warn_of_change(self, dso: Dso, fact: str) -> None:
+        """The board and the host may each notice it, and it is one cause."""
+        message = f"{fact}, so only the build that ran can name its functions"
+        self.warn(skipped(message, _GIVE_THE_BUILD, "record again", subject=f"{dso.path} changed"))
 
     def under_symfs(self, path: str) -> Iterator[Path]:
         for root in self.symfs:
             yield from _within(root, [*_usr_spellings(path), posixpath.basename(path)])
 
     def _add_matching_files(
-        self, binary: Binary, path: str, found: Found, files: list[Elf]
+        self, dso: Dso, path: str, found: SymbolFiles, files: list[Elf]
     ) -> None:
         if not found.build_id:
             if files:
-                files += self._linked_debug_files(binary, path, files[0])
+                files += self._linked_debug_files(dso, path, files[0])
             return
-        copies = [*self.under_symfs(path), *_local_paths(binary, path)]
+        copies = [*self.under_symfs(path), *_local_paths(dso, path)]
         right, wrong = self.matching(copies, found.build_id)
         if any(elf.table(SHT_SYMTAB) and elf.has_lines for elf in files + right):
             files += right
             return
         link = next((elf.debug_link for elf in right if elf.debug_link), found.debug_link)
         debug_paths = [
-            *self._debug_paths(binary, path, link),
+            *self._debug_paths(dso, path, link),
             *self.by_build_id(found.build_id, ("debug", "elf")),
         ]
         debug, wrong_debug = self.matching(debug_paths, found.build_id)
@@ -106,12 +130,12 @@ class FileFinder:
         for elf in wrong + wrong_debug:
             offered = any(root in Path(str(elf.source)).parents for root in self.symfs)
             # Another machine's own libc is no surprise, and no news.
-            if offered or (self.origin.may_be_here and not files):
+            if offered or (self.host.may_be_here and not files):
                 self.warn_of_mismatch(elf, found.build_id)
                 found.replaced = not files
                 break
 
-    def _debug_paths(self, binary: Binary, path: str, link: str) -> Iterator[Path]:
+    def _debug_paths(self, dso: Dso, path: str, link: str) -> Iterator[Path]:
         name = posixpath.basename(path)
         names = [each for each in (link, f"{name}.debug", name) if each]
         folders = [
@@ -122,66 +146,69 @@ class FileFinder:
         paths = [f"{folder}/{each}" for folder in folders for each in names]
         for root in self.symfs:
             yield from _within(root, [*paths, *names, *(f".debug/{each}" for each in names)])
-        for root in (_HERE, *(Path(f"/proc/{user.pid}/root") for user in binary.users[-1:])):
+        for root in (_HERE, *(Path(f"/proc/{user.pid}/root") for user in dso.users[-1:])):
             yield from _within(root, paths)
 
-    def _linked_debug_files(self, binary: Binary, path: str, elf: Elf) -> list[Elf]:
+    def _linked_debug_files(self, dso: Dso, path: str, elf: Elf) -> list[Elf]:
         """Without a build id, a debug file is known by the checksum in the debug link."""
         if not elf.debug_link or elf.table(SHT_SYMTAB):
             return []
-        for candidate in dict.fromkeys(self._debug_paths(binary, path, elf.debug_link)):
+        for candidate in dict.fromkeys(self._debug_paths(dso, path, elf.debug_link)):
             debug = open_elf(candidate)
             if debug and debug.table(SHT_SYMTAB) and _crc(candidate) == elf.debug_crc:
                 return [debug]
         return []
 
-    def _files_that_ran(self, binary: Binary, path: str) -> list[Elf]:
+    def _files_that_ran(self, dso: Dso, path: str) -> list[Elf]:
         """Without a build id, a local file is trusted if it is the mapped inode, unchanged."""
-        if not self.origin.may_be_here:
+        if not self.host.may_be_here:
             return []
-        for candidate in _local_paths(binary, path):
+        for candidate in _local_paths(dso, path):
             if (elf := open_elf(candidate)) and (status := _status(candidate)):
                 # A file from the future only shows that the board's clock is not set.
-                changed = self.origin.written_ns < status.st_mtime_ns <= time.time_ns()
-                same = _is_inode(candidate, status, binary.inode) if binary.inode else True
-                if same and not changed and (binary.inode or self.origin.hostname):
+                changed = self.host.written_ns < status.st_mtime_ns <= time.time_ns()
+                same = _is_inode(candidate, status, dso.inode) if dso.inode else True
+                if same and not changed and (dso.inode or self.host.hostname):
                     return [elf]
         return []
 
     def _unverified_files(
-        self, binary: Binary, path: str, segments: list[Segment] | None = None
+        self, dso: Dso, path: str, segments: list[Segment] | None = None
     ) -> list[Elf]:
         """The user's word is all there is, though the board may have noted the code's extent."""
         candidates = [*self.under_symfs(path)]
         candidates += [
             candidate
-            for candidate in self._debug_paths(binary, path, "")
+            for candidate in self._debug_paths(dso, path, "")
             if any(root in candidate.parents for root in self.symfs)
         ]
         files = [elf for elf in map(open_elf, dict.fromkeys(candidates)) if elf]
         for elf in sorted(files, key=lambda elf: not elf.table(SHT_SYMTAB)):
             if segments and [each[1:] for each in elf.segments] != [each[1:] for each in segments]:
-                self.warn(f"{elf.source!s} was not used: its code is not the size of what ran.")
+                message = f"{elf.source!s} was not used: its code is not the size of what ran"
+                self.warn(skipped(message, _GIVE_THE_BUILD))
                 continue
-            self.warn(
-                f"{elf.source!s} was used unchecked, as no build id was recorded for it. "
-                "If it is not the build that ran, its names are wrong."
+            message = (
+                f"{elf.source!s} was used unchecked, as no build id was recorded for it: "
+                "if it is not the build that ran, its names are wrong"
             )
+            remedy = "link with -Wl,--build-id, and let perf record build ids"
+            self.warn(skipped(message, "make sure that it is that build", remedy))
             return [elf, *(other for other in files if other.has_code and _same_code(elf, other))]
         return []
 
-    def _replaced_while_recording(self, binary: Binary, path: str) -> bool:
+    def _replaced_while_recording(self, dso: Dso, path: str) -> bool:
         """perf reads build ids as it ends, from whatever is at each path by then."""
-        if not (binary.build_id and binary.inode and self.origin.hostname):
+        if not (dso.build_id and dso.inode and self.host.hostname):
             return False
-        status = _status(Path(path)) if self.origin.may_be_here else None
+        status = _status(Path(path)) if self.host.may_be_here else None
         if sys.platform != "linux" or status is None:
             return False
         return (
-            status.st_ctime_ns <= self.origin.written_ns
-            and (os.major(status.st_dev), os.minor(status.st_dev)) == binary.inode[:2]
-            and not _is_inode(Path(path), status, binary.inode)
-            and bool(self.matching([Path(path)], binary.build_id)[0])
+            status.st_ctime_ns <= self.host.written_ns
+            and (os.major(status.st_dev), os.minor(status.st_dev)) == dso.inode[:2]
+            and not _is_inode(Path(path), status, dso.inode)
+            and bool(self.matching([Path(path)], dso.build_id)[0])
         )
 
 
@@ -206,9 +233,9 @@ def linked_address(segments: list[Segment], offset: int) -> int | None:
     return None
 
 
-def describe_files(mapping: Mapping, found: Found, files: list[Elf]) -> None:
+def describe_files(mapping: Mapping, found: SymbolFiles, files: list[Elf]) -> None:
     if not files:
-        found.lack = "another build" if found.replaced else "not found"
+        found.missing = MissingSymbols.OTHER_BUILD if found.replaced else MissingSymbols.NOT_FOUND
         return
     with_code = next((elf for elf in files if elf.has_code), None)
     if with_code:
@@ -218,9 +245,9 @@ def describe_files(mapping: Mapping, found: Found, files: list[Elf]) -> None:
     on_disk = [elf for elf in files if isinstance(elf.source, Path)]
     found.line_file = next((str(elf.source) for elf in on_disk if elf.has_lines), "")
     if not any(elf.table(SHT_SYMTAB) for elf in files):
-        found.lack = "stripped"
+        found.missing = MissingSymbols.STRIPPED
     elif not found.segments:
-        found.lack = "its debug file needs the binary beside it"
+        found.missing = MissingSymbols.ONLY_DEBUG_FILE
 
 
 def _segments_from_mapping(debug_file: Elf, mapping: Mapping) -> list[Segment]:
@@ -238,12 +265,12 @@ def _same_code(first: Elf, second: Elf) -> bool:
     return first.build_id == second.build_id and extents[0] == extents[1]
 
 
-def _local_paths(binary: Binary, path: str) -> Iterator[Path]:
+def _local_paths(dso: Dso, path: str) -> Iterator[Path]:
     """The path itself, then where a living process keeps a contained or deleted file."""
     if sys.platform != "linux" or not path.startswith("/"):
         return
     yield Path(path)
-    for pid, start, size, _ in binary.users:
+    for pid, start, size, _ in dso.users:
         yield Path(f"/proc/{pid}/root{path}")
         yield Path(f"/proc/{pid}/map_files/{start:x}-{start + size:x}")
 

@@ -8,20 +8,22 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from perfboard_converters.symbols.binary import Binary, Found
-from perfboard_converters.symbols.files import FileFinder
+from perfboard_converters.model import MissingSymbols
+from perfboard_converters.symbols.dso import Dso
+from perfboard_converters.symbols.files import FileFinder, SymbolFiles
 from perfboard_converters.symbols.ranges import listed_symbols
+from perfboard_core.diagnostics import skipped
 
 MAX_MAP_BYTES = 256 << 20
 _MAX_LINE_BYTES = 1 << 16
 _LINE = re.compile(rb"(?:0x)?([0-9a-fA-F]{1,16}) +(?:0x)?([0-9a-fA-F]{1,16}) +(.*\S)")
 
 
-def find_jit_map(binary: Binary, files: FileFinder, saved: bool) -> Found:
-    pid = binary.first_mapping.pid
+def find_jit_map(dso: Dso, files: FileFinder, saved: bool) -> SymbolFiles:
+    pid = dso.first_mapping.pid
     candidates = list(files.under_symfs(f"/tmp/perf-{pid}.map"))
     # On another machine, or later, that pid is another process.
-    if files.origin.may_be_here and not saved:
+    if files.host.may_be_here and not saved:
         candidates += [*_in_container(pid), Path(f"/tmp/perf-{pid}.map")]
     for path in candidates:
         with suppress(OSError):
@@ -29,9 +31,10 @@ def find_jit_map(binary: Binary, files: FileFinder, saved: bool) -> Found:
             if not stat.S_ISREG(status.st_mode):
                 continue
             if status.st_size <= MAX_MAP_BYTES:
-                return Found([listed_symbols(_entries(path))])
-            files.warn(f"{path} was not used: it is larger than {MAX_MAP_BYTES >> 20} MiB.")
-    return Found(lack=f"no /tmp/perf-{pid}.map: use node --perf-basic-prof, or python -X perf")
+                return SymbolFiles([listed_symbols(_entries(path))])
+            message = f"{path} was not used: it is larger than {MAX_MAP_BYTES >> 20} MiB"
+            files.warn(skipped(message, "restart the process, so that it writes a new map"))
+    return SymbolFiles(missing=MissingSymbols.NO_JIT_MAP)
 
 
 def _in_container(pid: int) -> Iterator[Path]:

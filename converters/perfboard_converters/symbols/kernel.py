@@ -9,7 +9,8 @@ from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 
-from perfboard_converters.symbols.binary import Binary, Found
+from perfboard_converters.model import MissingSymbols
+from perfboard_converters.symbols.dso import Dso
 from perfboard_converters.symbols.elf import (
     SHT_SYMTAB,
     Elf,
@@ -18,8 +19,9 @@ from perfboard_converters.symbols.elf import (
     same_build,
 )
 from perfboard_converters.symbols.elf_symbols import first_table
-from perfboard_converters.symbols.files import FileFinder, describe_files
+from perfboard_converters.symbols.files import FileFinder, SymbolFiles, describe_files
 from perfboard_converters.symbols.ranges import ShiftedSymbols, Symbol
+from perfboard_core.diagnostics import skipped
 
 _MAX_FUNCTION_BYTES = 1 << 20  # kallsyms has no sizes; further than this is another region
 _LINE = re.compile(rb"([0-9a-f]+) (\S) (\S+)(?:\t\[(\S+)\])?")
@@ -81,64 +83,64 @@ def module_name(path: str) -> str:
 
 
 class KernelFinder:
-    def __init__(self, files: FileFinder, system: Path = Path("/")) -> None:
+    def __init__(self, files: FileFinder, core: Dso, system: Path = Path("/")) -> None:
         self._files = files
         self._system = system  # holds the running kernel's proc and sys
-        self.core: Binary | None = None
+        self._core = core
 
-    def find_core(self, binary: Binary, saved: bool) -> Found:
+    def find_core(self, dso: Dso, saved: bool) -> SymbolFiles:
         """`saved` says that the board has already given what its kallsyms holds."""
-        found = Found(build_id=binary.build_id)
+        found = SymbolFiles(build_id=dso.build_id)
         if not saved and (live := self._live) is not None:
             found.build_id = self._running_build_id
-            found.sources.append(ShiftedSymbols(live, self._shift(live.address_of(binary.anchor))))
-        self._add_vmlinux(binary, found)
+            found.sources.append(ShiftedSymbols(live, self._shift(live.address_of(dso.anchor))))
+        self._add_vmlinux(dso, found)
         if not found.sources and not saved:
-            self._add_copied_kallsyms(binary, found)
+            self._add_copied_kallsyms(dso, found)
         if not found.sources:
             hidden = self._is_running and self._running_kallsyms is None
-            found.lack = "hidden: sysctl kernel.kptr_restrict=0" if hidden else "not found"
+            found.missing = MissingSymbols.HIDDEN if hidden else MissingSymbols.NOT_FOUND
         return found
 
-    def find_module(self, binary: Binary, saved: bool) -> Found:
-        found = Found(build_id=binary.build_id)
-        name = module_name(binary.path)
+    def find_module(self, dso: Dso, saved: bool) -> SymbolFiles:
+        found = SymbolFiles(build_id=dso.build_id)
+        name = module_name(dso.path)
         notes = _read(self._system / f"sys/module/{name}/notes/.note.gnu.build-id")
         loaded_id = build_id_in_notes(notes)
-        same = not (loaded_id and binary.build_id) or same_build(loaded_id, binary.build_id)
+        same = not (loaded_id and dso.build_id) or same_build(loaded_id, dso.build_id)
         if not saved and same and (base := self._module_bases.get(name)) and self._live:
-            found.build_id = loaded_id or binary.build_id
+            found.build_id = loaded_id or dso.build_id
             found.sources.append(ShiftedSymbols(self._live, base))
         if found.build_id:
-            path = re.sub(r"\.ko\.\w+$", ".ko", binary.path)
+            path = re.sub(r"\.ko\.\w+$", ".ko", dso.path)
             folder, file = posixpath.split(path)
             paths = (path, f"{folder}/.debug/{file}", f"/usr/lib/debug{path}", f"/{name}.ko")
             files = self._matching(found, paths, ("debug", "elf"))
             if table := first_table(files, SHT_SYMTAB):
                 found.sources.append(table)
-        found.lack = "" if found.sources else "not found"
+        found.missing = None if found.sources else MissingSymbols.NOT_FOUND
         return found
 
-    def find_vdso(self, binary: Binary, saved: bool) -> Found:
-        found = Found(build_id=binary.build_id)
-        own = None if saved else _own_vdso(binary.first_mapping.start)
+    def find_vdso(self, dso: Dso, saved: bool) -> SymbolFiles:
+        found = SymbolFiles(build_id=dso.build_id)
+        own = None if saved else _own_vdso(dso.first_mapping.start)
         files = []
-        if own and (
-            same_build(own.build_id, binary.build_id) if binary.build_id else self._is_running
-        ):
+        if own and (same_build(own.build_id, dso.build_id) if dso.build_id else self._is_running):
             found.build_id = own.build_id
             files.append(own)
         if found.build_id:
-            folder = f"/lib/modules/{self._files.origin.kernel_release}/vdso"
+            folder = f"/lib/modules/{self._files.host.kernel_release}/vdso"
             paths = [f"{folder}/{name}.so" for name in ("vdso", "vdso64", "vdso32")]
             candidates = [found for path in paths for found in self._files.under_symfs(path)]
             candidates += self._files.by_build_id(found.build_id, ("vdso",))
             files += self._files.matching(candidates, found.build_id)[0]
-        describe_files(binary.first_mapping, found, files)
-        found.lack = ""  # nobody ships more than its exported names
+        describe_files(dso.first_mapping, found, files)
+        found.missing = None  # nobody ships more than its exported names
         return found
 
-    def _matching(self, found: Found, paths: tuple[str, ...], cached: tuple[str, ...]) -> list[Elf]:
+    def _matching(
+        self, found: SymbolFiles, paths: tuple[str, ...], cached: tuple[str, ...]
+    ) -> list[Elf]:
         offered = [candidate for path in paths for candidate in self._files.under_symfs(path)]
         right, wrong = self._files.matching(offered, found.build_id)
         local = [*map(Path, paths), *self._files.by_build_id(found.build_id, cached)]
@@ -147,38 +149,39 @@ class KernelFinder:
             self._files.warn_of_mismatch(wrong[0], found.build_id)
         return right
 
-    def _add_vmlinux(self, binary: Binary, found: Found) -> None:
+    def _add_vmlinux(self, dso: Dso, found: SymbolFiles) -> None:
         if not found.build_id:
             return
         files = self._matching(found, tuple(self._vmlinux_paths()), ("elf",))
         table = first_table(files, SHT_SYMTAB)
-        if table and (anchor := table.address_of(binary.anchor) or _image_start(files, binary)):
+        if table and (anchor := table.address_of(dso.anchor) or _image_start(files, dso)):
             found.line_shift = self._shift(anchor)
             found.sources.append(ShiftedSymbols(table, found.line_shift))
             found.line_file = next((str(elf.source) for elf in files if elf.has_lines), "")
 
     def _vmlinux_paths(self) -> Iterator[str]:
-        release = self._files.origin.kernel_release
+        release = self._files.host.kernel_release
         for folder in ("/boot", "/boot/.debug", "/usr/lib/debug/boot"):
             yield from (f"{folder}/vmlinux-{release}", f"{folder}/vmlinux")
         yield f"/usr/lib/debug/lib/modules/{release}/vmlinux"
         yield f"/lib/modules/{release}/build/vmlinux"
 
-    def _add_copied_kallsyms(self, binary: Binary, found: Found) -> None:
-        cached = self._files.by_build_id(binary.build_id, ("kallsyms",)) if binary.build_id else ()
+    def _add_copied_kallsyms(self, dso: Dso, found: SymbolFiles) -> None:
+        cached = self._files.by_build_id(dso.build_id, ("kallsyms",)) if dso.build_id else ()
         copies = [path for path in cached if path.name == "kallsyms"]
         offered = list(self._files.under_symfs("/proc/kallsyms"))
         for path in copies + offered:
             if table := parse_kallsyms(_read(path)):
-                shift = self._shift(table.address_of(binary.anchor))
+                shift = self._shift(table.address_of(dso.anchor))
                 found.sources.append(ShiftedSymbols(table, shift))
                 if path in offered:
-                    self._files.warn(f"{path} was used unchecked, as it has no build id.")
+                    message = f"{path} was used unchecked, as it has no build id"
+                    self._files.warn(skipped(message, "give the kernel's vmlinux in its place"))
                 return
 
     def _shift(self, anchor: int | None) -> int:
         """How far the kernel has moved since the recording: it may be placed anew at each boot."""
-        recorded = self.core.first_mapping.offset if self.core else 0
+        recorded = self._core.first_mapping.offset
         return anchor - recorded if anchor and recorded else 0
 
     @cached_property
@@ -196,17 +199,17 @@ class KernelFinder:
     @cached_property
     def _is_running(self) -> bool:
         """Whether the recorded kernel is the one that runs here."""
-        origin, core = self._files.origin, self.core
-        if core and core.build_id and self._running_build_id:
+        host, core = self._files.host, self._core
+        if core.build_id and self._running_build_id:
             return same_build(core.build_id, self._running_build_id)
-        if not origin.may_be_here:
+        if not host.may_be_here:
             return False
-        if origin.kernel_release:
-            return origin.kernel_release.encode() == self._release.strip()
+        if host.kernel_release:
+            return host.kernel_release.encode() == self._release.strip()
         # A killed recorder leaves only where the kernel's code began and ended.
         table = self._running_kallsyms
-        if core is None or table is None:
-            return core is None or not core.first_mapping.offset
+        if table is None:
+            return not core.first_mapping.offset
         _, start, size, anchor = core.first_mapping
         ends = (table.address_of("_etext"), table.address_of("_edata"))
         return table.address_of(core.anchor) == anchor and (start + size in ends or size >> 32 > 0)
@@ -221,10 +224,10 @@ class KernelFinder:
         return {m[1]: int(m[2], 16) for m in re.finditer(r"(?m)^(\S+) .* 0x([0-9a-f]+)", text)}
 
 
-def _image_start(files: list[Elf], binary: Binary) -> int | None:
+def _image_start(files: list[Elf], dso: Dso) -> int | None:
     """`_text` is the image's first byte, and on Arm its section need not be marked as code."""
     head = files[0].section(b".head.text") or files[0].section(b".text")
-    return head.address if head and binary.anchor == "_text" else None
+    return head.address if head and dso.anchor == "_text" else None
 
 
 def _read(path: Path) -> bytes:

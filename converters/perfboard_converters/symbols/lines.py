@@ -45,13 +45,15 @@ def read_scopes(tool: str, file: str, addresses: list[int]) -> Scopes:
 def _ask(command: list[str], addresses: Iterable[int]) -> list[str]:
     answer = subprocess.run(
         command,
-        input="".join(f"{address:#x}\n" for address in addresses).encode(),
+        input="".join(f"{address:#x}\n" for address in addresses),
+        encoding="utf-8",
+        errors="replace",
         capture_output=True,
         check=True,
         timeout=_TIMEOUT_S,
         env={**os.environ, "DEBUGINFOD_URLS": "", "LC_ALL": "C"},
     )
-    return answer.stdout.decode(errors="replace").splitlines()
+    return answer.stdout.splitlines()
 
 
 def _from_llvm(tool: str, file: str, addresses: list[int]) -> Scopes:

@@ -1,23 +1,50 @@
-"""Reading perf's own recordings, with no need for perf."""
+"""Reading perf's own recordings, with no need for perf.
+
+A perf.data file is a header and a stream of records. The header describes each event, and with it
+the layout of that event's samples. Most records are samples. The others say that a process was
+born, renamed, given code or ended, and a sampled address means nothing without them.
+
+Reading has two passes, and only the first opens the recording.
+
+Decoding (`decoding.py`) turns the records into columns. perf writes one CPU's buffer after another,
+so `records.py` cuts the stream and `replay.py` restores the order of time. `tasks.py` follows each
+process's mappings as the replay advances. `samples.py` fills the columns of an event, a batch at a
+time. `call_chains.py` turns each chain of addresses into locations, which are binaries and offsets,
+by the mappings of that moment. `payloads.py` decodes a tracepoint's fields by the format that the
+recording itself gives. Nothing in this pass looks for a binary or knows a function's name.
+
+Naming (`symbols/naming.py`) then visits each location once. It finds the function there, adds
+source lines if they were asked for, and builds the profile's stacks. Whatever depends on a name is
+decided in that pass, such as whether the idle task was waiting.
+
+Two things are left to perf itself. It unwinds the user part of DWARF stacks (`unwinding.py`), and
+it decodes the rare layouts that this reader does not know (`fallback.py`).
+
+Damage does not end the reading. What is sound is kept, the rest is counted, and `problems.py`
+reports it.
+"""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfboard_converters.model import Binary, MissingSymbols, Profile
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.attributes import UndecodableError
-from perfboard_converters.readers.perf_data.reading import Reader, Reading
-from perfboard_converters.symbols.bundle import bundle_path
+from perfboard_converters.readers.perf_data.decoding import Decoded, decode
+from perfboard_converters.readers.perf_data.scheduling import add_wakeups
+from perfboard_converters.symbols.naming import name_samples
+from perfboard_converters.symbols.symbolizer import Symbolizer
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
+from perfboard_core.run_files import symbol_bundle_path
 
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import Bundle
 
-_MISSING = dict(
-    zip(("stripp", "not fo", "anothe", "its de", "no /tm", "hidden"), MissingSymbols, strict=True)
-)
+# What only some recordings need is imported where it is used, since imports are slow on a board.
 
 
 def read_perf_data(path: Path, options: ReadOptions) -> Profile:
@@ -25,68 +52,58 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     for root in options.symfs:
         if not root.is_dir():
             raise InputError(f"--symfs {root} is not a folder")
-    bundle, bundle_problem = _open_bundle(path)
-    reader = Reader(path, options, bundle)
-    reading = None
+    lines_tool = _lines_tool() if options.lines else None
+    profile = ProfileBuilder("perf.data")
+    bundle = _open_bundle(path, profile)
     try:
-        reading = _read(reader)
-        profile = reading.profile
+        decoded = decode(path, options, bundle, profile)
     except UndecodableError as reason:
         from perfboard_converters.readers.perf_data.fallback import read_through_perf
 
-        profile = read_through_perf(path, options, str(reason))
-    if reading and any(event.samples_its_group for event in reading.header.events):
-        _add_group_members(profile, reader)
-    profile.binaries = [
-        Binary(each.unknown[0].library, each.binary.build_id, _MISSING.get(each.lack[:6]))
-        for each in reader.symbolizer.used.values()
-        if each.unknown[0] in profile.stacks._frame_indexes
-    ]
-    for warning in (*bundle_problem, *reader.symbolizer.all_warnings()):
-        profile.warn(warning)
+        through_perf = read_through_perf(path, options, str(reason))
+        if options.save_symbols:
+            _save_bundle(path, None, None)
+        return through_perf
+    saved = bundle.binaries if bundle else ()
+    symbolizer = Symbolizer(decoded.host, decoded.kernel, options.symfs, saved)
+    name_samples(profile, decoded.locations, symbolizer, lines_tool)
+    add_wakeups(profile, decoded.header)
+    if any(event.samples_its_group for event in decoded.header.events):
+        from perfboard_converters.readers.perf_data.fallback import add_group_members
+
+        add_group_members(profile, path, options)
     if options.save_symbols:
-        _save_bundle(reader, reading)
-    reader.symbolizer.release()
-    return profile
+        _save_bundle(path, symbolizer, decoded)
+    profile.diagnostics += symbolizer.diagnostics()
+    symbolizer.release()
+    return profile.build()
 
 
-def _read(reader: Reader) -> Reading:
-    if reader.options.lines:
-        from perfboard_converters.symbols.lines import find_tool
+def _lines_tool() -> str:
+    from perfboard_converters.symbols.lines import find_tool
 
-        tool = find_tool()
-        Reading(reader)  # to learn the addresses, so that each binary is asked about only once
-        reader.symbolizer.read_lines(tool)
-    return Reading(reader)
+    return find_tool()
 
 
-def _add_group_members(profile: Profile, reader: Reader) -> None:
-    from perfboard_converters.readers.perf_data.fallback import adopt_samples, read_through_perf
-
-    reason = "each sample carries the counts of a group of events"
-    try:
-        adopt_samples(profile, read_through_perf(reader.path, reader.options, reason))
-    except InputError as error:
-        profile.warn(f"Only each group's leader was read. For the rest, {error}")
-
-
-def _open_bundle(data_path: Path) -> tuple[Bundle | None, list[str]]:
-    path = bundle_path(data_path)
+def _open_bundle(data_path: Path, profile: ProfileBuilder) -> Bundle | None:
+    path = symbol_bundle_path(data_path)
     if not path.is_file():
-        return None, []
+        return None
     from perfboard_converters.symbols.bundle_format import read_bundle
 
     try:
-        return read_bundle(path, data_path), []
+        return read_bundle(path, data_path)
     except InputError as error:
-        return None, [f"{path.name} was not used: {error}."]
+        remedy = "fetch the run again, or make the bundle anew with this version of perfboard"
+        profile.warn(skipped(f"{path.name} was not used: {error}", remedy))
+        return None
 
 
-def _save_bundle(reader: Reader, reading: Reading | None) -> None:
+def _save_bundle(path: Path, symbolizer: Symbolizer | None, decoded: Decoded | None) -> None:
     from perfboard_converters.symbols.bundle_format import FORMAT, Bundle, fingerprint, write_bundle
 
-    used = reader.symbolizer.used
-    bundle = Bundle(FORMAT, fingerprint(reader.path), [each.to_saved() for each in used.values()])
-    if reading and reading.noted_stacks:
-        bundle.unwound = reading.noted_stacks.to_saved(used)
-    write_bundle(bundle, bundle_path(reader.path))
+    used = symbolizer.used if symbolizer else {}
+    bundle = Bundle(FORMAT, fingerprint(path), [each.to_saved() for each in used.values()])
+    if decoded and decoded.user_stacks:
+        bundle.unwound = decoded.user_stacks.to_saved(bundle.binaries)
+    write_bundle(bundle, symbol_bundle_path(path))

@@ -3,6 +3,8 @@
 import re
 import struct
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 from perfboard_core.errors import InputError
 
@@ -45,7 +47,9 @@ class UndecodableError(Exception):
 
 
 @dataclass(eq=False)
-class Event:
+class EventAttr:
+    """The parts of the kernel's `perf_event_attr` that the reader uses."""
+
     type: int
     config: int
     rate: int  # a frequency or a period
@@ -69,7 +73,7 @@ class Event:
             return None
         return 8 * (present.index(sample_field) - len(present))
 
-    @property
+    @cached_property
     def fixed_size(self) -> int:
         return 8 + 8 * sum(bool(self.sample_type & each) for each in _SAMPLE_ORDER)
 
@@ -85,6 +89,27 @@ class Event:
             return position + 8 * (1 + times + members * per_value)
         return position + 8 * (times + per_value)
 
+    def payload(self, sample: bytes) -> bytes:
+        """A tracepoint's raw data, which follows the call chain."""
+        position = self.chain_offset(sample)
+        if self.sample_type & CALLCHAIN:
+            position += 8 + 8 * int.from_bytes(sample[position : position + 8], "little")
+        size = int.from_bytes(sample[position : position + 4], "little")
+        return sample[position + 4 : position + 4 + size]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every occurrence makes a sample."""
+        return not (self.flags & FREQUENCY or self.is_clock) and self.rate <= 1
+
+    @property
+    def call_graph(self) -> Literal["fp", "dwarf", "lbr"] | None:
+        if self.sample_type & STACK_USER:
+            return "dwarf"
+        if self.sample_type & BRANCH_STACK and self.branch_type & _BRANCH_CALL_STACK:
+            return "lbr"
+        return "fp" if self.sample_type & CALLCHAIN else None
+
     @property
     def is_clock(self) -> bool:
         return self.type == SOFTWARE and self.config in (0, 1)
@@ -96,8 +121,7 @@ class Event:
     @property
     def needs_unwinding(self) -> bool:
         """Whether the user part of its stacks is elsewhere than in the call chain."""
-        from_branches = self.sample_type & BRANCH_STACK and self.branch_type & _BRANCH_CALL_STACK
-        return bool(self.sample_type & STACK_USER or from_branches or self.flags & DEFER_CHAIN)
+        return self.call_graph in ("dwarf", "lbr") or bool(self.flags & DEFER_CHAIN)
 
     @property
     def has_link_register(self) -> bool:
@@ -135,10 +159,10 @@ class Event:
             raise UndecodableError("its samples name no thread")
 
 
-def parse_event(attribute: bytes, ids: bytes) -> Event:
-    """Attributes have grown from 64 bytes; what an old one lacks is zero."""
+def parse_event(attribute: bytes, ids: bytes) -> EventAttr:
+    """Attributes have grown from 64 bytes; what is missing from an old one is zero."""
     if len(attribute) < 64:
         raise InputError("the description of its events is damaged")
-    event = Event(*_FIELDS.unpack_from(attribute.ljust(_FIELDS.size, b"\0")))
+    event = EventAttr(*_FIELDS.unpack_from(attribute.ljust(_FIELDS.size, b"\0")))
     event.ids = list(struct.unpack_from(f"<{len(ids) // 8}Q", ids))
     return event

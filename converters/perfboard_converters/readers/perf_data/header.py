@@ -1,32 +1,42 @@
 """Everything in a perf.data file but its records: the events, and perf's notes on the machine."""
 
 import os
-import re
 import struct
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import BinaryIO
 
 from perfboard_converters.readers.perf_data.attributes import (
+    RAW,
     TRACEPOINT,
-    Event,
+    EventAttr,
     UndecodableError,
     parse_event,
 )
+from perfboard_converters.readers.perf_data.tracepoints import Tracepoint, parse_tracing_data
+from perfboard_converters.symbols.dso import RecordingHost
 from perfboard_core.errors import InputError
 
 MAX_EVENTS = 4096
 MAX_SECTION_BYTES = 64 << 20
 PIPE_HEADER_SIZE = 16
 
-_TRACING_DATA, _BUILD_IDS, _CPU_COUNT, _COMMAND, _EVENT_NAMES, _DIRECTORY = 1, 2, 7, 11, 12, 24
+_TRACING_DATA, _BUILD_IDS, _CPU_COUNT, _COMMAND, _EVENT_NAMES = 1, 2, 7, 11, 12
+_DIRECTORY, _CLOCK_DATA = 24, 29
 _TEXT_FEATURES = {3: "hostname", 4: "kernel", 5: "perf_version", 6: "arch", 8: "cpu"}
-_USED_FEATURES = {_TRACING_DATA, _BUILD_IDS, _CPU_COUNT, _COMMAND, _EVENT_NAMES, *_TEXT_FEATURES}
+_USED_FEATURES = {
+    _TRACING_DATA,
+    _BUILD_IDS,
+    _CPU_COUNT,
+    _COMMAND,
+    _EVENT_NAMES,
+    _CLOCK_DATA,
+    *_TEXT_FEATURES,
+}
 _BUILD_ID_HAS_SIZE = 1 << 15
 _GUEST_MODES = (4, 5)
-_TRACEPOINT = re.compile(rb"name: (\w{1,99})\nID: (\d{1,9})\nformat:\n((?:\t[^\n]*\n|\n){0,200})")
-_PID_FIELD = re.compile(rb"field:pid_t pid;\s*offset:(\d{1,4});")
 
 
 def text_at(data: bytes, start: int, end: int | None = None) -> str:
@@ -43,15 +53,24 @@ class Header:
     unfinished: bool = False  # the recorder was killed
     missing_bytes: int = 0  # of the records, in a file that was cut off
     notes_lost: bool = False
-    events: list[Event] = field(default_factory=list)
-    events_by_id: dict[int, Event] = field(default_factory=dict)
+    events: list[EventAttr] = field(default_factory=list)
+    events_by_id: dict[int, EventAttr] = field(default_factory=dict)
     attributes: list[bytes] = field(default_factory=list)  # as recorded, for each event
     build_ids: dict[str, str] = field(default_factory=dict)  # by path
     facts: dict[str, str] = field(default_factory=dict)
     cpu_count: int = 0
     command: list[str] = field(default_factory=list)
-    tracepoint_names: dict[int, str] = field(default_factory=dict)
-    pid_offsets: dict[int, int] = field(default_factory=dict)  # in each tracepoint's payload
+    tracepoints: dict[int, Tracepoint] = field(default_factory=dict)  # by an event's `config`
+    epoch_offset_ns: int | None = None  # perf 5.9 and later note it when given a clock (-k)
+
+    def host(self, path: Path) -> RecordingHost:
+        hostname, kernel, arch = (self.facts.get(key, "") for key in ("hostname", "kernel", "arch"))
+        return RecordingHost(hostname, kernel, arch, path.stat().st_mtime_ns)
+
+    def tracepoint_of(self, event: EventAttr) -> Tracepoint | None:
+        """The format of the event's payloads, if it has them."""
+        has_payload = event.type == TRACEPOINT and event.sample_type & RAW
+        return self.tracepoints.get(event.config) if has_payload else None
 
     def add_event(self, attribute: bytes, ids: bytes) -> None:
         if len(self.events) == MAX_EVENTS:
@@ -75,17 +94,17 @@ class Header:
                 self._add_command(data)
             elif feature == _EVENT_NAMES:
                 self._add_event_names(data)
+            elif feature == _CLOCK_DATA:
+                wall_ns, clock_ns = struct.unpack_from("<8xQQ", data)
+                self.epoch_offset_ns = wall_ns - clock_ns
         except (struct.error, OverflowError):
             self.notes_lost = True
 
     def add_tracing_data(self, data: bytes) -> None:
-        for name, config, fields in _TRACEPOINT.findall(data):
-            self.tracepoint_names[int(config)] = name.decode()
-            if pid := _PID_FIELD.search(fields):
-                self.pid_offsets[int(config)] = int(pid[1])
+        self.tracepoints.update(parse_tracing_data(data))
         for event in self.events:
-            if event.type == TRACEPOINT and not event.recorded_name:
-                event.recorded_name = self.tracepoint_names.get(event.config, "")
+            if event.type == TRACEPOINT and event.config in self.tracepoints:
+                event.recorded_name = event.recorded_name or self.tracepoints[event.config].name
 
     def add_build_id(self, record: bytes) -> None:
         misc, size = struct.unpack_from("<4xH26xB", record)

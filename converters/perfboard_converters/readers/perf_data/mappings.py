@@ -5,16 +5,10 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from perfboard_converters.model import Mapping
 from perfboard_converters.readers.perf_data.header import Header, text_at
 from perfboard_converters.readers.perf_data.records import MMAP
-from perfboard_converters.symbols.binary import (
-    JIT_PATH,
-    KERNEL_PATH,
-    Binary,
-    BinaryKind,
-    Inode,
-    Mapping,
-)
+from perfboard_converters.symbols.dso import JIT_PATH, KERNEL_PATH, Dso, DsoKind, Inode
 from perfboard_converters.symbols.kernel import module_name
 
 _IS_DATA, _HAS_BUILD_ID = 1 << 13, 1 << 14
@@ -40,6 +34,7 @@ def parse_mmap(kind: int, record: bytes) -> MappedCode | None:
     misc, pid, start, size, offset = struct.unpack_from("<4xH2xi4xQQQ", record)
     if misc & _IS_DATA or misc & 7 in _GUEST_MODES:
         return None
+    size = min(size, (1 << 64) - offset)  # so that any offset in it fits a word
     mapping, in_kernel = Mapping(pid, start, size, offset), misc & 7 == _KERNEL_MODE
     if kind == MMAP:
         return MappedCode(mapping, text_at(record, 40), in_kernel)
@@ -54,37 +49,36 @@ def parse_proc_maps(pid: int, text: str) -> Iterator[MappedCode]:
     for *numbers, inode, path in _MAPS_LINE.findall(text):
         start, end, offset, major, minor = (int(number, 16) for number in numbers)
         identity = Inode(major, minor, int(inode), 0) if int(inode) else None
-        yield MappedCode(
-            Mapping(pid, start, end - start, offset), path or "//anon", False, identity
-        )
+        mapping = Mapping(pid, start, min(end - start, (1 << 64) - offset), offset)
+        yield MappedCode(mapping, path or "//anon", False, identity)
 
 
-class Binaries:
-    """One Binary for each distinct file, however many processes map it."""
+class Dsos:
+    """One Dso for each distinct file, however many processes map it."""
 
     def __init__(self, header: Header) -> None:
         self._header = header
-        self.by_key: dict[str, Binary] = {}
-        self.kernel = self._add(KERNEL_PATH, BinaryKind.KERNEL, KERNEL_PATH, Mapping(-1, 0, 0, 0))
+        self.by_key: dict[str, Dso] = {}
+        self.kernel = self._add(KERNEL_PATH, DsoKind.KERNEL, KERNEL_PATH, Mapping(-1, 0, 0, 0))
 
-    def place(self, code: MappedCode) -> tuple[Binary, int]:
-        """The binary, and what to add to an address to get its offset there."""
+    def add(self, code: MappedCode) -> tuple[Dso, int]:
+        """The Dso, and what to add to an address to get its offset there."""
         mapping, path = code.mapping, code.path
         if code.in_kernel:
-            return self._place_in_kernel(code)
+            return self._add_in_kernel(code)
         if path.startswith(_ANONYMOUS) or (path.startswith("/memfd:") and "jit" in path.lower()):
-            return self._add(f"{JIT_PATH} {mapping.pid}", BinaryKind.JIT, JIT_PATH, mapping), 0
+            return self._add(f"{JIT_PATH} {mapping.pid}", DsoKind.JIT, JIT_PATH, mapping), 0
         if path == "[vdso]":
             narrow = mapping.start >> 32 == 0
             key = "[vdso] 32" if narrow else path
-            binary = self._add(key, BinaryKind.VDSO, path, mapping, code.build_id)
+            dso = self._add(key, DsoKind.VDSO, path, mapping, code.build_id)
             if narrow:
-                binary.build_id = self._header.build_ids.get("[vdso32]", binary.build_id)
-            return binary, -mapping.start
-        binary = self._add(self._file_key(code), BinaryKind.FILE, path, mapping, code.build_id)
-        binary.inode = binary.inode or code.inode
-        binary.users[_MAX_USERS - 1 :] = [mapping]  # the first few, and the latest
-        return binary, mapping.offset - mapping.start
+                dso.build_id = self._header.build_ids.get("[vdso32]", dso.build_id)
+            return dso, -mapping.start
+        dso = self._add(self._file_key(code), DsoKind.FILE, path, mapping, code.build_id)
+        dso.inode = dso.inode or code.inode
+        dso.users[_MAX_USERS - 1 :] = [mapping]  # the first few, and the latest
+        return dso, mapping.offset - mapping.start
 
     def _file_key(self, code: MappedCode) -> str:
         inode = code.inode
@@ -98,7 +92,7 @@ class Binaries:
             return f"{key}:{inode.generation}"
         return key
 
-    def _place_in_kernel(self, code: MappedCode) -> tuple[Binary, int]:
+    def _add_in_kernel(self, code: MappedCode) -> tuple[Dso, int]:
         if code.path.startswith(("[kernel.", "[kernel]")):
             self.kernel.first_mapping = code.mapping
             self.kernel.anchor = code.path.partition("]")[2]
@@ -107,14 +101,12 @@ class Binaries:
         if not code.path.startswith(("/", "[")):  # a piece of the kernel, such as a trampoline
             return self.kernel, 0
         key = f"[{module_name(code.path)}] {code.mapping.start:x}"
-        module = self._add(key, BinaryKind.MODULE, code.path, code.mapping, code.build_id)
+        module = self._add(key, DsoKind.MODULE, code.path, code.mapping, code.build_id)
         return module, -code.mapping.start
 
-    def _add(
-        self, key: str, kind: BinaryKind, path: str, mapping: Mapping, build_id: str = ""
-    ) -> Binary:
-        binary = self.by_key.get(key)
-        if binary is None:
-            binary = self.by_key[key] = Binary(key, kind, path, mapping, build_id)
-        binary.build_id = binary.build_id or self._header.build_ids.get(path, "")
-        return binary
+    def _add(self, key: str, kind: DsoKind, path: str, mapping: Mapping, build_id: str = "") -> Dso:
+        dso = self.by_key.get(key)
+        if dso is None:
+            dso = self.by_key[key] = Dso(key, kind, path, mapping, build_id)
+        dso.build_id = dso.build_id or self._header.build_ids.get(path, "")
+        return dso

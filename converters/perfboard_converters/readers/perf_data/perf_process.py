@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, BinaryIO, NamedTuple, cast
+from typing import IO, BinaryIO, cast
 
 from perfboard_converters.readers.perf_data.header import PIPE_HEADER_SIZE, Header
 from perfboard_converters.readers.perf_data.records import ATTRIBUTE
@@ -23,27 +23,27 @@ class PerfFailedError(InputError):
     """perf is missing, or it failed; the text is a clause that says which."""
 
 
-class Recording(NamedTuple):
-    path: Path
-    unfinished: Header | None = None  # set where perf would refuse the file as it is
-
-
 @contextmanager
-def perf_script(perf: str, recording: Recording, arguments: list[str]) -> Iterator[BinaryIO]:
-    """perf's output as it comes. PerfFailedError follows it if perf did not succeed."""
+def perf_script(
+    perf: str, path: Path, arguments: list[str], unfinished: Header | None = None
+) -> Iterator[BinaryIO]:
+    """perf's output as it comes. PerfFailedError follows it if perf did not succeed.
+
+    `unfinished` is the header of a file that perf would refuse as it is.
+    """
     program = shutil.which(perf)
     if program is None:
         raise PerfFailedError(f"{perf} is not installed here")
-    source = "-" if recording.unfinished else os.path.abspath(recording.path)
+    source = "-" if unfinished else os.path.abspath(path)
     with tempfile.TemporaryFile() as complaints:
         process = subprocess.Popen(
             [program, "script", "--force", "--no-inline", "--ns", "-i", source, *arguments],
-            stdin=subprocess.PIPE if recording.unfinished else subprocess.DEVNULL,
+            stdin=subprocess.PIPE if unfinished else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=complaints,
             env={**os.environ, "LC_ALL": "C", "DEBUGINFOD_URLS": "", "PERF_CONFIG": os.devnull},
         )
-        feeder = threading.Thread(target=_feed, args=(recording, process.stdin))
+        feeder = threading.Thread(target=_feed, args=(path, unfinished, process.stdin))
         feeder.start()
         try:
             yield cast(BinaryIO, process.stdout)
@@ -60,12 +60,11 @@ def perf_script(perf: str, recording: Recording, arguments: list[str]) -> Iterat
             raise PerfFailedError(f"`perf script` failed ({said or f'status {status}'})")
 
 
-def _feed(recording: Recording, pipe: IO[bytes] | None) -> None:
+def _feed(path: Path, header: Header | None, pipe: IO[bytes] | None) -> None:
     """Send a killed or cut recording in pipe mode, which needs nothing from its end."""
-    header = recording.unfinished
     if header is None or pipe is None:
         return
-    with suppress(OSError), pipe, recording.path.open("rb") as stream:
+    with suppress(OSError), pipe, path.open("rb") as stream:
         pipe.write(b"PERFILE2" + struct.pack("<Q", PIPE_HEADER_SIZE))
         for event, attribute in zip(header.events, header.attributes, strict=True):
             ids = event.ids[:_MAX_IDS_IN_A_RECORD]

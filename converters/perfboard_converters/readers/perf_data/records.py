@@ -1,6 +1,9 @@
 """Cutting a recording's data into records, through compression and up to any damage."""
 
+from __future__ import annotations
+
 import struct
+from array import array
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -17,6 +20,15 @@ _IMPOSSIBLE_TYPE = 256
 _BLOCK_BYTES = 1 << 18
 _PACKED_BYTES = 512  # zstd expands up to 32,768 times, so it is fed little at a time
 _record_head = struct.Struct("<I2xH").unpack_from
+
+
+def strided(rows: bytes, offset: int, stride: int, typecode: str) -> array[int]:
+    """One integer from each of some joined rows, whose length is a whole number of words."""
+    values = array(typecode)
+    if skew := offset % values.itemsize:
+        rows = rows[skew:] + bytes(skew)
+    values.frombytes(rows)
+    return values[offset // values.itemsize :: stride // values.itemsize]
 
 
 class _DamageError(Exception):

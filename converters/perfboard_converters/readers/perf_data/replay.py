@@ -15,20 +15,21 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from perfboard_converters.model import UNKNOWN, Profile
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import UNKNOWN
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import records
-from perfboard_converters.readers.perf_data.attributes import Event
+from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.header import Header, text_at
-from perfboard_converters.readers.perf_data.records import RecordScanner
-from perfboard_converters.readers.perf_data.samples import MAX_TIME_NS, SampleDecoder
-from perfboard_converters.readers.perf_data.scheduling import SWITCH_KINDS, SwitchLog
-from perfboard_converters.readers.perf_data.snapshot import (
+from perfboard_converters.readers.perf_data.overwrite import (
     Change,
     Rings,
     apply_saved_processes,
     backdate_listing,
 )
+from perfboard_converters.readers.perf_data.records import RecordScanner
+from perfboard_converters.readers.perf_data.samples import MAX_TIME_NS, SampleDecoder
+from perfboard_converters.readers.perf_data.scheduling import SWITCH_KINDS, SwitchLog
 from perfboard_converters.readers.perf_data.tasks import Tasks
 
 # The least size of each record that changes a process, without its trailer.
@@ -56,7 +57,7 @@ class _Trailer(NamedTuple):
     has_cpu: bool
 
 
-def _trailer(event: Event) -> _Trailer | None:
+def _trailer(event: EventAttr) -> _Trailer | None:
     task_at, cpu_at = event.trailer_offset(layout.TID), event.trailer_offset(layout.CPU)
     if task_at is None or event.trailer_offset(layout.TIME) is None:
         return None
@@ -69,16 +70,16 @@ class Replay:
         self,
         path: Path,
         header: Header,
-        profile: Profile,
+        profile: ProfileBuilder,
         tasks: Tasks,
-        make_decoder: Callable[[Event], SampleDecoder],
+        make_decoder: Callable[[EventAttr], SampleDecoder],
     ) -> None:
         self._path = path
         self._header = header
         self._profile = profile
         self._tasks = tasks
         self._make_decoder = make_decoder
-        self.decoders: dict[Event, SampleDecoder] = {}
+        self.decoders: dict[EventAttr, SampleDecoder] = {}
         self.switches = SwitchLog(profile, tasks)
         self.counts: Counter[str] = Counter()
         self.unknown_types: set[int] = set()
@@ -183,7 +184,7 @@ class Replay:
         queue = self._queues[event_id] = self._decoder(event).pending.append
         return queue
 
-    def _decoder(self, event: Event) -> SampleDecoder:
+    def _decoder(self, event: EventAttr) -> SampleDecoder:
         if event not in self.decoders:
             self.decoders[event] = self._make_decoder(event)
         return self.decoders[event]
@@ -253,7 +254,7 @@ class Replay:
             _extend_header(self._header, kind, record)
 
 
-def _id_offset(event: Event) -> int | None:
+def _id_offset(event: EventAttr) -> int | None:
     return event.offset(layout.IDENTIFIER) or event.offset(layout.ID)
 
 

@@ -10,19 +10,22 @@ import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from operator import getitem, itemgetter
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from perfboard_converters.columns import extend, extend_widening, pick
+from perfboard_converters.columns import extend
 from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples
 from perfboard_converters.readers.perf_data import attributes as layout
-from perfboard_converters.readers.perf_data.attributes import Event
-from perfboard_converters.readers.perf_data.stacks import (
+from perfboard_converters.readers.perf_data.attributes import EventAttr
+from perfboard_converters.readers.perf_data.call_chains import (
     GUEST_MARKER,
     KERNEL_MARKER,
     USER_MARKER,
-    StackBuilder,
+    AddressSpace,
+    ChainDecoder,
 )
+from perfboard_converters.readers.perf_data.payloads import PayloadDecoder
+from perfboard_converters.readers.perf_data.records import strided
 from perfboard_converters.readers.perf_data.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -37,21 +40,22 @@ _one_address_chain = struct.Struct("<QQQ").pack
 
 
 class SampleDecoder:
-    def __init__(self, event: Event, tasks: Tasks, builder: StackBuilder) -> None:
+    def __init__(self, event: EventAttr, tasks: Tasks, chains: ChainDecoder) -> None:
         event.check_decodable()
         self.event = event
         self._tasks = tasks
-        self._builder = builder
-        self.samples = Samples(event.name, TIME_UNIT if event.is_clock else COUNT_UNIT)
-        self.samples.period_ns = _period_ns(event)
-        self.samples.is_complete = event.rate == 1 and not event.flags & layout.FREQUENCY
-        self.samples.user_only = bool(event.flags & layout.EXCLUDE_KERNEL)
-        if event.sample_type & layout.CALLCHAIN:
-            self.samples.call_graph = "dwarf" if event.sample_type & layout.STACK_USER else "fp"
-        self.samples.weight = array("i")  # widened if a period needs it
+        self._chains = chains
+        self.samples = Samples(
+            event.name,
+            TIME_UNIT if event.is_clock else COUNT_UNIT,
+            period_ns=_period_ns(event),
+            is_complete=event.is_complete,
+            call_graph=event.call_graph,
+            user_only=bool(event.flags & layout.EXCLUDE_KERNEL),
+        )
         self.pending: list[bytes] = []
         self.user_stacks: UserStacks | None = None
-        self.on_batch: Callable[[list[bytes], int], None] | None = None  # with its first row
+        self.payloads: PayloadDecoder | None = None
         self.damaged = 0
         self.out_of_order = False
         self._size = event.fixed_size
@@ -63,7 +67,7 @@ class SampleDecoder:
         self._batch: list[bytes] = []
         self._batch_tasks: list[int] = []
         self._batch_row = 0
-        self._resolved = 0  # how many of the batch have their stacks
+        self._resolved = 0  # how many of the batch have their locations
 
     def sort_pending(self) -> int:
         """Returns the latest time among them."""
@@ -83,7 +87,7 @@ class SampleDecoder:
         return self._time_ns(self.pending[count])
 
     def begin_batch(self, until_ns: int) -> None:
-        """Fill every column but the stacks, which depend on the maps of the moment."""
+        """Fill every column but the locations, which depend on the maps of the moment."""
         count = len(self.pending)
         if self._time_of:
             count = bisect_right(self.pending, until_ns.to_bytes(8, "big"), key=self._time_of)
@@ -102,20 +106,20 @@ class SampleDecoder:
         self._extend_columns(heads, weights)
 
     def resolve_before(self, time_ns: int) -> int:
-        """Find the stacks of the batch up to this time. Returns the time of the next sample."""
+        """Find the locations of the batch up to this time. Returns the time of the next sample."""
         times, row = self.samples.time_ns, self._batch_row
         first, last = self._resolved, len(self._batch)
         if self._time_of:
             last = bisect_left(times, time_ns, row + first) - row
         if last > first:
             self._resolved = last
-            self.samples.stack.fromlist(self._stacks(first, last))
+            extend(self.samples.location, self._locations(first, last))
         return times[row + last] if last < len(self._batch) else MAX_TIME_NS + 1
 
     def end_batch(self) -> None:
         self.resolve_before(MAX_TIME_NS + 1)
-        if self.on_batch:
-            self.on_batch(self._batch, self._batch_row)
+        if self.payloads:
+            self.damaged += self.payloads.add(self._batch)
         self._batch = []
 
     def _time_ns(self, record: bytes) -> int:
@@ -131,8 +135,7 @@ class SampleDecoder:
 
     def _column(self, heads: bytes, sample_field: int, code: str = "q") -> array[int]:
         offset = self.event.offset(sample_field)
-        values = array(code, heads if offset else b"")
-        return values[(offset or 0) // values.itemsize :: self._size // values.itemsize]
+        return strided(heads, offset, self._size, code) if offset else array(code)
 
     def _extend_columns(self, heads: bytes, weights: array[int]) -> None:
         samples, count, row = self.samples, len(self._batch), self._batch_row
@@ -143,34 +146,35 @@ class SampleDecoder:
         if times and row and times[0] < samples.time_ns[-1]:
             self.out_of_order = True
         samples.time_ns.extend(times)
-        extend(samples.thread, pick(self._tasks.thread_indexes, self._batch_tasks))
-        listed = weights.tolist() or [_fixed_weight(self.event)] * count
-        samples.weight = extend_widening(samples.weight, listed, "iq")
+        extend(samples.thread, self._tasks.thread_indexes(self._batch_tasks))
+        samples.weight.extend(weights or array("q", [_fixed_weight(self.event)]) * count)
         samples.cpu.extend(self._column(heads, layout.CPU, "h") or array("h", [UNKNOWN]) * count)
 
-    def _stacks(self, first: int, last: int) -> list[int]:
+    def _locations(self, first: int, last: int) -> list[int]:
         batch, tasks = self._batch[first:last], self._batch_tasks[first:last]
-        spaces = pick(self._tasks.spaces, tasks)
+        spaces = self._tasks.spaces(tasks)
         if self.user_stacks:
-            stacks = list(map(self._unwound_stack, batch, tasks))
+            rows = list(map(self._unwound_row, batch, spaces, tasks))
         else:
-            stacks = list(map(getitem, spaces, map(self._chain_of, batch)))
-        if NO_STACK in stacks:
-            for index, stack in enumerate(stacks):
-                if stack == NO_STACK:
-                    stacks[index] = self._leaf_stack(batch[index], tasks[index])
-        return stacks
+            rows = self._chains.rows(spaces, map(self._chain_of, batch))
+        if NO_STACK in rows:
+            for index, row in enumerate(rows):
+                if row == NO_STACK:
+                    rows[index] = self._leaf_row(batch[index], spaces[index])
+        return rows
 
-    def _leaf_stack(self, record: bytes, task: int) -> int:
-        space = self._tasks.spaces[task]
-        stack = space[self._leaf_chain(record)]
-        return stack if stack != NO_STACK else space[_one_address_chain(2, USER_MARKER, 0)]
+    def _row(self, space: AddressSpace, chain: bytes) -> int:
+        return self._chains.rows([space], [chain])[0]
 
-    def _unwound_stack(self, record: bytes, task: int) -> int:
-        space, chain = self._tasks.spaces[task], self._chain_of(record)
-        time_ns = self._time_ns(record)
-        user = self.user_stacks.find(space, task >> 32, time_ns) if self.user_stacks else None
-        return self._builder.with_unwound(chain, user) if user else space[chain]
+    def _leaf_row(self, record: bytes, space: AddressSpace) -> int:
+        row = self._row(space, self._leaf_chain(record))
+        return row if row != NO_STACK else self._row(space, _one_address_chain(2, USER_MARKER, 0))
+
+    def _unwound_row(self, record: bytes, space: AddressSpace, task: int) -> int:
+        chain, source = self._chain_of(record), self.user_stacks
+        if source and (user := source.find(self._chains, space, task >> 32, self._time_ns(record))):
+            return self._chains.unwound_row(chain, user, source.is_checked)
+        return self._row(space, chain)
 
     def _chain_reader(self) -> Callable[[bytes], bytes]:
         event = self.event
@@ -203,7 +207,7 @@ class SampleDecoder:
         return count.to_bytes(8, "little") + self._leaf_chain(record)[8:] + chain[8:]
 
 
-def _period_ns(event: Event) -> int | None:
+def _period_ns(event: EventAttr) -> int | None:
     if not 0 < event.rate <= _MAX_WEIGHT:
         return None
     if event.flags & layout.FREQUENCY:
@@ -212,7 +216,7 @@ def _period_ns(event: Event) -> int | None:
     return event.rate if event.is_clock else None
 
 
-def _fixed_weight(event: Event) -> int:
+def _fixed_weight(event: EventAttr) -> int:
     """What a sample stands for when it does not say."""
     if event.is_clock:
         return _period_ns(event) or 1

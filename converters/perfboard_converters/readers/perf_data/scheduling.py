@@ -1,16 +1,18 @@
 """Context switches, and the tracepoints that say who woke whom."""
 
-import struct
 from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cache
 from operator import itemgetter
 
-from perfboard_converters.columns import sort_by_time
-from perfboard_converters.model import NO_STACK, UNKNOWN, FrameKind, Profile, SwitchKind
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.columns import extend, sort_by_time
+from perfboard_converters.model import UNKNOWN, FrameKind, Samples, SwitchKind
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data.header import Header
-from perfboard_converters.readers.perf_data.samples import SampleDecoder
 from perfboard_converters.readers.perf_data.tasks import Tasks
+from perfboard_core.diagnostics import skipped
 
 # By the high byte of `misc`, which has a bit for going out and one for being preempted.
 SWITCH_KINDS = bytes(
@@ -19,11 +21,12 @@ SWITCH_KINDS = bytes(
 )
 _FIRST_KERNEL_THAT_SAYS_WHY = (4, 17)
 _WAKEUP_EVENTS = ("sched_waking", "sched_wakeup")  # the first runs in the waker; so may the second
+_WAKEUP_FIELDS = ("common_type", "common_flags", "pid")
 _IN_INTERRUPT = 0x58  # a tracepoint's flags for a hard, a soft and a non-maskable one
 
 
 class SwitchLog:
-    def __init__(self, profile: Profile, tasks: Tasks) -> None:
+    def __init__(self, profile: ProfileBuilder, tasks: Tasks) -> None:
         self._switches = profile.switches
         self._tasks = tasks
         self.pending: list[tuple[int, int, int, int]] = []  # time, task, CPU and kind
@@ -37,7 +40,7 @@ class SwitchLog:
         del self.pending[:count]
         switches = self._switches
         switches.time_ns.extend(times)
-        switches.thread.extend(map(self._tasks.thread_indexes.__getitem__, tasks))
+        extend(switches.thread, self._tasks.thread_indexes(tasks))
         switches.cpu.extend(cpus)
         switches.kind.extend(kinds)
 
@@ -59,51 +62,52 @@ def _says_why(header: Header) -> bool:
     return any(event.flags & layout.KSYMBOL for event in header.events)  # a flag from 5.1
 
 
-def wakeup_event(header: Header) -> layout.Event | None:
+def _wakeup_samples(profile: ProfileBuilder, header: Header) -> Samples | None:
     """The one event to take wakeups from: with both, each would count twice."""
     for name in _WAKEUP_EVENTS:
         for event in header.events:
-            named = event.type == layout.TRACEPOINT and header.tracepoint_names.get(event.config)
-            if named == name and event.sample_type & layout.RAW:
-                return event if event.config in header.pid_offsets else None
+            tracepoint, samples = header.tracepoint_of(event), profile.samples.get(event.name)
+            if tracepoint and tracepoint.name == name and samples:
+                return samples if _has_wakeup_fields(samples) else None
     return None
 
 
-class WakeupLog:
-    def __init__(self, profile: Profile, decoder: SampleDecoder, pid_offset: int) -> None:
-        self._profile = profile
-        self._decoder = decoder
-        self._payload = struct.Struct(f"<6xB{max(pid_offset - 3, 0)}xi").unpack_from
-        self._kernel_parts: dict[int, int] = {}
-        event = decoder.event
-        if event.flags & layout.FREQUENCY or event.rate > 1:
-            profile.warn(
-                f"Only some wakeups were recorded, as {event.name} was sampled at a rate: "
-                "give -F or -c to the other events alone, as in `-e cpu-clock/freq=999/`."
-            )
+def _has_wakeup_fields(samples: Samples) -> bool:
+    integers = {name: each.column for name, each in samples.payload.items() if each.values is None}
+    return integers.keys() >= set(_WAKEUP_FIELDS) and integers["pid"].typecode == "i"
 
-    def add(self, batch: list[bytes], first_row: int) -> None:
-        event, samples, wakeups = self._decoder.event, self._decoder.samples, self._profile.wakeups
-        for row, record in enumerate(batch, first_row):
-            position = event.chain_offset(record)
-            if event.sample_type & layout.CALLCHAIN:
-                position += 8 + 8 * int.from_bytes(record[position : position + 8], "little")
-            try:
-                flags, woken_tid = self._payload(record, position)
-            except (struct.error, OverflowError):
-                self._profile.warn("Some wakeups were left out, as their records are damaged.")
-                continue
-            waker, stack = samples.thread[row], samples.stack[row]
-            if flags & _IN_INTERRUPT:  # the thread that happened to be running had no part in it
-                waker, stack = UNKNOWN, self._kernel_part(stack)
-            wakeups.time_ns.append(samples.time_ns[row])
-            wakeups.waker.append(waker)
-            wakeups.waker_stack.append(stack)
-            wakeups.woken_tid.append(woken_tid)
 
-    def _kernel_part(self, stack: int) -> int:
-        if stack not in self._kernel_parts:
-            table = self._profile.stacks
-            frames = [frame for frame in table.path(stack) if frame.kind is FrameKind.KERNEL]
-            self._kernel_parts[stack] = table.add_path(frames, NO_STACK)
-        return self._kernel_parts[stack]
+def woken_tids(profile: ProfileBuilder, header: Header) -> Sequence[int]:
+    samples = _wakeup_samples(profile, header)
+    return samples.payload["pid"].column if samples else ()
+
+
+def add_wakeups(profile: ProfileBuilder, header: Header) -> None:
+    """From the payloads and the named stacks of the scheduler's samples."""
+    samples = _wakeup_samples(profile, header)
+    if samples is None:
+        return
+    if not samples.is_complete:
+        message = f"only some wakeups were recorded, as {samples.event} was sampled at a rate"
+        remedy = "give -F or -c to the other events alone, as in `-e cpu-clock/freq=999/`"
+        profile.warn(skipped(message, remedy))
+
+    @cache
+    def kernel_part(stack: int) -> int:
+        frames = profile.stacks.path(stack)
+        return profile.stacks.add_path(each for each in frames if each.kind is FrameKind.KERNEL)
+
+    wakeups = profile.wakeups
+    fields = (samples.payload[name].column for name in _WAKEUP_FIELDS)
+    rows = zip(samples.time_ns, samples.thread, samples.stack, *fields, strict=True)
+    for time_ns, waker, stack, event_id, flags, woken_tid in rows:
+        if not event_id:  # the payload is damaged
+            message = "some wakeups were left out, as their records are damaged"
+            profile.warn(skipped(message, "copy or record it again"))
+            continue
+        if flags & _IN_INTERRUPT:  # the thread that happened to be running had no part in it
+            waker, stack = UNKNOWN, kernel_part(stack)
+        wakeups.time_ns.append(time_ns)
+        wakeups.waker.append(waker)
+        wakeups.waker_stack.append(stack)
+        wakeups.woken_tid.append(woken_tid)

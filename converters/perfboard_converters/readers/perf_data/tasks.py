@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import struct
 from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from perfboard_converters.model import Frame, FrameKind, Profile
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.columns import pick
+from perfboard_converters.model import Frame, FrameKind
 from perfboard_converters.readers.perf_data import records
+from perfboard_converters.readers.perf_data.call_chains import AddressSpace, ChainDecoder
 from perfboard_converters.readers.perf_data.header import text_at
-from perfboard_converters.readers.perf_data.mappings import Binaries, MappedCode, parse_mmap
-from perfboard_converters.readers.perf_data.stacks import AddressSpace, IdleSpace, StackBuilder
+from perfboard_converters.readers.perf_data.mappings import Dsos, MappedCode, parse_mmap
+from perfboard_converters.symbols.dso import KERNEL_PATH, DsoKind
+
+_Value = TypeVar("_Value")
 
 EXEC_OR_LISTED = 1 << 13  # in `misc`: a COMM comes from exec; a FORK was copied from /proc
 _UNREGISTER = 1
@@ -23,50 +30,46 @@ class _Process:
     living_tids: set[int] = field(default_factory=set)
 
 
-def split_task(task: int) -> tuple[int, int]:
-    """A pid and a tid, from the one signed word that holds them in a record."""
-    return ((task + 0x80000000) & 0xFFFFFFFF) - 0x80000000, task >> 32
-
-
-class _ThreadIndexes(dict[int, int]):
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
-
-    def __missing__(self, task: int) -> int:
-        index = self[task] = self._profile.add_thread(*split_task(task))
-        return index
-
-
-class _Spaces(dict[int, AddressSpace]):
-    def __init__(self, tasks: Tasks) -> None:
-        self._tasks = tasks
-
-    def __missing__(self, task: int) -> AddressSpace:
-        space = self[task] = self._tasks.process(split_task(task)[0]).space
-        return space
+def _look_up(
+    known: dict[int, _Value], tasks: Sequence[int], find: Callable[[int, int], _Value]
+) -> Sequence[_Value]:
+    """Each task's value. `find` is given the pid and the tid of one that is not yet known."""
+    try:
+        return pick(known, tasks)
+    except KeyError:
+        for task in dict.fromkeys(tasks):
+            if task not in known:
+                known[task] = find(((task + 0x80000000) & 0xFFFFFFFF) - 0x80000000, task >> 32)
+        return pick(known, tasks)
 
 
 class Tasks:
-    def __init__(self, profile: Profile, binaries: Binaries, builder: StackBuilder) -> None:
+    """A task is the one word in which a record holds a pid and a tid."""
+
+    def __init__(self, profile: ProfileBuilder, dsos: Dsos, chains: ChainDecoder) -> None:
         self._profile = profile
-        self._binaries = binaries
-        self._builder = builder
-        self._processes = {0: _Process(IdleSpace(builder, builder.no_code()))}
+        self._dsos = dsos
+        self._chains = chains
+        self._processes = {0: _Process(AddressSpace(is_idle=True))}
         self._exited: deque[tuple[int, _Process]] = deque()
         self._names = {0: "swapper"}  # by tid
         self._pids: dict[int, int] = {}  # by tid
         self._parents: dict[int, int] = {}
         self._started_ns: dict[int, int] = {}
         self._ended_ns: dict[int, int] = {}
-        self.thread_indexes = _ThreadIndexes(profile)  # by the word that holds pid and tid
-        self.spaces = _Spaces(self)  # likewise
+        self._thread_indexes: dict[int, int] = {}  # by task
+        self._spaces: dict[int, AddressSpace] = {}  # by task
+
+    def thread_indexes(self, tasks: Sequence[int]) -> Sequence[int]:
+        return _look_up(self._thread_indexes, tasks, self._profile.add_thread)
+
+    def spaces(self, tasks: Sequence[int]) -> Sequence[AddressSpace]:
+        return _look_up(self._spaces, tasks, lambda pid, _: self.process(pid).space)
 
     def process(self, pid: int) -> _Process:
         process = self._processes.get(pid)
         if process is None:
-            process = self._processes[pid] = _Process(
-                AddressSpace(self._builder, self._builder.no_code())
-            )
+            process = self._processes[pid] = _Process(AddressSpace())
         return process
 
     def apply(self, time_ns: int, kind: int, record: bytes) -> None:
@@ -87,18 +90,20 @@ class Tasks:
 
     def map(self, code: MappedCode) -> None:
         pid, start, size, _ = code.mapping
-        binary, bias = self._binaries.place(code)
-        region = self._builder.places.region(binary, bias)
+        dso, bias = self._dsos.add(code)
+        region = self._chains.index_of(dso), bias
         if code.in_kernel:
-            if binary is not self._binaries.kernel:
-                self._builder.add_kernel_code(start, start + size, region)
+            if dso is not self._dsos.kernel:
+                self._chains.add_kernel_code(start, start + size, region)
             return
         space = self.process(pid).space
-        _, end, present = space.code.find(start)
+        # Both exec and /proc/PID/maps give the program before its libraries.
+        dso.is_program |= dso.kind is DsoKind.FILE and not space.regions.bounds
+        _, end, present = space.regions.find(start)
         # A JIT maps its pages again whenever it has written to them.
-        if present[:2] != region[:2] or start + size > end:
-            space.code.insert(start, start + size, region)
-            space.forget()
+        if present != region or start + size > end:
+            space.regions.insert(start, start + size, region)
+            space.clear_caches()
 
     def name(self, pid: int, tid: int, name: str) -> None:
         self._names[tid], self._pids[tid] = name, pid
@@ -111,9 +116,7 @@ class Tasks:
     def _exec(self, pid: int) -> None:
         process = self.process(pid)
         process.living_tids = {pid}
-        space = process.space
-        space.before_exec, space.code = space.code, self._builder.no_code()
-        space.forget()
+        process.space.exec()
 
     def _fork(
         self, time_ns: int, misc: int, pid: int, parent_pid: int, tid: int, parent_tid: int
@@ -122,9 +125,9 @@ class Tasks:
         if pid != parent_pid:
             self.set_parent(pid, parent_pid)
             if not listed:
-                code = self.process(parent_pid).space.code.copy()
-                self._processes[pid] = _Process(AddressSpace(self._builder, code))
-                self.spaces.clear()
+                regions = self.process(parent_pid).space.regions.copy()
+                self._processes[pid] = _Process(AddressSpace(regions))
+                self._spaces.clear()
         if not listed:
             self._started_ns.setdefault(tid, time_ns)
             self._ended_ns.pop(tid, None)
@@ -136,25 +139,25 @@ class Tasks:
         process.living_tids.discard(tid)
         if process.living_tids or not pid:
             return
-        process.space.forget()
+        process.space.clear_caches()
         self._exited.append((pid, process))
         if len(self._exited) > _EXITED_KEPT:
             pid, process = self._exited.popleft()
             if self._processes.get(pid) is process and pid in self._ended_ns:
                 del self._processes[pid]
-                self.spaces.clear()
+                self._spaces.clear()
 
     def _kernel_symbol(self, record: bytes) -> None:
         """Code that the kernel made while it ran, such as a BPF program."""
         start, size, flags = struct.unpack_from("<8xQI2xH", record)
         if not flags & _UNREGISTER:
-            frame = Frame(text_at(record, 24), self._binaries.kernel.path, kind=FrameKind.KERNEL)
-            self._builder.add_kernel_code(start, start + size, self._builder.places.fixed(frame))
+            frame = Frame(text_at(record, 24), KERNEL_PATH, kind=FrameKind.KERNEL)
+            self._chains.add_kernel_code(start, start + size, (self._chains.index_of(frame), 0))
 
-    def describe_threads(self) -> None:
+    def describe_threads(self, woken_tids: Iterable[int]) -> None:
         """Name the threads that were seen, and add those they woke or descend from."""
         profile = self._profile
-        for tid in sorted(set(profile.wakeups.woken_tid) & self._pids.keys()):
+        for tid in sorted(set(woken_tids) & self._pids.keys()):
             profile.add_thread(self._pids[tid], tid)
         for thread in profile.threads:  # it grows as ancestors are added
             thread.name = self._names.get(thread.tid, "")

@@ -3,76 +3,137 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from perfboard_converters.readers.perf_data.mappings import Binaries
-from perfboard_converters.readers.perf_data.perf_process import (
-    PerfFailedError,
-    Recording,
-    perf_script,
+from msgspec.structs import replace
+
+from perfboard_converters.assessment.stacks import UNWINDING
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.perf_data.call_chains import (
+    AddressSpace,
+    ChainDecoder,
+    DsoOffset,
+    UserStack,
 )
-from perfboard_converters.readers.perf_data.places import Placed
-from perfboard_converters.readers.perf_data.stacks import AddressSpace
-from perfboard_converters.symbols.binary import BinaryKind
-from perfboard_converters.symbols.symbolizer import Symbolizer
+from perfboard_converters.readers.perf_data.header import Header
+from perfboard_converters.readers.perf_data.mappings import Dsos
+from perfboard_converters.readers.perf_data.perf_process import PerfFailedError, perf_script
+from perfboard_converters.symbols.dso import DsoKind
+from perfboard_core.actions import USE_FRAME_POINTERS
+from perfboard_core.diagnostics import skipped
 
 if TYPE_CHECKING:
-    from perfboard_converters.symbols.bundle_format import Bundle, Unwound
+    from perfboard_converters.symbols.bundle_format import Bundle, SavedBinary, Unwound
 
-UserStack = tuple[Placed | None, ...]  # innermost first
 _Printed = tuple[tuple[int, str], ...]  # what perf printed for each frame: a number and a path
 _ENOUGH_TO_JUDGE = 20  # samples
 _SAMPLE_LINE = re.compile(rb" *(-?\d+) +(\d+)\.(\d{9}):")
 # In pipe mode perf adds the symbol, unasked.
-_FRAME_LINE = re.compile(rb"\t *([0-9a-f]+).*? \(([/\[].*)\)$")
+_FRAME_LINE = re.compile(rb"\t *([0-9a-f]{1,16}).*? \(([/\[].*)\)$")
 _KERNEL_CODE = re.compile(r"\[kernel\.|\.ko(\.\w+)?$|/vmlinux[^/]*$|/kcore$|^bpf_prog_")
 
 
-class UserStacks(Protocol):
-    def find(self, space: AddressSpace, tid: int, time_ns: int) -> UserStack | None: ...
+class UserStacks(ABC):
+    """A source of samples' user stacks, which remembers them for the bundle."""
+
+    is_checked = False  # no stack runs on through a file that had been replaced
+    failed = False
+
+    def __init__(self) -> None:
+        self._stacks: dict[UserStack, int] = {}
+        self._samples: dict[tuple[int, int], int] = {}  # an index in `_stacks`, by tid and time
+
+    @abstractmethod
+    def _find(
+        self, chains: ChainDecoder, space: AddressSpace, sample: tuple[int, int]
+    ) -> UserStack: ...
+
+    def find(self, chains: ChainDecoder, space: AddressSpace, tid: int, time_ns: int) -> UserStack:
+        """Empty if the sample has none."""
+        if stack := self._find(chains, space, (tid, time_ns)):
+            self._samples[tid, time_ns] = self._stacks.setdefault(stack, len(self._stacks))
+        return stack
+
+    def to_saved(self, binaries: list[SavedBinary]) -> Unwound | None:
+        from perfboard_converters.symbols.bundle_format import Unwound
+
+        indexes = {binary.key: index for index, binary in enumerate(binaries)}
+        stacks: list[list[tuple[int, int]]] = []
+        for stack in self._stacks:
+            stacks.append(saved := [])
+            for place in stack:
+                saved.append((indexes[place[0].key], place[1]) if place else (-1, 0))
+                if place and binaries[saved[-1][0]].replaced:  # naming ends the stack here too
+                    break
+        samples = [(*sample, stack) for sample, stack in self._samples.items()]
+        return Unwound(stacks, samples) if samples else None
 
 
-class SavedStacks:
+class SavedStacks(UserStacks):
     """Those in a bundle."""
 
-    def __init__(self, bundle: Bundle, unwound: Unwound, binaries: Binaries) -> None:
+    is_checked = True
+
+    def __init__(self, bundle: Bundle, unwound: Unwound, dsos: Dsos) -> None:
+        super().__init__()
         self._keys = [binary.key for binary in bundle.binaries]
-        self._binaries = binaries
-        self._stacks = unwound.stacks
-        self._samples = {(tid, time_ns): stack for tid, time_ns, stack in unwound.samples}
+        self._dsos = dsos
+        self._saved = {(tid, time): unwound.stacks[stack] for tid, time, stack in unwound.samples}
 
-    def find(self, space: AddressSpace, tid: int, time_ns: int) -> UserStack | None:
-        index = self._samples.get((tid, time_ns))
-        if index is None:
-            return None
-        return tuple(self._placed(binary, offset) for binary, offset in self._stacks[index])
+    def _find(
+        self, chains: ChainDecoder, space: AddressSpace, sample: tuple[int, int]
+    ) -> UserStack:
+        return tuple(self._place(*frame) for frame in self._saved.get(sample, ()))
 
-    def _placed(self, index: int, offset: int) -> Placed | None:
-        binary = self._binaries.by_key.get(self._keys[index]) if index >= 0 else None
-        return (binary, offset) if binary else None
+    def _place(self, index: int, offset: int) -> DsoOffset | None:
+        dso = self._dsos.by_key.get(self._keys[index]) if index >= 0 else None
+        return (dso, offset) if dso else None
 
 
-class PerfStacks:
+def unwind_with_perf(
+    path: Path, header: Header, options: ReadOptions, profile: ProfileBuilder
+) -> UserStacks:
+    stacks = PerfStacks()
+    if options.progress:
+        options.progress("Unwinding with perf", 0, None)
+    # Given a symfs, perf looks nowhere else, and the board itself has every binary.
+    roots = () if header.host(path).may_be_here else options.symfs[:1]
+    is_whole = header.piped or not (header.unfinished or header.missing_bytes or header.notes_lost)
+    try:
+        stacks.run(options.perf, path, None if is_whole else header, roots)
+    except PerfFailedError as error:
+        stacks.failed = True
+        message = f"callers in user code are missing: perf must unwind them, but {error}"
+        rebuild = replace(USE_FRAME_POINTERS, text="build with frame pointers and record")
+        elsewhere = "convert the file where perf can unwind it"
+        profile.warn(skipped(message, elsewhere, rebuild, subject=UNWINDING))
+    return stacks
+
+
+class PerfStacks(UserStacks):
     """Those that `perf script` prints."""
 
-    def __init__(self, symbolizer: Symbolizer) -> None:
-        self._symbolizer = symbolizer
-        self.printed: dict[tuple[int, int], _Printed] = {}
+    def __init__(self) -> None:
+        super().__init__()
+        self._printed: dict[tuple[int, int], _Printed] = {}
         self._prints_offsets = False
         self._sample_count = 0
 
-    def run(self, perf: str, recording: Recording, extra_arguments: list[str]) -> None:
+    def run(self, perf: str, path: Path, unfinished: Header | None, symfs: Iterable[Path]) -> None:
         """Raises PerfFailedError, after keeping whatever perf printed."""
+        arguments = ["-F", "tid,time,ip,dso", *(f"--symfs={root}" for root in symfs)]
         try:
-            with perf_script(perf, recording, ["-F", "tid,time,ip,dso", *extra_arguments]) as text:
+            with perf_script(perf, path, arguments, unfinished) as text:
                 self._parse(text)
         except PerfFailedError:
-            if not (recording.unfinished and self.printed):  # its last record is cut short
+            if not (unfinished and self._printed):  # its last record is cut short
                 raise
-        if self._sample_count >= _ENOUGH_TO_JUDGE and all(
-            len(s) < 2 for s in self.printed.values()
-        ):
+        has_callers = any(len(stack) > 1 for stack in self._printed.values())
+        if self._sample_count >= _ENOUGH_TO_JUDGE and not has_callers:
             raise PerfFailedError(
                 "it found none (it needs libunwind or libdw, and binaries with .eh_frame_hdr)"
             )
@@ -90,39 +151,29 @@ class PerfStacks:
                 continue
             if sample and frames:
                 stack = tuple(frames)
-                self.printed[sample] = stacks.setdefault(stack, stack)
+                self._printed[sample] = stacks.setdefault(stack, stack)
             head = _SAMPLE_LINE.match(line)
             self._sample_count += bool(head)
             sample, frames = (int(head[1]), int(head[2] + head[3])) if head else None, []
 
-    def find(self, space: AddressSpace, tid: int, time_ns: int) -> UserStack | None:
-        printed = self.printed.get((tid, time_ns))
-        if printed is None:
-            return None
-        stack: list[Placed | None] = []
-        for placed in self._place(space, printed):
-            stack.append(placed)
-            # perf does not check the file that it unwinds through; beyond it, all is guesswork.
-            if placed and self._symbolizer.symbols(placed[0]).found.replaced:
-                break
-        return tuple(stack)
-
-    def _place(self, space: AddressSpace, printed: _Printed) -> list[Placed | None]:
+    def _find(
+        self, chains: ChainDecoder, space: AddressSpace, sample: tuple[int, int]
+    ) -> UserStack:
         """Some versions of perf print addresses, and others offsets in the file."""
-        if not self._prints_offsets:
-            by_address = [space.place(number) for number, _ in printed]
-            if all(map(_is_in, by_address, (path for _, path in printed))):
-                return by_address
-        mapped = (region[1].binary for region in space.code.values)
-        by_path = {binary.path: binary for binary in mapped if binary}
-        by_offset = [
-            (by_path[path], number) if path in by_path else space.place(number)
-            for number, path in printed
-        ]
-        self._prints_offsets |= any(
-            path in by_path and space.place(number) is None for number, path in printed
+        printed = self._printed.get(sample)
+        if printed is None:
+            return ()
+        by_address = [chains.locate(space, number) for number, _ in printed]
+        paths = [path for _, path in printed]
+        if not self._prints_offsets and all(map(_is_in, by_address, paths)):
+            return tuple(by_address)
+        by_path = {dso.path: dso for dso in chains.mapped(space)}
+        frames = list(zip(printed, by_address, strict=True))
+        self._prints_offsets |= any(path in by_path and not place for (_, path), place in frames)
+        return tuple(
+            (by_path[path], number) if path in by_path else place
+            for (number, path), place in frames
         )
-        return by_offset
 
 
 def _user_frame(line: bytes) -> tuple[int, str] | None:
@@ -135,33 +186,7 @@ def _user_frame(line: bytes) -> tuple[int, str] | None:
     return None if in_kernel or (is_module and not path.startswith("[anon")) else (number, path)
 
 
-def _is_in(placed: Placed | None, path: str) -> bool:
-    if not path.startswith(("/", "[vdso]")) or (placed and placed[0].kind is BinaryKind.JIT):
+def _is_in(place: DsoOffset | None, path: str) -> bool:
+    if not path.startswith(("/", "[vdso]")) or (place and place[0].kind is DsoKind.JIT):
         return True
-    return placed is not None and placed[0].path == path
-
-
-class NotedStacks:
-    """Passes stacks on, and keeps them for the bundle."""
-
-    def __init__(self, source: UserStacks) -> None:
-        self._source = source
-        self._stacks: dict[UserStack, int] = {}
-        self._samples: dict[tuple[int, int], int] = {}
-
-    def find(self, space: AddressSpace, tid: int, time_ns: int) -> UserStack | None:
-        stack = self._source.find(space, tid, time_ns)
-        if stack:
-            self._samples[tid, time_ns] = self._stacks.setdefault(stack, len(self._stacks))
-        return stack
-
-    def to_saved(self, keys: Iterable[str]) -> Unwound | None:
-        from perfboard_converters.symbols.bundle_format import Unwound
-
-        indexes = {key: index for index, key in enumerate(keys)}
-        stacks = [
-            [(indexes[placed[0].key], placed[1]) if placed else (-1, 0) for placed in stack]
-            for stack in self._stacks
-        ]
-        samples = [(*sample, stack) for sample, stack in self._samples.items()]
-        return Unwound(stacks, samples) if samples else None
+    return place is not None and place[0].path == path

@@ -1,20 +1,29 @@
-"""What a recording says about the code that it sampled, and where that was."""
+"""What a recording says about the code that it sampled, before anything has a name."""
+
+from __future__ import annotations
 
 import enum
 import os
 import sys
+from array import array
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
-from perfboard_converters.symbols.elf import Segment
-from perfboard_converters.symbols.ranges import SymbolSource
+from perfboard_converters.model import Frame, LocationTable, Mapping
 
 KERNEL_PATH = "[kernel.kallsyms]"
 JIT_PATH = "[jit]"
 DELETED = " (deleted)"
 
+# A call that ends a function returns into the next one, so a caller is looked up before its
+# return address. Two bytes is the shortest call, and also clears Thumb's low bit.
+CALL_BYTES = 2
 
-class BinaryKind(enum.Enum):
+_rows = partial(array, "i")
+
+
+class DsoKind(enum.Enum):
     FILE = "file"  # addressed by file offset, as is the vDSO
     VDSO = "vdso"
     JIT = "jit"  # by address, as is the kernel
@@ -29,41 +38,36 @@ class Inode(NamedTuple):
     generation: int  # 0 where it is not known
 
 
-class Mapping(NamedTuple):
-    pid: int
-    start: int
-    size: int
-    offset: int
-
-
 @dataclass(eq=False, slots=True)
-class Binary:
+class Dso:
+    """perf's word for whatever holds code. It has the clues by which the symbols are found."""
+
     key: str  # tells it from another that had the same path
-    kind: BinaryKind
+    kind: DsoKind
     path: str
     first_mapping: Mapping
     build_id: str = ""
     inode: Inode | None = None
     anchor: str = ""  # the kernel's symbol whose address is its mapping's offset
     users: list[Mapping] = field(default_factory=list)  # a few, for looking through /proc
+    is_program: bool = False
 
 
 @dataclass(slots=True)
-class Found:
-    """The outcome of looking for a binary's symbols."""
+class RawLocations:
+    """Locations as they were decoded, and the rows that only their names can settle."""
 
-    sources: list[SymbolSource] = field(default_factory=list)
-    build_id: str = ""
-    segments: list[Segment] = field(default_factory=list)
-    debug_link: str = ""
-    line_file: str = ""  # holds its debug information
-    line_shift: int = 0  # from a kernel address to one in `line_file`
-    lack: str = ""  # why names may be missing, in a few words
-    replaced: bool = False  # the file at its path is not the one that ran
+    table: LocationTable = field(default_factory=LocationTable)  # `binary` is an index in `code`
+    # A frame stands for code that has no symbols to look for, such as a BPF program.
+    code: list[Dso | Frame] = field(default_factory=list)
+    return_rows: array[int] = field(default_factory=_rows)  # moved back by CALL_BYTES
+    link_rows: array[int] = field(default_factory=_rows)  # their caller is from the link register
+    unwound_rows: array[int] = field(default_factory=_rows)  # perf unwound them, on this machine
+    idle_rows: array[int] = field(default_factory=_rows)  # leaves in process 0
 
 
 @dataclass(frozen=True)
-class Origin:
+class RecordingHost:
     """The machine and the time of a recording. Whatever it does not say is empty."""
 
     hostname: str = ""

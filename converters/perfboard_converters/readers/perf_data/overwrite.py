@@ -7,13 +7,16 @@ from pathlib import Path
 
 from perfboard_converters.model import UNKNOWN
 from perfboard_converters.readers.perf_data import attributes, records
-from perfboard_converters.readers.perf_data.attributes import Event
+from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.mappings import parse_proc_maps
 from perfboard_converters.readers.perf_data.tasks import EXEC_OR_LISTED, Tasks
+from perfboard_core.diagnostics import Diagnostic, skipped
+from perfboard_core.errors import InputError
+from perfboard_core.process_list import read_process_list
+from perfboard_core.run_files import process_list_path
 
 Change = tuple[int, int, bytes]  # a time, a record's type and the record
 _MAPS = (records.MMAP, records.MMAP2)
-_MAX_LISTING_BYTES = 64 << 20
 
 
 class Rings:
@@ -28,7 +31,7 @@ class Rings:
             self.first_ns[cpu] = min(time_ns, self.first_ns.get(cpu, time_ns))
             self.sizes[cpu] += size
 
-    def add_samples(self, event: Event, samples: list[bytes]) -> None:
+    def add_samples(self, event: EventAttr, samples: list[bytes]) -> None:
         time_at, cpu_at = event.offset(attributes.TIME), event.offset(attributes.CPU)
         if time_at and cpu_at:
             unpack = struct.Struct(f"<{time_at}xQ{cpu_at - time_at - 8}xh").unpack_from
@@ -64,33 +67,21 @@ def backdate_listing(changes: list[Change]) -> list[Change]:
     return sorted(dated, key=itemgetter(0))
 
 
-def apply_saved_processes(data_path: Path, changes: list[Change], tasks: Tasks) -> str | None:
-    """Use the daemon's own list for processes that were gone by the end. Returns any warning."""
-    path = data_path.with_name(f"{data_path.stem}.processes.json")
+def apply_saved_processes(
+    data_path: Path, changes: list[Change], tasks: Tasks
+) -> Diagnostic | None:
+    """Use the daemon's own list for processes that were gone by the end."""
+    path = process_list_path(data_path)
     if not path.is_file():
         return None
-    import msgspec
-
-    class Process(msgspec.Struct):
-        pid: int
-        ppid: int = 0
-        threads: dict[int, str] = {}
-        maps: str = ""
-
-    class Listing(msgspec.Struct):
-        format: int
-        processes: list[Process]
-
     try:
-        with path.open("rb") as stream:
-            listing = msgspec.json.decode(stream.read(_MAX_LISTING_BYTES), type=Listing)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        return f"{path.name} was not used, as it is damaged: {error}."
-    if listing.format != 1:
-        return f"{path.name} was not used: its format needs a newer perfboard."
+        processes = read_process_list(path)
+    except InputError as error:
+        remedy = "fetch the run again, with a perfboard as new as the board's"
+        return skipped(f"{path.name} was not used: {error}", remedy)
     described = {_pid(record) for time, kind, record in changes if not time and kind in _MAPS}
     described.update(_last_beginnings(changes))
-    for process in listing.processes:
+    for process in processes:
         for tid, name in process.threads.items():
             tasks.name(process.pid, tid, name)
         tasks.set_parent(process.pid, process.ppid)

@@ -1,0 +1,134 @@
+"""The pass over a recording, from its header to columns of samples that have no names yet."""
+
+from __future__ import annotations
+
+from array import array
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.columns import sort_by_time
+from perfboard_converters.model import Samples, Switches
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.readers.perf_data import attributes as layout
+from perfboard_converters.readers.perf_data import problems
+from perfboard_converters.readers.perf_data.attributes import EventAttr
+from perfboard_converters.readers.perf_data.call_chains import ChainDecoder
+from perfboard_converters.readers.perf_data.header import Header, read_header
+from perfboard_converters.readers.perf_data.mappings import Dsos
+from perfboard_converters.readers.perf_data.payloads import PayloadDecoder, merge_payloads
+from perfboard_converters.readers.perf_data.records import RecordScanner
+from perfboard_converters.readers.perf_data.replay import Replay
+from perfboard_converters.readers.perf_data.samples import SampleDecoder
+from perfboard_converters.readers.perf_data.scheduling import woken_tids
+from perfboard_converters.readers.perf_data.tasks import Tasks
+from perfboard_converters.symbols.dso import Dso, RawLocations, RecordingHost
+
+if TYPE_CHECKING:
+    from perfboard_converters.readers.perf_data.unwinding import UserStacks
+    from perfboard_converters.symbols.bundle_format import Bundle
+
+
+class Decoded(NamedTuple):
+    """What naming needs beside the profile."""
+
+    header: Header
+    host: RecordingHost
+    kernel: Dso
+    locations: RawLocations
+    user_stacks: UserStacks | None
+
+
+def decode(
+    path: Path, options: ReadOptions, bundle: Bundle | None, profile: ProfileBuilder
+) -> Decoded:
+    """Fill the profile, but for its stacks, binaries and wakeups, which need names."""
+    user_stacks: UserStacks | None = None
+
+    def show_progress(position: int) -> None:
+        if options.progress:
+            options.progress("Reading", position, header.data_end)
+
+    def make_decoder(event: EventAttr) -> SampleDecoder:
+        """Called at an event's first sample, by when even a piped header is whole."""
+        nonlocal user_stacks
+        decoder = SampleDecoder(event, tasks, chains)
+        if event.needs_unwinding:
+            from perfboard_converters.readers.perf_data import unwinding
+
+            decoder.user_stacks = user_stacks = user_stacks or (
+                unwinding.SavedStacks(bundle, bundle.unwound, dsos)
+                if bundle and bundle.unwound
+                else unwinding.unwind_with_perf(path, header, options, profile)
+            )
+            if not user_stacks.failed:
+                profile.metadata["unwound_by"] = "perf script"
+        if tracepoint := header.tracepoint_of(event):
+            decoder.payloads = PayloadDecoder(event, tracepoint, decoder.samples)
+        return decoder
+
+    with path.open("rb") as stream:
+        header = read_header(stream)
+        dsos = Dsos(header)
+        chains = ChainDecoder(dsos.kernel)
+        tasks = Tasks(profile, dsos, chains)
+        replay = Replay(path, header, profile, tasks, make_decoder)
+        scanner = RecordScanner(stream, header, show_progress)
+        replay.run(scanner)
+    chains.clear_caches()
+    _collect_samples(profile, header, replay)
+    replay.switches.finish(header)
+    tasks.describe_threads(woken_tids(profile, header))
+    replay.counts["damaged"] += chains.damaged
+    _describe(profile, header, replay, scanner)
+    return Decoded(header, header.host(path), dsos.kernel, chains.locations, user_stacks)
+
+
+def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) -> None:
+    """Events of one name, as from each kind of core, become one."""
+    for event in header.events:
+        decoder = replay.decoders.get(event)
+        if decoder is None or not decoder.samples:
+            continue
+        samples = decoder.samples
+        samples.event = event.name
+        merged = profile.samples.setdefault(samples.event, samples)
+        if merged is not samples:
+            for column, more in zip(_columns(merged), _columns(samples), strict=True):
+                column.extend(more)
+            merged.payload = merge_payloads(merged.payload, samples.payload)
+            merged.is_complete &= samples.is_complete
+            merged.user_only &= samples.user_only
+        if merged is not samples or decoder.out_of_order:
+            sort_by_time(*_columns(merged), *(each.column for each in merged.payload.values()))
+
+
+def _columns(samples: Samples) -> tuple[array[int], ...]:
+    return samples.time_ns, samples.thread, samples.location, samples.weight, samples.cpu
+
+
+def _describe(
+    profile: ProfileBuilder, header: Header, replay: Replay, scanner: RecordScanner
+) -> None:
+    tables: list[Samples | Switches] = [*profile.samples.values()]
+    tables += [profile.switches] if profile.switches else []
+    profile.start_ns = min((table.time_ns[0] for table in tables), default=0)
+    profile.end_ns = max((table.time_ns[-1] for table in tables), default=0)
+    profile.has_wall_clock = all(event.sample_type & layout.TIME for event in replay.decoders)
+    profile.epoch_offset_ns = header.epoch_offset_ns if profile.has_wall_clock else None
+    counts = replay.counts
+    lost = max(counts["lost"], counts["lost in all"]) + counts["lost by hardware"]
+    profile.lost_samples = min(lost, (1 << 63) - 1)
+    profile.throttle_count = counts["throttled"]
+    profile.metadata.update(header.facts)
+    profile.metadata.update(piped=header.piped, compressed=scanner.compressed)
+    if header.cpu_count:
+        profile.metadata["cpus"] = header.cpu_count
+    if replay.is_snapshot:
+        profile.metadata.update(replay.rings.to_metadata())
+    if any(event.call_graph == "dwarf" for event in replay.decoders):
+        profile.metadata["call_graph"] = "dwarf"
+    counts["damaged"] += sum(decoder.damaged for decoder in replay.decoders.values())
+    profile.diagnostics += problems.of_the_file(header, scanner)
+    profile.diagnostics += problems.of_the_records(replay)
+    profile.diagnostics += problems.of_the_samples(profile, header)
