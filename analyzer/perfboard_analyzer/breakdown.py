@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -78,12 +77,9 @@ class Breakdown:
             return [(0, self.total)] if self.total else []
         is_active = [kind is None for kind in self.scope.tree.inactive_kind]
         totals = [0] * len(self.scope.profile.threads)
-        rows: Iterable[tuple[int, int, int]]
-        if folds := self.scope.thread_folds:
-            rows = ((t, *item) for t, folded in folds.items() for item in folded.weight.items())
-        else:
-            rows = zip(samples.thread, samples.stack, samples.weight, strict=True)
-        for thread, stack, weight in rows:
+        for thread, stack, weight in zip(
+            samples.thread, samples.stack, samples.weight, strict=True
+        ):
             if is_active[stack]:
                 totals[thread] += weight
         return sorted((item for item in enumerate(totals) if item[1]), key=lambda item: -item[1])

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from operator import itemgetter
 from typing import NamedTuple
 
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, Profile, Samples, StackTable
@@ -45,21 +44,6 @@ def fold(stacks: Sequence[int], weights: Sequence[int]) -> Fold:
         counts = Counter(stacks)  # a fixed period, as of perf's clock, needs no sums
         return Fold({stack: count * weights[0] for stack, count in counts.items()}, counts)
     return fold_pairs(zip(stacks, weights, strict=True))
-
-
-def join_folds(parts: Iterable[tuple[Samples, Fold]]) -> Fold:
-    """The fold of the parts merged by time: the order of its stacks settles ties in reports."""
-    firsts = []
-    for samples, folded in parts:
-        row = 0
-        for stack, weight in folded.weight.items():
-            row = samples.stack.index(stack, row)
-            firsts.append((samples.time_ns[row], stack, weight, folded.samples[stack]))
-    joined = Fold()
-    for _, stack, weight, count in sorted(firsts, key=itemgetter(0)):
-        joined.weight[stack] = joined.weight.get(stack, 0) + weight
-        joined.samples[stack] = joined.samples.get(stack, 0) + count
-    return joined
 
 
 def fold_pairs(stacks_and_weights: Iterable[tuple[int, int]]) -> Fold:

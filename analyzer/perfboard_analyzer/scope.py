@@ -9,10 +9,9 @@ from itertools import islice
 from operator import add
 from typing import NamedTuple
 
-from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs, join_folds
+from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.document import Number
-from perfboard_converters.interleaving import unmerged
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_core.errors import InputError
 
@@ -66,20 +65,12 @@ class Scope:
 
     @cached_property
     def whole(self) -> Fold:
-        if parts := unmerged(self.samples):
-            return join_folds((part, self.thread_folds[thread]) for thread, part in parts.items())
         return fold(self.samples.stack, self.samples.weight)
-
-    @cached_property
-    def thread_folds(self) -> dict[int, Fold]:
-        """Empty unless the samples came thread by thread."""
-        parts = unmerged(self.samples)
-        return {thread: fold(part.stack, part.weight) for thread, part in parts.items()}
 
     @cached_property
     def threads(self) -> set[int]:
         """Those that were ever sampled."""
-        return set(unmerged(self.samples) or self.samples.thread)
+        return set(self.samples.thread)
 
     def during(self, time: TimeRange, threads: Container[int] | None = None) -> Fold:
         samples, rows = self.samples, self.rows(time)

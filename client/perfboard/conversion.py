@@ -93,10 +93,10 @@ class Conversion:
             samples_from_slices(profile)
             profile.warn("The trace holds no samples, so its slices' own times stand for them.")
         progress = self.read_options.progress
-        warnings = export.write(
+        found = export.write(
             profile, stream, to, max_trace_bytes=self.max_trace_bytes, progress=progress
         )
-        return [*profile.warnings, *warnings]
+        return [*profile.warnings, *(each.text for each in found)]
 
 
 def write_report_page(run: Path, options: ReadOptions) -> "Analysis":

@@ -18,6 +18,7 @@ from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES, Job
 from perfboard_converters.writers.pprof import write_pprof
 from perfboard_converters.writers.trace import write_trace, write_trace_samples
 from perfboard_core import events
+from perfboard_core.diagnostics import Diagnostic, merged
 from perfboard_core.errors import InputError
 from perfboard_core.files import atomic_file
 
@@ -70,20 +71,21 @@ def write(
     *,
     max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES,
     progress: Progress | None = None,
-) -> list[str]:
-    """Write the selected or default event in one of FORMATS, and return any warnings."""
+) -> list[Diagnostic]:
+    """Write the selected or default event in one of FORMATS, and return what the writer found."""
     samples = main_samples(profile)
     job = Job(profile, Samples("", TIME_UNIT) if samples is None else samples)
     job.max_trace_bytes, job.progress = max_trace_bytes, progress
     if not (samples or profile.slices or profile.warnings):
-        job.warnings.append("The input holds no samples, so the output has none.")
+        message = "the input holds no samples, so the output has none"
+        job.warn("empty output", message, "record for longer, while the program is at work")
     try:
         _WRITERS[to](job, stream)
     except (OverflowError, struct.error) as error:
         raise InputError(
             "the input's times or periods do not fit in 64 bits, so it is damaged: record it again"
         ) from error
-    return job.warnings
+    return job.diagnostics
 
 
 def write_pass_files(
@@ -93,17 +95,15 @@ def write_pass_files(
     *,
     max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES,
     progress: Progress | None = None,
-) -> list[Path]:
-    """Write `<stem>.json` and each `<stem>*.cpuprofile`. Their warnings go to the profile."""
-    paths, warnings = [], []
+) -> tuple[list[Path], list[Diagnostic]]:
+    """Write `<stem>.json` and each `<stem>*.cpuprofile`. Returns them, and as `write` does."""
+    paths, found = [], []
     for suffix, part in _pass_parts(profile):
         paths.append(folder / f"{stem}{suffix}")
         with atomic_output(paths[-1]) as stream:
             to = format_of(paths[-1])
-            warnings += write(part, stream, to, max_trace_bytes=max_trace_bytes, progress=progress)
-    for warning in warnings:
-        profile.warn(warning)
-    return paths
+            found += write(part, stream, to, max_trace_bytes=max_trace_bytes, progress=progress)
+    return paths, merged(found)
 
 
 def _pass_parts(profile: Profile) -> Iterator[tuple[str, Profile]]:
@@ -114,14 +114,9 @@ def _pass_parts(profile: Profile) -> Iterator[tuple[str, Profile]]:
         for thread, samples in _busy_threads(profile, main):
             part = dataclasses.replace(profile, samples={main.event: samples})
             yield f".thread-{profile.threads[thread].tid}.cpuprofile", part
-    is_off_cpu = bool(profile.run and profile.run.recorded.off_cpu)
     names: set[str] = set()
     for event, samples in profile.samples.items():
-        is_bookkeeping = is_off_cpu and (
-            events.scheduling_role(event) is events.EventRole.SWITCH
-            or events.scheduling_role(event) is events.EventRole.WAKEUP
-        )
-        if samples and samples is not main and not is_bookkeeping:
+        if samples and samples is not main and not samples.is_scheduling_log:
             name = _file_name(events.plain_name(event))
             name = name if name not in names else _file_name(f"{event}-{len(names)}")
             names.add(name)

@@ -12,11 +12,11 @@ from pathlib import Path
 from perfboard_converters.assessment import assess
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
-from perfboard_converters.readers.source import STDIN, open_input
+from perfboard_converters.readers.source import PERF_DATA_MAGICS, STDIN, open_input
+from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.errors import InputError
 from perfboard_core.events import scheduling_role
 
-_PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 # A bracket alone is not enough: perf script text may begin with a thread named `[ET_NET 0]`.
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]]|[\[{]\s*$)')
 _DEFAULTS = ReadOptions()
@@ -39,28 +39,28 @@ def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
 
 
 def _load_file(path: Path, options: ReadOptions) -> Profile:
-    warnings: list[str] = []
+    damage: list[Diagnostic] = []
     if _is_plain_perf_data(path):
-        with _naming(path, warnings):
+        with _naming(path, damage):
             return _read_perf_data(path, options)
     with (
-        open_input(path, warn=warnings.append, progress=options.progress) as stream,
-        _naming(path, warnings),
+        open_input(path, warn=damage.append, progress=options.progress) as stream,
+        _naming(path, damage),
     ):
         profile = _read_stream(stream, options)
-    for warning in warnings:
-        profile.warn(warning)
-    return profile
+    return dataclasses.replace(profile, diagnostics=[*profile.diagnostics, *damage])
 
 
 @contextmanager
-def _naming(path: Path, warnings: list[str]) -> Iterator[None]:
+def _naming(path: Path, damage: list[Diagnostic]) -> Iterator[None]:
     """Readers do not know the input's name, so add it to their errors."""
     try:
         yield
     except InputError as error:
         name = "standard input" if path == STDIN else path
-        raise InputError("\n".join([f"{name}: {error}", *warnings])) from error
+        raise InputError(
+            "\n".join([f"{name}: {error}", *(each.text for each in damage)])
+        ) from error
 
 
 def _is_plain_perf_data(path: Path) -> bool:
@@ -68,7 +68,7 @@ def _is_plain_perf_data(path: Path) -> bool:
         return False
     try:
         with open(path, "rb") as file:
-            return file.read(8) in _PERF_DATA_MAGICS
+            return file.read(8) in PERF_DATA_MAGICS
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
@@ -80,28 +80,19 @@ def _read_stream(stream: io.BufferedReader, options: ReadOptions) -> Profile:
     head = stream.peek()
     if not head:
         raise InputError("it is empty: check that the command that wrote it succeeded")
-    if head.startswith(_PERF_DATA_MAGICS):
+    if head.startswith(PERF_DATA_MAGICS):
         with tempfile.TemporaryDirectory(prefix="perfboard-") as folder:
             unpacked = Path(folder, "perf.data")
             with open(unpacked, "wb") as file:
                 shutil.copyfileobj(stream, file)
             return _read_perf_data(unpacked, options)
     if _JSON_START.match(head):
-        return _read_json(stream, options)
+        from perfboard_converters.readers.json_stream import read_json
+
+        return read_json(stream, options)
     from perfboard_converters.readers.perf_script import read_perf_script
 
     return read_perf_script(stream, options)
-
-
-def _read_json(stream: io.BufferedReader, options: ReadOptions) -> Profile:
-    from perfboard_converters.readers.json_stream import read_json
-
-    profile = read_json(stream, options)
-    if "perfboard" in profile.metadata:
-        from perfboard_converters.readers.own_files import restore
-
-        restore(profile)
-    return profile
 
 
 def _read_perf_data(path: Path, options: ReadOptions) -> Profile:

@@ -208,7 +208,7 @@ class Samples:
     thread: array[int] = field(default_factory=_int32s)
     stack: array[int] = field(default_factory=_int32s)
     weight: array[int] = field(default_factory=_int64s)
-    cpu: array[int] = field(default_factory=_int16s)
+    cpu: array[int] = field(default_factory=_int16s)  # empty where the format has no CPUs
     period_ns: int | None = None  # the nominal time between a busy thread's samples
     role: EventRole = EventRole.MEASUREMENT  # declared when the profile is built
     is_complete: bool = False  # every occurrence is here, and not one in so many

@@ -13,6 +13,8 @@ import msgspec
 
 from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples, SwitchKind
 from perfboard_converters.timeline.series import uniform_weight
+from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.events import EventRole
 
 FORMAT = 1
 BOARD_FACTS = ("arch", "hostname", "kernel", "perf_version")
@@ -83,6 +85,8 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     form: Form
     event: str | None = None
     unit: Literal["ns", "count"] | None = None
+    role: EventRole = EventRole.MEASUREMENT
+    is_complete: bool = False
     wall_clock: bool
     note: str | None = None
     origin_ns: _Time = 0  # where the file's time 0 is on the recording's clock
@@ -96,7 +100,9 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     throttle_count: _Natural = 0
     folded_below_us: int | None = None
     off_cpu_stacks: bool = False  # recorded, rather than inferred from the samples around
-    warnings: list[str] = []
+    off_cpu_sampled: bool = False  # those stacks were recorded at only some of the switches
+    warnings: list[str] = []  # for older readers, which know no `diagnostics`
+    diagnostics: list[Diagnostic] = []
     board: dict[str, str] = {}
     board_pid: int | None = None  # the made-up process that shows the board's counters
     threads: list[ThreadEntry] = []
@@ -104,18 +110,26 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     counters: list[CounterEntry] = []
     frames: list[FrameEntry] = []
 
+    def empty_samples(self) -> Samples:
+        """A table for the event that was written."""
+        return Samples(
+            self.event or "",
+            self.unit or TIME_UNIT,
+            period_ns=self.period_ns,
+            role=self.role,
+            is_complete=self.is_complete,
+        )
 
-def describe(
-    profile: Profile,
-    samples: Samples,
-    form: Form,
-) -> Provenance:
+
+def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
     """The part that does not depend on how a writer lays the samples out."""
     return Provenance(
         format=FORMAT,
         form=form,
         event=samples.event or None,
         unit="ns" if samples.unit == TIME_UNIT else "count",
+        role=samples.role,
+        is_complete=samples.is_complete,
         wall_clock=profile.has_wall_clock,
         start_ns=profile.start_ns,
         end_ns=profile.end_ns,

@@ -31,7 +31,7 @@ def convert_pass(
     """Write the Trace files of a run's pass. Returns them, and what the manifest keeps of it."""
     assert profile.run, "only a run has passes"
     stem = trace_name(profile.run.recorded.name, suffix="")
-    paths = write_pass_files(
+    paths, found = write_pass_files(
         profile, folder, stem, max_trace_bytes=max_trace_bytes, progress=progress
     )
     main = main_samples(profile)
@@ -39,7 +39,7 @@ def convert_pass(
         samples.event: top_functions(profile.stacks, samples)
         for samples in sorted(profile.samples.values(), key=lambda samples: samples is not main)
     }
-    return paths, PassSummary(len(main or ()), by_event, merged(profile.diagnostics))
+    return paths, PassSummary(len(main or ()), by_event, merged([*profile.diagnostics, *found]))
 
 
 def top_functions(stacks: StackTable, samples: Samples) -> list[FunctionShare]:

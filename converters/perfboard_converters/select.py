@@ -18,8 +18,8 @@ from perfboard_converters.model import (
     Switches,
 )
 from perfboard_converters.tables import TimedTable, take
-from perfboard_core import events
 from perfboard_core.errors import InputError
+from perfboard_core.events import EventRole, plain_name
 
 _MAX_LISTED = 20
 _LASTING_SAMPLES = ("cpuprofile", "trace")  # formats whose samples are stretches, not moments
@@ -54,16 +54,9 @@ def main_samples(profile: Profile) -> Samples | None:
     if profile.selected_event in profile.samples:
         return profile.samples[profile.selected_event]
     sampled = [samples for samples in profile.samples.values() if samples]
-    work = [
-        s
-        for s in sampled
-        if not (
-            events.scheduling_role(s.event) is events.EventRole.SWITCH
-            or events.scheduling_role(s.event) is events.EventRole.WAKEUP
-        )
-    ]
+    work = [samples for samples in sampled if samples.role is EventRole.MEASUREMENT]
     if not work and not profile.switches:
-        work = sampled  # with no switches to explain, these events were sampled for their own sake
+        work = sampled  # a file of ours that holds only such an event
     return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
 
 
@@ -96,7 +89,7 @@ def keep_threads(profile: Profile, threads: Collection[int]) -> Profile:
     """Only what these threads did, and the wake-ups that they received."""
     tids = {profile.threads[thread].tid for thread in threads}
     pids = {None, *(profile.threads[thread].pid for thread in threads)}
-    return _copy(
+    return dataclasses.replace(
         profile,
         samples={
             event: take(samples, _rows_in(samples.thread, threads))
@@ -116,14 +109,14 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
     samples = {event: _between(s, start_ns, end_ns) for event, s in profile.samples.items()}
     for event, all_samples in profile.samples.items():
         if (
-            events.scheduling_role(event) is events.EventRole.SWITCH
+            all_samples.role is EventRole.SWITCH
             and profile.switches
             and event != profile.selected_event
         ):
             samples[event] = _with_state_at_start(all_samples, start_ns, end_ns)
         elif all_samples.unit == TIME_UNIT and profile.source_format in _LASTING_SAMPLES:
             samples[event] = _cut_samples(all_samples, start_ns, end_ns)
-    return _copy(
+    return dataclasses.replace(
         profile,
         start_ns=start_ns,
         end_ns=end_ns,
@@ -139,10 +132,6 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
         marks=[mark for mark in profile.marks if start_ns <= mark.time_ns <= end_ns],
         counters=[_between(counter, start_ns, end_ns) for counter in profile.counters],
     )
-
-
-def _copy(profile: Profile, **changes: object) -> Profile:
-    return dataclasses.replace(profile, **changes)  # type: ignore[arg-type]
 
 
 def _is_empty(profile: Profile) -> bool:
@@ -161,7 +150,7 @@ def _no_match(what: str, wanted: object, choices: Iterable[str]) -> InputError:
 
 def _keep_event(profile: Profile, wanted: str) -> Profile:
     found = [wanted] if wanted in profile.samples else []
-    found = found or [event for event in profile.samples if events.plain_name(event) == wanted]
+    found = found or [event for event in profile.samples if plain_name(event) == wanted]
     if not found:
         raise _no_match("sampled event", wanted, profile.samples)
     if len(found) > 1:
@@ -170,10 +159,9 @@ def _keep_event(profile: Profile, wanted: str) -> Profile:
         event: samples
         for event, samples in profile.samples.items()
         # The samples taken at switches say where threads waited, whichever event is shown.
-        if event == found[0]
-        or (events.scheduling_role(event) is events.EventRole.SWITCH and profile.switches)
+        if event == found[0] or samples.role is EventRole.SWITCH
     }
-    return _copy(profile, samples=samples, selected_event=found[0])
+    return dataclasses.replace(profile, samples=samples, selected_event=found[0])
 
 
 def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:
@@ -190,7 +178,7 @@ def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:
             raise _no_match("category", pattern, sorted(known))
         labels |= found
     rows = _rows_in(profile.slices.label, labels)
-    return _copy(profile, slices=_take_slices(profile.slices, rows))
+    return dataclasses.replace(profile, slices=_take_slices(profile.slices, rows))
 
 
 def _matching_threads(profile: Profile, selection: Selection) -> set[int]:

@@ -20,6 +20,7 @@ from perfboard_converters.model import (
     Span,
     SwitchKind,
 )
+from perfboard_core.events import scheduling_role
 
 MS = 1_000_000
 LIBC = "/usr/lib/libc.so.6"
@@ -96,7 +97,7 @@ class Builder:
         profile = self.profile
         for event, rows in self._samples.items():
             unit = TIME_UNIT if event == "cpu-clock" else COUNT_UNIT
-            profile.samples[event] = samples = Samples(event, unit)
+            profile.samples[event] = samples = Samples(event, unit, role=scheduling_role(event))
             for row in sorted(rows, key=lambda row: row[0]):
                 samples.append(*row)
         for table, names, rows in (

@@ -6,7 +6,8 @@ import subprocess
 from collections import Counter, defaultdict
 
 from perfboard_converters import export
-from perfboard_converters.model import TIME_UNIT, Frame, Profile, Samples, SwitchKind
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import TIME_UNIT, Frame, Samples, SwitchKind
 
 MS = 1_000_000
 FILLERS = ("(idle)", "(program)")
@@ -19,34 +20,38 @@ def record(perf, output, *command, options=("--switch-events",)):
     return subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
 
 
-def make_profile(rows, switches=(), event="cpu-clock", unit=TIME_UNIT):
+def make_profile(*args, **options):
+    return start_profile(*args, **options).build()
+
+
+def start_profile(rows, switches=(), event="cpu-clock", unit=TIME_UNIT):
     """From samples `(ms, tid, "a;b"[, weight])` and switches `(ms, tid, kind)`, in process 10."""
-    profile = Profile("perf.data")
-    add_samples(profile, event, unit, rows)
+    builder = ProfileBuilder("perf.data")
+    add_samples(builder, event, unit, rows)
     for time_ms, tid, kind in sorted(switches, key=lambda switch: switch[0]):
-        profile.switches.time_ns.append(round(time_ms * MS))
-        profile.switches.thread.append(add_thread(profile, tid))
-        profile.switches.kind.append(SwitchKind[kind])
-        profile.switches.cpu.append(0)
-    times = [*profile.samples[event].time_ns, *profile.switches.time_ns]
-    profile.start_ns, profile.end_ns = min(times, default=0), max(times, default=0)
-    return profile
+        builder.switches.time_ns.append(round(time_ms * MS))
+        builder.switches.thread.append(add_thread(builder, tid))
+        builder.switches.kind.append(SwitchKind[kind])
+        builder.switches.cpu.append(0)
+    times = [*builder.samples[event].time_ns, *builder.switches.time_ns]
+    builder.start_ns, builder.end_ns = min(times, default=0), max(times, default=0)
+    return builder
 
 
-def add_thread(profile, tid):
-    index = profile.add_thread(10, tid)
-    profile.threads[index].name, profile.threads[index].process_name = f"t{tid}", "app"
+def add_thread(builder, tid):
+    index = builder.add_thread(10, tid)
+    builder.threads[index].name, builder.threads[index].process_name = f"t{tid}", "app"
     return index
 
 
-def add_stack(profile, path):
-    return profile.stacks.add_path(Frame(name, "/opt/app") for name in path.split(";"))
+def add_stack(builder, path):
+    return builder.stacks.add_path(Frame(name, "/opt/app") for name in path.split(";"))
 
 
-def add_samples(profile, event, unit, rows):
-    samples = profile.samples[event] = Samples(event, unit)
+def add_samples(builder, event, unit, rows):
+    samples = builder.samples[event] = Samples(event, unit)
     for time_ms, tid, path, *weight in sorted(rows, key=lambda row: row[0]):
-        thread, stack = add_thread(profile, tid), add_stack(profile, path)
+        thread, stack = add_thread(builder, tid), add_stack(builder, path)
         default = MS if unit == TIME_UNIT else 1
         samples.append(round(time_ms * MS), thread, stack, weight[0] if weight else default)
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters import export
+from perfboard_converters.assessment import assess
 from perfboard_converters.load import load
 from perfboard_converters.model import Frame, FrameKind, SwitchKind
 from perfboard_converters.options import ReadOptions
@@ -287,7 +288,7 @@ def test_damaged_text_gives_an_error_or_a_profile_that_can_be_written(edits):
         text = text[:start] + new + text[start + length :]
     with contextlib.suppress(InputError):
         profile = read(text)
-        assert any(profile.samples.values()) or profile.warnings
+        assert any(profile.samples.values()) or assess(profile)
         for to in export.FORMATS:
             written(profile, to)
 

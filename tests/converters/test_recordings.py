@@ -16,7 +16,7 @@ NAP_US = 60_000
 
 def record_files(perf, folder, *command, **options):
     printed = record(perf, folder / "perf.data", *command, **options)
-    return write_pass_files(load(folder / "perf.data"), folder, "Trace-p"), printed
+    return write_pass_files(load(folder / "perf.data"), folder, "Trace-p")[0], printed
 
 
 @pytest.fixture(scope="module", params=[["--switch-events"], []], ids=["switches", "no-switches"])

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import pytest
@@ -7,16 +8,16 @@ from perfboard_converters.load import load
 from perfboard_converters.model import COUNT_UNIT, TIME_UNIT
 from perfboard_converters.select import Selection, main_samples, select
 from perfboard_core.errors import InputError
-from tests.converters.profiles import MS, add_samples, make_profile
+from tests.converters.profiles import MS, add_samples, start_profile
 
 
 @pytest.fixture
 def profile():
     rows = [(100 + n, 11 + n % 2, "a") for n in range(10)]
-    made = make_profile(rows, [(100, 11, "IN")], "context-switches", COUNT_UNIT)
-    add_samples(made, "cycles:u", COUNT_UNIT, rows)
-    add_samples(made, "cpu-clock", TIME_UNIT, rows)
-    return made
+    builder = start_profile(rows, [(100, 11, "IN")], "context-switches", COUNT_UNIT)
+    add_samples(builder, "cycles:u", COUNT_UNIT, rows)
+    add_samples(builder, "cpu-clock", TIME_UNIT, rows)
+    return builder.build()
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,8 @@ def test_time_comes_first_and_switches_only_when_asked_for(profile):
     assert main_samples(profile).event == "cpu-clock"
     for asked, found in [("cycles", "cycles:u"), ("context-switches", "context-switches")]:
         assert main_samples(select(profile, Selection(event=asked))).event == found
-    del profile.samples["cpu-clock"], profile.samples["cycles:u"]
-    assert main_samples(profile) is None
+    only_switches = {"context-switches": profile.samples["context-switches"]}
+    assert main_samples(dataclasses.replace(profile, samples=only_switches)) is None
 
 
 @pytest.mark.parametrize(
@@ -68,8 +69,9 @@ def test_slices_are_cut_to_the_range_and_keep_their_details(tmp_path):
 
 
 def test_lasting_samples_are_cut_to_the_range():
-    profile = make_profile([(0, 11, "a", 100 * MS), (100, 11, "b", 100 * MS)])
-    profile.source_format, profile.end_ns = "cpuprofile", 200 * MS
+    builder = start_profile([(0, 11, "a", 100 * MS), (100, 11, "b", 100 * MS)])
+    builder.source_format, builder.end_ns = "cpuprofile", 200 * MS
+    profile = builder.build()
     samples = main_samples(select(profile, Selection(start_ns=90 * MS, end_ns=130 * MS)))
     assert (list(samples.time_ns), list(samples.weight)) == (
         [90 * MS, 100 * MS],

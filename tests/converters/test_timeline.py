@@ -10,6 +10,7 @@ from tests.converters.profiles import (
     add_thread,
     make_profile,
     slices_of,
+    start_profile,
     written,
 )
 
@@ -23,13 +24,13 @@ def shape(profile):
 
 
 def with_lock_wait(woken_ms=40):
-    profile = make_profile(WORK, SLEEP)
-    add_samples(profile, "context-switches", COUNT_UNIT, [(1.499, 11, "main;lock")])
-    profile.wakeups.time_ns.append(round(woken_ms * MS))
-    profile.wakeups.waker.append(add_thread(profile, 12))
-    profile.wakeups.waker_stack.append(add_stack(profile, "holder;unlock"))
-    profile.wakeups.woken_tid.append(11)
-    return profile
+    builder = start_profile(WORK, SLEEP)
+    add_samples(builder, "context-switches", COUNT_UNIT, [(1.499, 11, "main;lock")])
+    builder.wakeups.time_ns.append(round(woken_ms * MS))
+    builder.wakeups.waker.append(add_thread(builder, 12))
+    builder.wakeups.waker_stack.append(add_stack(builder, "holder;unlock"))
+    builder.wakeups.woken_tid.append(11)
+    return builder.build()
 
 
 def test_without_switches_a_gap_closes_the_stack():

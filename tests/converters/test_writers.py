@@ -12,6 +12,7 @@ from perfboard_converters.load import load
 from perfboard_converters.model import COUNT_UNIT, TIME_UNIT, Frame, FrameKind, Mark, Span
 from perfboard_converters.model import Counter as Series
 from perfboard_converters.writers.trace import budget
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
 from tests.converters.profiles import (
     FILLERS,
@@ -19,6 +20,7 @@ from tests.converters.profiles import (
     cpuprofile_samples,
     make_profile,
     slices_of,
+    start_profile,
     totals,
     written,
 )
@@ -154,9 +156,10 @@ def test_several_threads_lie_end_to_end_under_their_names():
 
 
 def test_many_threads_of_one_name_share_a_node_and_still_come_back(read_back):
-    profile = make_profile([(n, 100 + n % 70, f"main;f{n % 3}") for n in range(200)])
-    for thread in profile.threads[1:]:
+    builder = start_profile([(n, 100 + n % 70, f"main;f{n % 3}") for n in range(200)])
+    for thread in builder.threads[1:]:
         thread.name = "cc1"
+    profile = builder.build()
     rows = cpuprofile_samples(written(profile, "cpuprofile"))
     assert Counter(path[0] for path, _, _ in rows) == {"t100 (10/100)": 3, "cc1 (69 threads)": 197}
     assert totals(read_back(profile, "cpuprofile")) == totals(profile)
@@ -184,12 +187,13 @@ def test_unsampled_time_on_the_cpu_is_not_called_idle():
 
 @pytest.mark.parametrize("to", export.FORMATS)
 def test_any_name_can_be_written(read_back, to):
-    profile = make_profile([(0, 11, "a")])
+    builder = start_profile([(0, 11, "a")])
     names = ['q"\\%d%s', "a;b\nc\x1b", "\udcff", "日本", "", "(root)x"]
     for number, name in enumerate(names, 1):
-        stack = profile.stacks.add_path([Frame(name, f"/lib/{name}")])
-        profile.samples["cpu-clock"].append(number * MS, 0, stack, MS)
-    profile.threads[0].name = '%d"\udcff'
+        stack = builder.stacks.add_path([Frame(name, f"/lib/{name}")])
+        builder.samples["cpu-clock"].append(number * MS, 0, stack, MS)
+    builder.threads[0].name = '%d"\udcff'
+    profile = builder.build()
     text = written(profile, to)
     if to == "folded":
         assert [line.count(";") for line in text.decode().splitlines()] == [1] * 7
@@ -200,19 +204,20 @@ def test_any_name_can_be_written(read_back, to):
 
 @pytest.mark.parametrize("to", ["trace", "trace-samples", "cpuprofile"])
 def test_frames_and_losses_come_back(read_back, to):
-    profile = make_profile([(0, 11, "a")])
+    builder = start_profile([(0, 11, "a")])
     frames = [
         Frame("run", "/opt/app", "/src/app.c", 12),
         Frame("run", "/other/app", inlined=True),
         Frame("[libc.so.6]", "/lib/libc.so.6", resolved=False),
         Frame("schedule", "[kernel.kallsyms]", kind=FrameKind.KERNEL),
     ]
-    profile.samples["cpu-clock"].append(MS, 0, profile.stacks.add_path(frames), MS)
-    profile.lost_samples, profile.metadata["arch"] = 7, "armv7l"
-    profile.warn("Samples were lost.")
+    builder.samples["cpu-clock"].append(MS, 0, builder.stacks.add_path(frames), MS)
+    builder.lost_samples, builder.metadata["arch"] = 7, "armv7l"
+    builder.warn(skipped("samples were lost", "record again"))
+    profile = builder.build()
     again = read_back(profile, to)
     assert totals(again) == totals(profile)
-    assert (again.lost_samples, again.warnings) == (7, ["Samples were lost."])
+    assert (again.lost_samples, again.warnings) == (7, ["samples were lost (record again)"])
     assert again.metadata["arch"] == "armv7l"
     assert [(t.pid, t.tid, t.name, t.process_name) for t in again.threads] == [
         (10, 11, "t11", "app")
@@ -222,16 +227,17 @@ def test_frames_and_losses_come_back(read_back, to):
 @pytest.mark.parametrize("to", ["trace", "trace-samples"])
 @given(extents=st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30), st.booleans())))
 def test_spans_marks_and_counters_have_their_own_tracks_and_come_back(read_back, to, extents):
-    profile = make_profile([(0, 11, "a"), (1, 12, "b")])
-    profile.spans = [
+    builder = start_profile([(0, 11, "a"), (1, 12, "b")])
+    builder.spans = [
         Span(f"s{n % 2}", start * MS, length * MS, 0, int(crosses), crosses, {"n": n})
         for n, (start, length, crosses) in enumerate(extents)
     ]
-    profile.marks = [Mark("ready", MS, 1), Mark("trigger: cpu>90", 2 * MS)]
-    profile.counters = [Series("CPU", "CPU0", "%"), Series("queue", "depth", "", 10)]
-    for counter in profile.counters:
+    builder.marks = [Mark("ready", MS, 1), Mark("trigger: cpu>90", 2 * MS)]
+    builder.counters = [Series("CPU", "CPU0", "%"), Series("queue", "depth", "", 10)]
+    for counter in builder.counters:
         counter.time_ns.append(MS)
         counter.value.append(2.5)
+    profile = builder.build()
     slices = slices_of(written(profile, to))
     assert not {e["tid"] for e in slices if e["cat"] == "blink.user_timing"} & {11, 12}
 

@@ -6,11 +6,12 @@ from collections import Counter
 
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.json_stream import read_json
+from perfboard_converters.readers.source import valid_utf8
 
 
 def read(value, **dump_options):
     text = value if isinstance(value, bytes) else json.dumps(value, **dump_options).encode()
-    return read_json(io.BytesIO(text), ReadOptions())
+    return read_json(valid_utf8(io.BytesIO(text)), ReadOptions())
 
 
 def event(ph, name, ts, dur=None, **more):

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from perfboard_converters import columns
 from perfboard_converters.model import COUNT_UNIT, Frame, FrameKind
-from perfboard_converters.readers.cpuprofile import timeline
 from perfboard_core.errors import InputError
 from tests.traces.files import node, read, sample_rows, time_by_stack
 
@@ -137,9 +136,8 @@ def test_a_very_deep_stack_needs_no_recursion():
 @given(
     st.lists(st.tuples(st.sampled_from([2, 3, 4]), st.integers(-50, 90) | st.just(10**10))),
     st.permutations(list(PROFILE)),
-    st.sampled_from([1, 10**6]),
 )
-def test_any_timeline_in_any_key_order(pairs, keys, narrow_from):
+def test_any_timeline_in_any_key_order(pairs, keys):
     names, time_us, timed = {2: "main", 3: "main;work", 4: "(idle)"}, 1000, []
     for node_id, delta_us in [(2, 0), *pairs]:
         time_us += delta_us
@@ -150,6 +148,5 @@ def test_any_timeline_in_any_key_order(pairs, keys, narrow_from):
     content = PROFILE | {"samples": samples, "timeDeltas": deltas, "endTime": ends[-1]}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(columns, "BLOCK_ROWS", 3)
-        patch.setattr(timeline, "NARROW_FROM_SAMPLES", narrow_from)
         rows = sample_rows(read({key: content[key] for key in keys}))
     assert rows == [(at, name, end - at) for (at, name), end in zip(timed, ends, strict=True)]

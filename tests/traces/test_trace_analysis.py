@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from perfboard_analyzer.analysis import analyze
 from perfboard_analyzer.trace import TraceThresholds, analyze_trace, samples_from_slices
-from perfboard_converters.interleaving import unmerged
 from tests.traces.files import event, node, profile_events, read, thread_name, time_by_stack
 from tests.traces.test_cpuprofile import PROFILE
 
@@ -175,14 +174,14 @@ def test_each_moment_goes_to_the_slice_that_began_last(spans):
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(2, 4), st.integers(1, 3)), min_size=1), min_size=1))
-def test_samples_give_the_same_report_merged_or_apart(recordings):
+def test_the_report_has_the_samples_of_every_process(recordings):
     nodes = [node(1, "(root)"), *(node(n, f"f{n}", parent=1) for n in (2, 3, 4))]
     events = [MAIN, x("RunTask", 30, 60)]
     for pid, samples in enumerate(recordings, 1):
         deltas = [steps * 10_000 for _, steps in samples]
         events += profile_events(nodes, [n for n, _ in samples], deltas, pid=pid)
-    apart, merged = read(events), read(events)
-    assert len(merged.samples["cpu-profile"].time_ns) == sum(map(len, recordings))
-    assert analyze(apart).to_json() == analyze(merged).to_json()
-    assert unmerged(apart.samples["cpu-profile"])
-    assert not unmerged(merged.samples["cpu-profile"])
+    profile = read(events)
+    assert len(profile.samples["cpu-profile"].time_ns) == sum(map(len, recordings))
+    report = analyze(profile).to_json()
+    assert report["samples"] == sum(map(len, recordings))
+    assert sum(each["active_us"] for each in report["threads"]) == time_by_stack(profile).total()

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_converters import columns
+from perfboard_converters import columns, merging
 from perfboard_converters.model import UNFINISHED
+from perfboard_converters.readers.trace import chunked_profile
 from perfboard_core.errors import InputError
 from tests.traces.files import event, node, profile_events, read, sample_rows, slice_rows
 
@@ -105,7 +106,8 @@ def test_user_timing():
         ("old", 80_000, 0, None),
     ]
     assert [mark.name for mark in profile.marks] == ["code/didStart", "newer"]
-    assert profile.warnings == ["Measures with no start or no end were skipped: 1."]
+    (unpaired,) = profile.diagnostics
+    assert unpaired.message == "measures with no start or no end were skipped: 1"
 
 
 def test_counters():
@@ -136,7 +138,8 @@ def test_several_profiles_merge_in_time_order(all_deltas):
         for pid, deltas in enumerate(all_deltas)
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(columns, "MERGE_ROWS", 16)
+        patch.setattr(merging, "WINDOW_ROWS", 16)
+        patch.setattr(chunked_profile, "BLOCK_ROWS", 70)
         profile = read([e for trace in traces for e in trace])
         rows, threads = sample_rows(profile), profile.samples["cpu-profile"].thread
     assert [row[0] for row in rows] == sorted(row[0] for row in rows)
@@ -150,7 +153,9 @@ def test_an_embedded_profile_reads_as_the_same_file_would(deltas):
     samples = [2 + at % 2 for at in range(len(deltas))]
     alone = {"nodes": NODES, "startTime": 0, "samples": samples, "timeDeltas": deltas}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(columns, "MERGE_ROWS", 2)
+        patch.setattr(merging, "WINDOW_ROWS", 2)
+        patch.setattr(merging, "MIN_STREAM_ROWS", 2)
+        patch.setattr(chunked_profile, "BLOCK_ROWS", 2)
         patch.setattr(columns, "BLOCK_ROWS", 2)
         embedded = sample_rows(read(profile_events(NODES, samples, deltas)))
     assert embedded == sample_rows(read(alone))

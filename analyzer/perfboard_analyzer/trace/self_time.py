@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from perfboard_analyzer.trace.index import SliceIndex
 from perfboard_converters import columns
-from perfboard_converters.interleaving import interleave
+from perfboard_converters.merging import merge_samples
 from perfboard_converters.model import (
     GC_FRAME,
     NO_STACK,
@@ -43,8 +43,8 @@ def samples_from_slices(profile: Profile, index: SliceIndex | None = None) -> Sa
         return profile.samples.get(SLICE_EVENT)
     index = index or SliceIndex(profile)
     nesting = Nesting(index, profile.stacks)
-    parts = (nesting.samples(thread) for thread in index.by_thread)
-    samples = interleave(SLICE_EVENT, [part for part in parts if part])
+    streams = ([nesting.samples(thread)] for thread in index.by_thread)
+    samples = merge_samples(streams, Samples(SLICE_EVENT, TIME_UNIT))
     if nesting.overlap_count:
         profile.warn(
             f"Slices that overlap an earlier one without nesting in it: {nesting.overlap_count:,}. "

@@ -16,7 +16,6 @@ from perfboard_analyzer.report.numbers import duration, microseconds, plural
 from perfboard_analyzer.report.tables import top_table
 from perfboard_analyzer.trace.index import RENDERER_MAIN, SliceIndex
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, Nesting
-from perfboard_converters.interleaving import unmerged
 from perfboard_converters.model import TIME_UNIT, UNFINISHED, Frame, FrameKind, Samples, StackTable
 
 _MAIN_THREADS = (RENDERER_MAIN, "CrBrowserMain")
@@ -126,23 +125,17 @@ class _SampledTasks:
         timed = (s for s in index.profile.samples.values() if s.unit == TIME_UNIT)
         self._samples = next((s for s in timed if s.event != SLICE_EVENT), Samples("", TIME_UNIT))
         self._rows: dict[int, array[int]] = defaultdict(lambda: array("I"))
-        self._parts = unmerged(self._samples)
         margin_ns = 10 * (self._samples.period_ns or 0)  # a sample from before may reach in
         near = sorted((index.slices.start_ns[t] - margin_ns, index.end_ns(t)) for t in tasks)
-        if self._parts:
-            for thread in self._parts.keys() & {index.slices.thread[task] for task in tasks}:
-                for rows in _rows_during(self._parts[thread], near):
-                    self._rows[thread].extend(rows)
-        else:
-            threads = self._samples.thread
-            for row in chain.from_iterable(_rows_during(self._samples, near)):
-                self._rows[threads[row]].append(row)
+        threads = self._samples.thread
+        for row in chain.from_iterable(_rows_during(self._samples, near)):
+            self._rows[threads[row]].append(row)
 
     def inside(self, task: int) -> SelfTimes:
         index, thread = self._index, self._index.slices.thread[task]
         if not (rows := self._rows[thread]):
             return []
-        samples = self._parts.get(thread, self._samples)
+        samples = self._samples
         start_ns, end_ns = index.slices.start_ns[task], index.end_ns(task)
         time_of = samples.time_ns.__getitem__
         first = max(bisect_right(rows, start_ns, key=time_of) - 1, 0)

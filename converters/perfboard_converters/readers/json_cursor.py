@@ -1,6 +1,22 @@
-"""Cutting a stream of JSON into pieces that a decoder in C can take whole."""
+"""Cutting a stream of JSON into pieces that a decoder in C can take whole.
 
-import json
+A trace can be gigabytes, and decoding one whole takes about ten times its size in memory. The
+streaming parser ijson avoids that, but it was 5 times slower than this module, and its C back end
+stops at integers above 2^63. So the cursor only finds where values end, and msgspec decodes them.
+
+The caller walks the outer objects key by key, and reads or skips each value. Nearly all of a file
+lies in a few long arrays, which are decoded in runs of about RUN_BYTES. A run of numbers ends at
+the buffer's last comma. For a run of objects the cursor guesses, by looking back from the end of
+the buffer for a key that only an element has. A wrong guess does no harm, because text that is cut
+inside an element does not decode.
+
+When a run does not decode, the cursor follows its strings and brackets to find each element
+exactly, and decodes them one by one. That is slow, but a bad element then costs only itself. Each
+value that is found this way is first rid of what real writers produce and JSON forbids.
+
+The stream must be valid UTF-8. If it ends early, every whole element is given before `CutOff`.
+"""
+
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, NamedTuple
@@ -18,6 +34,13 @@ _SCALAR = re.compile(rb"[^,\]} \t\r\n]*")
 _STRING_BODY = re.compile(rb'[^"\\]*(?:\\.[^"\\]*){0,4096}', re.DOTALL)
 # Passes over plain strings too, which leaves few steps to Python. The bound caps re's own stack.
 _TO_NEXT_BRACKET = re.compile(rb'[^"\[\]{}]*(?:"[^"\\]*"[^"\[\]{}]*){0,4096}')
+_MAY_NEED_FIXING = re.compile(rb"NaN|Infinity|\\u[dD]|[\x00-\x1f]")
+_STRING_OR_CONSTANT = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity', re.DOTALL)
+_ESCAPE_OR_CONTROL = re.compile(
+    rb"\\ud[89ab]..\\ud[c-f]..|(?P<half_pair>\\ud[89a-f]..)|\\.|(?P<control>[\x00-\x1f])",
+    re.IGNORECASE,
+)
+_SYNTAX_ERROR = re.compile(r"JSON is malformed: (.*) \(byte (\d+)\)")
 _QUOTE, _BACKSLASH = b'"\\'
 
 
@@ -72,14 +95,9 @@ class Cursor:
         self._take(b"}")
 
     def value(self, kind: Any, what: str) -> Any:
-        text = self._text_of_value()
         try:
-            try:
-                return msgspec.json.decode(text, type=kind, strict=False)
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                mended = _encode(self._decode_leniently(text, self.offset - len(text)))
-                return msgspec.json.decode(mended, type=kind, strict=False)
-        except msgspec.DecodeError as error:
+            return self._decode_value(msgspec.json.Decoder(kind, strict=False))
+        except msgspec.ValidationError as error:
             raise InputError(f"{what} cannot be used: {error}") from None
 
     def skip_value(self) -> None:
@@ -96,7 +114,7 @@ class Cursor:
             if cut >= 0:
                 try:
                     run = decode(b"[%b]" % self._buffer[self._at : cut])
-                except (msgspec.DecodeError, UnicodeError) as error:
+                except msgspec.DecodeError as error:
                     cause = str(error).partition(" - at ")[0]
                     raise InputError(f"`{key}` is not a list of {what}: {cause}") from None
                 self._at = cut + 1
@@ -109,13 +127,14 @@ class Cursor:
     def object_runs(self, kind: Any, usual_key: bytes) -> Iterator[Elements]:
         """An array of objects, many at a time. Most have `usual_key`, and only at their top."""
         decode = msgspec.json.Decoder(list[kind], strict=False).decode
+        element_decoder = msgspec.json.Decoder(kind, strict=False)
         self._take(b"[")
         while self.peek() != b"]":
             if len(self._buffer) - self._at < RUN_BYTES // 2:
                 self._read_more()
             items = self._decode_guessed_run(decode, usual_key)
             if items is None:
-                yield from self._decode_exact_run(decode)
+                yield from self._decode_exact_run(element_decoder)
             else:
                 yield Elements(items, [])
         self._take(b"]")
@@ -135,18 +154,21 @@ class Cursor:
             return None
         try:
             items: list[Any] = decode(b"".join((b"[", memoryview(buffer)[self._at : comma], b"]")))
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except (msgspec.DecodeError, RecursionError):
             return None
         self._at = comma + 1
         return items
 
-    def _decode_exact_run(self, decode: Callable[[bytes], Any]) -> Iterator[Elements]:
+    def _decode_exact_run(self, decoder: msgspec.json.Decoder[Any]) -> Iterator[Elements]:
         """Find and decode each element in turn, to the end of what the buffer holds now."""
         run = Elements([], [])
         stop = self._dropped_bytes + len(self._buffer)
         try:
             while True:
-                self._decode_element(self._text_of_value(), decode, run)
+                try:
+                    run.items.append(self._decode_value(decoder))
+                except msgspec.ValidationError as error:
+                    run.rejected.append(str(error).replace("`$.", "`"))
                 if self.peek() != b"]":
                     self._take(b",")
                 if self.offset >= stop or self.peek() == b"]":
@@ -156,34 +178,21 @@ class Cursor:
             raise
         yield run
 
-    def _decode_element(self, text: bytes, decode: Callable[[bytes], Any], run: Elements) -> None:
-        try:
-            run.items.extend(decode(b"[%b]" % text))
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            mended = _encode([self._decode_leniently(text, self.offset - len(text))])
-            try:
-                run.items.extend(decode(mended))
-            except msgspec.DecodeError as error:
-                run.rejected.append(str(error).replace("$[0].", "").replace(" - at `$[0]`", ""))
-
-    def _decode_leniently(self, text: bytes, offset: int) -> Any:
-        """Accept what real writers produce: NaN, half a surrogate pair, stray bytes in names."""
-        try:
-            return json.loads(
-                text.decode(errors="replace"), strict=False, parse_constant=lambda _: None
-            )
-        except json.JSONDecodeError as error:
-            raise _malformed(offset + error.pos, error.msg.lower()) from None
-        except ValueError:
-            raise _malformed(offset, "a number has too many digits") from None
-        except RecursionError:
-            raise _too_deep(offset) from None
-
-    def _text_of_value(self) -> bytes:
+    def _decode_value(self, decoder: msgspec.json.Decoder[Any]) -> Any:
+        """Pass the next value. Raises ValidationError if it is JSON of another shape."""
         self.peek()
         start = self.offset
         self._pass_value(keep=True)
-        return self._buffer[start - self._dropped_bytes : self._at]
+        try:
+            return decoder.decode(_strict(self._buffer[start - self._dropped_bytes : self._at]))
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError as error:
+            found = _SYNTAX_ERROR.match(str(error))
+            cause, at = found.groups() if found else (str(error), 0)
+            raise _malformed(start + int(at), cause) from None
+        except RecursionError:
+            raise _too_deep(start) from None
 
     def _pass_value(self, keep: bool) -> None:
         """Move to the end of the next value; with `keep`, all of it stays in the buffer."""
@@ -268,8 +277,20 @@ def _end_of(pattern: re.Pattern[bytes], buffer: bytes, at: int) -> int:
     return match.end() if match else at
 
 
-def _encode(value: Any) -> bytes:
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+def _strict(text: bytes) -> bytes:
+    """NaN and Infinity become null, half a surrogate pair `?`, and a raw tab its escape."""
+    return _STRING_OR_CONSTANT.sub(_fix_token, text) if _MAY_NEED_FIXING.search(text) else text
+
+
+def _fix_token(match: re.Match[bytes]) -> bytes:
+    token = match[0]
+    return _ESCAPE_OR_CONTROL.sub(_fix_character, token) if token[0] == _QUOTE else b"null"
+
+
+def _fix_character(match: re.Match[bytes]) -> bytes:
+    if match["control"]:
+        return b"\\u%04x" % ord(match[0])
+    return b"?" if match["half_pair"] else match[0]
 
 
 def _malformed(offset: int, cause: str) -> InputError:

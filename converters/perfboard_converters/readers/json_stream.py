@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.collector import collector_paused
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.cpuprofile.file import CpuProfileReader
 from perfboard_converters.readers.json_cursor import Cursor, CutOff
 from perfboard_converters.readers.trace.file import TraceReader
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
 
 _KINDS = "perfboard reads .cpuprofile and trace_event JSON"
-_CUT_OFF = "The file is cut off; the figures cover only what it holds."
+_CUT_OFF = skipped(
+    "the file is cut off; the figures cover only what it holds", "save or copy it again"
+)
 _KEYS_SHOWN = 6
 
 
@@ -21,39 +25,46 @@ def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
     cursor = Cursor(stream)
     with collector_paused():
         first = cursor.peek()
-        if first == b"[":
-            profile = _read_event_array(cursor)
-        elif first == b"{":
-            profile = _read_object(cursor)
-        else:
+        if first not in (b"[", b"{"):
             raise InputError(f"this is not a JSON object or array; {_KINDS}")
-    if _CUT_OFF not in profile.warnings and cursor.peek():
-        profile.warn(f"Whatever follows the JSON, from byte {cursor.offset:,}, was not read.")
-    if "perfboard" not in profile.metadata:  # our own files carry the recording's reason
-        _warn_if_empty(profile)
-    return profile
+        builder, is_cut_off = _read_event_array(cursor) if first == b"[" else _read_object(cursor)
+    if is_cut_off:
+        builder.diagnostics.insert(0, _CUT_OFF)  # it explains many of the others
+    elif cursor.peek():
+        message = f"whatever follows the JSON, from byte {cursor.offset:,}, was not read"
+        builder.warn(skipped(message, "keep each profile in its own file", subject="trailing text"))
+    if "perfboard" in builder.metadata:  # if ours is empty, it carries the recording's reason
+        from perfboard_converters.readers.own_files import restore
+
+        restore(builder)
+    else:
+        _warn_if_empty(builder)
+    return builder.build()
 
 
-def _warn_if_empty(profile: Profile) -> None:
-    if profile.source_format == "cpuprofile" and not any(profile.samples.values()):
-        profile.warn(
-            "The profile holds no samples: the profiler may have been stopped before the first "
-            "one. Record for longer."
+def _warn_if_empty(builder: ProfileBuilder) -> None:
+    if builder.source_format == "cpuprofile" and not any(builder.samples.values()):
+        message = (
+            "the profile holds no samples: the profiler may have been stopped before the first one"
         )
-    elif profile.source_format == "trace" and not profile.metadata["trace"]["events"]:
-        profile.warn("The trace holds no events. Record for longer, or with more categories.")
+        builder.warn(skipped(message, "record for longer"))
+    elif builder.source_format == "trace" and not builder.metadata["trace"]["events"]:
+        remedies = ("record for longer", "record more categories")
+        builder.warn(skipped("the trace holds no events", *remedies))
 
 
-def _read_event_array(cursor: Cursor) -> Profile:
+def _read_event_array(cursor: Cursor) -> tuple[ProfileBuilder, bool]:
+    """What was read, and whether the file is cut off."""
     trace = TraceReader()
     try:
         trace.read_events(cursor)
     except CutOff:
-        return _warn_cut_off(trace.finish("unterminated"))
-    return trace.finish("array")
+        return trace.finish("unterminated"), True
+    return trace.finish("array"), False
 
 
-def _read_object(cursor: Cursor) -> Profile:
+def _read_object(cursor: Cursor) -> tuple[ProfileBuilder, bool]:
+    """What was read, and whether the file is cut off."""
     trace, cpuprofile = TraceReader(), CpuProfileReader()
     keys: list[str] = []
     is_trace = is_cut_off = False
@@ -67,18 +78,16 @@ def _read_object(cursor: Cursor) -> Profile:
     except CutOff:
         is_cut_off = True
     if is_trace:
-        profile = trace.finish("object")
-    elif cpuprofile.has_nodes:
-        profile = cpuprofile.finish(is_cut_off)
-    elif is_cut_off:
+        return trace.finish("object"), is_cut_off
+    if cpuprofile.has_nodes:
+        return cpuprofile.finish(is_cut_off), is_cut_off
+    if is_cut_off:
         raise InputError("the JSON is cut off before any profile or trace in it; save it again")
-    else:
-        found = f"begins with the keys {', '.join(keys)}" if keys else "is empty"
-        raise InputError(
-            f"this JSON object {found}, and has no call tree in `nodes` or `head` and no "
-            f"`traceEvents`; {_KINDS}"
-        )
-    return _warn_cut_off(profile) if is_cut_off else profile
+    found = f"begins with the keys {', '.join(keys)}" if keys else "is empty"
+    raise InputError(
+        f"this JSON object {found}, and has no call tree in `nodes` or `head` and no "
+        f"`traceEvents`; {_KINDS}"
+    )
 
 
 def _keys(cursor: Cursor) -> Iterator[str]:
@@ -88,10 +97,3 @@ def _keys(cursor: Cursor) -> Iterator[str]:
             yield from cursor.keys()
         else:
             yield key
-
-
-def _warn_cut_off(profile: Profile) -> Profile:
-    others, profile.diagnostics = profile.diagnostics, ()
-    profile.warn(_CUT_OFF)
-    profile.diagnostics = [*profile.diagnostics, *others]
-    return profile

@@ -12,7 +12,6 @@ from perfboard_converters.readers.markers import read_markers
 from perfboard_converters.readers.source import open_input
 from perfboard_converters.readers.usage import read_usage_frames
 from perfboard_converters.select import keep_range, keep_threads
-from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
 from perfboard_core.manifest import Pass
 from perfboard_core.run_files import MARKERS, USAGE
@@ -39,9 +38,7 @@ def read_run(
         profile = keep_range(profile, min(max(start_ns, profile.start_ns), last_ns), last_ns)
     builder = ProfileBuilder.extending(profile)
     if markers := folder.file(MARKERS):
-        with open_input(
-            markers, warn=lambda text: builder.warn(skipped(text, "copy it again"))
-        ) as stream:
+        with open_input(markers, warn=builder.warn) as stream:
             read_markers(stream, builder, start_ns, end_ns)
     usage = folder.file(USAGE)
     totals = read_usage_frames(usage, builder, start_ns, end_ns) if usage else []

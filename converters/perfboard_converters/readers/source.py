@@ -6,7 +6,6 @@ import io
 import json
 import os
 import sys
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,25 +13,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from perfboard_converters.options import Progress
+from perfboard_core.diagnostics import Diagnostic, skipped
 from perfboard_core.errors import InputError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 STDIN = Path("-")
+PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 18
+
+
+def _refuse(damage: Diagnostic) -> None:
+    raise InputError(damage.text)
 
 
 @contextmanager
 def open_input(
     path: Path,
     *,
-    warn: Callable[[str], None] = warnings.warn,
+    warn: Callable[[Diagnostic], None] = _refuse,
     progress: Progress | None = None,
 ) -> Iterator[io.BufferedReader]:
-    """The content of a file, or of standard input for `-`, unpacked and, if text, as UTF-8.
+    """The content of a file, or of standard input for `-`, unpacked and, if text, as `valid_utf8`.
 
     The stream cannot seek, but its first `peek()` gives HEAD_BYTES or all that there is.
     """
@@ -44,11 +49,19 @@ def open_input(
         head, chunks = _look_ahead(_file_chunks(file, progress))
         if head.startswith(GZIP_MAGIC):
             head, chunks = _look_ahead(_gunzipped(chunks, warn))
-        encoding = json.detect_encoding(head)
-        if encoding != "utf-8":
-            text = codecs.iterdecode(chunks, encoding, errors="replace")
-            head, chunks = _look_ahead(piece.encode() for piece in text)
-        yield _as_stream(chunks)
+        stream = _as_stream(chunks)
+        yield stream if head.startswith(PERF_DATA_MAGICS) else valid_utf8(stream)
+
+
+def valid_utf8(stream: BinaryIO) -> io.BufferedReader:
+    """Text in any Unicode encoding as UTF-8, with no BOM and with U+FFFD for each stray byte.
+
+    This is the one place that deals with encodings. It gives bytes because the JSON decoder takes
+    those, and whatever a reader cuts from them at ASCII characters decodes without an error.
+    """
+    head, chunks = _look_ahead(_file_chunks(stream, None))
+    text = codecs.iterdecode(chunks, json.detect_encoding(head), errors="replace")
+    return _as_stream(_look_ahead(map(str.encode, text))[1])
 
 
 def _file_chunks(file: BinaryIO, progress: Progress | None) -> Iterator[bytes]:
@@ -61,15 +74,16 @@ def _file_chunks(file: BinaryIO, progress: Progress | None) -> Iterator[bytes]:
         yield chunk
 
 
-def _gunzipped(chunks: Iterator[bytes], warn: Callable[[str], None]) -> Iterator[bytes]:
+def _gunzipped(chunks: Iterator[bytes], warn: Callable[[Diagnostic], None]) -> Iterator[bytes]:
     try:
         with gzip.GzipFile(fileobj=_as_stream(chunks)) as packed:
             while chunk := packed.read1(_CHUNK_BYTES):
                 yield chunk
     except EOFError:
-        warn("The gzip file is cut off, so only its beginning was read. Copy it again.")
+        warn(skipped("the gzip file is cut off, so only its beginning was read", "copy it again"))
     except (gzip.BadGzipFile, zlib.error) as error:
-        warn(f"The gzip file is damaged ({error}): what was read may be wrong. Copy it again.")
+        message = f"the gzip file is damaged ({error}): what was read may be wrong"
+        warn(skipped(message, "copy it again", subject="damaged gzip"))
 
 
 def _look_ahead(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind
-from perfboard_converters.tables import gather, replace_frames
+from perfboard_converters.tables import gather
 from perfboard_converters.timeline.slicing import Timeline, Track
 
 FOLDED_FRAME = Frame("(short calls)", kind=FrameKind.PROGRAM)
@@ -13,9 +13,7 @@ FOLDED_FRAME = Frame("(short calls)", kind=FrameKind.PROGRAM)
 
 def fold(timeline: Timeline, shortest_us: int) -> None:
     """Drop shorter slices. Their samples go to their callers, or else to `(short calls)`."""
-    stacks = timeline.stacks
-    if FOLDED_FRAME not in stacks.frames:
-        stacks = timeline.stacks = replace_frames(stacks, stacks.frames)  # it may be a profile's
+    stacks = timeline.stacks = timeline.stacks.copy()  # it may be a profile's
     folded_stack = stacks.add_path([FOLDED_FRAME])
     timeline.folded_below_us = shortest_us
     for track in timeline.tracks:

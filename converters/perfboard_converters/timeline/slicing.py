@@ -10,7 +10,6 @@ from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile, Samples, StackTable
 from perfboard_converters.options import Progress
-from perfboard_converters.tables import replace_frames
 from perfboard_converters.timeline.pieces import OFF_CPU, Cutter, Piece
 from perfboard_converters.timeline.series import (
     Series,
@@ -76,7 +75,7 @@ def sampled_timeline(
 ) -> Timeline:
     """A track for each thread that was sampled, or whose waits have stacks or lie in spans."""
     waits = waits_by_thread(profile)
-    stacks = replace_frames(profile.stacks, profile.stacks.frames) if waits else profile.stacks
+    stacks = profile.stacks.copy() if waits else profile.stacks  # waits add stacks
     cutter = Cutter(stacks, samples)
     weight = uniform_weight(samples)
     heaviest = max(samples.weight, default=0) if weight is None else weight

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile, Samples, SwitchKind
-from perfboard_core import events
+from perfboard_core.events import EventRole
 
 # A thread can be woken while it is still on its way off the CPU.
 _EARLY_WAKEUP_NS = 20_000
@@ -62,11 +62,7 @@ def waits(profile: Profile) -> Iterator[Wait]:
 
 def switch_samples(profile: Profile) -> Samples | None:
     """The samples that were taken as threads left the CPU."""
-    found = (
-        s
-        for event, s in profile.samples.items()
-        if s and events.scheduling_role(event) is events.EventRole.SWITCH
-    )
+    found = (s for s in profile.samples.values() if s and s.role is EventRole.SWITCH)
     return max(found, key=len, default=None)
 
 

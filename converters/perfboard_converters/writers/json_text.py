@@ -1,10 +1,10 @@
 """Compact JSON, in parts, so that a writer never holds a whole file."""
 
-import json
+import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import orjson
@@ -12,15 +12,28 @@ import orjson
 from perfboard_converters import columns
 
 _BLOCK_ITEMS = 2048
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _Item = TypeVar("_Item")
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, enc_hook: Callable[[Any], Any] | None = None) -> bytes:
     try:
-        return orjson.dumps(value)
-    except TypeError:  # a name that is not Unicode, or an integer beyond 64 bits
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        return text.encode(errors="replace")
+        return msgspec.json.encode(value, enc_hook=enc_hook)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_without_surrogates(value), enc_hook=enc_hook)
+
+
+def _without_surrogates(value: Any) -> Any:
+    """Python keeps the stray bytes of a file's name as surrogates, which UTF-8 cannot hold."""
+    if type(value) is str:
+        return _SURROGATE.sub("?", value)
+    if isinstance(value, list | tuple):
+        return list(map(_without_surrogates, value))
+    if isinstance(value, dict):
+        return dict(map(_without_surrogates, value.items()))
+    if isinstance(value, msgspec.Struct):
+        return type(value)(**_without_surrogates(msgspec.structs.asdict(value)))
+    return value
 
 
 def struct_parts(value: msgspec.Struct) -> Iterator[bytes]:
@@ -29,18 +42,19 @@ def struct_parts(value: msgspec.Struct) -> Iterator[bytes]:
 
     def leave_gap(numbers: "array[int]") -> msgspec.Raw:
         arrays.append(numbers)
-        return msgspec.Raw(b"[\0]")  # JSON itself never holds this byte
+        return msgspec.Raw(b"[\0%d\0]" % (len(arrays) - 1))  # JSON itself never holds this byte
 
-    try:
-        first, *rest = msgspec.json.encode(value, enc_hook=leave_gap).split(b"\0")
-    except UnicodeError:
-        yield dumps(msgspec.to_builtins(value, enc_hook=list))
-        return
+    first, *rest = dumps(value, leave_gap).split(b"\0")
     yield first
-    for numbers, following in zip(arrays, rest, strict=True):
-        for index, part in enumerate(number_parts([numbers])):
+    for gap, following in zip(rest[::2], rest[1::2], strict=True):
+        for index, part in enumerate(number_parts([arrays[int(gap)]])):
             yield b"," + part if index else part
         yield following
+
+
+def numerals(numbers: list[int]) -> bytes:
+    """The numbers, with commas between. orjson is the quickest at these."""
+    return orjson.dumps(numbers)[1:-1]
 
 
 def blocks(items: Iterable[_Item], size: int = _BLOCK_ITEMS) -> Iterator[list[_Item]]:
@@ -61,4 +75,4 @@ def write_list(stream: BinaryIO, parts: Iterable[bytes]) -> None:
 
 
 def number_parts(arrays: Iterable["array[int]"]) -> Iterator[bytes]:
-    return (dumps(block)[1:-1] for numbers in arrays for block in columns.blocks(numbers))
+    return (numerals(block) for numbers in arrays for block in columns.blocks(numbers))

@@ -23,7 +23,7 @@ from perfboard_converters.model import (
 from perfboard_converters.provenance import FrameEntry
 from perfboard_converters.timeline.series import Series, is_constant
 from perfboard_converters.timeline.waiting import Wait
-from perfboard_converters.writers.json_text import blocks, dumps
+from perfboard_converters.writers.json_text import blocks, dumps, numerals
 
 ROOT_ID = 1
 _NODE = b'{"id":%d,"callFrame":%s,"hitCount":%d,"children":[%s]}'
@@ -162,7 +162,7 @@ class CallFrames(dict[Frame, bytes]):
             "lineNumber": frame.line - 1,
             "columnNumber": frame.column - 1 if frame.column or not frame.line else 0,
         }
-        text = self[frame] = bytes(memoryview(dumps(call_frame)))  # orjson's own take 4 KiB each
+        text = self[frame] = dumps(call_frame)
         return text
 
     def entries(self) -> list[FrameEntry]:
@@ -244,7 +244,7 @@ class NodeTree:
             found = [child]
             while child := next_sibling[child]:
                 found.append(child)
-            return dumps(found)[1:-1]
+            return numerals(found)
 
         lists = (children(child) if child else b"" for child in first_child)
         rows = zip(count(), self._texts, chain(self._hits, repeat(0)), lists, strict=False)

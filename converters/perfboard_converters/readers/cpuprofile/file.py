@@ -5,8 +5,10 @@ from __future__ import annotations
 from array import array
 from typing import Any
 
-from perfboard_converters.model import COUNT_UNIT, UNKNOWN, Profile, Samples
-from perfboard_converters.readers.cpuprofile import timeline
+from perfboard_converters import columns
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import COUNT_UNIT, TIME_UNIT, Samples
+from perfboard_converters.readers.cpuprofile import times
 from perfboard_converters.readers.cpuprofile.tree import (
     CallTree,
     FrameIndexes,
@@ -16,16 +18,18 @@ from perfboard_converters.readers.cpuprofile.tree import (
     flatten,
 )
 from perfboard_converters.readers.json_cursor import Cursor
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
 
 MAX_HIT_COUNTS = 20_000_000  # a few bytes of `hitCount` must not ask for gigabytes
 _UNTIMED_STEP_NS = 1_000_000
+_SAVE_AGAIN = "save the whole profile, with one of its `timeDeltas` for each sample"
 
 
 class CpuProfileReader:
     def __init__(self) -> None:
-        self._profile = Profile("cpuprofile")
-        self._tree = CallTree(FrameIndexes(self._profile.stacks))
+        self._builder = ProfileBuilder("cpuprofile")
+        self._tree = CallTree(FrameIndexes(self._builder.stacks))
         self._node_ids = array("H")
         self._times_us: dict[str, array[Any]] = {}  # timeDeltas, timestamps
         self._bounds: dict[str, float] = {}  # startTime, endTime
@@ -50,12 +54,12 @@ class CpuProfileReader:
                 self._node_ids = extend_ids(self._node_ids, run)
         elif key in ("timeDeltas", "timestamps") and first == b"[":
             self._times_us[key] = array("i")
-            for run in cursor.number_runs(timeline.Microseconds, key, "times"):
-                self._times_us[key] = timeline.extend_times(self._times_us[key], run)
+            for run in cursor.number_runs(times.Microseconds, key, "times"):
+                self._times_us[key] = times.extend_times(self._times_us[key], run)
         elif key in ("startTime", "endTime") and first in b'"-0123456789':
-            self._bounds[key] = cursor.value(timeline.Microseconds, f"`{key}`")
+            self._bounds[key] = cursor.value(times.Microseconds, f"`{key}`")
         elif key == "$perfboard":
-            self._profile.metadata["perfboard"] = cursor.value(Any, "`$perfboard`")
+            self._builder.metadata["perfboard"] = cursor.value(Any, "`$perfboard`")
         else:
             return False
         self._unfinished_key = ""
@@ -72,23 +76,23 @@ class CpuProfileReader:
                 raise InputError(f"`nodes` is not the call tree of a .cpuprofile: {rejected[0]}")
             self._tree.add(nodes)
 
-    def finish(self, is_cut_off: bool) -> Profile:
-        profile, tree = self._profile, self._tree
+    def finish(self, is_cut_off: bool) -> ProfileBuilder:
+        builder, tree = self._builder, self._tree
         tree.resolve()
-        profile.metadata["nodes"] = len(tree.ids)
+        builder.metadata["nodes"] = len(tree.ids)
         if not self._node_ids:
             self._take_hit_counts()
-        stacks = timeline.sample_stacks(tree, self._node_ids)
+        stacks = tree.stacks(self._node_ids)
         del self._node_ids
         if tree.missing_ids and not is_cut_off:
             raise InputError(
                 f"the profile refers to node {min(tree.missing_ids)}, an unknown id that no node "
                 "has; record or save it again"
             )
-        profile.threads[profile.add_thread(0, 0)].name = "main"
+        builder.threads[builder.add_thread(0, 0)].name = "main"
         samples = self._samples(stacks, is_cut_off)
-        profile.samples[samples.event] = samples
-        return profile
+        builder.samples[samples.event] = samples
+        return builder
 
     def _take_hit_counts(self) -> None:
         if sum(self._tree.hit_counts) > MAX_HIT_COUNTS:
@@ -105,34 +109,43 @@ class CpuProfileReader:
         if key not in self._bounds:
             return None
         bound_us = self._bounds[key] * (1e6 if self._is_old_format else 1)
-        if abs(bound_us) > timeline.MAX_US:
+        if abs(bound_us) > times.MAX_US:
             raise InputError(f"`{key}` must be in seconds in a profile with a `head`")
-        return timeline.to_ns(bound_us)
+        return times.to_ns(bound_us)
 
     def _samples(self, stacks: array[int], is_cut_off: bool) -> Samples:
-        profile = self._profile
+        """A sample takes 17 bytes here and not 26, with a byte for its one thread and no CPU.
+
+        A file spends as little as 9 bytes on one, and 500 MB of them must fit in a gigabyte.
+        """
+        builder = self._builder
         start_ns, end_ns = self._bound_ns("startTime"), self._bound_ns("endTime")
         if "timeDeltas" in self._times_us:
-            time_ns = timeline.sample_times(self._times_us.pop("timeDeltas"), start_ns or 0)
+            time_ns = times.sample_times(self._times_us.pop("timeDeltas"), start_ns or 0)
         else:
-            time_ns = timeline.sample_times(self._times_us.pop("timestamps", array("i")), None)
+            time_ns = times.sample_times(self._times_us.pop("timestamps", array("i")), None)
             if time_ns and end_ns is not None and end_ns < time_ns[-1]:
                 start_ns = end_ns = None  # rounded to whole seconds, or on another clock
         if len(time_ns) > len(stacks):
             if is_cut_off or len(time_ns) == len(stacks) + 1:
                 end_ns = time_ns[len(stacks)]
             else:
-                profile.warn(f"{len(time_ns) - len(stacks):,} times have no sample.")
+                message = f"{len(time_ns) - len(stacks):,} times have no sample"
+                builder.warn(skipped(message, _SAVE_AGAIN, subject="times without samples"))
             del time_ns[len(stacks) :]
         last_until_ns = end_ns
         if len(time_ns) < len(stacks):
             if not self._estimate_times(time_ns, len(stacks), start_ns, end_ns):
                 return self._counted_samples(stacks)
             last_until_ns = time_ns.pop()
-        samples = timeline.timed_samples(time_ns, stacks, 0, last_until_ns)
+        columns.sort_by_time(time_ns, stacks)
+        weights, period_ns = times.sample_lengths(time_ns, last_until_ns)
+        threads = array("b", [0]) * len(stacks)
         known_ns = [t for t in (start_ns, end_ns, *time_ns[:1], *time_ns[-1:]) if t is not None]
-        profile.start_ns, profile.end_ns = min(known_ns, default=0), max(known_ns, default=0)
-        return samples
+        builder.start_ns, builder.end_ns = min(known_ns, default=0), max(known_ns, default=0)
+        return Samples(
+            times.EVENT, TIME_UNIT, time_ns, threads, stacks, weights, period_ns=period_ns or None
+        )
 
     def _estimate_times(
         self, time_ns: array[int], count: int, start_ns: int | None, end_ns: int | None
@@ -151,10 +164,11 @@ class CpuProfileReader:
             return False
         first_ns = last_ns + step_ns if known else last_ns
         time_ns.extend(range(first_ns, first_ns + (missing + 1) * step_ns, step_ns))
-        self._profile.has_wall_clock = bool(known)
-        self._profile.warn(
-            f"{missing:,} of {count:,} samples have no time, and were taken to be evenly spaced."
+        self._builder.has_wall_clock = bool(known)
+        message = (
+            f"{missing:,} of {count:,} samples have no time, and were taken to be evenly spaced"
         )
+        self._builder.warn(skipped(message, _SAVE_AGAIN, subject="samples without times"))
         return True
 
     def _whole_count(self, count: int) -> int:
@@ -164,10 +178,10 @@ class CpuProfileReader:
         return 0 if self._unfinished_key == "nodes" else count
 
     def _counted_samples(self, stacks: array[int]) -> Samples:
-        self._profile.has_wall_clock = False
-        self._profile.warn("The profile holds no times, so its figures are counts of samples.")
+        self._builder.has_wall_clock = False
+        message = "the profile holds no times, so its figures are counts of samples"
+        self._builder.warn(skipped(message, _SAVE_AGAIN))
         count = len(stacks)
         time_ns = array("q", range(0, count * _UNTIMED_STEP_NS, _UNTIMED_STEP_NS))
-        threads, weights = array("i", [0]) * count, array("q", [1]) * count
-        cpus = array("h", [UNKNOWN]) * count
-        return Samples(timeline.EVENT, COUNT_UNIT, time_ns, threads, stacks, weights, cpus)
+        threads, weights = array("b", [0]) * count, array("q", [1]) * count
+        return Samples(times.EVENT, COUNT_UNIT, time_ns, threads, stacks, weights)

@@ -143,8 +143,14 @@ class CallTree:
             if stack_of[slot] == _UNVISITED:
                 self._add_stacks(node_id, slot, parent_of, frame_of)
 
-    def stacks(self, node_ids: Sequence[int]) -> Sequence[int]:
+    def stacks(self, node_ids: array[int]) -> array[int]:
         """The stack of each sample. Ids that no node has are added to `missing_ids`."""
+        stacks = array("i")
+        for block in columns.blocks(node_ids):
+            columns.extend(stacks, self._stacks_of_block(block))
+        return stacks
+
+    def _stacks_of_block(self, node_ids: Sequence[int]) -> Sequence[int]:
         slots = node_ids if self._renumbered is None else list(self._slots(node_ids))
         try:
             stacks = columns.pick(self._stack_of_id, slots)
@@ -205,6 +211,7 @@ class CallTree:
 
 
 def extend_ids(ids: array[int], more: list[int]) -> array[int]:
+    """Ids are held until the whole tree is known, so they take no more bits than they need."""
     try:
         return columns.extend_widening(ids, more, "HIQ")
     except struct.error:

@@ -9,6 +9,7 @@ from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.perf_process import PerfFailedError, perf_script
 from perfboard_converters.readers.perf_script import read_perf_script
+from perfboard_converters.readers.source import valid_utf8
 from perfboard_converters.tables import gather
 from perfboard_core.diagnostics import Action, skipped
 from perfboard_core.errors import InputError
@@ -28,7 +29,7 @@ def read_through_perf(path: Path, options: ReadOptions, reason: str) -> Profile:
         arguments += ["--show-lost-events", "--show-switch-events"]
         try:
             with perf_script(options.perf, path, arguments) as text:
-                profile = read_perf_script(text, options)
+                profile = read_perf_script(valid_utf8(text), options)
         except PerfFailedError as error:
             failure = error
             continue

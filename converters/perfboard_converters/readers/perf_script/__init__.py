@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_script import lines
-from perfboard_converters.readers.perf_script.builder import UNNAMED_EVENT, Builder
+from perfboard_converters.readers.perf_script.samples import UNNAMED_EVENT, SampleReader
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
 
 MAX_LINE_BYTES = 1 << 20
@@ -22,24 +24,22 @@ _NOT_A_PROFILE = (
 
 
 def read_perf_script(stream: BinaryIO, options: ReadOptions) -> Profile:
-    """Read the samples, and any lines of switch, task and lost events."""
-    reader = _Reader()
+    """Read the samples, and any lines of switch, task and lost events, from `valid_utf8`."""
+    reader = _LineReader()
     batch: list[bytes] = []
     for batch in _line_batches(stream):
         reader.read(batch)
-    profile = reader.finish()
-    if batch and _is_cut(batch[-1], profile):
-        profile.warn(
-            "The text seems cut off within its last sample, so later ones may be missing. "
-            "Save it again."
-        )
-    return profile
+    builder = reader.finish()
+    if batch and _is_cut(batch[-1], builder):
+        message = "the text seems cut off within its last sample, so later ones may be missing"
+        builder.warn(skipped(message, "save it again"))
+    return builder.build()
 
 
-def _is_cut(unended_line: bytes, profile: Profile) -> bool:
+def _is_cut(unended_line: bytes, builder: ProfileBuilder) -> bool:
     """Where frames have libraries, a whole sample ends with one, or with a source line."""
-    has_libraries = any(frame.library for frame in profile.stacks.frames)
-    line = unended_line.decode(errors="replace").rstrip()
+    has_libraries = any(frame.library for frame in builder.stacks.frames)
+    line = unended_line.decode().rstrip()
     return has_libraries and not (line.endswith(")") or lines.parse_source(line))
 
 
@@ -63,11 +63,11 @@ def _line_batches(stream: BinaryIO) -> Iterator[list[bytes]]:
     yield rest.splitlines()
 
 
-class _Reader:
+class _LineReader:
     """Groups lines into samples. A header ends the sample before it; blank lines may be missing."""
 
     def __init__(self) -> None:
-        self._builder = Builder()
+        self._samples = SampleReader()
         self._known_lines: dict[bytes, int] = {}
         self._header: lines.Header | None = None
         self._bare_header: tuple[int, str] | None = None  # until frames confirm it
@@ -90,43 +90,40 @@ class _Reader:
                 self._read_new_line(line, number)
         self._line_count += len(batch)
 
-    def finish(self) -> Profile:
+    def finish(self) -> ProfileBuilder:
         self._end_sample(self._line_count)
-        profile = self._builder.finish()
-        samples = sum(map(len, profile.samples.values()))
-        if self._skipped > samples + self._builder.records and not self._framed_samples:
+        builder = self._samples.finish()
+        samples = sum(map(len, builder.samples.values()))
+        if self._skipped > samples + self._samples.records and not self._framed_samples:
             raise InputError(f"{_NOT_A_PROFILE} ({self._first_skipped})")
-        is_bare = not profile.has_wall_clock or UNNAMED_EVENT in profile.samples
-        if is_bare and not self._builder.chains.lines:  # many a log has lines of that shape
+        is_bare = not builder.has_wall_clock or UNNAMED_EVENT in builder.samples
+        if is_bare and not self._samples.chains.lines:  # many a log has lines of that shape
             raise InputError(f"{_NOT_A_PROFILE}. If perf printed it, add ip,sym,dso to its -F")
         if self._skipped:
-            profile.warn(
-                f"Lines that are not perf script's samples were skipped: {self._skipped:,}, "
-                f"of which the first is {self._first_skipped}."
+            message = (
+                f"lines that are not perf script's samples were skipped: {self._skipped:,}, "
+                f"of which the first is {self._first_skipped}"
             )
-        if not samples:
-            profile.warn(
-                "The text holds no samples: the target may have been asleep, or have ended "
-                "before the first one. Record for longer, or at a higher frequency."
-            )
-        return profile
+            remedy = "save only perf script's standard output"
+            builder.warn(skipped(message, remedy, subject="foreign lines"))
+        return builder
 
     def _read_new_line(self, raw: bytes, number: int) -> None:
-        line = raw.decode(errors="replace")
+        line = raw.decode()
         if not line.startswith(("\t", "# ")) and (header := lines.parse_header(line)):
             self._end_sample(number)
             self._header = header
             return
         line = line.rstrip()
         if line.startswith("#"):
-            self._builder.add_comment(line)
+            self._samples.comments.add(line)
         elif part := self._parse_chain_line(line, number):
             if len(self._known_lines) >= _MAX_REMEMBERED:
                 self._known_lines.clear()
-            self._known_lines[raw] = self._builder.chains.add_line(part)
+            self._known_lines[raw] = self._samples.chains.add_line(part)
             self._chain.append(self._known_lines[raw])
         elif line.lstrip().startswith("PERF_RECORD_"):
-            self._builder.add(lines.Header("", None, line), [])
+            self._samples.add(lines.Header("", None, line), [])
         elif self._last_blank == number - 1 or not self._header:
             self._end_sample(number)  # the frames that follow are not the last sample's
             self._header = lines.parse_bare_header(line)
@@ -152,7 +149,7 @@ class _Reader:
         if self._bare_header and not self._chain:
             self._skip(*self._bare_header)
         elif self._header:
-            self._builder.add(self._header, self._chain)
+            self._samples.add(self._header, self._chain)
             self._framed_samples += bool(self._chain)
         elif self._chain:
             self._skip(number, "frames under no sample", len(self._chain))
@@ -163,5 +160,5 @@ class _Reader:
         self._skipped += count
         if not self._first_skipped:
             self._first_skipped = f"line {number:,}: '{line.strip()[:_QUOTED_CHARACTERS]}'"
-        if self._skipped > _MAX_LEADING_NOISE and not self._builder.profile.threads:
+        if self._skipped > _MAX_LEADING_NOISE and not self._samples.builder.threads:
             raise InputError(f"{_NOT_A_PROFILE} ({self._first_skipped})")

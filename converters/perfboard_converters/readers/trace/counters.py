@@ -3,14 +3,16 @@
 import math
 
 from perfboard_converters import columns
-from perfboard_converters.model import Counter, Profile
-from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import Counter
+from perfboard_converters.readers.cpuprofile.times import to_ns
 from perfboard_converters.readers.trace.event import ANY_ARGS, Event, ThreadIndexes, decode_args
+from perfboard_core.diagnostics import skipped
 
 
 class CounterReader:
-    def __init__(self, profile: Profile, threads: ThreadIndexes) -> None:
-        self._profile = profile
+    def __init__(self, builder: ProfileBuilder, threads: ThreadIndexes) -> None:
+        self._builder = builder
         self._threads = threads
         self._counters: dict[tuple[int, str, str], Counter] = {}
         self._skipped_count = 0
@@ -35,8 +37,8 @@ class CounterReader:
     def finish(self) -> None:
         for counter in self._counters.values():
             columns.sort_by_time(counter.time_ns, counter.value)
-            self._profile.counters.append(counter)
+            self._builder.counters.append(counter)
         if self._skipped_count:
-            self._profile.warn(
-                f"Counter values that are not numbers were skipped: {self._skipped_count:,}."
-            )
+            message = f"counter values that are not numbers were skipped: {self._skipped_count:,}"
+            remedy = "put only numbers in the `args` of a `C` event"
+            self._builder.warn(skipped(message, remedy, subject="counter values"))

@@ -1,12 +1,11 @@
 """One trace event, and the thread and the `args` that it names."""
 
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 
-from perfboard_converters.model import Profile
-from perfboard_converters.readers.cpuprofile.timeline import Microseconds
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.readers.cpuprofile.times import Microseconds
 
 T = TypeVar("T")
 Id = int | str | float | None
@@ -37,16 +36,15 @@ class Event(msgspec.Struct, gc=False, kw_only=True):
 
 def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
     """The event's `args`, or None if they do not have the decoder's shape."""
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+    try:
         return decoder.decode(event.args)
-    with suppress(msgspec.DecodeError, RecursionError):  # nothing has yet checked for UTF-8
-        return decoder.decode(bytes(event.args).decode(errors="replace"))
-    return None
+    except (msgspec.DecodeError, RecursionError):
+        return None
 
 
 def second_id_of(event: Event) -> str:
     """The event's `id2`, however it was spaced."""
-    return "".join(bytes(event.id2).decode(errors="replace").split())
+    return "".join(bytes(event.id2).decode().split())
 
 
 ANY_ARGS = msgspec.json.Decoder(dict[str, Any])
@@ -55,8 +53,8 @@ ANY_ARGS = msgspec.json.Decoder(dict[str, Any])
 class ThreadIndexes(dict[tuple[Id, Id], int]):
     """The index of the thread with this `pid` and `tid`, which may be numbers or names."""
 
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+    def __init__(self, builder: ProfileBuilder) -> None:
+        self._builder = builder
         self._made_up_ids: dict[str, int] = {}
         self._by_pid: dict[Id, dict[Id, int]] = {}
 
@@ -70,9 +68,9 @@ class ThreadIndexes(dict[tuple[Id, Id], int]):
 
     def __missing__(self, key: tuple[Id, Id]) -> int:
         pid, tid = map(self.number, key)
-        index = self[key] = self._profile.add_thread(pid, tid)
+        index = self[key] = self._builder.add_thread(pid, tid)
         self._by_pid.setdefault(key[0], {})[key[1]] = index
-        thread = self._profile.threads[index]
+        thread = self._builder.threads[index]
         if str(key[0]) in self._made_up_ids:
             thread.process_name = str(key[0])
         if str(key[1]) in self._made_up_ids:

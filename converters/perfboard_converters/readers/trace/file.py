@@ -3,9 +3,8 @@
 import functools
 from typing import Any
 
-from perfboard_converters.interleaving import unmerged
-from perfboard_converters.model import Profile
-from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.readers.cpuprofile.times import to_ns
 from perfboard_converters.readers.json_cursor import Cursor
 from perfboard_converters.readers.trace.counters import CounterReader
 from perfboard_converters.readers.trace.details import DETAILED_NAMES
@@ -18,7 +17,8 @@ from perfboard_converters.readers.trace.event import (
 )
 from perfboard_converters.readers.trace.profiles import PROFILE_NAMES, ProfileReader
 from perfboard_converters.readers.trace.slices import SliceReader
-from perfboard_converters.readers.trace.timing import TimingReader, is_user_timing
+from perfboard_converters.readers.trace.user_timing import UserTimingReader, is_user_timing
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
 
 # Chrome writes a slice that took under a microsecond as an instant. These are the counted ones.
@@ -26,16 +26,20 @@ _COUNTED_INSTANTS = DETAILED_NAMES | {"PrePaint", "Paint"}
 _WANTED_NAMES = _COUNTED_INSTANTS | PROFILE_NAMES
 _WANTED_PHASES = frozenset("BECP")
 _GIVE_UP_AFTER = 1000  # entries, if none of them is an event
+_FOREIGN_SAMPLES = skipped(
+    "`P` events other than V8's profiles were not read as samples",
+    "record the category disabled-by-default-v8.cpu_profiler for JavaScript's samples",
+)
 
 
 class TraceReader:
     def __init__(self) -> None:
-        profile = self._profile = Profile("trace")
-        threads = self._threads = ThreadIndexes(profile)
-        self._slices = SliceReader(profile, threads)
-        self._profiles = ProfileReader(profile, threads)
-        self._timing = TimingReader(profile, threads)
-        self._counters = CounterReader(profile, threads)
+        builder = self._builder = ProfileBuilder("trace")
+        threads = self._threads = ThreadIndexes(builder)
+        self._slices = SliceReader(builder, threads)
+        self._profiles = ProfileReader(builder, threads)
+        self._timing = UserTimingReader(builder, threads)
+        self._counters = CounterReader(builder, threads)
         self._process_names: dict[int, str] = {}
         self._process_labels: dict[int, str] = {}
         self._pids: set[Id] = set()
@@ -60,7 +64,7 @@ class TraceReader:
     def _read_metadata(self, cursor: Cursor) -> None:
         for key in cursor.keys():  # noqa: SIM118
             if key == "perfboard":
-                self._profile.metadata[key] = cursor.value(Any, "`metadata.perfboard`")
+                self._builder.metadata[key] = cursor.value(Any, "`metadata.perfboard`")
             else:
                 cursor.skip_value()  # DevTools may put whole source maps here
 
@@ -126,7 +130,7 @@ class TraceReader:
         elif event.name in PROFILE_NAMES:
             self._profiles.add(event, event.ts)
         elif event.ph == "P":
-            self._profile.warn("`P` events other than V8's profiles were not read as samples.")
+            self._builder.warn(_FOREIGN_SAMPLES)
         elif event.ph in ("I", "i"):
             event.dur = 0
             complete.append(event)
@@ -139,32 +143,33 @@ class TraceReader:
             args = decode_args(event, ANY_ARGS) or {}
             name = str(args.get("name") or args.get("labels") or "")
             if event.name == "thread_name":
-                self._profile.threads[self._threads[event.pid, event.tid]].name = name
+                self._builder.threads[self._threads[event.pid, event.tid]].name = name
             elif event.name == "process_name":
                 self._process_names[self._threads.number(event.pid)] = name
             elif event.name == "process_labels":
                 self._process_labels[self._threads.number(event.pid)] = name
 
-    def finish(self, form: str) -> Profile:
-        profile = self._profile
+    def finish(self, form: str) -> ProfileBuilder:
+        builder = self._builder
         for reader in (self._slices, self._profiles, self._timing, self._counters):
             reader.finish()
-        for thread in profile.threads:
+        for thread in builder.threads:
             thread.process_name = self._process_names.get(thread.pid, thread.process_name)
-        for samples in profile.samples.values():
-            for part in unmerged(samples).values() or [samples]:
-                self._cover(part.time_ns[0], part.time_ns[-1])
-        profile.start_ns, profile.end_ns = self._extent_ns or (0, 0)
-        pids = {*map(self._threads.number, self._pids), *(t.pid for t in profile.threads)}
+        for samples in builder.samples.values():
+            self._cover(samples.time_ns[0], samples.time_ns[-1])
+        builder.start_ns, builder.end_ns = self._extent_ns or (0, 0)
+        pids = {*map(self._threads.number, self._pids), *(t.pid for t in builder.threads)}
         if self._skipped_count:
-            profile.warn(
-                f"Entries that are not usable events were skipped: {self._skipped_count:,} "
-                f"(the first: {self._first_fault})."
+            message = (
+                f"entries that are not usable events were skipped: {self._skipped_count:,} "
+                f"(the first: {self._first_fault})"
             )
-        profile.metadata["trace"] = {
+            remedy = "give every event a `ph`, and a `ts` in microseconds"
+            builder.warn(skipped(message, remedy, subject="unusable events"))
+        builder.metadata["trace"] = {
             "events": self._event_count,
             "form": form,
             "processes": len(pids),
             "process_labels": {str(pid): label for pid, label in self._process_labels.items()},
         }
-        return profile
+        return builder

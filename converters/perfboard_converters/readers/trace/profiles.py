@@ -6,16 +6,18 @@ from itertools import pairwise
 
 import msgspec
 
-from perfboard_converters.interleaving import interleave
-from perfboard_converters.model import Profile
-from perfboard_converters.readers.cpuprofile import timeline
-from perfboard_converters.readers.cpuprofile.timeline import Microseconds
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.merging import merge_samples
+from perfboard_converters.model import TIME_UNIT, Samples
+from perfboard_converters.readers.cpuprofile import times
+from perfboard_converters.readers.cpuprofile.times import Microseconds
 from perfboard_converters.readers.cpuprofile.tree import (
     FrameIndexes,
     HeadNode,
     Node,
     flatten,
 )
+from perfboard_converters.readers.trace.chunked_profile import ChunkedProfile
 from perfboard_converters.readers.trace.event import (
     Event,
     Id,
@@ -23,9 +25,10 @@ from perfboard_converters.readers.trace.event import (
     decode_args,
     second_id_of,
 )
-from perfboard_converters.readers.trace.recording import Recording
+from perfboard_core.diagnostics import skipped
 
 PROFILE_NAMES = frozenset({"Profile", "ProfileChunk", "CpuProfile"})
+_KEEP_EVENTS = "record a shorter trace, so that its buffer keeps every event"
 
 
 class _CpuProfile(msgspec.Struct, rename="camel", gc=False):
@@ -53,11 +56,11 @@ _ARGS = msgspec.json.Decoder(_Args, strict=False)
 
 
 class ProfileReader:
-    def __init__(self, profile: Profile, threads: ThreadIndexes) -> None:
-        self._profile = profile
+    def __init__(self, builder: ProfileBuilder, threads: ThreadIndexes) -> None:
+        self._builder = builder
         self._threads = threads
-        self._frames = FrameIndexes(profile.stacks)
-        self._recordings: dict[tuple[Id, ...], Recording] = {}
+        self._frames = FrameIndexes(builder.stacks)
+        self._profiles: dict[tuple[Id, ...], ChunkedProfile] = {}
         self._unreadable_count = 0
 
     def add(self, event: Event, written_us: float) -> None:
@@ -67,55 +70,61 @@ class ProfileReader:
             return
         data, thread = args.data, self._threads[event.pid, event.tid]
         is_whole = event.name == "CpuProfile"
-        key = (len(self._recordings),) if is_whole else (event.pid, event.id, second_id_of(event))
-        recording = self._recordings.get(key)
-        if recording is None:
-            recording = self._recordings[key] = Recording(self._frames, thread)
+        key = (len(self._profiles),) if is_whole else (event.pid, event.id, second_id_of(event))
+        profile = self._profiles.get(key)
+        if profile is None:
+            profile = self._profiles[key] = ChunkedProfile(self._frames, thread)
         if event.name == "Profile":  # chunks come from the profiler's own thread
-            recording.thread = thread
-            recording.start_us = written_us if data.start_time is None else data.start_time
+            profile.thread = thread
+            profile.start_us = written_us if data.start_time is None else data.start_time
         if data.end_time is not None:
-            recording.end_us = data.end_time
+            profile.end_us = data.end_time
         if (part := data.cpu_profile) is None:
             return
         if part.timestamps:
-            recording.start_us = 0
+            profile.start_us = 0
             part.time_deltas = [b - a for a, b in pairwise([0, *part.timestamps])]
         elif is_whole:
-            recording.start_us, recording.end_us = part.start_time, part.end_time
+            profile.start_us, profile.end_us = part.start_time, part.end_time
         nodes = flatten(part.head) if part.head else part.nodes
-        recording.add(written_us, nodes, part.samples, data.time_deltas or part.time_deltas)
+        profile.add(written_us, nodes, part.samples, data.time_deltas or part.time_deltas)
 
     def finish(self) -> None:
         if self._unreadable_count:
-            self._profile.warn(f"Damaged profile events were skipped: {self._unreadable_count:,}.")
-        sampled = [recording for recording in self._recordings.values() if recording.sample_count]
+            message = f"damaged profile events were skipped: {self._unreadable_count:,}"
+            self._builder.warn(skipped(message, "record the trace again", subject="profile events"))
+        sampled = [profile for profile in self._profiles.values() if profile.sample_count]
         if sampled:
-            parts = [recording.take_samples() for recording in sampled]
-            samples = self._profile.samples[timeline.EVENT] = interleave(timeline.EVENT, parts)
-            samples.period_ns = max(sampled, key=lambda r: r.sample_count).period_ns or None
-        for recording in self._recordings.values():
-            self._warn_of_gaps(recording)
+            streams = [profile.sample_blocks() for profile in sampled]
+            samples = merge_samples(streams, Samples(times.EVENT, TIME_UNIT))
+            samples.period_ns = max(sampled, key=lambda each: each.sample_count).period_ns or None
+            self._builder.samples[samples.event] = samples
+        for profile in self._profiles.values():
+            self._warn_of_gaps(profile)
         self._warn_of_overlaps(sampled)
 
-    def _warn_of_gaps(self, recording: Recording) -> None:
-        warn = self._profile.warn
-        which = f"The CPU profile of process {self._profile.threads[recording.thread].pid}"
-        if recording.sample_count and recording.start_us is None:
-            warn(f"{which} has no `Profile` event, so its thread and start are estimates.")
-        if recording.tree.missing_ids:
-            warn(
-                f"{which} refers to unknown node ids ({len(recording.tree.missing_ids):,}): chunks "
-                "are missing from the trace, so some stacks and times are incomplete."
+    def _warn_of_gaps(self, profile: ChunkedProfile) -> None:
+        warn, pid = self._builder.warn, self._builder.threads[profile.thread].pid
+        which = f"the CPU profile of process {pid}"
+        if profile.sample_count and profile.start_us is None:
+            message = f"{which} has no `Profile` event, so its thread and start are estimates"
+            warn(skipped(message, _KEEP_EVENTS))
+        if profile.tree.missing_ids:
+            message = (
+                f"{which} refers to unknown node ids ({len(profile.tree.missing_ids):,}): chunks "
+                "are missing from the trace, so some stacks and times are incomplete"
             )
-        if recording.unpaired_count:
-            warn(f"{which} has {recording.unpaired_count:,} samples with no time, left out.")
+            warn(skipped(message, _KEEP_EVENTS, subject=f"unknown nodes in {pid}"))
+        if profile.unpaired_count:
+            message = f"{which} has {profile.unpaired_count:,} samples with no time, left out"
+            warn(skipped(message, "record the trace again", subject=f"untimed samples in {pid}"))
 
-    def _warn_of_overlaps(self, recordings: list[Recording]) -> None:
-        stretches = sorted((r.thread, r.first_ns, r.last_ns) for r in recordings)
+    def _warn_of_overlaps(self, profiles: list[ChunkedProfile]) -> None:
+        stretches = sorted((each.thread, each.first_ns, each.last_ns) for each in profiles)
         for (thread, _, end_ns), (next_thread, start_ns, _) in pairwise(stretches):
             if thread == next_thread and start_ns < end_ns:
-                self._profile.warn(
-                    f"Two CPU profiles sampled thread {self._profile.threads[thread].tid} at "
-                    "once, so its time counts twice; record with one profiler at a time."
+                message = (
+                    f"two CPU profiles sampled thread {self._builder.threads[thread].tid} at "
+                    "once, so its time counts twice"
                 )
+                self._builder.warn(skipped(message, "record with one profiler at a time"))

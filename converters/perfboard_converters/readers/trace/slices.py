@@ -1,4 +1,9 @@
-"""Synchronous events: `X`, and `B` with `E`."""
+"""Synchronous events: `X`, and `B` with `E`.
+
+These pairs are not spans, and do not use `OpenSpans`. The format has `B` and `E` push and pop a
+thread's stack, so an `E` closes the innermost slice whatever its name, and slices always nest. The
+end of a span looks for the begin of its own name instead, and may pass over others.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +15,12 @@ from operator import add
 from typing import Any
 
 from perfboard_converters import columns
-from perfboard_converters.model import UNFINISHED, UNKNOWN, Profile, SliceLabel
-from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import UNFINISHED, UNKNOWN, SliceLabel
+from perfboard_converters.readers.cpuprofile.times import to_ns
 from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailReader
 from perfboard_converters.readers.trace.event import Event, ThreadIndexes
+from perfboard_core.diagnostics import skipped
 
 _NAMELESS_END = -1
 _MAX_TIED = 64  # `B`s of one moment to look past, which keeps pairing linear
@@ -53,11 +60,11 @@ class _Edges:
 
 
 class SliceReader:
-    def __init__(self, profile: Profile, threads: ThreadIndexes) -> None:
-        self._profile = profile
-        self._slices = profile.slices
+    def __init__(self, builder: ProfileBuilder, threads: ThreadIndexes) -> None:
+        self._builder = builder
+        self._slices = builder.slices
         self._threads = threads
-        self._labels = _Labels(profile.slices.labels)
+        self._labels = _Labels(builder.slices.labels)
         self._details = DetailReader()
         self._edges: dict[int, _Edges] = defaultdict(_Edges)
         self._edge_details: list[dict[str, Any]] = [{}]
@@ -111,18 +118,25 @@ class SliceReader:
             unclosed += [(row, edges.time_ns[-1]) for row in self._pair(thread, edges)]
         if unclosed:
             self._close(unclosed)
-        if count := self._unfinished_count + len(unclosed):
-            self._profile.warn(
-                f"Events that never end in the trace: {count:,}. Their full length is unknown, "
-                "so they are left out of lists and counts by duration."
+        self._warn_of_unpaired(self._unfinished_count + len(unclosed))
+
+    def _warn_of_unpaired(self, unfinished_count: int) -> None:
+        warn = self._builder.warn
+        if unfinished_count:
+            message = (
+                f"events that never end in the trace: {unfinished_count:,}. Their full length is "
+                "unknown, so they are left out of lists and counts by duration"
             )
+            warn(skipped(message, "record until they end", subject="unfinished slices"))
         if self._stray_count:
-            self._profile.warn(f"`E` events with no `B` were skipped: {self._stray_count:,}.")
+            message = f"`E` events with no `B` were skipped: {self._stray_count:,}"
+            warn(skipped(message, "start recording before they begin", subject="stray ends"))
         if self._misnamed_count:
-            self._profile.warn(
+            message = (
                 f"`E` events that closed a `B` of another name: {self._misnamed_count:,}. "
-                "Those slices' lengths may be wrong: check that `B` and `E` nest."
+                "Those slices' lengths may be wrong"
             )
+            warn(skipped(message, "check that `B` and `E` nest", subject="misnamed ends"))
 
     def _pair(self, thread: int, edges: _Edges) -> list[int]:
         """Add a slice for each `B`, and return the rows of those that no `E` closes."""

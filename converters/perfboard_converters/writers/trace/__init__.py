@@ -12,12 +12,12 @@ from perfboard_converters.timeline.waiting import switch_samples
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import write_list
 from perfboard_converters.writers.trace.annotations import Annotations
-from perfboard_converters.writers.trace.budget import fit_budget, foreseen_fold_us
+from perfboard_converters.writers.trace.budget import WRITE_SAMPLES, fit_budget, foreseen_fold_us
 from perfboard_converters.writers.trace.chunks import profile_events
-from perfboard_converters.writers.trace.slices import SliceFormat
+from perfboard_converters.writers.trace.complete_events import SliceFormat
 
 _LEAD_NS = 2000  # DevTools takes a `ts` of 0 for no time at all
-_OWN_OVERHEAD_BYTES = 1000  # brackets, and the warning that folding adds
+_OWN_OVERHEAD_BYTES = 1500  # brackets, and the warning that folding adds
 
 
 def write_trace(job: Job, stream: BinaryIO) -> None:
@@ -29,7 +29,8 @@ def write_trace(job: Job, stream: BinaryIO) -> None:
         _warn_of_copy(job, cut_count)
     else:
         provenance = describe(profile, job.samples, "slices")
-        provenance.off_cpu_stacks = bool(profile.switches and switch_samples(profile))
+        if profile.switches and (leaving := switch_samples(profile)):
+            provenance.off_cpu_stacks, provenance.off_cpu_sampled = True, not leaving.is_complete
         fold_below_us = foreseen_fold_us(job, origin_ns)
         timeline = sampled_timeline(
             profile, job.samples, origin_ns, fold_below_us=fold_below_us, progress=job.progress
@@ -68,13 +69,17 @@ def _origin_ns(profile: Profile) -> int:
 
 
 def _warn_of_copy(job: Job, cut_count: int) -> None:
-    job.warnings.append(
-        "Only the trace's slices, user timing and counters were copied, and few of their "
-        "arguments. For its CPU profile, write a .cpuprofile or use --to trace-samples."
+    job.warn(
+        "copied trace",
+        "only the trace's slices, user timing and counters were copied, and few of their arguments",
+        "for its CPU profile write a .cpuprofile",
+        WRITE_SAMPLES,
     )
     if cut_count:
-        job.warnings.append(
-            f"Slices that outlast the one that they start in were cut to fit: {cut_count:,}."
+        job.warn(
+            "cut slices",
+            f"slices that outlast the one that they start in were cut to fit: {cut_count:,}",
+            "see the original trace for their full lengths",
         )
 
 

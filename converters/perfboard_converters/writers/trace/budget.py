@@ -10,7 +10,11 @@ from perfboard_converters.tables import take
 from perfboard_converters.timeline.folding import fold
 from perfboard_converters.timeline.slicing import Timeline, Track, sampled_timeline
 from perfboard_converters.writers.job import Job
-from perfboard_converters.writers.trace.slices import SliceFormat
+from perfboard_converters.writers.trace.complete_events import SliceFormat
+from perfboard_core.diagnostics import Action
+
+WRITE_SAMPLES = Action("write the samples as they are", "--to trace-samples")
+_SHORTEN = Action("choose a shorter range", "--start and --end")
 
 _LEAST_SHARE = 10  # slices may take a tenth of the budget, whatever else the file must hold
 _MAX_FOLDS = 100
@@ -55,16 +59,22 @@ def fit_budget(timeline: Timeline, text: SliceFormat, job: Job, other_bytes: int
         size = sum(map(text.size_bound, timeline.tracks))
     budget = f"{job.max_trace_bytes / 1e6:g} MB"
     if timeline.folded_below_us:
-        job.warnings.append(
-            f"To keep the trace under {budget}, slices shorter than "
+        job.warn(
+            "folded slices",
+            f"to keep the trace under {budget}, slices shorter than "
             f"{timeline.folded_below_us / 1000:g} ms were folded into their callers, which now "
-            "hold their time. For all the detail use the .cpuprofile, --to trace-samples, or a "
-            "shorter range with --start and --end."
+            "hold their time",
+            "for all the detail use the .cpuprofile",
+            WRITE_SAMPLES,
+            _SHORTEN,
         )
     if size + other_bytes > job.max_trace_bytes:
-        job.warnings.append(
-            f"The trace may still be over {budget}, since names, spans and counters are never "
-            "folded. Narrow it with --thread, --start or --end."
+        job.warn(
+            "trace size",
+            f"the trace may still be over {budget}, since names, spans and counters are never "
+            "folded",
+            Action("keep fewer threads", "--thread"),
+            _SHORTEN,
         )
 
 

@@ -1,15 +1,15 @@
 """Restoring the event, frames, threads and weights of samples that we wrote in V8's form."""
 
+import dataclasses
 from array import array
 
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import (
     COUNT_UNIT,
     IDLE_FRAME,
     NO_STACK,
     PROGRAM_FRAME,
-    TIME_UNIT,
     Frame,
-    Profile,
     Samples,
     Slices,
     StackTable,
@@ -21,23 +21,27 @@ from perfboard_converters.tables import rows_by_thread, take
 _FILLER_FRAMES = (IDLE_FRAME, PROGRAM_FRAME)
 
 
-def restore_v8_samples(profile: Profile, provenance: Provenance) -> None:
-    profile.slices = Slices()  # one for each thread, which only DevTools needs
-    samples = next(iter(profile.samples.values()), None)
+def restore_v8_samples(builder: ProfileBuilder, provenance: Provenance) -> None:
+    builder.slices = Slices()  # one for each thread, which only DevTools needs
+    samples = next(iter(builder.samples.values()), None)
     if samples is None or not provenance.sample_count:
-        profile.samples = {}
+        builder.samples = {}
         return
     nodes = {entry.node for entry in provenance.threads if entry.node}
-    profile.stacks, new_stacks = _restored_stacks(profile.stacks, provenance, nodes)
+    builder.stacks, new_stacks = _restored_stacks(builder.stacks, provenance, nodes)
     if provenance.form == "cpuprofile" and provenance.threads:
         threads = [Thread(e.pid, e.tid, e.name, e.process_name) for e in provenance.threads]
-        profile.replace_threads(threads)
+        builder.replace_threads(threads)
         samples.thread = _thread_column(provenance, len(samples))
-    samples.stack = array("i", map(new_stacks.__getitem__, samples.stack))
-    samples.event = provenance.event or samples.event
-    samples.unit = provenance.unit or TIME_UNIT
-    samples.period_ns = provenance.period_ns
-    profile.samples = {samples.event: _weighed(profile, samples, provenance)}
+    samples = dataclasses.replace(
+        provenance.empty_samples(),
+        event=provenance.event or samples.event,
+        time_ns=samples.time_ns,
+        thread=samples.thread,
+        stack=array("i", map(new_stacks.__getitem__, samples.stack)),
+        weight=samples.weight,
+    )
+    builder.samples = {samples.event: _weighed(builder, samples, provenance)}
 
 
 def _thread_column(provenance: Provenance, length: int) -> "array[int]":
@@ -75,13 +79,13 @@ def _as_read(frame: Frame) -> tuple[object, ...]:
     return frame.name, "", frame.file or frame.library, frame.line, column
 
 
-def _weighed(profile: Profile, samples: Samples, provenance: Provenance) -> Samples:
+def _weighed(builder: ProfileBuilder, samples: Samples, provenance: Provenance) -> Samples:
     """Lengths are whole microseconds, so take the weights from the notes where they have them."""
     listed = {(e.pid, e.tid): e.weights for e in provenance.threads if e.weights is not None}
     if provenance.form == "cpuprofile" and samples.unit == COUNT_UNIT:
         samples.weight = array("q", (weight // 1000 for weight in samples.weight))
     elif provenance.sample_weight is not None:
-        stacks, each = profile.stacks, provenance.sample_weight
+        stacks, each = builder.stacks, provenance.sample_weight
         has_filler = provenance.form == "samples" or provenance.wall_clock
         fillers = {
             stack
@@ -95,9 +99,9 @@ def _weighed(profile: Profile, samples: Samples, provenance: Provenance) -> Samp
     samples.weight = array("q", samples.weight)
     dropped = set()
     for index, rows in rows_by_thread(samples.thread).items():
-        thread = profile.threads[index]
+        thread = builder.threads[index]
         for row, weight in zip(rows, listed.get((thread.pid, thread.tid), ()), strict=False):
             samples.weight[row] = weight
-            if not weight and profile.stacks.leaf(samples.stack[row]) in _FILLER_FRAMES:
+            if not weight and builder.stacks.leaf(samples.stack[row]) in _FILLER_FRAMES:
                 dropped.add(row)
     return take(samples, [row for row in range(len(samples)) if row not in dropped])

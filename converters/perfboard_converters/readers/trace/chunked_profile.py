@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 import sys
 from array import array
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from perfboard_converters import columns
 from perfboard_converters.model import TIME_UNIT, Samples
-from perfboard_converters.readers.cpuprofile import timeline
-from perfboard_converters.readers.cpuprofile.timeline import to_ns
+from perfboard_converters.readers.cpuprofile import times
+from perfboard_converters.readers.cpuprofile.times import to_ns
 from perfboard_converters.readers.cpuprofile.tree import CallTree, FrameIndexes, Node, extend_ids
 
 _NODES_AT_ONCE = 256
+BLOCK_ROWS = 1024  # the merge holds a block of every profile, of which there may be hundreds
 _SIGN_BYTE = 3 if sys.byteorder == "little" else 0
 _NEGATIVE = re.compile(rb"[\x80-\xff]")
 
@@ -25,7 +27,9 @@ class _Chunk(NamedTuple):
     end: int
 
 
-class Recording:
+class ChunkedProfile:
+    """Holds V8's own deltas and node ids, 6 bytes a sample, until the samples are merged."""
+
     def __init__(self, frames: FrameIndexes, thread: int) -> None:
         self.tree = CallTree(frames)
         self.thread = thread
@@ -52,28 +56,25 @@ class Recording:
             start, self.sample_count = self.sample_count, self.sample_count + len(node_ids)
             self._chunks.append(_Chunk(written_us, start, self.sample_count))
             self._node_ids = extend_ids(self._node_ids, node_ids)
-            self._deltas_us = timeline.extend_times(self._deltas_us, deltas_us)
+            self._deltas_us = times.extend_times(self._deltas_us, deltas_us)
 
     def _flush_nodes(self) -> None:
         self.tree.add(self._nodes)
         self._nodes.clear()
 
-    def take_samples(self) -> Samples:
-        """The samples, of which there must be some, in time order."""
+    def sample_blocks(self) -> Iterator[Samples]:
+        """The samples, of which there must be some, in time order. This can be done only once."""
         self._flush_nodes()
         self.tree.resolve()
         start_ns = self._order_chunks()
         end_ns = None if self.end_us is None else to_ns(self.end_us)
-        if self._deltas_us.typecode == "i" and _untangle(self._deltas_us, self._node_ids):
-            samples = self._samples_from_deltas(start_ns, end_ns)
+        if self._deltas_us.typecode == "i" and _fix_negative_deltas(
+            self._deltas_us, self._node_ids
+        ):
+            yield from self._blocks_from_deltas(start_ns, end_ns)
         else:
-            time_ns = timeline.sample_times(self._deltas_us, start_ns)
-            stacks = timeline.sample_stacks(self.tree, self._node_ids)
-            samples = timeline.timed_samples(time_ns, stacks, self.thread, end_ns)
+            yield self._sorted_samples(start_ns, end_ns)
         del self._deltas_us[:], self._node_ids[:]
-        self.period_ns = samples.period_ns or 0
-        self.first_ns, self.last_ns = samples.time_ns[0], samples.time_ns[-1]
-        return samples
 
     def _order_chunks(self) -> int:
         """Returns the time that the first delta follows."""
@@ -86,25 +87,42 @@ class Recording:
         self._chunks.clear()
         return to_ns(guessed_us if self.start_us is None else self.start_us)
 
-    def _samples_from_deltas(self, start_ns: int, end_ns: int | None) -> Samples:
-        """Once the samples are in order, each one's weight is the next one's delta."""
-        gaps_us = self._deltas_us[1:]
-        period_ns = timeline.typical(gaps_us) * 1000
-        samples = Samples(timeline.EVENT, TIME_UNIT, period_ns=period_ns)
-        first_ns = next_ns = start_ns + self._deltas_us[0] * 1000
-        timeline.check_range(first_ns, next_ns)
-        for block in columns.blocks(gaps_us):
-            weights = [us * 1000 for us in block]
-            times = list(accumulate(weights, initial=next_ns))
-            next_ns = times.pop()
-            timeline.check_range(first_ns, next_ns)
-            columns.extend(samples.time_ns, times)
-            columns.extend(samples.weight, weights)
-        samples.time_ns.append(next_ns)
-        samples.weight.append(timeline.last_weight(next_ns, end_ns, period_ns))
-        samples.stack = timeline.sample_stacks(self.tree, self._node_ids)
-        samples.thread = array("i", [self.thread]) * len(samples)
-        return samples
+    def _blocks_from_deltas(self, start_ns: int, end_ns: int | None) -> Iterator[Samples]:
+        """Once the samples are in order, each one's weight is the next one's delta.
+
+        Unlike sorting, this never holds a whole profile's samples beside the merged ones.
+        """
+        deltas_us = self._deltas_us
+        self.period_ns = times.typical(deltas_us[1:]) * 1000
+        self.first_ns = self.last_ns = start_ns + deltas_us[0] * 1000
+        for first in range(0, len(deltas_us), BLOCK_ROWS):
+            after = first + BLOCK_ROWS
+            weights = [us * 1000 for us in deltas_us[first + 1 : after + 1]]
+            times_ns = list(accumulate(weights, initial=self.last_ns))
+            self.last_ns = times_ns[-1]
+            times.check_range(self.first_ns, self.last_ns)
+            if after < len(deltas_us):
+                times_ns.pop()  # it begins the next block
+            else:
+                weights.append(times.last_weight(self.last_ns, end_ns, self.period_ns))
+            block = self._block(self._node_ids[first:after])
+            columns.extend(block.time_ns, times_ns)
+            columns.extend(block.weight, weights)
+            yield block
+
+    def _sorted_samples(self, start_ns: int, end_ns: int | None) -> Samples:
+        block = self._block(self._node_ids)
+        block.time_ns = times.sample_times(self._deltas_us, start_ns)
+        columns.sort_by_time(block.time_ns, block.stack)
+        lengths_ns, self.period_ns = times.sample_lengths(block.time_ns, end_ns)
+        block.weight = array("q", lengths_ns)
+        self.first_ns, self.last_ns = block.time_ns[0], block.time_ns[-1]
+        return block
+
+    def _block(self, node_ids: array[int]) -> Samples:
+        """With its threads and stacks, and as yet no times."""
+        threads = array("i", [self.thread]) * len(node_ids)
+        return Samples(times.EVENT, TIME_UNIT, thread=threads, stack=self.tree.stacks(node_ids))
 
 
 def _in_order(column: array[Any], chunks: list[_Chunk]) -> array[Any]:
@@ -114,7 +132,7 @@ def _in_order(column: array[Any], chunks: list[_Chunk]) -> array[Any]:
     return ordered
 
 
-def _untangle(deltas_us: array[int], node_ids: array[int]) -> bool:
+def _fix_negative_deltas(deltas_us: array[int], node_ids: array[int]) -> bool:
     """Move each early sample back into place, unless that would take longer than a sort.
 
     V8's negative deltas are few and small. Each swap leaves every sample's time as it was.

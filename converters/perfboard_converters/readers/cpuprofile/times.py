@@ -1,4 +1,4 @@
-"""Turning V8's node ids and time deltas into samples."""
+"""Turning V8's time deltas into the times and lengths of samples."""
 
 from __future__ import annotations
 
@@ -11,12 +11,9 @@ from typing import Annotated, Any
 import msgspec
 
 from perfboard_converters import columns
-from perfboard_converters.model import TIME_UNIT, UNKNOWN, Samples
-from perfboard_converters.readers.cpuprofile.tree import CallTree
 from perfboard_core.errors import InputError
 
 EVENT = "cpu-profile"
-NARROW_FROM_SAMPLES = 4_000_000  # from here on, a sample takes 16 bytes where it can, not 26
 
 MAX_US = 4 * 10**15  # 126 years: a time and a duration add up within 64 bits of nanoseconds
 Microseconds = (
@@ -33,14 +30,6 @@ def to_ns(microseconds: float) -> int:
 
 def extend_times(times_us: array[Any], more: list[Any]) -> array[Any]:
     return columns.extend_widening(times_us, more, "iqd")
-
-
-def sample_stacks(tree: CallTree, node_ids: array[int]) -> array[int]:
-    typecodes = "hi" if len(node_ids) >= NARROW_FROM_SAMPLES else "i"
-    stacks = array(typecodes[0])
-    for block in columns.blocks(node_ids):
-        stacks = columns.extend_widening(stacks, tree.stacks(block), typecodes)
-    return stacks
 
 
 def sample_times(times_us: array[Any], start_ns: int | None) -> array[int]:
@@ -60,24 +49,21 @@ def sample_times(times_us: array[Any], start_ns: int | None) -> array[int]:
     return time_ns
 
 
-def timed_samples(
-    time_ns: array[int], stacks: array[int], thread: int, end_ns: int | None
-) -> Samples:
-    """Sort the samples, and let each last until the next."""
-    columns.sort_by_time(time_ns, stacks)
-    is_narrow = len(time_ns) >= NARROW_FROM_SAMPLES
-    weights = array("I" if is_narrow else "q")
+def sample_lengths(time_ns: array[int], end_ns: int | None) -> tuple[array[int], int]:
+    """How long each of these sorted samples lasts, which is until the next, and the usual length.
+
+    The lengths take 32 bits unless one is over four seconds: see `CpuProfileReader._samples`.
+    """
+    lengths = array("I")
     for start in range(0, len(time_ns), columns.BLOCK_ROWS):
         times = time_ns[start : start + columns.BLOCK_ROWS + 1].tolist()
         check_range(times[0], times[-1])
-        weights = columns.extend_widening(weights, list(map(sub, times[1:], times)), "Iq")
-    period_ns = typical(weights)
+        lengths = columns.extend_widening(lengths, list(map(sub, times[1:], times)), "Iq")
+    period_ns = typical(lengths)
     if time_ns:
         last_ns = last_weight(time_ns[-1], end_ns, period_ns)
-        weights = columns.extend_widening(weights, [last_ns], "Iq")
-    threads = array("b" if is_narrow and thread == 0 else "i", [thread]) * len(time_ns)
-    cpus = array("b" if is_narrow else "h", [UNKNOWN]) * len(time_ns)
-    return Samples(EVENT, TIME_UNIT, time_ns, threads, stacks, weights, cpus, period_ns or None)
+        lengths = columns.extend_widening(lengths, [last_ns], "Iq")
+    return lengths, period_ns
 
 
 def typical(intervals: array[int]) -> int:

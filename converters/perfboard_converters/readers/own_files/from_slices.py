@@ -7,25 +7,24 @@ from dataclasses import dataclass, field
 from operator import le
 
 from perfboard_converters import columns
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.merging import merge_samples
 from perfboard_converters.model import (
     COUNT_UNIT,
     NO_STACK,
-    TIME_UNIT,
     UNKNOWN,
     Frame,
     FrameKind,
-    Profile,
     Samples,
     Slices,
     SwitchKind,
 )
 from perfboard_converters.provenance import WAIT_STATES, Provenance, slice_name
 from perfboard_converters.tables import gather, in_time_order, rows_by_thread
-from perfboard_core import events
 from perfboard_core.errors import InputError
+from perfboard_core.events import SWITCHES, EventRole
 
 MAX_SAMPLES = 50_000_000  # a few bytes of counts must not ask for many gigabytes
-_SWITCH_EVENT = "context-switches"
 _KINDS = {state: kind for kind, state in WAIT_STATES.items()}
 _FOREVER_NS = 2**63
 
@@ -40,33 +39,31 @@ class _Open:
     own_time: list[tuple[int, int]] = field(default_factory=list)  # starts and lengths
 
 
-def restore_from_slices(profile: Profile, provenance: Provenance) -> None:
+def restore_from_slices(builder: ProfileBuilder, provenance: Provenance) -> None:
     """Counts, weights and stacks come back exactly; times are spread over each slice's own."""
     entries = {(entry.pid, entry.tid): entry for entry in provenance.threads}
     if sum(sum(entry.slice_samples or ()) for entry in entries.values()) > MAX_SAMPLES:
         raise InputError(f"the trace claims more than {MAX_SAMPLES:,} samples, so it is damaged")
     tracks = []
-    for index, rows in rows_by_thread(profile.slices.thread).items():
-        entry = entries.get((profile.threads[index].pid, profile.threads[index].tid))
+    for index, rows in rows_by_thread(builder.slices.thread).items():
+        entry = entries.get((builder.threads[index].pid, builder.threads[index].tid))
         counts = (entry.slice_samples if entry else None) or ()
         weights = entry and entry.weights
         weights = weights or [count * (provenance.sample_weight or 0) for count in counts]
-        if not len(rows) == len(counts) == len(weights) or not _are_ordered(profile.slices, rows):
+        if not len(rows) == len(counts) == len(weights) or not _are_ordered(builder.slices, rows):
             return  # it has been edited, so only the slices' own times can be believed
         tracks.append((index, zip(rows, counts, weights, strict=True)))
-    restorer = _Restorer(profile, provenance)
+    restorer = _Restorer(builder, provenance)
     try:
         parts = [restorer.samples(*track) for track in tracks]
     except OverflowError as error:
         raise InputError("the trace's weights do not fit in 64 bits, so it is damaged") from error
-    samples = Samples(provenance.event or "", provenance.unit or TIME_UNIT)
-    samples.period_ns = provenance.period_ns
-    columns.merge_samples([part for part in parts if part], samples)
-    profile.samples = {samples.event: samples} if samples else {}
-    if restorer.leaving and events.scheduling_role(samples.event) is not events.EventRole.SWITCH:
-        profile.samples[_SWITCH_EVENT] = in_time_order(restorer.leaving)
-    profile.switches = in_time_order(profile.switches)
-    profile.slices = Slices()
+    samples = merge_samples(([part] for part in parts), provenance.empty_samples())
+    builder.samples = {samples.event: samples} if samples else {}
+    if restorer.leaving and samples.role is not EventRole.SWITCH:
+        builder.samples.setdefault(SWITCHES, in_time_order(restorer.leaving))
+    builder.switches = in_time_order(builder.switches)
+    builder.slices = Slices()
 
 
 def _are_ordered(slices: Slices, rows: Sequence[int]) -> bool:
@@ -75,15 +72,16 @@ def _are_ordered(slices: Slices, rows: Sequence[int]) -> bool:
 
 
 class _Restorer:
-    def __init__(self, profile: Profile, provenance: Provenance) -> None:
-        self._profile = profile
+    def __init__(self, builder: ProfileBuilder, provenance: Provenance) -> None:
+        self._builder = builder
         self._provenance = provenance
         known = {(slice_name(e.name), e.cat): e.frame() for e in provenance.frames}
         self._frames = [
-            profile.stacks.add_frame(known.get(label) or Frame(*label))
-            for label in profile.slices.labels
+            builder.stacks.add_frame(known.get(label) or Frame(*label))
+            for label in builder.slices.labels
         ]
-        self.leaving = Samples(_SWITCH_EVENT, COUNT_UNIT)
+        is_complete = not provenance.off_cpu_sampled
+        self.leaving = Samples(SWITCHES, COUNT_UNIT, role=EventRole.SWITCH, is_complete=is_complete)
 
     def samples(self, thread: int, rows: Iterable[tuple[int, int, int]]) -> Samples:
         samples = Samples("", "")
@@ -99,7 +97,7 @@ class _Restorer:
 
     def _walk(self, thread: int, rows: Iterable[tuple[int, int, int]]) -> Iterator[_Open]:
         """Each slice as it closes. We wrote them in order, with callers first."""
-        slices, stacks = self._profile.slices, self._profile.stacks
+        slices, stacks = self._builder.slices, self._builder.stacks
         starts, durations = slices.start_ns, slices.duration_ns
         opened = [_Open(NO_STACK, _FOREVER_NS, 0, 0, 0)]
         for row, count, weight in rows:
@@ -117,7 +115,7 @@ class _Restorer:
         yield from map(_closed, opened[:0:-1])
 
     def _add_wait(self, thread: int, start_ns: int, end_ns: int, state: str, stack: int) -> None:
-        switches = self._profile.switches
+        switches = self._builder.switches
         switches.time_ns.extend((start_ns, end_ns))
         switches.thread.extend((thread, thread))
         switches.kind.extend((_KINDS.get(state, SwitchKind.OUT), SwitchKind.IN))

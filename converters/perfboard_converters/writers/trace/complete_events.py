@@ -23,7 +23,7 @@ from perfboard_converters.timeline.folding import FOLDED_FRAME
 from perfboard_converters.timeline.slicing import Timeline, Track
 from perfboard_converters.timeline.waiting import Wait
 from perfboard_converters.writers.job import Job
-from perfboard_converters.writers.json_text import dumps
+from perfboard_converters.writers.json_text import dumps, numerals
 
 _WAKER_FRAMES_SHOWN = 8
 _BLOCK_ROWS = 1024
@@ -139,7 +139,7 @@ class SliceFormat:
 
 
 def _numerals(numbers: array[int]) -> list[bytes]:
-    return dumps(numbers.tolist())[1:-1].split(b",")
+    return numerals(numbers.tolist()).split(b",")
 
 
 def _head(name: str, category: str) -> bytes:
@@ -165,7 +165,7 @@ def _categories(frames: Iterable[Frame]) -> dict[Frame, str]:
 def _chrome_args(details: dict[str, Any]) -> dict[str, Any]:
     """A copied slice's details, under the names that Chrome gives them."""
     data = {name: details[key] for key, name in _CHROME_KEYS.items() if key in details}
-    # DevTools never finishes loading an event of Chrome's that lacks these keys.
+    # DevTools never finishes loading an event of Chrome's that is missing these keys.
     args: dict[str, Any] = {"data": data, "beginData": {}}
     if "elements" in details:
         args["elementCount"] = details["elements"]
