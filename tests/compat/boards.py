@@ -168,7 +168,8 @@ class Laptop:
             self.run("record", "-o", folder, "--system", "-d", 0.3, "-F", 200)
         elif name == "snapshot":
             rule = ["--when", "span:frame>33ms", "--before", 1, "--after", 0.1, "-F", 499]
-            self.run("watch", "-o", folder, *rule, "--", self.program, 0, 10, 0)
+            # Every frame is slow, so the one that fires the rule has samples, whatever the load.
+            self.run("watch", "-o", folder, *rule, "--", self.program, 0, 1, 0)
             return folder / "0001"
         elif name == "unconverted":
             # `fetch` would convert it.
