@@ -166,12 +166,7 @@ class Manifest(Struct, kw_only=True):
                 if each.origin in (Origin.RECORDING, Origin.WRITING) or pass_name not in each.passes
             ]
             diagnostics = merged(_in_pass(pass_name, found) + kept)
-        return [
-            replace(each, message=f"in pass '{each.passes[0]}', {each.message}")
-            if each.passes and pass_name not in each.passes and each.origin is not Origin.RECORDING
-            else each
-            for each in diagnostics
-        ]
+        return [_naming_its_pass(each, pass_name) for each in diagnostics]
 
     def _replace_diagnostics(self, pass_name: str, found: Sequence[Diagnostic]) -> None:
         kept = []
@@ -190,3 +185,13 @@ class Manifest(Struct, kw_only=True):
 
 def _in_pass(name: str, found: Sequence[Diagnostic]) -> list[Diagnostic]:
     return [replace(each, passes=(name,)) for each in found if each.origin is not Origin.RECORDING]
+
+
+def _naming_its_pass(diagnostic: Diagnostic, shown_pass: str) -> Diagnostic:
+    """One that the first release stored has no actions, and names its pass itself."""
+    is_elsewhere = diagnostic.passes and shown_pass not in diagnostic.passes
+    if is_elsewhere and diagnostic.actions and diagnostic.origin is not Origin.RECORDING:
+        return replace(
+            diagnostic, message=f"in pass '{diagnostic.passes[0]}', {diagnostic.message}"
+        )
+    return diagnostic

@@ -1,0 +1,112 @@
+"""The assessment, on profiles whose every sample is chosen."""
+
+from dataclasses import replace
+
+import pytest
+
+from perfboard_converters.assessment import assess
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import (
+    IDLE_FRAME,
+    TIME_UNIT,
+    Binary,
+    Frame,
+    MissingSymbols,
+    RunInfo,
+    Samples,
+)
+from perfboard_core.manifest import Manifest, Pass
+
+LIBC = "/usr/lib/libc.so.6"
+JUNK = Frame("[unknown]", resolved=False)
+WHOLE = [Frame(name, "/app") for name in ("main", "run", "work")]
+
+
+def unnamed(library):
+    return Frame(f"[{library}]", library, resolved=False)
+
+
+def profile_of(*stacks, call_graph="fp", recorded=None, **changes):
+    """From pairs of a count and a list of frames, outermost first."""
+    builder = ProfileBuilder("perf.data")
+    samples = builder.samples["cpu-clock"] = Samples("cpu-clock", TIME_UNIT, call_graph=call_graph)
+    for count, frames in stacks:
+        for _ in range(count):
+            samples.append(
+                len(samples), builder.add_thread(1, 1), builder.stacks.add_path(frames), 1
+            )
+    run = recorded and RunInfo(Manifest(passes=[recorded]), recorded)
+    return replace(builder.build(), run=run, **changes)
+
+
+def found(*stacks, **options):
+    return {each.code: each for each in assess(profile_of(*stacks, **options))}
+
+
+def test_a_sound_recording_has_no_diagnostics():
+    assert found((50, WHOLE)) == {}
+
+
+def test_lost_throttled_and_missing_samples():
+    recorded = Pass("second", "", frequency_hz=1000, target_cpu_s=2.0)
+    diagnostics = found(recorded=recorded, lost_samples=10, throttle_count=2)
+    assert list(diagnostics) == ["lost-samples", "throttled", "no-samples"]
+    throttled = diagnostics["throttled"]
+    assert throttled.remedy == "lower the frequency with --second-frequency"
+    assert throttled.for_ide().remedy.endswith('the setting "secondAnalysis.frequency"')
+
+
+@pytest.mark.parametrize("call_graph", ["fp", "dwarf"])
+def test_smaller_samples_are_advised_only_where_they_are_large(call_graph):
+    lost = found((50, WHOLE), call_graph=call_graph, lost_samples=5)["lost-samples"]
+    assert ("--call-graph fp" in lost.remedy) == (call_graph == "dwarf")
+
+
+@pytest.mark.parametrize(("work_count", "is_few"), [(49, True), (50, False)])
+def test_work_is_counted_exactly_among_many_idle_samples(work_count, is_few):
+    assert ("few-samples" in found((30_000, [IDLE_FRAME]), (work_count, WHOLE))) == is_few
+
+
+@pytest.mark.parametrize(
+    ("library", "reason", "advice"),
+    [
+        ("/app", MissingSymbols.STRIPPED, "--symfs"),
+        ("[jit]", MissingSymbols.NO_JIT_MAP, "--perf-basic-prof"),
+        ("[jit]", None, "--perf-basic-prof"),
+        ("[kernel.kallsyms]", MissingSymbols.HIDDEN, "kptr_restrict"),
+        ("", None, "record again"),
+    ],
+)
+def test_missing_names_get_the_advice_for_their_cause(library, reason, advice):
+    binaries = [Binary(library, missing_symbols=reason)]
+    unknown = found((50, [*WHOLE, unnamed(library)]), binaries=binaries)["unknown-symbols"]
+    assert len(unknown.actions) == 1
+    assert advice in unknown.remedy
+
+
+@pytest.mark.parametrize(("count", "level"), [(4, None), (20, "note"), (60, "warning")])
+def test_the_level_of_missing_names_follows_their_share(count, level):
+    unknown = found((1000, WHOLE), (count, [*WHOLE, unnamed("/lib.so")])).get("unknown-symbols")
+    assert (unknown and unknown.level) == level
+
+
+@pytest.mark.parametrize(
+    ("frames", "rebuild"),
+    [
+        ([Frame("work", "/app")], "app"),
+        ([JUNK, JUNK, JUNK, Frame("work", "/app")], "app"),
+        ([Frame("run", "/app"), Frame("work", "/libz.so")], "app"),
+        ([Frame("run", "/app"), Frame("work", "/app")], None),
+        ([Frame("memcpy", LIBC)], None),
+        ([Frame("hot", "[jit]")], None),
+    ],
+)
+def test_only_a_binary_without_frame_pointers_is_to_be_rebuilt(frames, rebuild):
+    remedy = found((50, frames))["shallow-stacks"].remedy
+    assert remedy.startswith("copy the stacks with --call-graph dwarf")
+    assert f"build {rebuild} with -fno-omit" in remedy if rebuild else "build" not in remedy
+
+
+@pytest.mark.parametrize("frames", [[WHOLE[0]], [unnamed(LIBC), Frame("worker", "/app")]])
+def test_a_short_stack_that_reaches_its_threads_start_is_whole(frames):
+    assert "shallow-stacks" not in found((50, frames))
