@@ -29,7 +29,7 @@ Row = tuple[str, str, str, str]
 def footprint(daemon: Daemon) -> list[Row]:
     peer = psutil.Popen([sys.executable, "-c", EMPTY_LOOP])
     time.sleep(2)
-    idle = ("Idle daemon, resident", "under 35 MiB", f"{resident_mib(daemon.process):.1f} MiB")
+    idle = ("Idle daemon, resident", "under 30 MiB", f"{resident_mib(daemon.process):.1f} MiB")
     with daemon.subscriber(10) as stream:
         stream.recv()
         before_s = cpu_s(daemon.process), cpu_s(peer)

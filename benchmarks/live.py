@@ -6,7 +6,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +48,7 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def running_daemon() -> Iterator[Daemon]:
+def running_daemon(perfboard: Sequence[str] = PERFBOARD) -> Iterator[Daemon]:
     BUILD.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as folder:
         os.environ["PERFBOARD_HOME"] = f"{folder}/laptop"
@@ -57,7 +57,7 @@ def running_daemon() -> Iterator[Daemon]:
         keys.write_list(keys.clients_path(data_dir / "keys"), {"me": pairing.own_pair().public})
         flags = ["--config", os.devnull, "--listen", "tcp://127.0.0.1:*", "--data-dir", data_dir]
         with open(log, "w") as stderr:
-            process = psutil.Popen([*PERFBOARD, "serve", *flags], stderr=stderr)
+            process = psutil.Popen([*perfboard, "serve", *flags], stderr=stderr)
         try:
             while not (address := re.search(r"listening on (\S+),", log.read_text())):
                 assert process.poll() is None, log.read_text()
