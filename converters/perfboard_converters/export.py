@@ -15,18 +15,24 @@ from perfboard_converters.tables import rows_by_thread, take
 from perfboard_converters.writers.cpuprofile import write_cpuprofile
 from perfboard_converters.writers.folded import write_folded
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES, Job
-from perfboard_converters.writers.pprof import write_pprof
 from perfboard_converters.writers.trace import write_trace, write_trace_samples
 from perfboard_core import events
 from perfboard_core.diagnostics import Diagnostic, merged
 from perfboard_core.errors import InputError
 from perfboard_core.files import atomic_file
 
+
+def _write_pprof(job: Job, stream: BinaryIO) -> None:
+    from perfboard_converters.writers.pprof import write_pprof  # no other format needs protobuf
+
+    write_pprof(job, stream)
+
+
 _WRITERS = {
     "trace": write_trace,
     "trace-samples": write_trace_samples,
     "cpuprofile": write_cpuprofile,
-    "pprof": write_pprof,
+    "pprof": _write_pprof,
     "folded": write_folded,
 }
 FORMATS = tuple(_WRITERS)

@@ -97,12 +97,14 @@ class DsoSymbols:
         return linked_address(self.files.segments, offset)
 
     def to_binary(self) -> Binary:
-        dso = self._dso
+        dso, mapping = self._dso, self._dso.first_mapping
+        if dso.kind is not DsoKind.FILE:  # a module's offsets count from where it was loaded
+            mapping = mapping._replace(offset=0)
         return Binary(
             self._unnamed.library,
             (self._saved or self.files).build_id,
             self._why_missing() if self._has_unnamed else None,
-            None if dso.kind in (DsoKind.KERNEL, DsoKind.JIT) else dso.first_mapping,
+            None if dso.kind in (DsoKind.KERNEL, DsoKind.JIT) else mapping,
             dso.is_program,
         )
 
