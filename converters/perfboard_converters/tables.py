@@ -41,9 +41,12 @@ def take(table: Table, rows: Sequence[int]) -> Table:
 def gather(column: "array[Any]", rows: Sequence[int]) -> "array[Any]":
     if isinstance(rows, range) and rows.step == 1:
         return column[rows.start : rows.stop]
-    picked = array(column.typecode)
+    # A column that grows is moved as it does, and leaves holes that the process keeps.
+    picked = array(column.typecode, [0]) * len(rows)
     for first in range(0, len(rows), columns.BLOCK_ROWS):
-        columns.extend(picked, columns.pick(column, rows[first : first + columns.BLOCK_ROWS]))
+        block = array(column.typecode)
+        columns.extend(block, columns.pick(column, rows[first : first + columns.BLOCK_ROWS]))
+        picked[first : first + len(block)] = block
     return picked
 
 

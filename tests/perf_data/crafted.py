@@ -46,9 +46,23 @@ def build_id(path, hex_id):
     return raw(records.BUILD_ID, body, 2)
 
 
-def write(path, *parts, flags=0, fields=FIELDS):
-    """A piped recording of cpu-clock."""
-    attribute = struct.pack("<IIQQQQQ16x", 1, 64, 0, 1000, fields, 0, layout.SAMPLE_ID_ALL | flags)
+def tracing_data(text, long_bytes=8):
+    data = b"\x17\x08Dtracing0.6\0\0" + bytes([long_bytes]) + text.encode()
+    data += bytes(-len(data) % 8)
+    return raw(records.TRACING_DATA, struct.pack("<Q", len(data))) + data
+
+
+def with_payload(record, payload):
+    """perf pads a payload so that the record ends on a word."""
+    payload += bytes(-(len(payload) + 4) % 8)
+    return raw(records.SAMPLE, record[8:] + struct.pack("<I", len(payload)) + payload, record[4])
+
+
+def write(path, *parts, flags=0, fields=FIELDS, event=(layout.SOFTWARE, 0, 1000)):
+    """A piped recording of one event, given as its type, config and period: cpu-clock."""
+    kind, config, period = event
+    flags |= layout.SAMPLE_ID_ALL
+    attribute = struct.pack("<IIQQQQQ16x", kind, 64, config, period, fields, 0, flags)
     start = b"PERFILE2" + struct.pack("<Q", 16) + raw(records.ATTRIBUTE, attribute)
     path.write_bytes(start + b"".join(parts))
     return path

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+from perfboard_converters.model import NO_STACK, UNKNOWN
 from perfboard_converters.options import ReadOptions
 
 NO_PERF = ReadOptions(perf="no-such-perf")
@@ -41,12 +42,29 @@ def check_invariants(profile):
         assert list(table.time_ns) == sorted(table.time_ns)
     for samples in profile.samples.values():
         columns = (samples.thread, samples.stack, samples.weight, samples.cpu)
+        columns += tuple(field.column for field in samples.payload.values())
         assert {len(column) for column in columns} == {len(samples)}
         assert 0 <= min(samples.stack) <= max(samples.stack) < len(profile.stacks)
         assert 0 <= min(samples.thread) <= max(samples.thread) < len(profile.threads)
         assert min(samples.weight) >= 0
+        assert samples.weight.typecode == "q"
+        if "decoded_by" not in profile.metadata:
+            check_locations(profile, samples)
         assert 0 <= profile.start_ns <= samples.time_ns[0] <= samples.time_ns[-1] <= profile.end_ns
     assert profile.samples or any("no samples" in text for text in profile.warnings)
+
+
+def check_locations(profile, samples):
+    """A stack has one location for each frame that is not inlined, in that frame's binary."""
+    table = profile.locations
+    for stack, row in set(zip(samples.stack, samples.location, strict=True)):
+        for frame in reversed(profile.stacks.path(stack)):
+            if not frame.inlined:
+                assert table.caller[row] < row != NO_STACK
+                if table.binary[row] != UNKNOWN:
+                    assert profile.binaries[table.binary[row]].path == frame.library
+                row = table.caller[row]
+        assert row == NO_STACK
 
 
 @contextmanager

@@ -6,15 +6,18 @@ import subprocess
 import zipfile
 from dataclasses import replace
 
+import msgspec
 import pytest
 
 from perfboard_converters.load import load
-from perfboard_converters.model import FrameKind
+from perfboard_converters.model import FrameKind, Mapping, MissingSymbols
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
 from perfboard_converters.symbols import kernel
 from perfboard_converters.symbols.bundle import save_bundle
-from perfboard_converters.symbols.dso import RecordingHost
+from perfboard_converters.symbols.bundle_format import SavedBinary
+from perfboard_converters.symbols.dso import Dso, DsoKind, RecordingHost
+from perfboard_converters.symbols.files import SymbolFiles
 from perfboard_core.run_files import symbol_bundle_path
 from tests.perf_data.recordings import NO_PERF, doubts, leaf_counts, named_stacks, record
 from tests.support import run_cli
@@ -118,6 +121,7 @@ def test_dwarf_without_perf_keeps_every_sample_and_says_what_is_missing(perf, pr
         ({"recording": "other"}, "belongs to another recording"),
         ({"binaries": [{"key": 3}]}, "damaged"),
         ({"unwound": {"stacks": [[[99, 0]]], "samples": []}}, "damaged"),
+        ({"unwound": {"stacks": [[[0, -1]]], "samples": []}}, "damaged"),
         (None, "damaged"),
     ],
 )
@@ -134,3 +138,34 @@ def test_a_bad_bundle_is_set_aside_with_a_warning(lifecycle_data, tmp_path, chan
     profile = read_perf_data(path, NO_PERF)
     assert any("p.symbols.zip was not used" in text and reason in text for text in profile.warnings)
     assert leaf_counts(profile)["in_parent"] > 0
+
+
+FORMAT_1_REASONS = {
+    MissingSymbols.STRIPPED: "stripped",
+    MissingSymbols.NOT_FOUND: "not found",
+    MissingSymbols.OTHER_BUILD: "another build",
+    MissingSymbols.ONLY_DEBUG_FILE: "its debug file needs the binary beside it",
+    MissingSymbols.NO_JIT_MAP: "no /tmp/perf-7.map: use node --perf-basic-prof, or python -X perf",
+    MissingSymbols.HIDDEN: "hidden: sysctl kernel.kptr_restrict=0",
+}
+
+
+@pytest.mark.parametrize("reason", MissingSymbols)
+def test_reasons_are_spelled_as_format_1_has_them(reason):
+    dso = Dso("key", DsoKind.FILE, "/app", Mapping(7, 0, 0, 0))
+    saved = SavedBinary.of(dso, SymbolFiles(missing=reason), [])
+    document = {"key": "key", "path": "/app", "lack": FORMAT_1_REASONS[reason]}
+    assert msgspec.to_builtins(saved) == document
+    assert msgspec.convert(document, SavedBinary).to_files().missing is reason
+
+
+def test_perfs_guesses_beyond_a_replaced_file_are_dropped(perf, program, tmp_path, monkeypatch):
+    app = shutil.copy(program("busy"), tmp_path / "app")
+    options = ["-e", "cpu-clock:u", "--call-graph", "dwarf,2048", "--no-buildid"]
+    path = record(perf, tmp_path / "p.data", *options, app)
+    app.unlink()
+    shutil.copy(program("busy"), app)  # perf unwinds through it, but nothing shows it is the same
+    on_board = named_stacks(read_perf_data(path, ReadOptions(save_symbols=True)))
+    assert {stack for stack in on_board if stack[-1] == "[app]"} == {("[app]",)}
+    become_another_machine(monkeypatch)
+    assert named_stacks(read_perf_data(path, NO_PERF)) == on_board

@@ -29,11 +29,12 @@ def name_samples(
         names.add_lines(lines_tool)
     names.drop_false_callers()
     stack_of_row = names.build_stacks(profile.stacks)
+    del names  # its number for each row would add to the peak of memory
+    _list_binaries(profile, raw, symbolizer)
     _mark_idle(raw, profile.stacks, stack_of_row)
+    profile.locations = raw.table
     for samples in profile.samples.values():
         samples.stack = gather(stack_of_row, samples.location)
-    _list_binaries(profile, raw, symbolizer)
-    profile.locations = raw.table
 
 
 class _Names:
@@ -133,21 +134,21 @@ class _Names:
 
 def _mark_idle(raw: RawLocations, stacks: StackTable, stack_of_row: array[int]) -> None:
     """Waiting is one frame, and so one location, which is in no binary."""
+    table = raw.table
     sampled = dict.fromkeys(pick(stack_of_row, raw.idle_rows))
     shown = {stack: idle_or_work(stacks, stack) for stack in sampled}
     for row in raw.idle_rows:
         stack = shown[stack_of_row[row]]
         if stack != stack_of_row[row]:
             stack_of_row[row] = stack
-            raw.table.caller[row], raw.table.binary[row] = NO_STACK, UNKNOWN
+            table.caller[row], table.binary[row], table.offset[row] = NO_STACK, UNKNOWN, 0
 
 
 def _list_binaries(profile: ProfileBuilder, raw: RawLocations, symbolizer: Symbolizer) -> None:
     """Most of what is mapped is never sampled, and is left out."""
-    indexes = {UNKNOWN: UNKNOWN}
+    indexes = array("i", [UNKNOWN]) * len(raw.code)
     for index, code in enumerate(raw.code):
-        indexes[index] = UNKNOWN
         if isinstance(code, Dso) and code.key in symbolizer.used:
             indexes[index] = len(profile.binaries)
             profile.binaries.append(symbolizer.symbols(code).to_binary())
-    raw.table.binary = array("i", map(indexes.__getitem__, raw.table.binary))
+    raw.table.binary = gather(indexes, raw.table.binary)
