@@ -35,14 +35,14 @@ async def serve(config: Config, *, is_private: bool = False) -> None:
         stop.add_done_callback(lambda _: loop.remove_reader(0))
     hold_lock(config.data_path / "lock", f"the folder {config.data_path}", "--data-dir")
     with contextlib.closing(Scratch(config.data_path)) as scratch:
-        dispatcher = Dispatcher(Services.create(config, scratch))
-        watch_plan = dispatcher.watches.configured_plan()
+        dispatcher = Dispatcher(Services.create(config, scratch, is_private=is_private))
+        watch_spec = dispatcher.watches.configured_spec()
         with contextlib.closing(Router(config, dispatcher.on_frame)) as router:
             dispatcher.runs.recover()
             background = TaskSet()
             background.start(systemd.feed_watchdog())
-            if watch_plan:
-                dispatcher.tasks.start(dispatcher.watches.keep_armed(watch_plan))
+            if watch_spec:
+                dispatcher.tasks.start(dispatcher.watches.keep_armed(watch_spec))
             listening = f"listening on {', '.join(router.endpoints)}"
             log.info("perfboard %s is %s, with runs in %s", VERSION, listening, config.data_path)
             systemd.notify(f"READY=1\nSTATUS={listening}")

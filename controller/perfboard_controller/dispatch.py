@@ -4,10 +4,10 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 
+from perfboard_controller.adapter import reports
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf.doctor import examine
 from perfboard_controller.processes.lookup import list_processes
-from perfboard_controller.runs import report
 from perfboard_controller.runs.manager import RunManager
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import TaskSet
@@ -27,7 +27,7 @@ class Dispatcher:
     def __init__(self, services: Services) -> None:
         self.runs = RunManager(services)
         self.watches = WatchManager(services, self.runs)
-        self.streams = Streams(services.board, lambda: self.runs.active or self.watches.active)
+        self.streams = Streams(services.board, lambda: self.runs.active or self.watches.monitor)
         self.tasks = TaskSet()
         self._services = services
         self._store = services.store
@@ -47,7 +47,7 @@ class Dispatcher:
             wire.ReadFile: self._read_file,
             wire.RemoveRun: self._remove_run,
             wire.KeepRun: self._keep_run,
-            wire.StartWatch: self._start_watch,
+            wire.StartWatch: self.watches.start_on_request,
             wire.StopWatch: self.watches.stop_on_request,
             wire.TakeSnapshot: self.watches.take_snapshot,
         }
@@ -88,12 +88,12 @@ class Dispatcher:
     def _keeps_up(self, peer: Peer) -> bool:
         """A client that asks and never reads must not fill the board's memory with replies."""
         if not peer.is_behind:
-            peer.told_to_slow_down = False
-        elif not peer.told_to_slow_down:
+            peer.is_throttled = False
+        elif not peer.is_throttled:
             text = "too many replies are unread: requests are ignored until they have been read"
             Request(peer).fail(Failure(Code.TOO_MANY_REQUESTS, text))
-            peer.told_to_slow_down = True
-        return not peer.told_to_slow_down
+            peer.is_throttled = True
+        return not peer.is_throttled
 
     async def _handle(self, request: Request, message_type: int) -> None:
         try:
@@ -110,7 +110,7 @@ class Dispatcher:
         if message_type == wire.RunPerfRecord:
             self.runs.refuse(request, failure)
         elif message_type == wire.CancelAnalysis:
-            request.reply(wire.ReportToFront, report.refusal(0, failure))
+            request.reply(wire.ReportToFront, reports.refusal(0, failure))
         elif message_type in (wire.StartUsageTransfer, wire.StopUsageTransfer):
             self.streams.stop(request, str(failure))
         else:
@@ -148,7 +148,8 @@ class Dispatcher:
         request.reply(wire.Processes, await asyncio.to_thread(list_processes))
 
     async def _list_runs(self, request: Request) -> None:
-        request.reply(wire.Runs, await asyncio.to_thread(report.list_runs, self._store))
+        listing = await asyncio.to_thread(reports.list_runs, self._store.path, self._store.each())
+        request.reply(wire.Runs, listing)
 
     async def _report(self, request: Request) -> None:
         await self.runs.send_report(request, envelope.parse(wire.RunS, request.body).Run)
@@ -177,7 +178,3 @@ class Dispatcher:
         asked = envelope.parse(wire.KeepRunS, request.body)
         run_id = await asyncio.to_thread(self._store.set_keep, asked.Run, asked.Keep)
         request.reply(wire.Ack, wire.AckR(RunId=run_id))
-
-    async def _start_watch(self, request: Request) -> None:
-        plan = self.watches.check(envelope.parse(wire.StartWatchS, request.body))
-        await self.watches.start(plan, request)

@@ -1,7 +1,8 @@
-"""Failures that are told to a person. Each text names the cause and the cure."""
+"""Failures that are reported to a person. Each text names the cause and the fix."""
 
 import enum
 import logging
+from typing import NamedTuple
 
 from perfboard_proto.envelope import Unreadable
 
@@ -23,16 +24,27 @@ class Code(str, enum.Enum):
     FAILED = "failed"
 
 
+class Problem(NamedTuple):
+    """Why something cannot be done here, and the fix if one is known."""
+
+    cause: str
+    fix: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.fix}" if self.fix else self.cause
+
+
 class Failure(Exception):
     """A request that cannot be met, or work that could not be finished."""
 
-    def __init__(self, code: Code, text: str) -> None:
-        super().__init__(text)
+    def __init__(self, code: Code, text: str, fix: str = "") -> None:
+        super().__init__(f"{text}: {fix}" if fix else text)
         self.code = code
+        self.problem = Problem(text, fix)
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        """Any exception, as something that a client can be told."""
+        """Any exception, as something that can be reported to a client."""
         if isinstance(error, Failure):
             return error
         if isinstance(error, Unreadable):

@@ -26,11 +26,12 @@ class Services:
     probe: Probe
     markers: MarkerHub
     board: Board
+    is_private: bool  # it belongs to one command, so it has no configuration to change
     # One conversion at a time, as each may take tens of megabytes.
     converter_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @classmethod
-    def create(cls, config: Config, scratch: Scratch) -> "Services":
+    def create(cls, config: Config, scratch: Scratch, *, is_private: bool) -> "Services":
         return cls(
             config,
             scratch,
@@ -39,6 +40,7 @@ class Services:
             Probe(config.perf, scratch),
             MarkerHub(scratch),
             Board(Readings(), Sensors()),
+            is_private,
         )
 
 

@@ -1,6 +1,7 @@
 """The remedies that have a flag or a setting, so that each pair is named in one place."""
 
 from perfboard_core.diagnostics import Action
+from perfboard_core.spec import FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS
 
 USE_DWARF = Action("copy the stacks", "--call-graph dwarf", "callGraph", "dwarf")
 USE_FRAME_POINTERS = Action("take smaller samples", "--call-graph fp", "callGraph", "fp")
@@ -8,24 +9,33 @@ RECORD_OFF_CPU = Action("see why the program waits", "--off-cpu", "offCpu", True
 DEFER_CONVERSION = Action("convert afterwards", "--conversion deferred", "conversion", "deferred")
 RAISE_MAX_SIZE = Action("raise the limit", "--max-size", "maxSizeMiB")
 ENLARGE_BUFFER = Action("enlarge the buffer", "--buffer", "BufferMiB")
+SHRINK_BUFFER = Action("use a smaller buffer", "--buffer", "BufferMiB")
+SHORTEN_AFTER = Action("keep less time after the trigger", "--after", "AfterSeconds")
+RELAUNCH = Action("let the command be launched again", "--relaunch", "relaunch", True)
+LAUNCH = Action("have perfboard launch the program", "-- COMMAND", "RunCMD")
+ATTACH = Action("attach to the processes", "--pid", "pids")
+RECORD_SYSTEM = Action("record the whole system", "--system", "RunMode", 3)
 GIVE_SYMBOLS = Action("give a folder of unstripped binaries or debug files", "--symfs DIR")
 
-_PASS_SETTINGS = {"first": "firstAnalysis", "second": "secondAnalysis"}
 
-
-def change_frequency(text: str, pass_name: str = "") -> Action:
+def change_frequency(text: str, pass_name: str = "", main_pass: str = "") -> Action:
     """`-F` is perf's flag too, so the advice also holds for a recording made by hand."""
-    if pass_name == "snapshot":
+    if pass_name == SNAPSHOT_PASS:
         return Action(text, "-F", "Frequency")
-    return _of_pass(text, pass_name, "frequency", "-F")
+    return _of_pass(text, pass_name, main_pass, "frequency", "-F")
 
 
-def change_duration(text: str, pass_name: str = "") -> Action:
-    if pass_name == "snapshot":
+def change_duration(text: str, pass_name: str = "", main_pass: str = "") -> Action:
+    if pass_name == SNAPSHOT_PASS:
         return Action(text, "--before", "BeforeSeconds")
-    return _of_pass(text, pass_name, "duration", "--duration")
+    return _of_pass(text, pass_name, main_pass, "duration", "--duration")
 
 
-def _of_pass(text: str, pass_name: str, key: str, flag: str) -> Action:
-    section = _PASS_SETTINGS.get(pass_name, "eventAnalysis")
-    return Action(text, f"--second-{key}" if pass_name == "second" else flag, f"{section}.{key}")
+def _of_pass(text: str, pass_name: str, main_pass: str, key: str, flag: str) -> Action:
+    if pass_name == FIRST_PASS:
+        return Action(text, flag, f"firstAnalysis.{key}")
+    if pass_name == SECOND_PASS:
+        return Action(text, f"--second-{key}", f"secondAnalysis.{key}")
+    if main_pass == FIRST_PASS:  # the plain flag is then the first pass's, and events have none
+        flag = f"""--settings '{{"eventAnalysis": {{"{key}": N}}}}'"""
+    return Action(text, flag, f"eventAnalysis.{key}")

@@ -25,7 +25,7 @@ class Action(Struct, frozen=True, omit_defaults=True):
     text: str
     flag: str = ""  # with its value, if it needs one: `--call-graph dwarf`
     setting: str = ""  # the same control in RunAdvancedSettings or a request, as a dotted path
-    value: str | bool | None = None  # for the setting; None where the user must choose it
+    value: str | bool | int | None = None  # for the setting; None where the user must choose it
 
     def with_flag(self) -> str:
         return f"{self.text} with {self.flag}" if self.flag else self.text

@@ -11,6 +11,7 @@ _FOUND_BY_CONVERTING = {
     **dict.fromkeys(("lost-samples", "throttled", "unknown-symbols", "conversion"), Origin.READING),
     **dict.fromkeys(("no-samples", "few-samples", "shallow-stacks"), Origin.SAMPLES),
 }
+_ONE_CAUSE = ("user-space-only", NOT_CONVERTED)  # so that finding them again adds nothing
 _PASS = re.compile(r"pass '(\w+)'")
 
 
@@ -29,7 +30,8 @@ def _upgraded(old: Diagnostic, every_pass: tuple[str, ...]) -> Diagnostic:
         origin = Origin.SAMPLES
     if origin is None:
         origin = Origin.WRITING if old.code == NOT_CONVERTED else Origin.RECORDING
-        return replace(old, origin=origin, subject=old.message)
+        subject = "" if old.code in _ONE_CAUSE else old.message
+        return replace(old, origin=origin, subject=subject)
     passes = tuple(_PASS.findall(old.message)[:1]) or every_pass
     subject = old.message if old.code == "conversion" else ""
     return replace(old, origin=origin, subject=subject, passes=passes)

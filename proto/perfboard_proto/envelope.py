@@ -33,7 +33,7 @@ def parse(kind: type[MessageT], data: bytes) -> MessageT:
         raise Unreadable(f"the bytes are not a serialized {name}") from None
     missing: list[str] = []
     if not message.IsInitialized(missing):  # type: ignore[call-arg]
-        raise Unreadable(f"{name} lacks its required field {', '.join(missing)}")
+        raise Unreadable(f"{name} is missing its required field {', '.join(missing)}")
     for field, value in fields:
         if field.type == field.TYPE_STRING:
             texts = [value] if isinstance(value, str | bytes) else value

@@ -179,16 +179,30 @@ class FileInfo(_message.Message):
     def __init__(self, Name: _Optional[str] = ..., Size: _Optional[int] = ..., Sha256: _Optional[str] = ...) -> None: ...
 
 class Finding(_message.Message):
-    __slots__ = ("Code", "Level", "Message", "Remedy")
+    __slots__ = ("Code", "Level", "Message", "Remedy", "Actions")
     CODE_FIELD_NUMBER: _ClassVar[int]
     LEVEL_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     REMEDY_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
     Code: str
     Level: str
     Message: str
     Remedy: str
-    def __init__(self, Code: _Optional[str] = ..., Level: _Optional[str] = ..., Message: _Optional[str] = ..., Remedy: _Optional[str] = ...) -> None: ...
+    Actions: _containers.RepeatedCompositeFieldContainer[Action]
+    def __init__(self, Code: _Optional[str] = ..., Level: _Optional[str] = ..., Message: _Optional[str] = ..., Remedy: _Optional[str] = ..., Actions: _Optional[_Iterable[_Union[Action, _Mapping]]] = ...) -> None: ...
+
+class Action(_message.Message):
+    __slots__ = ("Text", "Flag", "Setting", "Value")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    FLAG_FIELD_NUMBER: _ClassVar[int]
+    SETTING_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    Text: str
+    Flag: str
+    Setting: str
+    Value: str
+    def __init__(self, Text: _Optional[str] = ..., Flag: _Optional[str] = ..., Setting: _Optional[str] = ..., Value: _Optional[str] = ...) -> None: ...
 
 class FunctionShare(_message.Message):
     __slots__ = ("Name", "Library", "Share")
@@ -347,7 +361,7 @@ class StartWatchS(_message.Message):
     def __init__(self, Rules: _Optional[_Iterable[str]] = ..., BeforeSeconds: _Optional[float] = ..., AfterSeconds: _Optional[float] = ..., CooldownSeconds: _Optional[float] = ..., Count: _Optional[int] = ..., Frequency: _Optional[int] = ..., RunCMD: _Optional[str] = ..., RunAdvancedSettings: _Optional[str] = ..., BufferMiB: _Optional[int] = ...) -> None: ...
 
 class WatchStateR(_message.Message):
-    __slots__ = ("State", "Rules", "Target", "Taken", "Count", "RunIds", "Reason", "Failed", "WatchId", "Warnings")
+    __slots__ = ("State", "Rules", "Target", "Taken", "Count", "RunIds", "Reason", "Failed", "WatchId", "Warnings", "Findings")
     STATE_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
@@ -358,6 +372,7 @@ class WatchStateR(_message.Message):
     FAILED_FIELD_NUMBER: _ClassVar[int]
     WATCHID_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
     State: str
     Rules: _containers.RepeatedScalarFieldContainer[str]
     Target: str
@@ -368,4 +383,5 @@ class WatchStateR(_message.Message):
     Failed: bool
     WatchId: str
     Warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, State: _Optional[str] = ..., Rules: _Optional[_Iterable[str]] = ..., Target: _Optional[str] = ..., Taken: _Optional[int] = ..., Count: _Optional[int] = ..., RunIds: _Optional[_Iterable[str]] = ..., Reason: _Optional[str] = ..., Failed: _Optional[bool] = ..., WatchId: _Optional[str] = ..., Warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    Findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    def __init__(self, State: _Optional[str] = ..., Rules: _Optional[_Iterable[str]] = ..., Target: _Optional[str] = ..., Taken: _Optional[int] = ..., Count: _Optional[int] = ..., RunIds: _Optional[_Iterable[str]] = ..., Reason: _Optional[str] = ..., Failed: _Optional[bool] = ..., WatchId: _Optional[str] = ..., Warnings: _Optional[_Iterable[str]] = ..., Findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from perfboard_controller.adapter.settings import Settings
 from perfboard_controller.errors import Code
-from perfboard_controller.runs.plan import Settings
 from perfboard_proto import perfboard_pb2 as wire
 from tests.support import REPOSITORY
 
@@ -34,9 +34,8 @@ def test_the_protocol_page_has_every_type_setting_and_code():
 def test_the_verdict_page_has_every_finding():
     sources = "".join(path.read_text() for path in REPOSITORY.glob("*/perfboard*/**/*.py"))
     codes = set(re.findall(r'diagnose\(\s*"([a-z-]+)"', sources))
-    assert codes == set(
-        re.findall(r"`([a-z-]+)`(?=(?:, `[a-z-]+`)* \|)", (DOCS / "verdict.md").read_text())
-    )
+    tables = re.findall(r"(?m)^\| Code \|.*\n((?:\|.*\n)+)", (DOCS / "verdict.md").read_text())
+    assert codes == set(re.findall(r"`([a-z-]+)`(?=(?:, `[a-z-]+`)* \| )", "".join(tables)))
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_a_frequency_over_the_limit_is_lowered(daemon):
     assert manifest_of(report)["passes"][0]["frequency_hz"] == limit_hz
 
 
-def test_stripped_frameless_code_gets_a_verdict_and_dwarf_mends_its_stacks(daemon, build):
+def test_stripped_frameless_code_gets_a_verdict_and_dwarf_fixes_its_stacks(daemon, build):
     client = daemon.raw()
     frameless = ("-O2", "-fomit-frame-pointer")
     client.run(

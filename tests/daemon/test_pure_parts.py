@@ -1,8 +1,7 @@
-"""Plans, the state table, perf's command lines and its counts: none needs a process."""
+"""A run's state table, perf's command lines and its counts: none needs a process."""
 
 import importlib.util
 import itertools
-import json
 import math
 from pathlib import Path
 
@@ -10,78 +9,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perfboard_controller import diagnostics
 from perfboard_controller.config import load_config
 from perfboard_controller.errors import Failure
-from perfboard_controller.perf import commands, events
+from perfboard_controller.perf import commands, selectors
 from perfboard_controller.perf.counts import CountReader, parse_row
-from perfboard_controller.perf.events import Event
 from perfboard_controller.perf.messages import explain
-from perfboard_controller.runs import verdict
-from perfboard_controller.runs.plan import PassPlan, Settings, make_plan
+from perfboard_controller.perf.selectors import ProbedEvent
 from perfboard_controller.runs.state import Cause, Outcome, Phase, State, advance
 from perfboard_core.manifest import EventTotal
+from perfboard_core.spec import Scope
 from perfboard_proto import perfboard_pb2 as wire
 from tests.support import ARM64, REPOSITORY
 
 BIG_LITTLE = dict.fromkeys(["armv8_cortex_a53", "armv8_cortex_a72"], frozenset({"cpu_cycles"}))
 
 
-def plan_of(mode, settings, **fields):
-    request = wire.RunPerfRecordS(
-        RunMode=mode, RunPid=1, RunAdvancedSettings=json.dumps(settings), **fields
-    )
-    return make_plan(request)
-
-
-def test_the_defaults_of_each_mode():
-    assert plan_of(1, {}).stages == (
-        (PassPlan("first", 1000, 10),),
-        (PassPlan("second", 1000, 10),),
-    )
-    assert plan_of(2, {}).stages == ((PassPlan("process", 100, 10),),)
-    assert plan_of(3, {}).stages == ((PassPlan("system", 100, 10),),)
-    assert [plan_of(mode, {}).call_graph for mode in (1, 2, 3)] == ["fp", None, None]
-
-
-def test_numbers_may_be_strings_and_blanks_are_defaults():
-    settings = {
-        "firstAnalysis": {"frequency": "99", "duration": "0.5"},
-        "eventAnalysis": {"frequency": "", "duration": None},
-        "checkedEvents": {"system": ["cycles", "", "cycles"]},
-        "containSoftwareEvents": "false",
-    }
-    plan = plan_of(1, settings, RunFreq="max", RunCallchainTime=0, RunCMD="")
-    assert plan.stages == (
-        (PassPlan("first", 99, 0.5),),
-        (PassPlan("second", "max", 0), PassPlan("system", 100, 0, ("cycles",))),
-    )
-    assert (plan.call_graph, plan.ignored) == (None, ())
-
-
-KEYS = st.sampled_from(
-    [*Settings.__struct_encode_fields__, "frequency", "duration", "process", "key"]
-)
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
-)
-
-
-@given(st.sampled_from([1, 2, 3]), st.dictionaries(KEYS, JSON, max_size=3))
-def test_any_settings_give_a_sound_plan_or_a_refusal(mode, settings):
-    try:
-        plan = plan_of(mode, settings)
-    except Failure as failure:
-        assert failure.code == "invalid"
-    else:
-        for each in itertools.chain(*plan.stages):
-            assert each.duration_s >= 0 and (each.frequency == "max" or each.frequency >= 1)
-
-
 @given(st.text("ac-.:/=,1 {}u\n", max_size=12))
 def test_an_accepted_event_is_one_word_that_is_no_option_list_or_file(name):
     try:
-        events.check_name(name)
+        selectors.check_name(name)
     except Failure:
         return
     assert name[0] not in "-/." and not set(name) & set(" {}\n") and not name.endswith(".c")
@@ -105,17 +52,17 @@ def test_every_history_ends_and_keeps_its_worst_outcome():
 
 
 def test_each_kind_of_core_gets_the_event_under_one_name():
-    assert events.selectors_for("cycles", BIG_LITTLE, user_only=True) == [
+    assert selectors.selectors_for("cycles", BIG_LITTLE, user_only=True) == [
         "armv8_cortex_a53/cpu_cycles,name=cycles/u",
         "armv8_cortex_a72/cpu_cycles,name=cycles/u",
     ]
-    assert events.selectors_for("page-faults", BIG_LITTLE, user_only=True) == ["page-faults:u"]
+    assert selectors.selectors_for("page-faults", BIG_LITTLE, user_only=True) == ["page-faults:u"]
 
 
 def test_wakeups_are_never_thinned_by_the_frequency():
-    cycles = Event("cycles:u", ("cycles:u",))
+    cycles = ProbedEvent("cycles:u", ("cycles:u",))
     sampling = commands.Sampling(99, "fp", (cycles,), off_cpu=True, wakeups=True)
-    line = " ".join(commands.record_options(commands.Abilities("perf"), sampling, Path("out")))
+    line = " ".join(commands.record_options(commands.PerfFeatures("perf"), sampling, Path("out")))
     assert line == (
         "perf record -N -e cpu-clock/freq=99/ -e cycles/freq=99/u -e sched:sched_waking "
         "-e context-switches/period=1/ --call-graph fp -o out"
@@ -123,7 +70,7 @@ def test_wakeups_are_never_thinned_by_the_frequency():
 
 
 def count(lines, names, scope="process"):
-    reader = CountReader([Event(name, (name,)) for name in names], scope)
+    reader = CountReader([ProbedEvent(name, (name,)) for name in names], Scope(scope))
     for line in lines:
         reader.feed(line)
     rates = {name: each.rate_per_s for name, each in reader.counts.items()}
@@ -145,13 +92,16 @@ def test_real_multiplexing_is_reported():
     cycles = count([f"0.1;{row}"], ["cycles"])[0]["cycles"]
     assert (cycles.total, cycles.counted_share) == (120749320, 0.7)
     total = EventTotal("cycles", "process", True, counted_share=cycles.counted_share, sampled=True)
-    assert [finding.code for finding in verdict.judge_event(total)] == ["multiplexed"]
+    assert [finding.code for finding in diagnostics.check_events([(total, None)])] == [
+        "multiplexed"
+    ]
 
 
 def test_real_refusals_are_explained():
-    assert "no such event" in explain((ARM64 / "stat_unknown_event.txt").read_text())
-    assert "cache-misses event is not supported" in explain(
-        (ARM64 / "record_unsupported_event.txt").read_text()
+    assert "no such event" in explain((ARM64 / "stat_unknown_event.txt").read_text()).cause
+    assert (
+        "cache-misses event is not supported"
+        in explain((ARM64 / "record_unsupported_event.txt").read_text()).cause
     )
 
 
@@ -242,9 +192,11 @@ def test_an_older_perfs_clock_is_milliseconds():
 
 
 def test_an_event_with_a_modifier_is_opened_on_each_kind_of_core_too():
-    selectors = tuple(events.selectors_for("cycles:k", BIG_LITTLE, user_only=False))
-    assert selectors[1] == "armv8_cortex_a72/cpu_cycles,name=cycles_k/k"
-    reader = CountReader([Event("cycles", ("a", "b")), Event("cycles:k", selectors)], "system")
+    opened = tuple(selectors.selectors_for("cycles:k", BIG_LITTLE, user_only=False))
+    assert opened[1] == "armv8_cortex_a72/cpu_cycles,name=cycles_k/k"
+    reader = CountReader(
+        [ProbedEvent("cycles", ("a", "b")), ProbedEvent("cycles:k", opened)], Scope.SYSTEM
+    )
     for line in ("1;5;;cycles_k;9;100.00", "1;6;;cycles_k;9;100.00", "1;70;;cycles;9;100.00"):
         reader.feed(line)
     reader.close()

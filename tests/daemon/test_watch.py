@@ -1,5 +1,7 @@
 """The flight recorder, and programs' own spans, on a real daemon."""
 
+import asyncio
+import itertools
 import json
 import os
 import subprocess
@@ -12,12 +14,18 @@ import pytest
 
 import perfboard
 from perfboard import BoardError
+from perfboard_controller.adapter.rules import parse_rule
+from perfboard_controller.adapter.watch_request import watch_spec
 from perfboard_controller.errors import Failure
 from perfboard_controller.markers.file import MarkerFile
 from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.transport.peer import Peer, Request
 from perfboard_controller.watch.history import History
-from perfboard_controller.watch.rules import parse_rule
+from perfboard_controller.watch.levels import LevelWatcher
 from perfboard_controller.watch.spans import SpanWatcher
+from perfboard_controller.watch.state import Cause, Phase, State, advance
+from perfboard_controller.watch.triggers import Triggers
+from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import codes, eventually, is_running, manifest_of, timed
 from tests.support import PERFBOARD, REPOSITORY, require, run_cli
 
@@ -264,7 +272,7 @@ def test_a_malformed_rule_is_refused(text):
 
 
 def test_a_level_must_hold_without_a_break():
-    rule = parse_rule("cpu > 90% for 2s")
+    watcher = LevelWatcher(parse_rule("cpu > 90% for 2s"))
     fired = []
     for second, load in enumerate([95, 90, 95, 95, None, 95]):
         frame = {
@@ -272,8 +280,75 @@ def test_a_level_must_hold_without_a_break():
                 {"name": "CPU", "unit": "%", "product": ["CPU0", "CPU1"], "series": [5, load]}
             ]
         }
-        fired.append(rule.check(frame, second, second + 1))
+        fired.append(watcher.check(frame, second, second + 1))
     assert fired == [None, None, None, "CPU (CPU1) was at 95 %", None, None]
+
+
+NEXT_PHASES = {  # after DONE, STOP and FAILURE
+    Phase.ARMING: (Phase.ARMED, Phase.ENDING, Phase.ENDING),
+    Phase.ARMED: (Phase.CAPTURING, Phase.ENDING, Phase.ENDING),
+    Phase.CAPTURING: (Phase.SAVING, Phase.SAVING, Phase.ENDING),
+    Phase.SAVING: (Phase.ARMING, Phase.ENDING, Phase.ENDING),
+    Phase.ENDING: (Phase.ENDED, Phase.ENDED, Phase.ENDED),
+    Phase.ENDED: (Phase.ENDED, Phase.ENDED, Phase.ENDED),
+}
+
+
+@pytest.mark.parametrize("phase", Phase)
+def test_every_phase_meets_every_cause(phase):
+    after = [advance(State(phase, taken=3), cause) for cause in Cause]
+    assert tuple(state.phase for state in after) == NEXT_PHASES[phase]
+    assert [state.taken for state in after] == ([4, 4, 3] if phase is Phase.SAVING else [3] * 3)
+    assert [state.has_failed for state in after] == [False, False, phase is not Phase.ENDED]
+    assert all(advance(State(phase, has_failed=True), cause).has_failed for cause in Cause)
+
+
+def test_a_stopped_watch_ends_and_only_a_failure_loses_a_trigger():
+    for history in itertools.product(Cause, repeat=7):
+        state, triggers = State(), 0
+        for cause in (*history, *[Cause.STOP] * 3):
+            state = advance(state, cause)
+            triggers += state.phase is Phase.CAPTURING
+        assert state.phase is Phase.ENDED
+        assert state.taken == triggers or (state.has_failed and state.taken == triggers - 1)
+
+
+def test_rules_fire_only_while_armed_and_cool_but_a_request_always_does():
+    frame = {"system": [{"name": "Memory", "unit": "%", "product": ["Usage"], "series": [99]}]}
+
+    async def fires(*steps):
+        triggers = Triggers(watch_spec(wire.StartWatchS(Rules=["memory>80"])))
+        for step in steps:
+            step(triggers)
+        triggers.check_usage(frame, 0, 1, is_converting=False)
+        return triggers.due.trigger.done()
+
+    def disarm(cooldown_s):
+        return lambda triggers: triggers.disarm(cooldown_s)
+
+    def ask(triggers):
+        triggers.due.ask(Request(Peer(b"", "", "someone", print)))
+
+    arm = Triggers.arm
+    histories = [
+        ([], False),
+        ([arm], True),
+        ([arm, disarm(0)], False),
+        ([arm, disarm(0), arm], True),
+        ([arm, disarm(3600), arm], False),
+        ([arm, disarm(3600), arm, ask], True),
+    ]
+    for steps, expected in histories:
+        assert asyncio.run(fires(*steps)) == expected
+
+
+def test_a_snapshot_that_cannot_be_stored_fails_the_watch_even_as_it_stops(start_daemon, root):
+    client = start_daemon(config="[storage]\nmin_free_mib = 1e9").client()
+    client.watch(["memory>0.01"], after_s=600)
+    eventually(lambda: client.watch_state(0.2).State == "capturing")
+    state = client.stop_watch()
+    assert (state.State, state.Taken, state.Failed) == ("ended", 0, True)
+    assert "no room" in state.Reason
 
 
 def test_every_kind_of_span_can_fire():

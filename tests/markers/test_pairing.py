@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_controller.watch.rules import parse_rule
+from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.readers.markers import read_markers

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 
+from perfboard_controller.errors import Problem
 from perfboard_controller.markers.file import MAX_BACKLOG_BYTES, READ_BYTES, MarkerFile
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.family import Family
@@ -76,13 +77,13 @@ class Collector:
     def __init__(self, hub: MarkerHub, on_lines: Callable[[bytes], None]) -> None:
         self.keys: set[str] = set()
         self.family: Family | None = None
-        self.problems: list[str] = []
+        self.problems: list[Problem] = []
         self.skipped_bytes = 0
         self._hub = hub
         self._on_lines = on_lines
 
     def from_command(self, command: Command) -> Command:
-        """The command, told where to write."""
+        """The command, with the variable that says where to write."""
         key = f"run-{os.urandom(8).hex()}"
         file = self._open(key, key, command.account.uid if command.account else os.geteuid())
         added = {VARIABLE: file.path} if file else {}
@@ -105,10 +106,12 @@ class Collector:
             if key not in self._hub.files:
                 self._hub.files[key] = MarkerFile(suffix, self._hub.scratch, uid=uid, pid=pid)
         except BlockingIOError:
-            self.problems.append("another perfboard daemon is collecting them")
+            cause = "another perfboard daemon is collecting them"
+            self.problems.append(Problem(cause, "record with one daemon at a time"))
         except OSError as error:
             if pid is None or os.path.exists(f"/proc/{pid}/exe"):  # not gone, nor a kernel thread
-                self.problems.append(f"their file in /dev/shm cannot be made ({error.strerror})")
+                cause = f"their file in /dev/shm cannot be made ({error.strerror})"
+                self.problems.append(Problem(cause, "give the program a writable /dev/shm"))
         if key in self._hub.files:
             self.keys.add(key)
         return self._hub.files.get(key)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfboard_controller.perf.events import Event, with_term
+from perfboard_controller.perf.selectors import ProbedEvent, with_term
 from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS
 
 STAT_INTERVAL_MS = 250
@@ -17,7 +17,7 @@ HANDSHAKE = ("--", "cat")
 
 
 @dataclass(frozen=True)
-class Abilities:
+class PerfFeatures:
     """What a trial recording showed that this perf and kernel allow this user."""
 
     path: str
@@ -31,7 +31,7 @@ class Abilities:
 class Sampling:
     frequency_hz: int
     call_graph: str | None
-    events: tuple[Event, ...] = ()  # besides the clock
+    events: tuple[ProbedEvent, ...] = ()  # besides the clock
     off_cpu: bool = False
     wakeups: bool = False
     ring_pages: int | None = None  # for each CPU; a power of two
@@ -52,9 +52,9 @@ def event_options(selectors: Sequence[str]) -> list[str]:
     return [word for selector in dict.fromkeys(selectors) for word in ("-e", selector)]
 
 
-def record_options(abilities: Abilities, sampling: Sampling, output: Path) -> list[str]:
+def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> list[str]:
     """A `perf record` line without its scope and workload."""
-    selectors = [f"{CLOCK}:u" if abilities.user_only else CLOCK]
+    selectors = [f"{CLOCK}:u" if features.user_only else CLOCK]
     taken = {CLOCK, SWITCHES, "cs", WAKEUPS} if sampling.off_cpu else {CLOCK}
     selectors += [
         s for event in sampling.events if event.name not in taken for s in event.selectors
@@ -67,7 +67,7 @@ def record_options(abilities: Abilities, sampling: Sampling, output: Path) -> li
         rate = []
     if sampling.off_cpu:
         selectors.append(with_term(SWITCHES, "period=1"))
-    command = [abilities.path, "record", "-N", *abilities.options, *event_options(selectors), *rate]
+    command = [features.path, "record", "-N", *features.options, *event_options(selectors), *rate]
     if sampling.call_graph == "dwarf":
         command += ["--call-graph", f"dwarf,{DWARF_STACK_BYTES}"]
     elif sampling.call_graph:
@@ -79,9 +79,9 @@ def record_options(abilities: Abilities, sampling: Sampling, output: Path) -> li
     return [*command, "-o", str(output)]
 
 
-def stat_options(abilities: Abilities, events: Sequence[Event]) -> list[str]:
+def stat_options(features: PerfFeatures, events: Sequence[ProbedEvent]) -> list[str]:
     selectors = [selector for event in events for selector in event.selectors]
-    return [abilities.path, "stat", "-x", ";", *event_options(selectors)]
+    return [features.path, "stat", "-x", ";", *event_options(selectors)]
 
 
 def interval_options() -> list[str]:

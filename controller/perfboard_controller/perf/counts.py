@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from perfboard_controller.perf.events import Event
+from perfboard_controller.perf.selectors import ProbedEvent
 from perfboard_core.events import is_clock, plain_name, split_modifiers
+from perfboard_core.spec import Scope
 
 _NS_PER_MS = 1e6
 _MAX_NUMBER = 2**64
@@ -52,8 +53,8 @@ def parse_row(fields: Sequence[str]) -> Row | None:
 class Count:
     """One event on one scope, over a whole run."""
 
-    event: Event
-    scope: str  # process or system
+    event: ProbedEvent
+    scope: Scope
     unit: str = "count"
     rate_per_s: float | None = None  # in the latest interval
     _total: float | None = None
@@ -91,7 +92,7 @@ class Count:
         counted = [(row.value, row) for row in self._rows if row.value is not None]
         if not counted:
             return None, 0
-        if self.scope == "process" and len(self._rows) > 1:
+        if self.scope is Scope.PROCESS and len(self._rows) > 1:
             # A thread is on one kind of core at a time, and perf scales each kind's count as if it
             # had been there throughout. Undo that, and scale only for time on no counter at all.
             share = min(1.0, sum(row.share for _, row in counted))
@@ -103,7 +104,7 @@ class Count:
         return sum(value for value, _ in counted), share
 
 
-def find_event(label: str, events: Sequence[Event]) -> Event | None:
+def find_event(label: str, events: Sequence[ProbedEvent]) -> ProbedEvent | None:
     """The event that perf means by a label, which it may have decorated."""
     for event in events:
         if label == event.label or label in event.selectors:
@@ -118,7 +119,7 @@ def find_event(label: str, events: Sequence[Event]) -> Event | None:
 class CountReader:
     """Takes the lines of one `perf stat -I`."""
 
-    def __init__(self, events: Sequence[Event], scope: str) -> None:
+    def __init__(self, events: Sequence[ProbedEvent], scope: Scope) -> None:
         self._events = events
         self.counts = {event.name: Count(event, scope) for event in events}
         self._start_s = 0.0

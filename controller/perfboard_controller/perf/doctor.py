@@ -1,4 +1,4 @@
-"""What this board can do, found by trying, with the command that mends each lack."""
+"""What this board can do, found by trying, with the command that fixes whatever is missing."""
 
 import asyncio
 import itertools
@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfboard_controller.config import MIB, Config
-from perfboard_controller.errors import Failure
-from perfboard_controller.perf import events
-from perfboard_controller.perf.commands import Abilities, Sampling
-from perfboard_controller.perf.events import Event
+from perfboard_controller.errors import Failure, Problem
+from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.messages import explain, paranoid_remedy
 from perfboard_controller.perf.probe import Probe, kernel_setting, max_frequency_hz
+from perfboard_controller.perf.selectors import COMMON_EVENTS, ProbedEvent, check_name
 from perfboard_core.events import WAKEUPS
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
@@ -39,54 +38,55 @@ async def examine(probe: Probe, config: Config) -> wire.AbilitiesR:
     result = wire.AbilitiesR()
     probe.forget()
     try:
-        abilities = await probe.abilities()
-        found = await _try_events(probe, abilities)
-        result.Checks.extend(_perf_checks(abilities, found))
-        result.Checks.extend([await _dwarf_check(probe, abilities)])
-        result.Checks.extend([await _recorder_check(probe, abilities)])
+        features = await probe.features()
+        found = await _try_events(probe, features)
+        result.Checks.extend(_perf_checks(features, found))
+        result.Checks.extend([await _dwarf_check(probe, features)])
+        result.Checks.extend([await _recorder_check(probe, features)])
         for event in found.values():
             reason = wire_text(event.reason) if event.reason else None
             result.Events.add(
                 Name=event.name, Counted=event.counted, Sampled=event.sampled, Reason=reason
             )
     except Failure as failure:
-        message, _, remedy = wire_text(str(failure)).partition(": ")
+        message, remedy = map(wire_text, failure.problem)
+        remedy = remedy or "check that this perf suits the kernel"
         result.Checks.add(Code="perf", Level="error", Message=message, Remedy=remedy)
     result.Checks.extend(await asyncio.to_thread(lambda: list(_board_checks(config))))
     return result
 
 
-async def _try_events(probe: Probe, abilities: Abilities) -> dict[str, Event]:
+async def _try_events(probe: Probe, features: PerfFeatures) -> dict[str, ProbedEvent]:
     found = {}
-    for name in dict.fromkeys([*events.COMMON_EVENTS, *await probe.listed_events(abilities)]):
+    for name in dict.fromkeys([*COMMON_EVENTS, *await probe.listed_events(features)]):
         try:
-            events.check_name(name)
+            check_name(name)
         except Failure:
             continue  # a heading in an older perf's list
-        found[name] = await probe.event(abilities, name, system_wide=False)
+        found[name] = await probe.event(features, name, system_wide=False)
     return found
 
 
-def _perf_checks(abilities: Abilities, found: dict[str, Event]) -> Iterator[wire.Finding]:
+def _perf_checks(features: PerfFeatures, found: dict[str, ProbedEvent]) -> Iterator[wire.Finding]:
     paranoid = f"perf_event_paranoid is {kernel_setting('perf_event_paranoid')}"
-    yield _check("perf", True, f"perf {abilities.version} at {abilities.path} records")
+    yield _check("perf", True, f"perf {features.version} at {features.path} records")
     yield _check(
         "kernel-samples",
-        not abilities.user_only,
+        not features.user_only,
         "time in the kernel can be sampled",
         f"only user space can be sampled, and off-CPU stacks cannot ({paranoid})",
         paranoid_remedy(1),
     )
     yield _check(
         "system-wide",
-        abilities.system_wide,
+        features.system_wide,
         "the whole system can be recorded",
         f"only this user's own processes can be recorded ({paranoid})",
         paranoid_remedy(0),
     )
     yield _check(
         "timeline",
-        {"--switch-events", "--clockid=monotonic"} <= set(abilities.options),
+        {"--switch-events", "--clockid=monotonic"} <= set(features.options),
         "context switches and the monotonic clock can be recorded",
         "time off the CPU is inferred from gaps, and usage or spans may not line up with samples",
         "use Linux and perf 4.3 or later",
@@ -99,17 +99,18 @@ def _perf_checks(abilities: Abilities, found: dict[str, Event]) -> Iterator[wire
         "enable CONFIG_HW_PERF_EVENTS and the device tree's pmu node (a virtual machine may have "
         "no PMU); CPU time is profiled without them",
     )
+    cause, fix = found[WAKEUPS].problem or Problem("")
     yield _check(
         "wakers",
         found[WAKEUPS].sampled,
         "the thread that ends a wait can be named",
-        "the thread that ends a wait cannot be named",
-        found[WAKEUPS].reason or "",
+        f"the thread that ends a wait cannot be named: {cause}",
+        fix or "use a kernel with CONFIG_EVENT_TRACING",
     )
 
 
-async def _dwarf_check(probe: Probe, abilities: Abilities) -> wire.Finding:
-    names, stderr = await probe.try_recording(abilities, Sampling(99, "dwarf"))
+async def _dwarf_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
+    names, stderr = await probe.try_recording(features, Sampling(99, "dwarf"))
     return _check(
         "dwarf",
         bool(names),
@@ -119,8 +120,8 @@ async def _dwarf_check(probe: Probe, abilities: Abilities) -> wire.Finding:
     )
 
 
-async def _recorder_check(probe: Probe, abilities: Abilities) -> wire.Finding:
-    names, stderr = await probe.try_recording(abilities, Sampling(99, "fp", overwrite=True))
+async def _recorder_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
+    names, stderr = await probe.try_recording(features, Sampling(99, "fp", overwrite=True))
     return _check(
         "flight-recorder",
         bool(names),
@@ -173,14 +174,19 @@ def _kernel_options_check() -> wire.Finding:
             data = path.read_bytes()
         except OSError:
             continue
-        text = (gzip.decompress(data) if path.suffix == ".gz" else data).decode(errors="replace")
-        lacking = {name: use for name, use in _KERNEL_OPTIONS.items() if f"\n{name}=y" not in text}
+        options = (gzip.decompress(data) if path.suffix == ".gz" else data).splitlines()
+        missing = {
+            name: use
+            for name, use in _KERNEL_OPTIONS.items()
+            if f"{name}=y".encode() not in options
+        }
         return _check(
             "kernel-options",
-            not lacking,
+            not missing,
             "the kernel has the options that profiling uses",
-            "the kernel lacks " + "; ".join(f"{name}, for {use}" for name, use in lacking.items()),
-            "rebuild it with " + " ".join(f"{name}=y" for name in lacking),
+            "the kernel is missing "
+            + "; ".join(f"{name}, for {use}" for name, use in missing.items()),
+            "rebuild it with " + " ".join(f"{name}=y" for name in missing),
         )
     return _check(
         "kernel-options",

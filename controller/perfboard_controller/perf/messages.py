@@ -3,6 +3,8 @@
 import os
 import re
 
+from perfboard_controller.errors import Problem
+
 INSTALL_PERF = (
     "install it (Debian: `apt install linux-perf`; Ubuntu: `apt install linux-tools-$(uname -r)`; "
     "Yocto: add `perf` to IMAGE_INSTALL), or name it with --perf"
@@ -22,21 +24,26 @@ def is_denied(stderr: str) -> bool:
     return bool(_DENIED.search(stderr))
 
 
-def explain(stderr: str) -> str:
+def explain(stderr: str) -> Problem:
     """One line out of perf's many."""
     if "tracefs" in stderr or "/tracing/" in stderr or "unknown tracepoint" in stderr:
-        return (
-            "no such tracepoint can be read; it needs root, CONFIG_EVENT_TRACING and "
-            "`mount -t tracefs tracefs /sys/kernel/tracing`"
+        return Problem(
+            "no such tracepoint can be read",
+            "run as root, with CONFIG_EVENT_TRACING and after "
+            "`mount -t tracefs tracefs /sys/kernel/tracing`",
         )
     if "event syntax error" in stderr:
-        return "perf knows no such event; `perf list` shows those that it does"
+        return Problem("perf knows no such event", "choose one that `perf list` shows")
     if "perf_event_mlock_kb" in stderr:
-        return "perf may not lock its buffers; run `sudo sysctl kernel.perf_event_mlock_kb=16384`"
+        return Problem(
+            "perf may not lock its buffers", "run `sudo sysctl kernel.perf_event_mlock_kb=16384`"
+        )
     if is_denied(stderr):
-        return f"not permitted; {paranoid_remedy(0)}"
+        return Problem("not permitted", paranoid_remedy(0))
     if "Too many open files" in stderr or "Too many events" in stderr:
-        return "perf needs a descriptor for each thread, CPU and event; raise `ulimit -n`"
+        return Problem(
+            "perf needs a descriptor for each thread, CPU and event", "raise `ulimit -n`"
+        )
     lines = [line.strip() for line in stderr.splitlines()]
     said = " ".join([line for line in lines if line and not _NOISE.match(line)][:4])
-    return said[:400] or "it said nothing"
+    return Problem(said[:400] or "it said nothing")

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from perfboard_controller.errors import Code, Failure
-from perfboard_controller.perf import commands, events
-from perfboard_controller.perf.commands import Abilities, Sampling
+from perfboard_controller.errors import Code, Failure, Problem
+from perfboard_controller.perf import commands
+from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.counts import parse_row
-from perfboard_controller.perf.events import Event
 from perfboard_controller.perf.messages import INSTALL_PERF, explain, is_denied, paranoid_remedy
+from perfboard_controller.perf.selectors import ProbedEvent, core_pmus, needs_kernel, selectors_for
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.child import Child
 from perfboard_controller.processes.scratch import Scratch
@@ -55,8 +55,8 @@ class Probe:
         self._scratch = scratch
         self._lock = asyncio.Lock()
         self._conditions: object = None
-        self._abilities: Abilities | None = None
-        self._events: dict[tuple[str, bool], Event] = {}
+        self._features: PerfFeatures | None = None
+        self._events: dict[tuple[str, bool], ProbedEvent] = {}
 
     @property
     def path(self) -> str:
@@ -66,41 +66,39 @@ class Probe:
     def forget(self) -> None:
         self._conditions = None
 
-    async def abilities(self) -> Abilities:
+    async def features(self) -> PerfFeatures:
         path = self.path
         if not shutil.which(path):
-            raise Failure(
-                Code.UNSUPPORTED, f"perf was not found (as {self._perf!r}): {INSTALL_PERF}"
-            )
+            raise Failure(Code.UNSUPPORTED, f"perf was not found (as {self._perf!r})", INSTALL_PERF)
         async with self._lock:
             conditions = (path, os.stat(path).st_mtime_ns, kernel_setting("perf_event_paranoid"))
-            if self._abilities is None or conditions != self._conditions:
+            if self._features is None or conditions != self._conditions:
                 self._events.clear()
-                self._abilities = None
-                self._abilities = await self._find_abilities(path)
+                self._features = None
+                self._features = await self._find_features(path)
                 self._conditions = conditions
-            return self._abilities
+            return self._features
 
-    async def event(self, abilities: Abilities, name: str, *, system_wide: bool) -> Event:
+    async def event(self, features: PerfFeatures, name: str, *, system_wide: bool) -> ProbedEvent:
         key = (name, system_wide)
         if key not in self._events:
-            found = await self._try_event(abilities, name, ["-a"] if system_wide else [])
+            found = await self._try_event(features, name, ["-a"] if system_wide else [])
             if not found.counted:
-                return found  # cheap to ask again, and the cause may be mended meanwhile
+                return found  # cheap to ask again, and the cause may be fixed meanwhile
             self._events[key] = found
         return self._events[key]
 
-    async def listed_events(self, abilities: Abilities) -> list[str]:
-        listing = await self._run([abilities.path, "list", "--raw-dump", "hw", "cache"])
+    async def listed_events(self, features: PerfFeatures) -> list[str]:
+        listing = await self._run([features.path, "list", "--raw-dump", "hw", "cache"])
         return (
             [name for line in listing.lines for name in line.split()] if listing.succeeded else []
         )
 
     async def try_recording(
-        self, abilities: Abilities, sampling: Sampling, scope: Sequence[str] = ()
+        self, features: PerfFeatures, sampling: Sampling, scope: Sequence[str] = ()
     ) -> tuple[list[str], str]:
         """The names of the events that perf really recorded, and what it said."""
-        return await self._record(abilities, sampling, [*scope, *_IDLE_WORK], ["evlist"])
+        return await self._record(features, sampling, [*scope, *_IDLE_WORK], ["evlist"])
 
     async def _run(self, command: Sequence[str]) -> Trial:
         lines: list[str] = []
@@ -115,73 +113,76 @@ class Probe:
             )
         except OSError as error:
             raise Failure(
-                Code.UNSUPPORTED, f"cannot run {command[0]}: {error.strerror}; {INSTALL_PERF}"
+                Code.UNSUPPORTED, f"cannot run {command[0]} ({error.strerror})", INSTALL_PERF
             ) from None
         child.close_input()
         if not await child.finish(TRIAL_TIMEOUT_S):
             raise Failure(
                 Code.FAILED,
-                f"`perf {command[1]}` hung for {TRIAL_TIMEOUT_S} s in a trial, and was killed: "
+                f"`perf {command[1]}` hung for {TRIAL_TIMEOUT_S} s in a trial, and was killed",
                 "check that this perf suits the kernel",
             )
         return Trial(child.exited.result() == 0, lines, child.stderr)
 
     async def _record(
-        self, abilities: Abilities, sampling: Sampling, work: Sequence[str], reader: Sequence[str]
+        self, features: PerfFeatures, sampling: Sampling, work: Sequence[str], reader: Sequence[str]
     ) -> tuple[list[str], str]:
         output = self._scratch.new_path(".data")
         try:
             sampling = dataclasses.replace(sampling, ring_pages=_TRIAL_RING_PAGES)
-            record = commands.record_options(abilities, sampling, output)
+            record = commands.record_options(features, sampling, output)
             recorded = await self._run([*record, "-B", *work])
             if not recorded.succeeded:
                 return [], recorded.stderr
-            read = await self._run([abilities.path, *reader, "-i", str(output)])
+            read = await self._run([features.path, *reader, "-i", str(output)])
         finally:
             output.unlink(missing_ok=True)
         names = [line.strip().removesuffix(":") for line in read.lines if not line.startswith("#")]
         return names, recorded.stderr + read.stderr
 
-    async def _find_abilities(self, path: str) -> Abilities:
+    async def _find_features(self, path: str) -> PerfFeatures:
         version, everywhere = await asyncio.gather(
             self._run([path, "version"]),
             self._run([path, "stat", "-x", ";", "-e", CLOCK, "-a", *_IDLE_WORK]),
         )
-        abilities = Abilities(
+        features = PerfFeatures(
             path,
             version=" ".join(version.lines[:1]).removeprefix("perf version ")[:100],
             options=_OPTIONS,
             system_wide=everywhere.succeeded and "<not " not in everywhere.stderr,
         )
         while True:
-            names, stderr = await self.try_recording(abilities, Sampling(99, "fp"))
+            names, stderr = await self.try_recording(features, Sampling(99, "fp"))
             modifiers = [split_modifiers(name)[1] for name in names if CLOCK in name]
-            if modifiers and (abilities.user_only or "u" not in modifiers[0]):
-                return abilities
-            abilities = _concede(abilities, stderr, fell_to_user_space=bool(modifiers))
+            if modifiers and (features.user_only or "u" not in modifiers[0]):
+                return features
+            features = _fall_back(features, stderr, fell_to_user_space=bool(modifiers))
 
-    async def _try_event(self, abilities: Abilities, name: str, scope: list[str]) -> Event:
-        pmus = events.core_pmus()
-        selectors = events.selectors_for(name, pmus, user_only=abilities.user_only)
-        event = Event(name, tuple(selectors))
-        if abilities.user_only and events.needs_kernel(name):
-            reason = f"it happens in the kernel, which this user may not see; {paranoid_remedy(1)}"
-            return dataclasses.replace(event, reason=reason)
-        counted = await self._run([*commands.stat_options(abilities, [event]), *scope, *_BUSY_WORK])
+    async def _try_event(self, features: PerfFeatures, name: str, scope: list[str]) -> ProbedEvent:
+        selectors = selectors_for(name, core_pmus(), user_only=features.user_only)
+        event = ProbedEvent(name, tuple(selectors))
+
+        def unavailable(cause: str, fix: str = "") -> ProbedEvent:
+            return dataclasses.replace(event, problem=Problem(cause, fix))
+
+        if features.user_only and needs_kernel(name):
+            cause = "it happens in the kernel, which this user may not see"
+            return unavailable(cause, paranoid_remedy(1))
+        counted = await self._run([*commands.stat_options(features, [event]), *scope, *_BUSY_WORK])
         rows = [row for line in counted.stderr.splitlines() if (row := parse_row(line.split(";")))]
         count = sum(row.value or 0 for row in rows)
         if not rows:
-            return dataclasses.replace(event, reason=explain(counted.stderr))
+            return unavailable(*explain(counted.stderr))
         if not any(row.supported for row in rows):
-            return dataclasses.replace(event, reason="this CPU or kernel has no such counter")
+            return unavailable("this CPU or kernel has no such counter")
         if not count and name in _NEVER_ZERO:
-            return dataclasses.replace(event, reason="its counter stays at zero on a busy CPU")
-        lack = await self._why_not_sampled(abilities, event, scope, count)
-        return dataclasses.replace(event, counted=True, sampled=lack is None, reason=lack)
+            return unavailable("its counter stays at zero on a busy CPU")
+        problem = await self._why_not_sampled(features, event, scope, count)
+        return dataclasses.replace(event, counted=True, sampled=problem is None, problem=problem)
 
     async def _why_not_sampled(
-        self, abilities: Abilities, event: Event, scope: list[str], count: float
-    ) -> str | None:
+        self, features: PerfFeatures, event: ProbedEvent, scope: list[str], count: float
+    ) -> Problem | None:
         if event.name == CLOCK:
             return None
         sampling = Sampling(1000, None, (event,))
@@ -189,30 +190,32 @@ class Probe:
         must_sample = count >= _COUNT_THAT_MUST_SAMPLE
         reader = ["script", "-F", "event"] if must_sample else ["evlist"]
         work = _BUSY_WORK if must_sample else _IDLE_WORK
-        names, stderr = await self._record(abilities, sampling, [*scope, *work], reader)
+        names, stderr = await self._record(features, sampling, [*scope, *work], reader)
         if plain_name(event.label) in map(plain_name, names):
             return None
         if not names:
-            return f"perf record refuses it: {explain(stderr)}"
-        return (
-            "it counts but gives no samples; the PMU's interrupt may be missing in the device tree"
+            cause, fix = explain(stderr)
+            return Problem(f"perf record refuses it: {cause}", fix)
+        return Problem(
+            "it counts but gives no samples", "check the PMU's interrupt in the device tree"
         )
 
 
-def _concede(abilities: Abilities, stderr: str, *, fell_to_user_space: bool) -> Abilities:
+def _fall_back(features: PerfFeatures, stderr: str, *, fell_to_user_space: bool) -> PerfFeatures:
     """What to try after a trial failed. Each step gives something up, so the search ends."""
     unknown = re.search(r"unknown option [`']([\w-]+)", stderr)
-    lacking = [o for o in abilities.options if unknown and o.startswith(f"--{unknown[1]}")]
-    if not lacking and not abilities.user_only and (fell_to_user_space or is_denied(stderr)):
-        options = (*abilities.options, _USER_CALLCHAINS)
-        return dataclasses.replace(abilities, options=options, user_only=True)
-    if not lacking and is_denied(stderr):
-        raise Failure(Code.NOT_PERMITTED, f"this user may not use perf: {paranoid_remedy(2)}")
+    missing = [o for o in features.options if unknown and o.startswith(f"--{unknown[1]}")]
+    if not missing and not features.user_only and (fell_to_user_space or is_denied(stderr)):
+        options = (*features.options, _USER_CALLCHAINS)
+        return dataclasses.replace(features, options=options, user_only=True)
+    if not missing and is_denied(stderr):
+        raise Failure(Code.NOT_PERMITTED, "this user may not use perf", paranoid_remedy(2))
     # A kernel that is too old for an option names it in prose, or says "Invalid argument".
     for hint, option in (("context switch", "--switch-events"), ("clockid", _OPTIONS[-1])):
-        if not lacking and option in abilities.options and re.search(f"{hint}|Invalid arg", stderr):
-            lacking = [option]
-    if not lacking:
-        raise Failure(Code.UNSUPPORTED, f"perf cannot record on this board: {explain(stderr)}")
-    options = tuple(option for option in abilities.options if option not in lacking)
-    return dataclasses.replace(abilities, options=options)
+        if not missing and option in features.options and re.search(f"{hint}|Invalid arg", stderr):
+            missing = [option]
+    if not missing:
+        cause, fix = explain(stderr)
+        raise Failure(Code.UNSUPPORTED, f"perf cannot record on this board: {cause}", fix)
+    options = tuple(option for option in features.options if option not in missing)
+    return dataclasses.replace(features, options=options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
 import contextlib
 import os
 import signal
@@ -18,8 +19,8 @@ from perfboard_controller.tasks import first_of, settle
 LineHandler = Callable[[str], None]
 
 _READ_BYTES = 64 * 1024
-_MAX_LINE_BYTES = 1024 * 1024
-_KEPT_STDERR_BYTES = 4096
+_MAX_LINE_LENGTH = 1024 * 1024
+_KEPT_LENGTH = 4096
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
@@ -32,9 +33,10 @@ class _Pipe:
     def __init__(self, file: IO[bytes], on_line: LineHandler | None) -> None:
         self._file = file
         self._on_line = on_line
-        self._partial = b""
-        self._head = b""
-        self._tail = b""
+        self._decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+        self._partial = ""
+        self._head = ""
+        self._tail = ""
         self._loop = asyncio.get_running_loop()
         self._pause: asyncio.TimerHandle | None = None
         os.set_blocking(file.fileno(), False)
@@ -42,7 +44,7 @@ class _Pipe:
 
     @property
     def text(self) -> str:
-        return (self._head + self._tail).decode(errors="replace")
+        return self._head + self._tail
 
     def _listen(self) -> None:
         self._loop.add_reader(self._file.fileno(), self._on_readable)
@@ -59,14 +61,15 @@ class _Pipe:
             data = os.read(self._file.fileno(), _READ_BYTES)
         except BlockingIOError:
             return None
-        room = _KEPT_STDERR_BYTES - len(self._head)
-        self._head += data[:room]
-        self._tail = (self._tail + data[room:])[-_KEPT_STDERR_BYTES:]
+        text = self._decode(data)
+        room = _KEPT_LENGTH - len(self._head)
+        self._head += text[:room]
+        self._tail = (self._tail + text[room:])[-_KEPT_LENGTH:]
         if self._on_line:
-            *lines, partial = (self._partial + data).split(b"\n")
-            self._partial = partial[-_MAX_LINE_BYTES:]
+            *lines, partial = (self._partial + text).split("\n")
+            self._partial = partial[-_MAX_LINE_LENGTH:]
             for line in lines:
-                self._on_line(line.decode(errors="replace"))
+                self._on_line(line)
         return len(data)
 
     def close(self) -> None:
@@ -122,6 +125,10 @@ class Child:
     def stderr(self) -> str:
         return self._stderr.text
 
+    @property
+    def last_error_line(self) -> str:
+        return self.stderr.strip().rpartition("\n")[2]
+
     def _await_exit(self) -> None:
         # It is left unreaped, so that its PID cannot be reused while we may still signal it.
         os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
@@ -143,7 +150,7 @@ class Child:
 
     def write(self, data: bytes) -> None:
         """For a few bytes, which a pipe always has room for."""
-        with contextlib.suppress(BrokenPipeError, ValueError):  # `exited` tells of its death
+        with contextlib.suppress(BrokenPipeError, ValueError):  # `exited` reports its death
             self._stdin.write(data)
 
     def close_input(self) -> None:

@@ -16,7 +16,7 @@ class Family:
         self.members = {root.pid: root for root in roots}
         self._adopters = [adopter_pid] if adopter_pid else []
         self._seen_pids: set[int] = set()
-        self._newest_pid = b""
+        self._newest_pid = ""
         self._departed_ticks = 0
         self.refresh()
 
@@ -31,7 +31,7 @@ class Family:
             # A member that reaped it has taken over its time; otherwise we keep it.
             if before[pid].parent_pid not in before:
                 self._departed_ticks += before[pid].own_ticks + before[pid].reaped_ticks
-        newest_pid = procfs.read_bytes("/proc/loadavg").rpartition(b" ")[2]
+        newest_pid = procfs.read_text("/proc/loadavg").rpartition(" ")[2]
         if newest_pid != self._newest_pid or not newest_pid:
             self._newest_pid = newest_pid
             pids = procfs.list_pids()

@@ -1,10 +1,20 @@
 """The parent of a launched command: a small process of its own, started by the daemon.
 
-It holds the command until perf is attached, caps its output, and adopts its orphans. When its
-standard input closes, whether the run ended or the daemon was killed, it stops them all.
+perf cannot be that parent: stopping it would kill the command and miss its grandchildren. Nor can
+the daemon, because something must still stop the command after the daemon has been killed.
 
-Its argument is the path of a JSON order (see `LaunchedTarget`). One byte on standard input
-releases the command. It answers in JSON lines: `pid`, then `error` or `exit`, then a summary.
+The launcher forks at once, and the child does everything but `execve`: it drops its privileges,
+enters its directory and then blocks on a pipe. So its PID exists for perf to attach to before any
+of the command has run. One byte on the launcher's standard input releases it. A second pipe closes
+on `execve`, so anything that arrives there is the reason why the command could not start.
+
+The launcher is a subreaper: a descendant that loses its parent becomes the launcher's child, and
+none can escape. While any of them lives, it copies their output into the log, up to a limit. When
+its standard input closes, whether the run ended or the daemon died, it sends them all SIGTERM, and
+SIGKILL after a grace period. It exits once the last has been reaped.
+
+Its argument is the path of a JSON file that describes the command (see `LaunchedTarget`). It
+reports in JSON lines: first `pid`, then `error` or `exit`, and last `stopped` with `dropped_bytes`.
 """
 
 import contextlib
@@ -33,7 +43,7 @@ def _prctl(option: int, argument: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (argument, 0, 0, 0)))
 
 
-def _tell(**facts: Any) -> None:
+def _report(**facts: Any) -> None:
     with contextlib.suppress(BrokenPipeError):
         os.write(1, json.dumps(facts).encode() + b"\n")
 
@@ -76,7 +86,7 @@ def _become_command(order: dict[str, Any], gate: int, output: int, errors: int) 
         os._exit(127)
 
 
-class Keeper:
+class Launcher:
     def __init__(self, order: dict[str, Any]) -> None:
         self._log = os.open(order["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         self._room_bytes: int = max(0, order["max_output_bytes"] - os.fstat(self._log).st_size)
@@ -95,7 +105,7 @@ class Keeper:
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._sources = [0, self._output, self._signals]
-        _tell(pid=self._pid)
+        _report(pid=self._pid)
 
     def serve(self) -> None:
         while 0 in self._sources and self._reap():
@@ -108,7 +118,7 @@ class Keeper:
             self._wait(0.05)
         while self._output in self._sources and self._wait(0):
             pass
-        _tell(stopped=stopped, dropped_bytes=self._dropped_bytes)
+        _report(stopped=stopped, dropped_bytes=self._dropped_bytes)
 
     def _wait(self, timeout_s: float | None) -> bool:
         ready, _, _ = select.select(self._sources, [], [], timeout_s)
@@ -146,7 +156,7 @@ class Keeper:
             if pid == self._pid:
                 self._pid = -1
                 error = os.read(self._errors, 8192).decode(errors="replace")
-                _tell(
+                _report(
                     **({"error": error} if error else {"exit": os.waitstatus_to_exitcode(status)})
                 )
 
@@ -165,7 +175,7 @@ def main() -> None:
         order = json.load(file)
     os.unlink(sys.argv[1])
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    Keeper(order).serve()
+    Launcher(order).serve()
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def _by_pid(pid: int) -> ProcessStat:
 def _by_name(name: str) -> list[ProcessStat]:
     def matches(process: ProcessStat) -> bool:
         # The kernel cuts names at 15 bytes, so look at the command line too.
-        program = os.fsdecode(procfs.read_bytes(f"/proc/{process.pid}/cmdline").split(b"\0")[0])
+        program = procfs.read_text(f"/proc/{process.pid}/cmdline").partition("\0")[0]
         return name in (process.name, program, os.path.basename(program))
 
     others = procfs.read_all(sorted(procfs.list_pids() - {os.getpid()}))

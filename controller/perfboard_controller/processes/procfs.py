@@ -25,28 +25,24 @@ class ProcessStat(NamedTuple):
         return self.state in "ZX" and self.threads <= 1
 
 
-def read_bytes(path: str) -> bytes:
+def read_text(path: str) -> str:
     """A small file of /proc or /sys; empty if it has gone or may not be read."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read() or b""
+            return (file.read() or b"").decode(errors="replace").strip()
     except OSError:
-        return b""
-
-
-def read_text(path: str) -> str:
-    return read_bytes(path).decode(errors="replace").strip()
+        return ""
 
 
 def read_stat(pid: int) -> ProcessStat | None:
-    head, _, tail = read_bytes(f"/proc/{pid}/stat").rpartition(b") ")
+    head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(") ")
     fields = tail.split()
     if len(fields) < 22:
         return None
     return ProcessStat(
         pid=pid,
-        name=head.partition(b"(")[2].decode(errors="replace"),
-        state=fields[0].decode(),
+        name=head.partition("(")[2],
+        state=fields[0],
         parent_pid=int(fields[1]),
         own_ticks=int(fields[11]) + int(fields[12]),
         reaped_ticks=int(fields[13]) + int(fields[14]),

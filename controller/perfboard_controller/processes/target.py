@@ -64,7 +64,7 @@ class LaunchedTarget:
         self._is_released = False
         self._is_closing = False
         command = python_command("processes.launcher", str(order_path))
-        self._launcher = Child(command, scratch, on_stdout=self._hear)
+        self._launcher = Child(command, scratch, on_stdout=self._on_line)
         self._launcher.exited.add_done_callback(lambda _: self._notice_launcher_exit())
 
     @classmethod
@@ -86,7 +86,7 @@ class LaunchedTarget:
             raise Failure(Code.FAILED, target.error or "the launcher did not start the command")
         return target
 
-    def _hear(self, line: str) -> None:
+    def _on_line(self, line: str) -> None:
         facts = json.loads(line)
         if "pid" in facts:
             settle(self._held, facts["pid"])
@@ -101,12 +101,12 @@ class LaunchedTarget:
 
     def _notice_launcher_exit(self) -> None:
         if not self.exited.done():
-            last_words = self._launcher.stderr.strip().rpartition("\n")[2]
-            self.error = f"the command's launcher died: {last_words or 'it was killed'}"
+            cause = self._launcher.last_error_line or "it was killed"
+            self.error = f"the command's launcher died: {cause}"
             settle(self.exited)
 
     def check(self) -> None:
-        """The launcher tells of an exit by itself."""
+        """The launcher reports an exit by itself."""
 
     def release(self) -> None:
         if not self._is_released:

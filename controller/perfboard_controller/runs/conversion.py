@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import msgspec
 
+from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.processes.child import Child, describe_exit, python_command
-from perfboard_controller.runs import verdict
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of
+from perfboard_core.diagnostics import NOTE
 from perfboard_core.manifest import Pass, PassSummary
 from perfboard_core.run_folder import RunFolder
 
@@ -24,31 +25,31 @@ class _WorkerLine(msgspec.Struct):
 
 
 async def convert(
-    services: Services, folder: RunFolder, recording: Pass, on_progress: Callable[[str], None]
+    services: Services, folder: RunFolder, recorded: Pass, on_progress: Callable[[str], None]
 ) -> None:
     """Cancelling it kills the worker, and keeps the recording."""
     async with services.converter_lock:
-        task = await asyncio.to_thread(_prepare, services, folder, recording)
+        task = await asyncio.to_thread(_prepare, services, folder, recorded)
         if task is None:
             return
-        result = await _run_worker(services, folder, recording, task, on_progress)
+        result = await _run_worker(services, folder, recorded, task, on_progress)
     if result.summary:
-        folder.manifest.record_conversion(recording, result.summary)
+        folder.manifest.record_conversion(recorded, result.summary)
 
 
-def _prepare(services: Services, folder: RunFolder, recording: Pass) -> str | None:
+def _prepare(services: Services, folder: RunFolder, recorded: Pass) -> str | None:
     """The worker's task: `convert`, only `symbols`, or on a disk that is quite full, none."""
-    if not folder.complete(recording.data):
-        raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recording.name}'")
+    if not folder.complete(recorded.data):
+        raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recorded.name}'")
     task = "convert"
     # The files are seldom larger than a recording without stack dumps.
-    needed_bytes = (folder.path / recording.data).stat().st_size
-    needed_bytes //= 10 if recording.call_graph == "dwarf" else 1
+    needed_bytes = (folder.path / recorded.data).stat().st_size
+    needed_bytes //= 10 if recorded.call_graph == "dwarf" else 1
     if folder.manifest.skip_conversion:
-        folder.manifest.add_diagnostic(verdict.not_converted("the request said to skip it", "note"))
+        folder.manifest.add_diagnostic(diagnostics.not_converted("the request said so", NOTE))
         task = "symbols"
     elif not services.store.clear_disk_for(needed_bytes):
-        folder.manifest.add_diagnostic(verdict.not_converted("the board has no room for the files"))
+        folder.manifest.add_diagnostic(diagnostics.not_converted("the board has no room"))
         if shutil.disk_usage(folder.path).free < _SYMBOLS_BYTES:
             return None
         task = "symbols"
@@ -59,20 +60,20 @@ def _prepare(services: Services, folder: RunFolder, recording: Pass) -> str | No
 async def _run_worker(
     services: Services,
     folder: RunFolder,
-    recording: Pass,
+    recorded: Pass,
     task: str,
     on_progress: Callable[[str], None],
 ) -> _WorkerLine:
     result = _WorkerLine()
 
-    def hear(line: str) -> None:
+    def on_line(line: str) -> None:
         nonlocal result
         result = msgspec.json.decode(line, type=_WorkerLine)
         if result.progress:
             on_progress(result.progress)
 
-    command = python_command("worker", str(folder.path), recording.name, services.probe.path, task)
-    worker = Child(command, services.scratch, on_stdout=hear)
+    command = python_command("worker", str(folder.path), recorded.name, services.probe.path, task)
+    worker = Child(command, services.scratch, on_stdout=on_line)
     try:
         await first_of(worker.exited)
     finally:
@@ -80,11 +81,11 @@ async def _run_worker(
     folder.manifest.quality.conversion_cpu_s += worker.cpu_s
     status = worker.exited.result()
     if status != 0:
-        last_words = worker.stderr.strip().rpartition("\n")[2]
-        cause = result.error or f"the converter {describe_exit(status)} {last_words}".strip()
+        ending = f"the converter {describe_exit(status)} {worker.last_error_line}"
+        cause = result.error or ending.strip()
         raise Failure(
             Code.FAILED,
-            f"pass '{recording.name}' could not be converted: {cause}. The recording is kept, and "
+            f"pass '{recorded.name}' could not be converted: {cause}. The recording is kept, and "
             "`perfboard fetch` converts it on the host",
         )
     return result

@@ -7,7 +7,7 @@ import msgspec
 
 from perfboard_controller.config import MIB
 from perfboard_controller.tasks import Ticker
-from perfboard_controller.usage.frames import Frame, FrameMaker
+from perfboard_controller.usage.frames import UsageFrame, UsageMeter
 from perfboard_core.run_files import FRAMES, MARKERS
 from perfboard_core.run_folder import RunFolder
 
@@ -17,15 +17,15 @@ _FAST_FRAMES = 3000  # five minutes; after them, one frame a second keeps a long
 _FRAMES_PER_FLUSH = 10
 
 
-def stored_line(frame: Frame) -> bytes:
+def stored_line(frame: UsageFrame) -> bytes:
     return msgspec.json.encode({**frame, "monotonic_ns": time.monotonic_ns()}) + b"\n"
 
 
 class Journal:
-    def __init__(self, folder: RunFolder, frames: FrameMaker) -> None:
+    def __init__(self, folder: RunFolder, meter: UsageMeter) -> None:
         self.dropped_marker_bytes = 0
         self._folder = folder
-        self._frames = frames
+        self._meter = meter
         self._pending: dict[str, list[bytes]] = {FRAMES: [], MARKERS: []}
         self._marker_room_bytes = MAX_MARKER_BYTES
         self._ticks = 0
@@ -46,7 +46,7 @@ class Journal:
         self._ticks += 1
         is_whole_second = self._ticks % _FRAMES_PER_FLUSH == 0
         if is_whole_second or self._ticks < _FAST_FRAMES:
-            self._pending[FRAMES].append(stored_line(self._frames.next_frame()))
+            self._pending[FRAMES].append(stored_line(self._meter.next_frame()))
         if is_whole_second:
             self._flush_soon()
 

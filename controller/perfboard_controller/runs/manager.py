@@ -9,20 +9,20 @@ import shutil
 import time
 from collections.abc import Callable
 
-from google.protobuf.message import Message
-
-from perfboard_controller.errors import Code, Failure, quoted
-from perfboard_controller.runs import report, verdict
-from perfboard_controller.runs.plan import Settings, final_report_type, make_plan
-from perfboard_controller.runs.recording import Recording
+from perfboard_controller import diagnostics
+from perfboard_controller.adapter import reports
+from perfboard_controller.adapter.run_request import refusal_type, run_spec
+from perfboard_controller.errors import Code, Failure, Problem, quoted
+from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
-from perfboard_controller.runs.state import Outcome
-from perfboard_controller.runs.subject import Subject
+from perfboard_controller.runs.stages import COUNT_NOT_SAVED, StageRunner
+from perfboard_controller.runs.state import Cause, Outcome
 from perfboard_controller.services import Services, describe_board
 from perfboard_controller.tasks import TaskSet
 from perfboard_controller.transport.peer import Request
-from perfboard_core.manifest import UNFINISHED, Manifest, Target, Trigger
+from perfboard_core.manifest import NOT_CONVERTED, UNFINISHED, EventTotal, Manifest, Target, Trigger
 from perfboard_core.run_folder import RunFolder
+from perfboard_core.spec import RecordingSpec
 from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -30,29 +30,20 @@ log = logging.getLogger(__name__)
 
 
 def describe_run(
-    message: Message,
-    subject: Subject,
-    asked_by: str,
-    settings: Settings,
-    main_pass: str,
-    trigger: Trigger | None = None,
+    spec: RecordingSpec, resolved: ResolvedTarget, asked_by: str, trigger: Trigger | None = None
 ) -> Callable[[str], Manifest]:
-    asked = {
-        field.name: value if isinstance(value, int | float | str) else list(value)
-        for field, value in message.ListFields()
-    }
     return lambda run_id: Manifest(
         id=run_id,
         started_at=time.time(),
         asked_by=asked_by,
-        request=asked,
-        board=describe_board(subject.abilities.version),
-        target=Target(subject.description),
+        request=dict(spec.request),
+        board=describe_board(resolved.features.version),
+        target=Target(resolved.description),
         status="recording",
         passes=[],
-        main_pass=main_pass,
-        keep=settings.keep,
-        skip_conversion=settings.conversion == "skip",
+        main_pass=spec.main_pass.name,
+        keep=spec.storage.keep,
+        skip_conversion=spec.storage.conversion == "skip",
         trigger=trigger,
     )
 
@@ -73,44 +64,38 @@ class RunManager:
 
     async def start(self, request: Request) -> None:
         async with self._admission:
-            await self._admit(request, envelope.parse(wire.RunPerfRecordS, request.body))
+            await self._admit(request, run_spec(request.body))
 
     def refuse(self, request: Request, failure: Failure) -> None:
-        json_type = 0
         # A client that waits for a run's end would take its final type for that end.
-        if not (self.active and request.peer in self.active.listeners):
-            with contextlib.suppress(envelope.Unreadable):
-                json_type = final_report_type(
-                    envelope.parse(wire.RunPerfRecordS, request.body).RunMode
-                )
+        is_waiting = self.active and request.peer in self.active.listeners
+        json_type = 0 if is_waiting else refusal_type(request.body)
         log.info("refused a run for %s: %s", request.peer.name, quoted(str(failure), 300))
-        request.reply(wire.ReportToFront, report.refusal(json_type, failure))
+        request.reply(wire.ReportToFront, reports.refusal(json_type, failure))
 
-    async def _admit(self, request: Request, message: wire.RunPerfRecordS) -> None:
-        plan = make_plan(message)
+    async def _admit(self, request: Request, spec: RecordingSpec) -> None:
         if self.active:
             raise Failure(
                 Code.BUSY,
                 f"the board is busy with run {self.active.id}, which "
                 f"{self.active.folder.manifest.asked_by} started: wait for it, or cancel it",
             )
-        subject = await Subject.find(self._services, plan.target)
-        describe = describe_run(
-            message, subject, request.peer.name, plan.settings, plan.stages[0][0].name
-        )
+        resolved = await ResolvedTarget.find(self._services, spec.target)
+        describe = describe_run(spec, resolved, request.peer.name)
         folder = await asyncio.to_thread(self._services.store.create, describe)
-        self.active = run = Run(
-            self._services, folder, Recording(self._services, folder, plan, subject)
-        )
+        runner = StageRunner(self._services, folder, spec, resolved)
+        self.active = run = Run(self._services, folder, runner)
         log.info(
-            "run %s: mode %d on %s, asked by %s",
-            *(run.id, plan.mode, quoted(subject.description), request.peer.name),
+            "run %s: recording %s, asked by %s",
+            run.id,
+            quoted(resolved.description),
+            request.peer.name,
         )
         run.listen(request, is_owner=True)
         request.inform(wire.Ack, wire.AckR(RunId=run.id))
-        self.see_through(run)
+        self.supervise(run)
 
-    def see_through(self, run: Run) -> None:
+    def supervise(self, run: Run) -> None:
         self._unfinished[run.id] = run
         self._services.store.in_use[run.id] = run.folder
         if self._is_stopping:
@@ -153,7 +138,7 @@ class RunManager:
             request.inform(wire.Progress, run.progress_message())
             run.listen(request)
         else:
-            stored = await asyncio.to_thread(lambda: report.final_report(store.open(run_id)))
+            stored = await asyncio.to_thread(lambda: reports.final_report(store.open(run_id)))
             request.reply(wire.ReportToFront, stored)
 
     def recover(self) -> None:
@@ -169,7 +154,7 @@ class RunManager:
                 log.warning("run %s was interrupted: converting what it holds", run_id)
                 has_failed = contents.recording_status == Outcome.FAILED.value
                 outcome = Outcome.FAILED if has_failed else Outcome.INTERRUPTED
-                self.see_through(Run(self._services, _reopen(folder), outcome=outcome))
+                self.supervise(Run(self._services, _reopen(folder), outcome=outcome))
 
     def shut_down(self) -> None:
         self._is_stopping = True
@@ -181,11 +166,18 @@ class RunManager:
 
 
 def _reopen(folder: RunFolder) -> RunFolder:
-    passes = folder.manifest.passes
-    folder.manifest.passes = [each for each in passes if folder.complete(each.data)]
-    for each in folder.manifest.passes:
-        each.ended_by = each.ended_by or "shutdown"
-    for total in folder.manifest.event_totals:
-        for finding in verdict.judge_event(total):
-            folder.manifest.add_diagnostic(finding)
+    manifest = folder.manifest
+    manifest.passes = [each for each in manifest.passes if folder.complete(each.data)]
+    for each in manifest.passes:
+        each.ended_by = each.ended_by or Cause.SHUTDOWN.value
+    manifest.remove_diagnostics(NOT_CONVERTED)  # it is about to be tried again
+    if manifest.status == "recording":  # in any later status, its events have been checked
+        results = [(total, _stored_problem(total)) for total in manifest.event_totals]
+        for diagnostic in diagnostics.check_events(results):
+            manifest.add_diagnostic(diagnostic)
     return folder
+
+
+def _stored_problem(total: EventTotal) -> Problem | None:
+    fix = "record again" if total.reason == COUNT_NOT_SAVED else ""
+    return Problem(total.reason, fix) if total.reason else None

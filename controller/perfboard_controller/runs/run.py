@@ -1,4 +1,4 @@
-"""A run that has been accepted: it is led through its phases, and its clients are told."""
+"""A run that has been accepted: it is led through its phases, and reported to its clients."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import logging
 import time
 from typing import Any
 
+from perfboard_controller import diagnostics
+from perfboard_controller.adapter import reports
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.family import Family
-from perfboard_controller.runs import report, verdict
 from perfboard_controller.runs.conversion import convert
-from perfboard_controller.runs.recording import Recording
+from perfboard_controller.runs.stages import StageRunner
 from perfboard_controller.runs.state import Cause, Outcome, Phase, State, advance
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle, unless_stopped
@@ -28,21 +29,21 @@ _STAGES = {Phase.FIRST: 0, Phase.RECORDING: 0, Phase.SECOND: 1}
 
 
 class Run:
-    """Without a `recording` it begins at conversion, as a snapshot or a recovered run does."""
+    """Without a `runner` it begins at conversion, as a snapshot or a recovered run does."""
 
     def __init__(
         self,
         services: Services,
         folder: RunFolder,
-        recording: Recording | None = None,
+        runner: StageRunner | None = None,
         outcome: Outcome = Outcome.FINISHED,
     ) -> None:
         self.folder = folder
         self.id = folder.manifest.id
-        self.state = State(Phase.STARTING if recording else Phase.CONVERTING, outcome)
+        self.state = State(Phase.STARTING if runner else Phase.CONVERTING, outcome)
         self.listeners: dict[Peer, Request] = {}  # each gets the final report, once
         self._services = services
-        self._recording = recording
+        self._runner = runner
         self._owner: Request | None = None
         self._stop: asyncio.Future[Cause] = asyncio.get_running_loop().create_future()
         self._is_shutting_down = False
@@ -53,19 +54,19 @@ class Run:
 
     @property
     def family(self) -> Family | None:
-        return self._recording.family if self._recording else None
+        return self._runner.family if self._runner else None
 
     @property
     def counts(self) -> list[Count]:
-        return self._recording.counts if self._recording else []
+        return self._runner.counts if self._runner else []
 
     def progress(self) -> dict[str, Any]:
         phase = self.state.phase
         started_s: float | None = self._phase_started_s
         duration_s = 0.0
-        if self._recording and phase in _STAGES:
-            started_s = self._recording.stage_started_s
-            duration_s = self._recording.stage_duration_s(_STAGES[phase])
+        if self._runner and phase in _STAGES:
+            started_s = self._runner.stage_started_s
+            duration_s = self._runner.stage_duration_s(_STAGES[phase])
         elapsed_s = 0 if started_s is None else round(time.monotonic() - started_s, 3)
         return {
             "id": self.id,
@@ -98,14 +99,14 @@ class Run:
     def shut_down(self) -> None:
         self._is_shutting_down = True
         settle(self._stop, Cause.SHUTDOWN)
-        if self._recording:
-            self._recording.hurry()
+        if self._runner:
+            self._runner.hurry()
 
     async def complete(self) -> wire.ReportToFrontR:
         """Go through every phase, whatever fails, and return the final report."""
-        if self._recording:
-            self._recording.begin(self, self._announce)
-        two_stages = self._recording is not None and len(self._recording.plan.stages) > 1
+        if self._runner:
+            self._runner.begin(self, self._announce)
+        two_stages = self._runner is not None and len(self._runner.spec.stages) > 1
         while self.state.phase is not Phase.DONE:
             self._phase_started_s = time.monotonic()
             if self.state.phase not in _STAGES:  # a stage is announced once perf is attached
@@ -122,7 +123,7 @@ class Run:
             manifest.status,
             f": {manifest.error!r}" if manifest.error else "",
         )
-        return await asyncio.to_thread(report.final_report, self.folder)
+        return await asyncio.to_thread(reports.final_report, self.folder)
 
     async def _attempt_phase(self) -> Cause:
         try:
@@ -142,52 +143,53 @@ class Run:
             await self._convert()
         elif phase is Phase.FINISHING:
             await self._finish()
-        elif self._recording and phase is Phase.STARTING:
-            await unless_stopped(self._stop, self._recording.prepare())
-        elif self._recording:
+        elif self._runner and phase is Phase.STARTING:
+            await unless_stopped(self._stop, self._runner.prepare())
+        elif self._runner:
             if phase is Phase.SECOND:
                 self._owes_first_report = True
-                if self._recording.plan.settings.conversion == "early":
+                if self._runner.spec.storage.conversion == "early":
                     self._conversion_of(self.folder.manifest.passes[0])
-            await self._recording.record(_STAGES[phase], self._stop)
+            await self._runner.record(_STAGES[phase], self._stop)
 
     def _announce(self, detail: str | None = None) -> None:
         self._detail = detail
         for request in self.listeners.values():
             request.inform(wire.Progress, self.progress_message())
 
-    def _conversion_of(self, recording: Pass) -> asyncio.Task[None]:
-        if recording.name not in self._conversions:
-            self._conversions[recording.name] = asyncio.create_task(self._convert_pass(recording))
-        return self._conversions[recording.name]
+    def _conversion_of(self, recorded: Pass) -> asyncio.Task[None]:
+        if recorded.name not in self._conversions:
+            self._conversions[recorded.name] = asyncio.create_task(self._convert_pass(recorded))
+        return self._conversions[recorded.name]
 
-    async def _convert_pass(self, recording: Pass) -> None:
+    async def _convert_pass(self, recorded: Pass) -> None:
         def show(detail: str) -> None:
             if self.state.phase is Phase.CONVERTING:
-                self._announce(f"{recording.name}: {detail}")
+                self._announce(f"{recorded.name}: {detail}")
 
         try:
-            await convert(self._services, self.folder, recording, show)
+            await convert(self._services, self.folder, recorded, show)
         except Exception as error:
             failure = Failure.of(error)
-            self._report_first_pass(recording, failure)
+            self._report_first_pass(recorded, failure)
             raise failure from None
-        self._report_first_pass(recording, None)
+        self._report_first_pass(recorded, None)
 
-    def _report_first_pass(self, recording: Pass, failure: Failure | None) -> None:
-        if recording.name == "first" and self._owes_first_report and self._owner:
-            self._owner.reply(wire.ReportToFront, report.first_pass_report(self.folder, failure))
+    def _report_first_pass(self, recorded: Pass, failure: Failure | None) -> None:
+        is_first = recorded is self.folder.manifest.passes[0]
+        if is_first and self._owes_first_report and self._owner:
+            self._owner.reply(wire.ReportToFront, reports.first_pass_report(self.folder, failure))
 
     async def _convert(self) -> None:
-        if self._recording:
-            await self._recording.close()
+        if self._runner:
+            await self._runner.close()
         self.folder.manifest.status = "converting"
         if self.state.outcome is not Outcome.INTERRUPTED:
             self.folder.manifest.recording_status = self.state.outcome.value
         failures = []
-        for recording in self.folder.manifest.passes:
-            if not recording.converted and not self._stop.done():
-                conversion = self._conversion_of(recording)
+        for recorded in self.folder.manifest.passes:
+            if not recorded.converted and not self._stop.done():
+                conversion = self._conversion_of(recorded)
                 await first_of(conversion, self._stop)
                 failures.append(conversion.exception() if conversion.done() else None)
         if failure := next(filter(None, failures), None):
@@ -199,18 +201,17 @@ class Run:
         await asyncio.gather(*self._conversions.values(), return_exceptions=True)
         manifest, outcome = self.folder.manifest, self.state.outcome
         try:
-            if self._recording:
-                await self._recording.close()
+            if self._runner:
+                await self._runner.close()
         finally:
-            is_unconverted = not all(recording.converted for recording in manifest.passes)
+            is_unconverted = not all(recorded.converted for recorded in manifest.passes)
             manifest.conversion_pending = is_unconverted and self._is_shutting_down
-            findings = manifest.quality.findings
-            findings[:] = [finding for finding in findings if finding.code != "interrupted"]
+            manifest.remove_diagnostics("interrupted")  # a recovered run has an earlier one
             if outcome is Outcome.INTERRUPTED:
-                manifest.add_diagnostic(verdict.interrupted(manifest))
+                manifest.add_diagnostic(diagnostics.interrupted(manifest))
                 manifest.error = manifest.error or "the daemon stopped before the run had ended"
                 manifest.error_code = manifest.error_code or Code.FAILED.value
             elif outcome is Outcome.CANCELLED and is_unconverted and not manifest.skip_conversion:
-                manifest.add_diagnostic(verdict.not_converted("the conversion was cancelled"))
+                manifest.add_diagnostic(diagnostics.not_converted("that was cancelled"))
             await asyncio.to_thread(self.folder.seal, outcome.value)
         await asyncio.to_thread(self._services.store.make_room, 0)

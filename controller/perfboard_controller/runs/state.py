@@ -8,7 +8,7 @@ class Phase(str, enum.Enum):
     STARTING = "starting"
     FIRST = "first"
     SECOND = "second"
-    RECORDING = "recording"  # the only stage of modes 2 and 3
+    RECORDING = "recording"  # of a run that has one stage
     CONVERTING = "converting"
     FINISHING = "finishing"
     DONE = "done"

@@ -170,7 +170,7 @@ class Store:
                 if folder and not folder.manifest.keep and run_id not in self.in_use
             ]
             if above_floor + sum(sizes[run_id] for run_id in removable) < needed_bytes:
-                return room  # something else has filled the disk; losing runs would not mend it
+                return room  # something else has filled the disk; losing runs would not fix it
             limit = "storage.quota_mib" if under_quota < above_floor else "storage.min_free_mib"
             for run_id in removable:
                 if room < needed_bytes:

@@ -24,7 +24,7 @@ class Peer:
         self.descriptor = -1
         self.connected = True
         self.requests_in_hand = 0
-        self.told_to_slow_down = False
+        self.is_throttled = False
         self._flush = flush
         self._queue: deque[bytes] = deque()
         self._queued_bytes = 0

@@ -11,7 +11,7 @@ from perfboard_controller.processes.family import Family
 from perfboard_controller.usage.readings import Reading, Readings
 from perfboard_controller.usage.sensors import Sensors, series
 
-Frame = dict[str, Any]
+UsageFrame = dict[str, Any]
 
 MIN_WINDOW_S = 0.1  # the kernel counts in ticks, so a shorter load would be mostly noise
 
@@ -44,12 +44,12 @@ def _percent(part: float, whole: float) -> float | None:
     return round(min(100.0, max(0.0, 100 * part / whole)), 1) if whole > 0 else None
 
 
-def last_frame(error: str | None = None) -> Frame:
-    frame: Frame = {"time": time.time(), "run": None, "system": [], "events": [], "data": []}
+def last_frame(error: str | None = None) -> UsageFrame:
+    frame: UsageFrame = {"time": time.time(), "run": None, "system": [], "events": [], "data": []}
     return {**frame, "error": error} if error else frame
 
 
-class FrameMaker:
+class UsageMeter:
     """One consumer's frames. Each load covers the time since that consumer's previous frame."""
 
     def __init__(self, board: Board, observed: Callable[[], Observed | None]) -> None:
@@ -64,7 +64,7 @@ class FrameMaker:
             family.refresh()
         return _Moment(self._board.readings.take(), family, family.cpu_s if family else 0)
 
-    def next_frame(self) -> Frame:
+    def next_frame(self) -> UsageFrame:
         observed = self._observed()
         now = self._now(observed)
         history = self._history
@@ -123,5 +123,5 @@ def _event_rates(counts: Sequence[Count]) -> list[dict[str, Any]]:
         unknown = series(count.event.name, unit, {"system": None, "process": None})
         entry = entries.setdefault(count.event.name, unknown)
         if count.rate_per_s is not None:
-            entry["series"][entry["product"].index(count.scope)] = round(count.rate_per_s, 1)
+            entry["series"][entry["product"].index(count.scope.value)] = round(count.rate_per_s, 1)
     return list(entries.values())

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from perfboard_controller.processes.procfs import read_bytes, read_text
+from perfboard_controller.processes.procfs import read_text
 
 Series = dict[str, Any]
 
@@ -22,7 +22,7 @@ def series(name: str, unit: str, values: dict[str, float | None]) -> Series:
 
 def _read_scaled(path: str, divisor: float) -> float | None:
     try:
-        return round(int(read_bytes(path)) / divisor, 1)
+        return round(int(read_text(path)) / divisor, 1)
     except ValueError:
         return None
 
@@ -80,7 +80,7 @@ class Sensors:
         return [series("Temperature", "°C", values)] if values else []
 
     def _traffic(self) -> list[Series]:
-        disks = [fields for path in self._disks if len(fields := read_bytes(path).split()) > 6]
+        disks = [fields for path in self._disks if len(fields := read_text(path).split()) > 6]
         links = self._links()
         before, elapsed_s = self._counters, time.monotonic() - self._read_at_s
         self._counters = {

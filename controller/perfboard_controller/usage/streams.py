@@ -9,9 +9,9 @@ from perfboard_controller.transport.peer import Peer, Request
 from perfboard_controller.usage.frames import (
     MIN_WINDOW_S,
     Board,
-    Frame,
-    FrameMaker,
     Observed,
+    UsageFrame,
+    UsageMeter,
     last_frame,
 )
 from perfboard_proto import envelope
@@ -20,7 +20,7 @@ from perfboard_proto import perfboard_pb2 as wire
 MAX_RATE_HZ = 100
 
 
-def _pack(request: Request, frame: Frame, *, is_running: bool) -> bytes:
+def _pack(request: Request, frame: UsageFrame, *, is_running: bool) -> bytes:
     text = msgspec.json.encode(frame).decode()
     message = wire.SystemUsageR(IsRunning=int(is_running), JsonResult=text)
     return envelope.pack(wire.TotalUsage, message, request.request_id)
@@ -30,7 +30,7 @@ class Streams:
     def __init__(self, board: Board, observed: Callable[[], Observed | None]) -> None:
         self._board = board
         self._observed = observed
-        self._streams: dict[Peer, tuple[Request, FrameMaker, Ticker]] = {}
+        self._streams: dict[Peer, tuple[Request, UsageMeter, Ticker]] = {}
 
     def __len__(self) -> int:
         return sum(peer.connected for peer in self._streams)
@@ -42,12 +42,12 @@ class Streams:
         peer = request.peer
         period_s = 1 / rate_hz
         if peer in self._streams:
-            _, maker, old = self._streams[peer]
+            _, meter, old = self._streams[peer]
             old.stop()
             first_s = min(period_s, max(0, old.remaining_s))
         else:
-            maker, first_s = FrameMaker(self._board, self._observed), MIN_WINDOW_S
-        self._streams[peer] = (request, maker, Ticker(period_s, lambda: self._tick(peer), first_s))
+            meter, first_s = UsageMeter(self._board, self._observed), MIN_WINDOW_S
+        self._streams[peer] = (request, meter, Ticker(period_s, lambda: self._tick(peer), first_s))
 
     def stop(self, request: Request, error: str | None = None) -> None:
         self._forget(request.peer)
@@ -59,9 +59,9 @@ class Streams:
             self.stop(request)
 
     def _tick(self, peer: Peer) -> None:
-        request, maker, _ = self._streams[peer]
+        request, meter, _ = self._streams[peer]
         if peer.connected:
-            peer.offer(_pack(request, maker.next_frame(), is_running=True))
+            peer.offer(_pack(request, meter.next_frame(), is_running=True))
         else:
             self._forget(peer)
 

@@ -3,14 +3,17 @@
 import asyncio
 import logging
 
+from perfboard_controller.adapter.watch_request import configured_request, watch_spec
 from perfboard_controller.errors import Code, Failure, SetupError, quoted
 from perfboard_controller.runs.manager import RunManager
-from perfboard_controller.runs.subject import Subject
+from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.services import Services
 from perfboard_controller.transport.peer import Request
-from perfboard_controller.watch.plan import WatchPlan, configured_request, make_watch_plan
+from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.recorder import FlightRecorder
-from perfboard_controller.watch.rules import LevelRule
+from perfboard_controller.watch.state import Phase
+from perfboard_core.spec import LevelRule, WatchSpec
+from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
 log = logging.getLogger(__name__)
@@ -31,9 +34,13 @@ class WatchManager:
     def active(self) -> FlightRecorder | None:
         return self.latest if self._watching and not self._watching.done() else None
 
-    def check(self, message: wire.StartWatchS) -> WatchPlan:
-        plan = make_watch_plan(message)
-        for rule in plan.rules:
+    @property
+    def monitor(self) -> Monitor | None:
+        return self.active.monitor if self.active else None
+
+    def _check(self, message: wire.StartWatchS) -> WatchSpec:
+        spec = watch_spec(message)
+        for rule in spec.rules:
             needs_thermometer = isinstance(rule, LevelRule) and rule.series == "Temperature"
             if needs_thermometer and not self._services.board.sensors.thermometers:
                 raise Failure(
@@ -41,46 +48,49 @@ class WatchManager:
                     f"the rule {quoted(rule.text)} needs a temperature sensor, and this board has "
                     "none in /sys/class/thermal or hwmon: load its driver, or drop the rule",
                 )
-        return plan
+        return spec
 
-    def configured_plan(self) -> WatchPlan | None:
+    def configured_spec(self) -> WatchSpec | None:
         request = configured_request(self._services.config.watch)
         try:
-            return self.check(request) if request else None
+            return self._check(request) if request else None
         except Failure as failure:
             raise SetupError(f"wrong setting in [watch]: {failure}") from None
 
-    async def start(self, plan: WatchPlan, owner: Request | None) -> None:
+    async def start_on_request(self, request: Request) -> None:
+        await self.start(self._check(envelope.parse(wire.StartWatchS, request.body)), request)
+
+    async def start(self, spec: WatchSpec, owner: Request | None) -> None:
         async with self._admission:
             if self.active:
                 raise Failure(
                     Code.BUSY,
                     "the flight recorder is armed already: `perfboard watch --stop` ends it",
                 )
-            subject = await Subject.find(self._services, plan.target)
-            recorder = FlightRecorder(self._services, self._runs, plan, subject, owner)
-            await recorder.arm()
+            resolved = await ResolvedTarget.find(self._services, spec.recording.target)
+            recorder = FlightRecorder(self._services, self._runs, spec, resolved, owner)
+            await recorder.start()
             self.latest = recorder
             self._watching = asyncio.create_task(recorder.watch())
             log.info(
                 "watching %s for %s, asked by %s",
-                quoted(subject.description),
-                [rule.text for rule in plan.rules] or "snapshots",
+                quoted(resolved.description),
+                [rule.text for rule in spec.rules] or "snapshots",
                 owner.peer.name if owner else "the configuration",
             )
 
-    async def keep_armed(self, plan: WatchPlan) -> None:
+    async def keep_armed(self, spec: WatchSpec) -> None:
         """The configured watch: at boot its target may not have started, and it may restart."""
         complaint = ""
         taken = 0
         while not self._is_dismissed:
             try:
-                await self.start(plan, None)
+                await self.start(spec, None)
                 assert self._watching and self.latest
                 recorder, complaint = self.latest, ""
                 await asyncio.shield(self._watching)
-                taken += recorder.describe().Taken
-                if plan.request.Count and taken >= plan.request.Count:
+                taken += recorder.state.taken
+                if spec.count and taken >= spec.count:
                     return
             except Failure as failure:
                 if str(failure) != complaint:
@@ -104,7 +114,7 @@ class WatchManager:
 
     async def take_snapshot(self, request: Request) -> None:
         async with self._admission:
-            if self.active is None or self.active.state == "ending":
+            if self.active is None or self.active.state.phase is Phase.ENDING:
                 raise Failure(
                     Code.NOT_FOUND,
                     "the flight recorder is not armed: start it with `perfboard watch`",

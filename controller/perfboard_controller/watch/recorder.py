@@ -1,328 +1,237 @@
-"""One watch: arm, wait for a trigger, save a snapshot, cool down, and arm again."""
+"""One watch, led through its phases: arm, wait for a trigger, save a snapshot, and arm again."""
 
 from __future__ import annotations
 
 import asyncio
 import dataclasses
 import logging
-import os
-import shutil
 import time
-from collections import deque
-from pathlib import Path
 from typing import Any
 
-from perfboard_controller.config import MIB
+from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.perf.commands import Sampling
-from perfboard_controller.perf.counts import Count
-from perfboard_controller.perf.recorder import ring_pages
 from perfboard_controller.processes.child import describe_exit
-from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
-from perfboard_controller.runs import verdict
-from perfboard_controller.runs.journal import stored_line
 from perfboard_controller.runs.manager import RunManager, describe_run
+from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
 from perfboard_controller.runs.state import Outcome
-from perfboard_controller.runs.subject import Subject
 from perfboard_controller.services import Services
-from perfboard_controller.tasks import Ticker, first_of, settle
+from perfboard_controller.tasks import first_of, settle
 from perfboard_controller.transport.peer import Request
-from perfboard_controller.usage.frames import FrameMaker
-from perfboard_controller.watch.history import History
-from perfboard_controller.watch.plan import WatchPlan
-from perfboard_controller.watch.ring import Ring
-from perfboard_controller.watch.rules import LevelRule, SpanRule
-from perfboard_controller.watch.snapshot import PASS_NAME, Snapshot
-from perfboard_controller.watch.spans import SpanWatcher
-from perfboard_core.diagnostics import Diagnostic
-from perfboard_core.manifest import Trigger
-from perfboard_core.run_folder import RunFolder
+from perfboard_controller.watch.dump import Dump
+from perfboard_controller.watch.monitor import Monitor
+from perfboard_controller.watch.ring import Ring, pages_for_window
+from perfboard_controller.watch.state import Cause, Phase, State, advance
+from perfboard_controller.watch.status import WatchStatus
+from perfboard_controller.watch.triggers import DueSnapshot, Triggers
+from perfboard_core.spec import WatchSpec
 from perfboard_proto import perfboard_pb2 as wire
-from perfboard_proto.envelope import wire_text
 
 log = logging.getLogger(__name__)
 
-_FRAME_PERIOD_S = 0.25
-_HISTORY_BYTES = 8 * MIB
-_SAVING_S = 10  # history is kept this much longer than the window, for a slow save
 _NOTE_PROCESSES_S = 5
+_EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
 
 
 class FlightRecorder:
-    counts: tuple[Count, ...] = ()
+    _ring: Ring  # from the first arming on
 
     def __init__(
         self,
         services: Services,
         runs: RunManager,
-        plan: WatchPlan,
-        subject: Subject,
+        spec: WatchSpec,
+        resolved: ResolvedTarget,
         owner: Request | None,
     ) -> None:
-        self.state = "arming"
+        self.state = State()
+        self.owner = owner  # None is the configuration
         self._services = services
         self._runs = runs
-        self._plan = plan
-        self._subject = subject
-        self.owner = owner
-        self._id = os.urandom(4).hex()
-        self._loop = asyncio.get_running_loop()
-        self._stop: asyncio.Future[str] = self._loop.create_future()
-        self._trigger: asyncio.Future[Trigger] = self._loop.create_future()
-        self._failed = False
-        self._quiet_until_s = 0.0
-        self._taken = 0
-        self._run_ids: deque[str] = deque(maxlen=100)
-        self._askers: list[Request] = []  # of the snapshot that is due
-        self._findings: list[Diagnostic] = [verdict.ignored(text) for text in plan.ignored]
+        self._spec = spec
+        self._resolved = resolved
+        self._status = WatchStatus(spec, resolved.description)
+        self._triggers = Triggers(spec)
+        self.monitor = Monitor(services, spec.window_s, self._triggers)
+        self._stop: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._target: Target | None = None
-        self._ring: Ring | None = None
-        self._pids_seen_s: dict[int, float] = {}
         self._output = services.scratch.new_path(".log")
-        self._frames = History(plan.window_s + _SAVING_S, _HISTORY_BYTES)
-        self._markers = History(plan.window_s + _SAVING_S, _HISTORY_BYTES)
-        self._spans = SpanWatcher([rule for rule in plan.rules if isinstance(rule, SpanRule)])
-        self._collector = services.markers.collect(self._take_markers)
-        self._frame_maker = FrameMaker(services.board, lambda: self)
-        self._frame_s = time.monotonic()
-        self._ticker = Ticker(_FRAME_PERIOD_S, self._take_frame)
-
-    @property
-    def family(self) -> Family | None:
-        return self._target.family if self._target else None
-
-    def progress(self) -> None:
-        """A watch is not a run."""
 
     def describe(self) -> wire.WatchStateR:
-        is_cooling = self.state == "armed" and time.monotonic() < self._quiet_until_s
-        return wire.WatchStateR(
-            WatchId=self._id,
-            State="cooling" if is_cooling else self.state,
-            Rules=[rule.text for rule in self._plan.rules],
-            Target=wire_text(self._subject.description, 200),
-            Taken=self._taken,
-            Count=self._plan.request.Count,
-            RunIds=self._run_ids,
-            Reason=wire_text(self._stop.result()) if self.state == "ended" else None,
-            Failed=self._failed,
-            Warnings=[wire_text(f"{each.message} ({each.remedy})") for each in self._findings],
-        )
+        return self._status.describe(self.state, is_cooling=self._triggers.is_cooling)
 
     def stop(self, reason: str) -> None:
         settle(self._stop, reason)
 
     def take_snapshot(self, request: Request) -> None:
-        if self._trigger.done() and self._ring and self._ring.session.end_ns:
+        if self.state.phase is Phase.SAVING:
             raise Failure(Code.BUSY, "the last snapshot is being saved: ask again in a moment")
-        self._askers.append(request)
-        settle(
-            self._trigger,
-            Trigger(
-                rule="snapshot", detail=f"asked by {request.peer.name}", time_ns=time.monotonic_ns()
-            ),
-        )
+        self._triggers.due.ask(request)
 
-    def _notice(self, finding: Diagnostic) -> None:
-        if finding not in self._findings:
-            self._findings.append(finding)
-
-    def _enter(self, state: str) -> None:
-        self.state = state
-        if self.owner:
-            self.owner.reply(wire.WatchState, self.describe())
-
-    def _fire(self, trigger: Trigger) -> None:
-        if self.state == "armed" and trigger.time_ns >= self._quiet_until_s * 1e9:
-            settle(self._trigger, trigger)
-
-    def _take_frame(self) -> None:
-        frame = self._frame_maker.next_frame()
-        start_s, self._frame_s = self._frame_s, time.monotonic()
-        self._frames.add(stored_line(frame))
-        if self.family:
-            oldest_s = self._frame_s - self._plan.window_s - _SAVING_S
-            recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
-            self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
-        # Our own work must not fire a rule: each snapshot's conversion would cause the next.
-        is_ours = self._services.converter_lock.locked() or not (
-            self._ring and start_s * 1e9 >= self._ring.session.start_ns
-        )
-        for rule in self._plan.rules:
-            if not isinstance(rule, LevelRule):
-                continue
-            if is_ours and rule.series == "CPU":
-                rule.reset()
-            elif seen := rule.check(frame, start_s, self._frame_s):
-                self._fire(Trigger(rule=rule.text, detail=seen, time_ns=time.monotonic_ns()))
-
-    def _take_markers(self, lines: bytes) -> None:
-        self._markers.add(lines)
-        for trigger in self._spans.check(lines, time.monotonic_ns()):
-            self._fire(trigger)
-
-    async def arm(self) -> None:
+    async def start(self) -> None:
         """The first arming. If it fails, nothing is left behind."""
-        services, abilities, plan = self._services, self._subject.abilities, self._plan
         try:
-            self._findings += verdict.judge_abilities(abilities)
-            memory_bytes = services.board.readings.take().memory_total_bytes
-            # perf writes the ring into the scratch folder, which must have room for it twice over.
-            room_bytes = shutil.disk_usage(services.scratch.path).free // 2
-            ring_bytes = plan.ring_bytes(os.cpu_count() or 1, memory_bytes, room_bytes)
-            pages = ring_pages(ring_bytes, sharers=2)
-            sampling = Sampling(0, plan.settings.call_graph, ring_pages=pages, overwrite=True)
-            if plan.settings.off_cpu:
-                sampling = await with_off_cpu(sampling, services.probe, abilities, self._notice)
-            self._target = await self._subject.take_hold(services, self._collector, self._output)
-            self._findings += verdict.judge_markers(self._collector, 0)
+            sampling = await self._choose_sampling()
+            collector = self.monitor.collector
+            self._target = await self._resolved.open(self._services, collector, self._output)
+            for problem in collector.problems:
+                self._status.add_diagnostic(diagnostics.no_markers(problem))
             await self._start_ring(sampling)
         except BaseException:
             await self._close()
             raise
         if self._target:
             self._target.release()
-        self._enter("armed")
-
-    async def _start_ring(self, sampling: Sampling) -> None:
-        frequency_hz = permitted_frequency_hz(self._plan.request.Frequency, self._notice)
-        sampling = dataclasses.replace(sampling, frequency_hz=frequency_hz)
-        self._ring = await Ring.start(
-            self._subject.abilities, sampling, self.family, self._services.scratch
-        )
-        await self._ring.note_processes(self.family.members if self.family else None)
+        self._advance(Cause.DONE)
 
     async def watch(self) -> None:
-        try:
-            while self._ring and await self._await_trigger(self._ring):
-                sampling = self._ring.sampling
-                await self._capture(self._ring, self._trigger.result())
-                if self._taken == self._plan.request.Count:
-                    self.stop("it has taken the snapshots that were asked for")
-                if not self._stop.done() and not self._has_target_gone():
-                    await self._start_ring(sampling)
-                    self._enter("armed")
-        except Exception as error:
-            self._failed = not self._has_target_gone() and not self._stop.done()
-            if self._failed:
-                self.stop(str(Failure.of(error)))
-        finally:
-            await self._close()
-        log.log(
-            logging.ERROR if self._failed else logging.INFO, "watch ended: %r", self._stop.result()
+        """Go through the phases that follow `start`, whatever fails."""
+        work = {
+            Phase.ARMING: self._arm_again,
+            Phase.ARMED: self._await_trigger,
+            Phase.CAPTURING: self._capture,
+            Phase.SAVING: self._save,
+            Phase.ENDING: self._end,
+        }
+        while self.state.phase is not Phase.ENDED:
+            try:
+                cause = await work[self.state.phase]()
+            except Exception as error:
+                cause = self._cause_of(error)
+            self._advance(cause)
+        level = logging.ERROR if self.state.has_failed else logging.INFO
+        log.log(level, "watch ended: %r", self._status.reason)
+
+    def _advance(self, cause: Cause) -> None:
+        self.state = advance(self.state, cause)
+        if self.state.phase is Phase.ARMED:
+            self._triggers.arm()
+        elif self.state.phase is Phase.ENDED:
+            self._status.reason = self._status.reason or self._stop.result()
+        if self.owner and self.state.phase in (Phase.ARMED, Phase.CAPTURING, Phase.ENDED):
+            self.owner.reply(wire.WatchState, self.describe())
+
+    def _cause_of(self, error: Exception) -> Cause:
+        failure = Failure.of(error)
+        # perf fails when its target has gone, which is no fault. A snapshot that is lost is one.
+        if self._should_stop() and self.state.phase in (Phase.ARMING, Phase.ARMED):
+            return Cause.STOP
+        self._status.reason = str(failure)
+        self.stop(str(failure))
+        return Cause.FAILURE
+
+    def _should_stop(self) -> bool:
+        return self._stop.done() or (self._target is not None and self._target.exited.done())
+
+    def _endings(self) -> tuple[asyncio.Future[Any] | None, ...]:
+        return self._stop, self._ring.session.exited, self._target.exited if self._target else None
+
+    def _frequency_hz(self) -> int:
+        spec = self._spec.recording
+        return permitted_frequency_hz(spec, spec.main_pass.frequency, self._status.add_diagnostic)
+
+    async def _choose_sampling(self) -> Sampling:
+        features, add = self._resolved.features, self._status.add_diagnostic
+        for diagnostic in diagnostics.check_features(features):
+            add(diagnostic)
+        pages = pages_for_window(self._spec, self._frequency_hz(), self._services)
+        sampling = Sampling(0, self._spec.recording.call_graph, ring_pages=pages, overwrite=True)
+        if self._spec.recording.off_cpu:
+            return await with_off_cpu(sampling, self._services.probe, features, add)
+        return sampling
+
+    async def _start_ring(self, sampling: Sampling) -> None:
+        sampling = dataclasses.replace(sampling, frequency_hz=self._frequency_hz())
+        self._ring = await Ring.start(
+            self._resolved.features, sampling, self.monitor, self._services.scratch
         )
-        self._enter("ended")
 
-    def _has_target_gone(self) -> bool:
-        return self._target is not None and self._target.exited.done()
+    async def _arm_again(self) -> Cause:
+        await self._start_ring(self._ring.sampling)
+        return Cause.DONE
 
-    def _endings(self, ring: Ring) -> tuple[asyncio.Future[Any] | None, ...]:
-        return self._stop, ring.session.exited, self._target.exited if self._target else None
-
-    async def _await_trigger(self, ring: Ring) -> bool:
+    async def _await_trigger(self) -> Cause:
+        trigger = self._triggers.due.trigger
         # A launched command has no maps of its own at first, so the first look comes soon.
-        pause_s = 0.5 if self.family else None
-        while not await first_of(self._trigger, *self._endings(ring), timeout_s=pause_s):
-            ring.processes = {
-                pid: each for pid, each in ring.processes.items() if pid in self._pids_seen_s
-            }
-            await ring.note_processes(self._pids_seen_s)
+        pause_s = 0.5 if self._target else None
+        while not await first_of(trigger, *self._endings(), timeout_s=pause_s):
+            await self._ring.note_processes(self.monitor.recent_pids())
             pause_s = _NOTE_PROCESSES_S
         await self._services.markers.drain()  # a program's last span may be the late one
-        if not self._trigger.done() and not self._stop.done() and ring.session.exited.done():
-            if self._target:
-                await first_of(self._target.exited, timeout_s=0.5)
-            raise ring.session.early_end()
-        return self._trigger.done()
+        if trigger.done():
+            return Cause.DONE
+        if self._should_stop():
+            return Cause.STOP
+        if self._target:
+            await first_of(self._target.exited, timeout_s=_EXIT_NOTICE_S)
+        raise self._ring.session.early_end()
 
-    async def _capture(self, ring: Ring, trigger: Trigger) -> None:
-        request = self._plan.request
-        self._enter("capturing")
-        await ring.note_processes(self.family.members if self.family else None)
-        start_ns = trigger.time_ns - int(request.BeforeSeconds * 1e9)
-        end_ns = trigger.time_ns + int(request.AfterSeconds * 1e9)
-        await first_of(*self._endings(ring), timeout_s=max(0, end_ns / 1e9 - time.monotonic()))
-        await ring.session.stop()
+    async def _capture(self) -> Cause:
+        await self._ring.note_processes(self.monitor.recent_pids())
+        end_s = self._triggers.due.trigger.result().time_ns / 1e9 + self._spec.after_s
+        await first_of(*self._endings(), timeout_s=max(0, end_s - time.monotonic()))
+        return Cause.STOP if self._should_stop() else Cause.DONE
+
+    async def _save(self) -> Cause:
+        await self._ring.session.stop()
         await self._services.markers.drain()
-        self._quiet_until_s = time.monotonic() + request.CooldownSeconds
-        pids = sorted({*self._pids_seen_s, *self.family.members}) if self.family else None
-        start_s = start_ns / 1e9
-        snapshot = Snapshot(
-            ring,
-            (start_ns, end_ns),
-            pids,
-            self._frames.since(start_s),
-            self._markers.since(start_s),
-            self._output,
-        )
-        folder = await self._make_folder(trigger)
-        for finding in (
-            *self._findings,
-            *verdict.judge_markers(self._collector, self._markers.lost_bytes_since(start_s)),
-        ):
-            folder.manifest.add_diagnostic(finding)
-        outcome = Outcome.FINISHED
-        try:
-            await asyncio.to_thread(snapshot.save, self._services.store, folder)
-        except Exception as error:
-            failure, outcome = Failure.of(error), Outcome.FAILED
-            folder.manifest.error, folder.manifest.error_code = str(failure), failure.code.value
-        self._ring = None
-        self._hand_over(Run(self._services, folder, outcome=outcome))
-
-    async def _make_folder(self, trigger: Trigger) -> RunFolder:
-        settings = self._plan.settings
-        asker = self._askers[0] if trigger.rule == "snapshot" else self.owner
-        asked_by = asker.peer.name if asker else "the configuration"
-        describe = describe_run(
-            self._plan.request, self._subject, asked_by, settings, PASS_NAME, trigger
-        )
-        folder = await asyncio.to_thread(self._services.store.create, describe)
-        log.info(
-            "run %s: snapshot on %s, asked by %s",
-            folder.manifest.id,
-            quoted(trigger.rule),
-            asked_by,
-        )
-        return folder
-
-    def _hand_over(self, run: Run) -> None:
-        self._taken += 1
-        self._run_ids.append(run.id)
-        for request in self._askers:
+        self._triggers.disarm(self._spec.cooldown_s)
+        due = self._triggers.due
+        run = await self._make_run(due)
+        for request in due.requests:
             request.inform(wire.Ack, wire.AckR(RunId=run.id))
-        for request in (*self._askers, *([self.owner] if self.owner else [])):
+        for request in filter(None, (*due.requests, self.owner)):
             run.listen(request)
-        self._askers = []
-        self._trigger = self._loop.create_future()
-        self._runs.see_through(run)
+        self._triggers.due = DueSnapshot()
+        self._status.run_ids.append(run.id)
+        self._runs.supervise(run)
+        if self.state.taken + 1 == self._spec.count:
+            self.stop("it has taken the snapshots that were asked for")
+        return Cause.STOP if self._should_stop() else Cause.DONE
 
-    async def _close(self) -> None:
-        self.state = "ending"
-        self._ticker.stop()
-        target = self._target
+    async def _make_run(self, due: DueSnapshot) -> Run:
+        store, trigger = self._services.store, due.trigger.result()
+        dump = Dump(self._spec, trigger.time_ns, self._ring, self.monitor)
+        asker = due.caused_by or self.owner
+        asked_by = asker.peer.name if asker else "the configuration"
+        describe = describe_run(self._spec.recording, self._resolved, asked_by, trigger)
+        folder = await asyncio.to_thread(store.create, describe)
+        manifest = folder.manifest
+        log.info("run %s: snapshot on %s, asked by %s", manifest.id, quoted(trigger.rule), asked_by)
+        manifest.quality.findings = list(self._status.diagnostics)
+        try:
+            await asyncio.to_thread(dump.save, store, folder, self._output)
+        except Exception as error:
+            failure = Failure.of(error)
+            manifest.error, manifest.error_code = str(failure), failure.code.value
+        return Run(
+            self._services, folder, outcome=Outcome.FAILED if manifest.error else Outcome.FINISHED
+        )
+
+    async def _end(self) -> Cause:
+        cause, target = Cause.DONE, self._target
         if isinstance(target, LaunchedTarget) and target.error:
-            self._failed = True
+            cause = Cause.FAILURE
             self.stop(target.error)
         elif isinstance(target, LaunchedTarget) and target.exit_status and not self._stop.done():
-            self._failed = not self._taken
-            self.stop(f"the command {describe_exit(target.exit_status)}{_last_line(self._output)}")
+            cause = Cause.DONE if self.state.taken else Cause.FAILURE
+            self.stop(f"the command {describe_exit(target.exit_status)}{self._last_output()}")
         self.stop("the target has exited")
-        for request in self._askers:
+        for request in self._triggers.due.requests:
             request.fail(Failure(Code.FAILED, f"the watch ended first: {self._stop.result()}"))
-        if self._ring:
-            await self._ring.discard()
-        if target:
-            await target.close()
-        self._target = None
-        await self._collector.close()
+        await self._ring.discard()
+        await self._close()
+        return cause
+
+    def _last_output(self) -> str:
+        lines = self._output.read_bytes()[-1000:].decode(errors="replace").strip().splitlines()
+        return f", after printing {quoted(' '.join(lines[-2:]), 300)}" if lines else ""
+
+    async def _close(self) -> None:
+        if self._target:
+            await self._target.close()
+        await self.monitor.close()
         self._output.unlink(missing_ok=True)
-        self._frames = self._markers = History(0, 0)
-
-
-def _last_line(output: Path) -> str:
-    lines = output.read_bytes()[-1000:].decode(errors="replace").strip().splitlines()
-    return f", after printing {quoted(' '.join(lines[-2:]), 300)}" if lines else ""

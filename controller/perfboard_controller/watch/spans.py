@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
-from perfboard_controller.watch.rules import SpanRule
 from perfboard_core.manifest import Trigger
 from perfboard_core.markers import Marker, OpenSpans, pair_marker, parse_marker
+from perfboard_core.spec import SpanRule
 
 _MAX_OPEN = 4096  # spans that never end must not fill the board's memory
 _MAX_AGE_NS = 60 * 10**9

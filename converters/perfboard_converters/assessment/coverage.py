@@ -13,7 +13,7 @@ _FULL_RING_SHARE = 0.9
 
 
 def check_losses(profile: Profile, samples: Samples) -> Iterator[Diagnostic]:
-    lower_frequency = actions.change_frequency("lower the frequency", _pass_name(profile))
+    lower_frequency = _change_frequency("lower the frequency", profile)
     if lost := profile.lost_samples:
         others: list[Action | str] = []
         if samples.call_graph == "dwarf":
@@ -54,7 +54,7 @@ def check_sample_count(profile: Profile, samples: Samples, work_count: int) -> I
             "few-samples",
             f"only {work_count} of the samples are of work, too few for exact shares",
             "record for longer",
-            actions.change_frequency("raise the frequency", _pass_name(profile)),
+            _change_frequency("raise the frequency", profile),
             *([] if has_waits else [actions.RECORD_OFF_CPU]),
             origin=Origin.SAMPLES,
         )
@@ -89,5 +89,7 @@ def check_ring(profile: Profile) -> Iterator[Diagnostic]:
         )
 
 
-def _pass_name(profile: Profile) -> str:
-    return profile.run.recorded.name if profile.run else ""
+def _change_frequency(text: str, profile: Profile) -> Action:
+    if run := profile.run:
+        return actions.change_frequency(text, run.recorded.name, run.manifest.main_pass)
+    return actions.change_frequency(text)

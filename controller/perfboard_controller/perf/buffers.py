@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perfboard_controller.errors import Failure
 from perfboard_controller.perf import commands
-from perfboard_controller.perf.commands import Abilities, Sampling
+from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.session import Session
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.family import Family
@@ -30,11 +30,15 @@ def ring_pages(wanted_bytes: int, sharers: int) -> int:
 
 
 async def start_recording(
-    abilities: Abilities, sampling: Sampling, output: Path, family: Family | None, scratch: Scratch
+    features: PerfFeatures,
+    sampling: Sampling,
+    output: Path,
+    family: Family | None,
+    scratch: Scratch,
 ) -> tuple[Session, Sampling]:
     """Another perf may hold part of the allowance, so a buffer that is refused is halved."""
     while True:
-        options = commands.record_options(abilities, sampling, output)
+        options = commands.record_options(features, sampling, output)
         try:
             return await Session.attach(options, family, scratch), sampling
         except Failure as failure:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfboard_controller.errors import Code, Failure, quoted
+from perfboard_controller.errors import Code, Failure, Problem, quoted
 from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS, alias_of, split_modifiers
 
 MAX_NAME_LENGTH = 200
@@ -51,14 +51,18 @@ COMMON_EVENTS = (
 
 
 @dataclass(frozen=True)
-class Event:
+class ProbedEvent:
     """An event as this board was found to handle it."""
 
     name: str
     selectors: tuple[str, ...]  # for -e: one, or one for each kind of core
     counted: bool = False
     sampled: bool = False
-    reason: str | None = None  # why it cannot be counted, or sampled
+    problem: Problem | None = None  # why it cannot be counted, or sampled
+
+    @property
+    def reason(self) -> str | None:
+        return str(self.problem) if self.problem else None
 
     @property
     def label(self) -> str:

@@ -4,49 +4,56 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from perfboard_controller.errors import Code, Failure
+from perfboard_controller import diagnostics
+from perfboard_controller.errors import Code, Failure, Problem
 from perfboard_controller.perf.counts import Count
+from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
-from perfboard_controller.runs import verdict
 from perfboard_controller.runs.journal import Journal
 from perfboard_controller.runs.measurement import Measurement
-from perfboard_controller.runs.plan import Plan
+from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.space_guard import SpaceGuard
 from perfboard_controller.runs.state import Cause
-from perfboard_controller.runs.subject import Subject, judge_launch
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import settle, unless_stopped
-from perfboard_controller.usage.frames import FrameMaker, Observed
+from perfboard_controller.usage.frames import Observed, UsageMeter
+from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.run_files import OUTPUT
 from perfboard_core.run_folder import RunFolder
+from perfboard_core.spec import RecordingSpec
 
+# What a later start finds in the manifest, if this daemon is killed before it has the counts.
+COUNT_NOT_SAVED = "the daemon stopped before its count was saved"
 _SHUTDOWN_STOP_S = 3
 
 
-class Recording:
-    def __init__(self, services: Services, folder: RunFolder, plan: Plan, subject: Subject) -> None:
-        self.plan = plan
+class StageRunner:
+    def __init__(
+        self, services: Services, folder: RunFolder, spec: RecordingSpec, resolved: ResolvedTarget
+    ) -> None:
+        self.spec = spec
         self.stage_started_s: float | None = None  # None while perf is attaching
         self._services = services
         self._folder = folder
-        self._subject = subject
-        self._notice = folder.manifest.add_diagnostic
+        self._resolved = resolved
+        self._add_diagnostic = folder.manifest.add_diagnostic
         self._stages = [
-            [Measurement(services, folder, subject.abilities, each) for each in stage]
-            for stage in plan.stages
+            [Measurement(services, folder, resolved.features, spec, each) for each in stage]
+            for stage in spec.stages
         ]
         self._target: Target | None = None
+        self._launches: list[LaunchedTarget] = []  # those that have been closed
         self._daemon_cpu_s = time.process_time()
         self._recorded_s = 0.0
         self._is_closed = False
 
     def begin(self, run: Observed, on_stage_start: Callable[[], None]) -> None:
         self._on_stage_start = on_stage_start
-        self._journal = Journal(self._folder, FrameMaker(self._services.board, lambda: run))
+        self._journal = Journal(self._folder, UsageMeter(self._services.board, lambda: run))
         self._markers = self._services.markers.collect(self._journal.add_markers)
 
     @property
@@ -62,36 +69,38 @@ class Recording:
         return [] if self._is_closed else [c for each in self._measurements for c in each.counts]
 
     def stage_duration_s(self, index: int) -> float:
-        durations = [each.duration_s for each in self.plan.stages[index]]
+        durations = [each.duration_s for each in self.spec.stages[index]]
         return max(durations) if all(durations) else 0
 
     async def prepare(self) -> None:
-        for text in self.plan.ignored:
-            self._notice(verdict.ignored(text))
-        for finding in verdict.judge_abilities(self._subject.abilities):
-            self._notice(finding)
+        for diagnostic in (
+            *self.spec.ignored,
+            *diagnostics.check_features(self._resolved.features),
+        ):
+            self._add_diagnostic(diagnostic)
         for measurement in self._measurements:
-            await measurement.prepare(self.plan)
+            await measurement.prepare()
 
     async def record(self, index: int, stop: asyncio.Future[Cause]) -> None:
         """Run one stage to its end. Its perfs have all exited when this returns."""
         stage = self._stages[index]
         self.stage_started_s = None
-        guard = SpaceGuard(self._services.store, self._folder, self.plan.settings.max_size_mib)
+        guard = SpaceGuard(self._services, self._folder, self.spec)
         tasks: list[asyncio.Task[Any]] = []
         try:
             if not await self._attach(index, stop) or stop.done():
                 return
-            # What a later start finds, if this daemon is killed before it has the counts.
-            unsaved = "the daemon stopped before its count was saved"
-            self._folder.manifest.event_totals = [t for each in stage for t in each.totals(unsaved)]
+            self._folder.manifest.event_totals = [
+                total for each in stage for total, _ in each.results(Problem(COUNT_NOT_SAVED))
+            ]
             await asyncio.to_thread(self._folder.save)
             if self._target:
                 self._target.release()
             self.stage_started_s = time.monotonic()
             self._on_stage_start()
             if self._services.converter_lock.locked():
-                self._notice(verdict.overlapped())
+                is_own = index > 0 and self.spec.storage.conversion == "early"
+                self._add_diagnostic(diagnostics.overlapped(is_own=is_own))
             tasks = [asyncio.create_task(each.run(self._target, stop)) for each in stage]
             guarding = asyncio.create_task(guard.watch(stop))
             try:
@@ -113,7 +122,7 @@ class Recording:
     async def _attach(self, index: int, stop: asyncio.Future[Cause]) -> bool:
         """False if the stage cannot be run, as its target has gone."""
         if index == 0:
-            await self._take_hold()
+            await self._open_target()
         elif self._has_target_gone() and not await self._relaunch():
             return False
         try:
@@ -140,28 +149,29 @@ class Recording:
             self._target.check()
         return self._target is not None and self._target.exited.done()
 
-    async def _take_hold(self) -> None:
+    async def _open_target(self) -> None:
         output = self._folder.partial(OUTPUT)
-        self._target = await self._subject.take_hold(self._services, self._markers, output)
+        self._target = await self._resolved.open(self._services, self._markers, output)
 
     async def _relaunch(self) -> bool:
-        if self._subject.command and self.plan.settings.relaunch:
-            await self._let_go()
-            await self._take_hold()
+        if self._resolved.command and self.spec.relaunch:
+            await self._close_target()
+            await self._open_target()
             return True
         reason = "there is no second pass, because the target exited before it"
-        self._notice(verdict.second_pass_skipped(reason))
+        self._add_diagnostic(diagnostics.second_pass_skipped(self.spec, reason))
         self._folder.manifest.error, self._folder.manifest.error_code = reason, Code.NOT_FOUND.value
         return False
 
-    async def _let_go(self) -> None:
+    async def _close_target(self) -> None:
         target, self._target = self._target, None
         if target:
             await target.close()
         if isinstance(target, LaunchedTarget):
             self._folder.manifest.target.exit_status = target.exit_status
-            for finding in judge_launch(target):
-                self._notice(finding)
+            self._launches.append(target)
+            if target.exit_status:
+                self._add_diagnostic(diagnostics.target_failed(describe_exit(target.exit_status)))
 
     def hurry(self) -> None:
         for measurement in self._measurements:
@@ -172,17 +182,26 @@ class Recording:
         if self._is_closed:
             return
         self._is_closed = True
-        await self._let_go()
+        await self._close_target()
         await self._markers.close()
         await self._journal.close()
+        for diagnostic in self._summarize():
+            self._add_diagnostic(diagnostic)
+
+    def _summarize(self) -> Iterator[Diagnostic]:
+        """Store the run's totals. What several passes or launches share is reported once."""
         manifest = self._folder.manifest
-        manifest.event_totals = [total for each in self._measurements for total in each.totals()]
-        for total in manifest.event_totals:
-            for finding in verdict.judge_event(total):
-                self._notice(finding)
-        for finding in verdict.judge_markers(self._markers, self._journal.dropped_marker_bytes):
-            self._notice(finding)
+        results = [result for each in self._measurements for result in each.results()]
+        manifest.event_totals = [total for total, _ in results]
+        yield from diagnostics.check_events(results)
+        if count := sum(each.leftover_count for each in self._launches):
+            yield diagnostics.leftovers_stopped(count)
+        if size := sum(each.dropped_output_bytes for each in self._launches):
+            yield diagnostics.output_capped(size, is_configurable=not self._services.is_private)
+        if size := self._journal.dropped_marker_bytes + self._markers.skipped_bytes:
+            yield diagnostics.markers_capped(self.spec, size)
+        yield from map(diagnostics.no_markers, self._markers.problems)
         perf_cpu_s = sum(session.cpu_s for each in self._measurements for session in each.sessions)
         cpu_s = round(perf_cpu_s + time.process_time() - self._daemon_cpu_s, 3)
         manifest.quality.profiler_cpu_s = cpu_s
-        self._notice(verdict.profiler_cpu(cpu_s, self._recorded_s))
+        yield diagnostics.profiler_cpu(self.spec, cpu_s, self._recorded_s)

@@ -1,0 +1,95 @@
+"""Saving what the flight recorder holds as an ordinary run's folder."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfboard_controller import diagnostics
+from perfboard_controller.errors import Code, Failure
+from perfboard_controller.runs.store import Store
+from perfboard_controller.watch.monitor import Monitor
+from perfboard_controller.watch.ring import Ring
+from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.events import CLOCK
+from perfboard_core.manifest import Pass
+from perfboard_core.process_list import write_process_list
+from perfboard_core.run_files import FRAMES, MARKERS, OUTPUT, process_list_path, recording_name
+from perfboard_core.run_folder import RunFolder
+from perfboard_core.spec import WatchSpec
+
+_ARMING_TOLERANCE_NS = 50_000_000
+
+
+class Dump:
+    """Made on the event loop once perf has stopped, so that `save` reads nothing that changes."""
+
+    def __init__(self, spec: WatchSpec, trigger_ns: int, ring: Ring, monitor: Monitor) -> None:
+        self._spec = spec.recording
+        self._ring = ring
+        self._start_ns = trigger_ns - int(spec.before_s * 1e9)
+        self._end_ns = trigger_ns + int(spec.after_s * 1e9)
+        self._only_pids = monitor.recent_pids()
+        start_s = self._start_ns / 1e9
+        self._frames = monitor.frames.since(start_s)
+        self._markers = monitor.markers.since(start_s)
+        self._lost_marker_bytes = (
+            monitor.markers.lost_bytes_since(start_s) + monitor.collector.skipped_bytes
+        )
+
+    def save(self, store: Store, folder: RunFolder, output: Path) -> None:
+        """Writes to flash, so the event loop calls it in a thread."""
+        ring, entry = self._ring, self._describe()
+        try:
+            if not store.clear_disk_for(ring.path.stat().st_size + len(self._markers)):
+                raise Failure(Code.NO_SPACE, f"no room for the snapshot: {store.room_advice()}")
+            folder.manifest.passes.append(entry)
+            for diagnostic in self._check():
+                folder.manifest.add_diagnostic(diagnostic)
+            folder.save()
+            shutil.copyfile(ring.path, folder.partial(entry.data))
+        finally:
+            ring.path.unlink(missing_ok=True)
+        write_process_list(process_list_path(folder.path / entry.data), ring.processes.values())
+        folder.append(FRAMES, self._frames)
+        if self._markers:
+            folder.append(MARKERS, self._markers)
+        if output.exists():
+            shutil.copyfile(output, folder.partial(OUTPUT))
+
+    def _held_ns(self) -> tuple[int, int]:
+        """The part of the window in which perf was running."""
+        session = self._ring.session
+        start_ns = max(self._start_ns, session.start_ns)
+        return start_ns, max(start_ns, min(self._end_ns, session.end_ns or self._end_ns))
+
+    def _check(self) -> Iterator[Diagnostic]:
+        start_ns, end_ns = self._held_ns()
+        if start_ns - self._start_ns > _ARMING_TOLERANCE_NS:
+            yield diagnostics.armed_late(end_ns - start_ns, self._end_ns - self._start_ns)
+        if self._end_ns - end_ns > _ARMING_TOLERANCE_NS:
+            yield diagnostics.ended_early(end_ns - start_ns, self._end_ns - self._start_ns)
+        if "No space left" in self._ring.session.stderr:
+            yield diagnostics.memory_folder_full()
+        if self._ring.session.was_killed:
+            yield diagnostics.perf_killed(self._spec.main_pass.name)
+        if self._lost_marker_bytes:
+            yield diagnostics.markers_capped(self._spec, self._lost_marker_bytes)
+
+    def _describe(self) -> Pass:
+        name, sampling = self._spec.main_pass.name, self._ring.sampling
+        start_ns, end_ns = self._held_ns()
+        return Pass(
+            name=name,
+            data=recording_name(name),
+            command=self._ring.session.command,
+            events=[CLOCK],
+            frequency_hz=sampling.frequency_hz,
+            call_graph=sampling.call_graph,
+            off_cpu=sampling.off_cpu,
+            start_ns=start_ns,
+            end_ns=end_ns,
+            ended_by="trigger",
+            only_pids=self._only_pids,
+            window_ns=(start_ns, end_ns),
+            ring_bytes=self._ring.size_bytes,
+        )

@@ -1,0 +1,66 @@
+"""What the daemon itself follows while a watch lasts: usage, markers and the target's processes."""
+
+import time
+
+from perfboard_controller.config import MIB
+from perfboard_controller.perf.counts import Count
+from perfboard_controller.processes.family import Family
+from perfboard_controller.runs.journal import stored_line
+from perfboard_controller.services import Services
+from perfboard_controller.tasks import Ticker
+from perfboard_controller.usage.frames import UsageMeter
+from perfboard_controller.watch.history import History
+from perfboard_controller.watch.triggers import Triggers
+
+_FRAME_PERIOD_S = 0.25
+_HISTORY_BYTES = 8 * MIB
+_SAVING_S = 10  # history is kept this much longer than the window, for a slow save
+
+
+class Monitor:
+    """Keeps the last seconds of each for a snapshot, and shows what is new to the triggers."""
+
+    counts: tuple[Count, ...] = ()
+
+    def __init__(self, services: Services, window_s: float, triggers: Triggers) -> None:
+        self._keep_s = window_s + _SAVING_S
+        self._converter_lock = services.converter_lock
+        self._triggers = triggers
+        self.frames = History(self._keep_s, _HISTORY_BYTES)
+        self.markers = History(self._keep_s, _HISTORY_BYTES)
+        self.collector = services.markers.collect(self._take_markers)
+        self._pids_seen_s: dict[int, float] = {}
+        self._meter = UsageMeter(services.board, lambda: self)
+        self._frame_s = time.monotonic()
+        self._ticker = Ticker(_FRAME_PERIOD_S, self._take_frame)
+
+    @property
+    def family(self) -> Family | None:
+        return self.collector.family
+
+    def progress(self) -> None:
+        """A watch is not a run."""
+
+    def recent_pids(self) -> list[int] | None:
+        """The target's processes, with those that exited lately. None if there is no target."""
+        return sorted({*self._pids_seen_s, *self.family.members}) if self.family else None
+
+    def _take_frame(self) -> None:
+        frame = self._meter.next_frame()
+        start_s, self._frame_s = self._frame_s, time.monotonic()
+        self.frames.add(stored_line(frame))
+        if self.family:
+            oldest_s = self._frame_s - self._keep_s
+            recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
+            self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
+        is_converting = self._converter_lock.locked()
+        self._triggers.check_usage(frame, start_s, self._frame_s, is_converting=is_converting)
+
+    def _take_markers(self, lines: bytes) -> None:
+        self.markers.add(lines)
+        self._triggers.check_markers(lines)
+
+    async def close(self) -> None:
+        self._ticker.stop()
+        await self.collector.close()
+        self.frames = self.markers = History(0, 0)  # an ended watch is kept, for its status

@@ -1,0 +1,71 @@
+"""Deciding that a snapshot is due: a rule has fired, or someone has asked."""
+
+import asyncio
+import math
+import time
+
+from perfboard_controller.tasks import settle
+from perfboard_controller.transport.peer import Request
+from perfboard_controller.usage.frames import UsageFrame
+from perfboard_controller.watch.levels import LevelWatcher
+from perfboard_controller.watch.spans import SpanWatcher
+from perfboard_core.manifest import Trigger
+from perfboard_core.spec import LevelRule, SpanRule, WatchSpec
+
+
+class DueSnapshot:
+    """The next snapshot. Its first trigger counts, and everyone who asks meanwhile shares it."""
+
+    def __init__(self) -> None:
+        self.trigger: asyncio.Future[Trigger] = asyncio.get_running_loop().create_future()
+        self.requests: list[Request] = []
+        self.caused_by: Request | None = None  # None if a rule fired
+
+    def ask(self, request: Request) -> None:
+        self.requests.append(request)
+        if not self.trigger.done():
+            self.caused_by = request
+            detail = f"asked by {request.peer.name}"
+            settle(
+                self.trigger, Trigger(rule="snapshot", detail=detail, time_ns=time.monotonic_ns())
+            )
+
+
+class Triggers:
+    def __init__(self, spec: WatchSpec) -> None:
+        self.due = DueSnapshot()
+        self._levels = [LevelWatcher(rule) for rule in spec.rules if isinstance(rule, LevelRule)]
+        self._spans = SpanWatcher([rule for rule in spec.rules if isinstance(rule, SpanRule)])
+        self._armed_at_s = math.inf
+        self._quiet_until_s = 0.0
+
+    @property
+    def is_cooling(self) -> bool:
+        return time.monotonic() < self._quiet_until_s
+
+    def arm(self) -> None:
+        self._armed_at_s = time.monotonic()
+
+    def disarm(self, cooldown_s: float) -> None:
+        """No rule fires until the next `arm`, nor on anything within the cool-down."""
+        self._armed_at_s = math.inf
+        self._quiet_until_s = time.monotonic() + cooldown_s
+
+    def check_usage(
+        self, frame: UsageFrame, start_s: float, end_s: float, *, is_converting: bool
+    ) -> None:
+        # Our own work must not fire a rule: each snapshot's conversion would cause the next.
+        is_load_ours = is_converting or start_s < self._armed_at_s
+        for level in self._levels:
+            if is_load_ours and level.rule.series == "CPU":
+                level.reset()
+            elif seen := level.check(frame, start_s, end_s):
+                self._fire(Trigger(rule=level.rule.text, detail=seen, time_ns=time.monotonic_ns()))
+
+    def check_markers(self, lines: bytes) -> None:
+        for trigger in self._spans.check(lines, time.monotonic_ns()):
+            self._fire(trigger)
+
+    def _fire(self, trigger: Trigger) -> None:
+        if self._armed_at_s < math.inf and trigger.time_ns >= self._quiet_until_s * 1e9:
+            settle(self.due.trigger, trigger)

@@ -1,0 +1,121 @@
+"""What is to be recorded, once a request has been checked. Runs and watches see nothing else."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from perfboard_core.diagnostics import Diagnostic
+
+# A pass's name is in its files' names. One that is not listed here is named for its scope.
+FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS = "first", "second", "snapshot"
+DEFAULT_FREQUENCY_HZ = 1000
+DEFAULT_DURATION_S = 10
+
+Frequency = int | Literal["max"]
+CallGraph = Literal["fp", "dwarf"]
+# When the board converts a pass: during the next stage, after the last one, or never.
+ConversionTime = Literal["early", "deferred", "skip"]
+Series = Literal["CPU", "Memory", "Temperature"]  # of a usage frame
+
+
+class Scope(enum.Enum):
+    PROCESS = "process"  # the target's processes
+    SYSTEM = "system"  # every CPU
+
+
+class Purpose(enum.Enum):
+    PROFILE = "profile"  # where the time goes; a stage has one such pass, its first
+    EVENTS = "events"  # runs beside it, only for its events
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """A command to launch, or else processes to attach to."""
+
+    command: str = ""
+    directory: str = ""
+    variables: tuple[tuple[str, str], ...] = ()
+    pids: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.command or self.pids or self.names)
+
+    @property
+    def description(self) -> str:
+        attached = [*(f"PID {pid}" for pid in self.pids), *self.names]
+        return self.command or ", ".join(attached)
+
+
+@dataclass(frozen=True)
+class PassSpec:
+    name: str
+    scope: Scope
+    purpose: Purpose
+    frequency: Frequency
+    duration_s: float  # 0 is until the target exits or the recording is stopped
+    events: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StorageSpec:
+    conversion: ConversionTime = "early"
+    keep: bool = False
+    max_size_mib: float | None = None  # None is the board's limit
+
+
+@dataclass(frozen=True)
+class RecordingSpec:
+    target: TargetSpec | None  # None is the whole system
+    stages: tuple[tuple[PassSpec, ...], ...]  # one after another; a stage's passes run together
+    call_graph: CallGraph | None
+    off_cpu: bool = False
+    relaunch: bool = True  # a command that has exited, for a later stage
+    storage: StorageSpec = StorageSpec()
+    ignored: tuple[Diagnostic, ...] = ()  # what the request asked for that has no effect
+    request: Mapping[str, Any] = field(default_factory=dict)  # as it was sent; only ever stored
+
+    @property
+    def main_pass(self) -> PassSpec:
+        return self.stages[0][0]
+
+    @property
+    def passes(self) -> list[PassSpec]:
+        return [each for stage in self.stages for each in stage]
+
+
+@dataclass(frozen=True)
+class SpanRule:
+    text: str
+    name: str
+    limit_us: float
+
+
+@dataclass(frozen=True)
+class LevelRule:
+    text: str
+    series: Series
+    limit: float
+    hold_s: float
+
+
+Rule = SpanRule | LevelRule
+
+
+@dataclass(frozen=True)
+class WatchSpec:
+    """A recording of one endless pass, and when to save a part of it."""
+
+    recording: RecordingSpec
+    rules: tuple[Rule, ...]
+    before_s: float
+    after_s: float
+    cooldown_s: float
+    count: int  # of snapshots; 0 is no limit
+    buffer_mib: int  # for all CPUs; 0 is sized for the window
+
+    @property
+    def window_s(self) -> float:
+        return self.before_s + self.after_s
