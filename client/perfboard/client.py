@@ -175,6 +175,7 @@ class Client:
         return report
 
     def _download(self, download: Download, report: wire.ReportToFrontR) -> None:
+        """A private daemon's client overrides this, to link the files."""
         download.run(log.warning)
 
     def remove(self, run: str) -> str:

@@ -32,6 +32,8 @@ def body_of(message: wire.Envelope, kind: type[MessageT]) -> MessageT:
 def raise_if_refused(message: wire.Envelope) -> None:
     if message.Type == wire.Error:
         error = body_of(message, wire.ErrorR)
+        if error.Code == "unknown-type":
+            error.Text += ". The board's perfboard is older than this one: upgrade it"
         raise BoardError(error.Text, error.Code)
     if message.Type == wire.ReportToFront:
         report = body_of(message, wire.ReportToFrontR)

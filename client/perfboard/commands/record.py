@@ -10,12 +10,19 @@ import click
 from perfboard.client import Client
 from perfboard.commands import board as boards
 from perfboard.commands import results, terminal
-from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
+from perfboard.commands.target import SECONDS, TargetCommand, target_options
+from perfboard.request import (
+    RecordingOptions,
+    RunRequest,
+    Timing,
+    read_mode,
+    run_mode,
+    run_settings,
+)
+from perfboard_core.spec import DEFAULT_DURATION_S, DEFAULT_FREQUENCY_HZ, Scope
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
-_DEFAULT_DURATION_S = 10
-_DEFAULT_FREQUENCY = "1000"
 _STAGES = {"first": "recording the first pass", "second": "recording the second pass"}
 
 
@@ -59,10 +66,15 @@ _STAGES = {"first": "recording the first pass", "second": "recording the second 
     help="The protocol's run mode: 1 makes two passes, 2 one pass on a target, 3 is --system.",
 )
 @click.option(
-    "--second-duration", type=SECONDS, help="The length of mode 1's second pass. Implies --mode 1."
+    "--second-duration", type=SECONDS, help="Add a second pass of this length, as --mode 1 does."
 )
-@click.option("--second-frequency", metavar="HZ", help="Its frequency. Implies --mode 1.")
-@click.option("--no-relaunch", is_flag=True, help="Skip the second pass if the command has exited.")
+@click.option("--second-frequency", metavar="HZ", help="Add a second pass at this frequency.")
+@click.option(
+    "--relaunch/--no-relaunch",
+    default=True,
+    help="If the command has exited, launch it again for the second pass (the default), or skip "
+    "that pass.",
+)
 @click.option(
     "--max-size",
     type=click.FloatRange(0, min_open=True),
@@ -79,7 +91,7 @@ _STAGES = {"first": "recording the first pass", "second": "recording the second 
 @boards.perf_option
 def command(
     output: Path | None,
-    target: Target,
+    options: RecordingOptions,
     board: str | None,
     symfs: tuple[Path, ...],
     no_fetch: bool,
@@ -95,17 +107,21 @@ def command(
     perfboard record --board cam1 --name camerad -d 5 -e cycles
     perfboard record --system --off-cpu -o busy-board
     """
-    mode, settings = _request(target, flags)
+    request = _request(options, flags)
     if no_fetch and not board:
         raise click.UsageError("--no-fetch needs --board: a private daemon keeps no runs")
     parent = None if no_fetch else results.make_folder(output or results.DEFAULT_PARENT)
     boards.treat_endings_as_ctrl_c()
     with (
         results.removed_if_empty(parent),
-        boards.connect_or_start(board, perf, parent, max_recording_mib=flags["max_size"]) as client,
+        boards.connect_or_start(
+            board, perf, parent, max_recording_mib=request.max_size_mib
+        ) as client,
     ):
         with boards.interrupts_held() as interrupts:
-            run_id = client.start(mode, command=target.command, settings=settings)
+            run_id = client.start(
+                run_mode(request), command=options.target.command, settings=run_settings(request)
+            )
         report = _follow(client, run_id, should_cancel=bool(interrupts))
         if parent is None:
             results.print_findings(report)
@@ -115,33 +131,32 @@ def command(
         results.raise_if_failed(report)
 
 
-def _request(target: Target, flags: dict[str, Any]) -> tuple[int, dict[str, Any]]:
-    second = {"duration": flags["second_duration"], "frequency": flags["second_frequency"]}
-    has_second = any(value is not None for value in second.values())
-    mode = flags["mode"] or (3 if target.is_system else 1 if has_second else 2)
-    if mode != 3 and not (target.command or target.is_attached):
+def _request(options: RecordingOptions, flags: dict[str, Any]) -> RunRequest:
+    second = Timing(flags["second_duration"], flags["second_frequency"])
+    has_second = second != Timing()
+    scope = Scope.SYSTEM if flags["system"] else Scope.PROCESS
+    scope, two_passes = read_mode(flags["mode"]) if flags["mode"] else (scope, has_second)
+    if scope is Scope.PROCESS and options.target.is_empty:
         raise click.UsageError("say what to record: -- COMMAND, --pid PID, --name NAME or --system")
-    if (mode == 3 and (target.command or target.is_attached)) or (has_second and mode != 1):
-        raise click.UsageError(f"--mode {mode} does not go with the other flags: drop one of them")
+    is_too_much = scope is Scope.SYSTEM and (has_second or not options.target.is_empty)
+    if is_too_much or (has_second and not two_passes):
+        flag = f"--mode {flags['mode']}" if flags["mode"] else "--system"
+        raise click.UsageError(f"{flag} does not go with the other flags: drop one of them")
+    if options.off_cpu and options.call_graph is None:
+        raise click.UsageError("--off-cpu needs call stacks: use --call-graph fp or dwarf")
     duration_s = flags["duration"]
     if duration_s is None:
-        duration_s = 0 if target.command and mode == 2 else _DEFAULT_DURATION_S
-    main = {"duration": duration_s, "frequency": flags["frequency"] or _DEFAULT_FREQUENCY}
-    events = {"process": flags["events"], "system": flags["system_events"]}
-    if mode == 3:
-        events = {"system": flags["events"] + flags["system_events"]}
-    return mode, {
-        **target.settings,
-        **(
-            {"firstAnalysis": main, "secondAnalysis": second}
-            if mode == 1
-            else {"eventAnalysis": main}
-        ),
-        "checkedEvents": events,
-        "relaunch": not flags["no_relaunch"],
-        "maxSizeMiB": flags["max_size"],
-        **_parse_object(flags["extra"] or "{}"),
-    }
+        duration_s = 0 if options.target.command and not two_passes else DEFAULT_DURATION_S
+    return RunRequest(
+        options,
+        Timing(duration_s, flags["frequency"] or str(DEFAULT_FREQUENCY_HZ)),
+        second_pass=second if two_passes else None,
+        events=flags["events"],
+        system_events=flags["system_events"],
+        relaunch=flags["relaunch"],
+        max_size_mib=flags["max_size"],
+        overrides=_parse_object(flags["extra"] or "{}"),
+    )
 
 
 def _parse_object(text: str) -> dict[str, Any]:

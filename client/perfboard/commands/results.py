@@ -14,6 +14,7 @@ from perfboard.commands import terminal
 from perfboard.commands.board import Decorator
 from perfboard.download import check_destination
 from perfboard.errors import BoardError
+from perfboard.findings import diagnostics_of
 from perfboard_converters.options import ReadOptions
 from perfboard_core.errors import InputError
 from perfboard_proto import perfboard_pb2 as wire
@@ -58,8 +59,7 @@ def removed_if_empty(folder: Path | None) -> Iterator[None]:
 
 
 def print_findings(report: wire.ReportToFrontR) -> None:
-    for finding, text in zip(report.Findings, report.Warnings, strict=False):
-        terminal.warn(text, "note" if finding.Level == "note" else "warning")
+    terminal.report(diagnostics_of(report))
 
 
 def raise_if_failed(report: wire.ReportToFrontR) -> None:

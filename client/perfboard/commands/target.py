@@ -2,13 +2,15 @@
 
 import functools
 import os
+import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import click
 
 from perfboard.commands.options import parse_duration_ns
+from perfboard.request import RecordingOptions
+from perfboard_core.spec import TargetSpec
 
 
 def _parse_seconds(text: str) -> float:
@@ -19,14 +21,6 @@ SECONDS = click.types.FuncParamType(_parse_seconds)
 SECONDS.name = "duration"
 
 
-@dataclass(frozen=True)
-class Target:
-    command: tuple[str, ...]
-    is_attached: bool
-    is_system: bool
-    settings: dict[str, Any]  # its part of RunAdvancedSettings
-
-
 class TargetCommand(click.Command):
     """Remembers whether `--` was given, which click forgets."""
 
@@ -35,19 +29,20 @@ class TargetCommand(click.Command):
         return super().parse_args(ctx, args)
 
 
-def _pids(texts: tuple[str, ...]) -> list[int]:
+def _pids(texts: tuple[str, ...]) -> tuple[int, ...]:
     words = [word.strip() for text in texts for word in text.replace(" ", ",").split(",") if word]
     if texts and not (words and all(word.isdecimal() and int(word) > 0 for word in words)):
         raise click.BadParameter(
             "give positive numbers, such as 412 or 412,413", param_hint="--pid"
         )
-    return list(map(int, words))
+    return tuple(map(int, words))
 
 
-def _variables(texts: tuple[str, ...]) -> list[dict[str, str]]:
+def _variables(texts: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     if not all(text.find("=") > 0 for text in texts):
         raise click.BadParameter("write it as NAME=VALUE", param_hint="--env")
-    return [dict(zip(("key", "value"), text.split("=", 1), strict=True)) for text in texts]
+    parts = (text.partition("=") for text in texts)
+    return tuple((name, value) for name, _, value in parts)
 
 
 def _take_extra_targets(values: dict[str, Any]) -> None:
@@ -61,8 +56,22 @@ def _take_extra_targets(values: dict[str, Any]) -> None:
         values["name"], values["words"] = (*values["name"], *words), ()
 
 
+def _take_target(values: dict[str, Any]) -> TargetSpec:
+    _take_extra_targets(values)
+    command, directory = shlex.join(values.pop("words")), values.pop("cwd") or ""
+    if command and not values["board"]:
+        directory = os.path.abspath(directory)  # the private daemon is elsewhere
+    pids, names = _pids(values.pop("pid")), values.pop("name")
+    if bool(command) + bool(pids or names) + values["system"] > 1:
+        raise click.UsageError(
+            "give one kind of target: --pid and --name, --system, or a command. "
+            "For a length of time, use --duration"
+        )
+    return TargetSpec(command, directory, _variables(values.pop("env")), pids, names)
+
+
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options, which reach the command as `target`."""
+    """Add the options, which reach the command as `options` and `system`."""
 
     @click.option(
         "-p", "--pid", multiple=True, metavar="PID[,PID]", help="Attach to these processes."
@@ -101,29 +110,14 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.argument("words", nargs=-1, metavar="[-- COMMAND...]", type=click.UNPROCESSED)
     @functools.wraps(command)
     def gather(**values: Any) -> Any:
-        _take_extra_targets(values)
-        words, is_system = values.pop("words"), values.pop("system")
-        call_graph, directory = values.pop("call_graph"), values.pop("cwd")
-        settings = {
-            "pids": _pids(values.pop("pid")),
-            "processNames": values.pop("name"),
-            "environmentVariables": _variables(values.pop("env")),
-            "workingDirectory": directory
-            if values["board"] or not words
-            else os.path.abspath(directory or "."),
-            "callGraph": None if call_graph == "none" else call_graph,
-            "offCpu": values.pop("off_cpu"),
-            "conversion": values.pop("conversion"),
-            "keep": values.pop("keep"),
-        }
-        is_attached = bool(settings["pids"] or settings["processNames"])
-        if bool(words) + is_attached + is_system > 1:
-            raise click.UsageError(
-                "give one kind of target: --pid and --name, --system, or a command. "
-                "For a length of time, use --duration"
-            )
-        settings = {key: value for key, value in settings.items() if value}
-        settings["containSoftwareEvents"] = call_graph != "none"
-        return command(target=Target(words, is_attached, is_system, settings), **values)
+        call_graph = values.pop("call_graph")
+        options = RecordingOptions(
+            _take_target(values),
+            None if call_graph == "none" else call_graph,
+            off_cpu=values.pop("off_cpu"),
+            conversion=values.pop("conversion"),
+            keep=values.pop("keep"),
+        )
+        return command(options=options, **values)
 
     return gather

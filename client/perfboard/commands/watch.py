@@ -9,12 +9,14 @@ import click
 from perfboard.client import Client
 from perfboard.commands import board as boards
 from perfboard.commands import results, terminal
-from perfboard.commands.target import SECONDS, Target, TargetCommand, target_options
+from perfboard.commands.target import SECONDS, TargetCommand, target_options
 from perfboard.errors import BoardError
+from perfboard.findings import diagnostics_of
+from perfboard.request import RecordingOptions, shared_settings
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
-_NEWS_S = 2  # the board tells of changes at once; asking covers a link that has dropped
+_NEWS_S = 2  # the board reports changes at once; asking covers a link that has dropped
 _COUNT = click.IntRange(0, 2**31)
 
 
@@ -75,7 +77,8 @@ _COUNT = click.IntRange(0, 2**31)
 def command(
     rules: tuple[str, ...],
     output: Path,
-    target: Target,
+    options: RecordingOptions,
+    system: bool,  # which is also the default
     board: str | None,
     symfs: tuple[Path, ...],
     detach: bool,
@@ -93,14 +96,14 @@ def command(
     """
 
     def arm(client: Client) -> wire.WatchStateR:
-        state = client.watch(rules, command=target.command, settings=target.settings, **window)
-        for warning in state.Warnings:
-            terminal.warn(warning)
+        settings = shared_settings(options)
+        state = client.watch(rules, command=options.target.command, settings=settings, **window)
+        terminal.report(diagnostics_of(state))
         waiting_for = " or ".join(rules) or "`perfboard snapshot`"
         click.echo(printable(f"armed on {state.Target}, waiting for {waiting_for}"), err=True)
         return state
 
-    if not target.settings["containSoftwareEvents"]:
+    if options.call_graph is None:
         raise click.UsageError("the flight recorder always records callers: use fp or dwarf")
     if stop or detach:
         with boards.connect(board) as client:

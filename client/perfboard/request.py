@@ -1,0 +1,88 @@
+"""What the command line asks of a board, and the adapter that words it in the inherited protocol.
+
+Modes and the keys of RunAdvancedSettings are known here and nowhere else in the command line. What
+is None is left to the board. A released board warns of a key that it does not know, so a new key is
+sent only when its flag was given.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from perfboard_core.spec import CallGraph, ConversionTime, Scope, TargetSpec
+
+_TWO_PASSES, _ONE_PASS, _WHOLE_SYSTEM = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class RecordingOptions:
+    """What a run and a watch have in common."""
+
+    target: TargetSpec  # with no command or process, the whole system
+    call_graph: CallGraph | None
+    off_cpu: bool = False
+    conversion: ConversionTime | None = None
+    keep: bool = False
+
+
+@dataclass(frozen=True)
+class Timing:
+    duration: float | None = None  # in seconds
+    frequency: str | None = None  # as it was typed: the board checks it
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    options: RecordingOptions
+    timing: Timing
+    second_pass: Timing | None = None
+    events: tuple[str, ...] = ()  # on the target
+    system_events: tuple[str, ...] = ()
+    relaunch: bool = True
+    max_size_mib: float | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # of RunAdvancedSettings
+
+
+def read_mode(mode: int) -> tuple[Scope, bool]:
+    """For `--mode`: the scope that is profiled, and whether there is a second pass."""
+    return Scope.SYSTEM if mode == _WHOLE_SYSTEM else Scope.PROCESS, mode == _TWO_PASSES
+
+
+def run_mode(request: RunRequest) -> int:
+    if request.options.target.is_empty:
+        return _WHOLE_SYSTEM
+    return _TWO_PASSES if request.second_pass else _ONE_PASS
+
+
+def run_settings(request: RunRequest) -> dict[str, Any]:
+    timings = {"eventAnalysis": request.timing}
+    if request.second_pass:
+        timings = {"firstAnalysis": request.timing, "secondAnalysis": request.second_pass}
+    events = {"process": request.events, "system": request.system_events}
+    if request.options.target.is_empty:
+        events = {"system": request.events + request.system_events}
+    return {
+        **shared_settings(request.options),
+        **{section: asdict(timing) for section, timing in timings.items()},
+        "checkedEvents": events,
+        "relaunch": request.relaunch,
+        "maxSizeMiB": request.max_size_mib,
+        **request.overrides,
+    }
+
+
+def shared_settings(options: RecordingOptions) -> dict[str, Any]:
+    target = options.target
+    settings = {
+        "pids": target.pids,
+        "processNames": target.names,
+        "environmentVariables": [{"key": key, "value": value} for key, value in target.variables],
+        "workingDirectory": target.directory,
+        "callGraph": options.call_graph,
+        "offCpu": options.off_cpu,
+        "conversion": options.conversion,
+        "keep": options.keep,
+    }
+    given = {key: value for key, value in settings.items() if value}
+    # Despite its name, this key says whether call chains are recorded.
+    return {**given, "containSoftwareEvents": options.call_graph is not None}
