@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -18,26 +18,19 @@ BLOCK_ROWS = 4096
 
 def extend(column: array[Any], values: Sequence[Any]) -> None:
     """Add all the values, or none and raise struct.error. Faster than `array.extend`."""
-    column.frombytes(_packer(len(values), column.typecode)(*values))
+    column.frombytes(_format(len(values), column.typecode).pack(*values))
+
+
+def overwrite(column: array[Any], start: int, values: Sequence[Any]) -> None:
+    """For a large column that is made at its full length, since growing one may copy it."""
+    _format(len(values), column.typecode).pack_into(column, start * column.itemsize, *values)
 
 
 @lru_cache(maxsize=1024)
-def _packer(count: int, typecode: str) -> Callable[..., bytes]:
+def _format(count: int, typecode: str) -> struct.Struct:
     if typecode == "q" and struct.calcsize("l") == 8:
         typecode = "l"  # the same bytes, which CPython makes faster
-    return struct.Struct(f"{count}{typecode}").pack
-
-
-def extend_widening(column: array[Any], values: Sequence[Any], typecodes: str) -> array[Any]:
-    """The column with the values added, as the first of the types that can hold them all."""
-    try:
-        extend(column, values)
-    except struct.error:
-        wider = typecodes.partition(column.typecode)[2]
-        if not wider:
-            raise
-        return extend_widening(array(wider[0], column), values, wider)
-    return column
+    return struct.Struct(f"{count}{typecode}")
 
 
 def pick(table: Any, keys: Sequence[int]) -> Sequence[Any]:
@@ -65,7 +58,7 @@ def sort_by_time(time_ns: array[int], *others: array[Any]) -> None:
         if times != sorted(times):
             in_order = itemgetter(*sorted(range(len(times)), key=times.__getitem__))
             for column in (time_ns, *others):
-                block = array(column.typecode)
-                extend(block, in_order(times if column is time_ns else column[start:end]))
-                column[start:end] = block
+                overwrite(
+                    column, start, in_order(times if column is time_ns else column[start:end])
+                )
         done = end

@@ -18,7 +18,7 @@ from functools import cache
 from perfboard_converters.model import Samples
 
 WINDOW_ROWS = 8192  # shared among the streams; few enough to stay in the CPU's cache
-MIN_STREAM_ROWS = 48  # but visiting a stream for fewer would cost more than sorting them
+MIN_STREAM_ROWS = 64  # but visiting a stream for fewer would cost more than sorting them
 
 
 def merge_samples(streams: Iterable[Iterable[Samples]], merged: Samples) -> Samples:
@@ -52,7 +52,7 @@ class _Source:
 
     def __init__(self, blocks: Iterable[Samples]) -> None:
         self._blocks = iter(blocks)
-        self._rows = next(self._blocks, Samples("", ""))
+        self._rows = next(self._blocks, None) or Samples("", "")
         self._at = 0
 
     @property

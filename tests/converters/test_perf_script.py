@@ -356,3 +356,41 @@ def test_round_markers_are_no_samples(perf, recording):
     (printed,), (recorded,) = profile.samples.values(), load(recording).samples.values()
     assert len(printed) == len(recorded)
     assert not any("skipped" in warning for warning in profile.warnings)
+
+
+@pytest.mark.parametrize(
+    ("event", "attributes", "call_graph", "user_only"),
+    [
+        ("cycles", "", None, False),
+        ("cycles:u", "", None, True),
+        ("cycles:uk", "sample_type = IP|TID|CALLCHAIN", "fp", False),
+        ("cycles", "sample_type = CALLCHAIN|STACK_USER, exclude_kernel = 1", "dwarf", True),
+        ("cycles", "sample_type = CALLCHAIN, branch_sample_type = USER|CALL_STACK", "lbr", False),
+    ],
+)
+def test_how_an_event_was_recorded(event, attributes, call_graph, user_only):
+    text = f"# event : name = {event}, , {attributes}\n" + TEXT.replace("cpu-clock:u", event)
+    samples = read(text).samples[event]
+    assert (samples.call_graph, samples.user_only) == (call_graph, user_only)
+
+
+@pytest.mark.parametrize(
+    ("comment", "fields", "is_complete"),
+    [
+        ("", "1 context-switches", True),
+        ("", "7 context-switches", False),
+        ("", "context-switches", False),
+        ("", "sched:sched_switch", True),
+        ("cmdline : perf record -F 99", "sched:sched_switch", False),
+        ("event : name = cs, { sample_period, sample_freq } = 1, inherit = 1", "cs", True),
+        ("event : name = cs, { sample_period, sample_freq } = 1, freq = 1", "cs", False),
+    ],
+)
+def test_whether_every_occurrence_is_there(comment, fields, is_complete):
+    text = f"# {comment}\napp 10 5.000001: {fields}:\n\t11d0 heavy (/opt/app)\n"
+    assert [each.is_complete for each in read(text).samples.values()] == [is_complete]
+
+
+def test_a_stray_byte_costs_only_its_character(tmp_path):
+    (tmp_path / "text").write_bytes(TEXT.encode().replace(b"heavy", b"h\xe9avy"))
+    assert "h\ufffdavy" in [frame.name for frame in load(tmp_path / "text").stacks.frames]

@@ -1,8 +1,10 @@
 """What holds of every file that we write, whatever the profile."""
 
+import io
 import json
 from collections import Counter
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,12 +13,16 @@ from perfboard_converters import export
 from perfboard_converters.load import load
 from perfboard_converters.model import COUNT_UNIT, TIME_UNIT, Frame, FrameKind, Mark, Span
 from perfboard_converters.model import Counter as Series
+from perfboard_converters.select import Selection, select
 from perfboard_converters.writers.trace import budget
-from perfboard_core.diagnostics import skipped
+from perfboard_core.actions import GIVE_SYMBOLS, USE_DWARF
+from perfboard_core.diagnostics import NOTE, Origin, diagnose, skipped
 from perfboard_core.errors import InputError
+from perfboard_core.events import EventRole
 from tests.converters.profiles import (
     FILLERS,
     MS,
+    add_samples,
     cpuprofile_samples,
     make_profile,
     slices_of,
@@ -25,6 +31,7 @@ from tests.converters.profiles import (
     written,
 )
 
+OWN_FORMATS = ["trace", "trace-samples", "cpuprofile"]
 TIMES_MS = st.integers(0, 60) | st.floats(0, 60) | st.integers(0, 10**7)
 TIDS = st.integers(11, 13)
 PATHS = st.lists(st.sampled_from("abc"), min_size=1, max_size=4).map(";".join)
@@ -88,7 +95,7 @@ def test_folded_stacks_have_every_weight(profile):
     assert {path: int(weight) for path, weight in lines} == expected
 
 
-@pytest.mark.parametrize("to", ["trace", "trace-samples", "cpuprofile"])
+@pytest.mark.parametrize("to", OWN_FORMATS)
 @given(profile=profiles())
 def test_reading_back_gains_and_loses_nothing(read_back, to, profile):
     (samples,) = profile.samples.values()
@@ -202,7 +209,7 @@ def test_any_name_can_be_written(read_back, to):
         assert found >= {names[0], names[1], "?", "日本"}
 
 
-@pytest.mark.parametrize("to", ["trace", "trace-samples", "cpuprofile"])
+@pytest.mark.parametrize("to", OWN_FORMATS)
 def test_frames_and_losses_come_back(read_back, to):
     builder = start_profile([(0, 11, "a")])
     frames = [
@@ -294,3 +301,55 @@ def test_a_trace_cannot_claim_billions_of_samples(tmp_path):
     (tmp_path / "f").write_bytes(text.replace(b'_samples":[1]', b'_samples":[9999999999]'))
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path / "f")
+
+
+@pytest.mark.parametrize("to", OWN_FORMATS)
+def test_diagnostics_come_back_with_their_remedies(read_back, to):
+    builder = start_profile([(0, 11, "a")])
+    builder.diagnostics = [
+        diagnose("shallow-stacks", "callers are missing", USE_DWARF, origin=Origin.SAMPLES),
+        diagnose("unknown-symbols", "no names", GIVE_SYMBOLS, level=NOTE, origin=Origin.READING),
+        skipped("3 lines were skipped", "save it again", "copy it again", subject="lines"),
+        diagnose("size-limit", "only the daemon saw this", "raise the limit"),
+    ]
+    profile = builder.build()
+    assert read_back(profile, to).diagnostics == profile.diagnostics[:3]
+
+
+def test_what_a_writer_left_out_is_returned_and_is_missing_from_the_file_read_back(read_back):
+    profile = make_profile([(n, 11, f"f{n % 7}") for n in range(200)])
+    (folded,) = export.write(profile, io.BytesIO(), "trace", max_trace_bytes=8000)
+    assert folded.origin is Origin.WRITING
+    assert "--to trace-samples" in [action.flag for action in folded.actions]
+    again = read_back(profile, "trace", max_trace_bytes=8000)
+    assert again.diagnostics == [msgspec.structs.replace(folded, origin=Origin.READING)]
+
+
+def test_a_file_with_only_sentences_for_warnings_keeps_them(tmp_path):
+    document = json.loads(written(make_profile([(0, 11, "a")]), "cpuprofile"))
+    document["$perfboard"]["warnings"] = ["Samples were lost. Lower the frequency."]
+    (tmp_path / "f").write_text(json.dumps(document))
+    assert load(tmp_path / "f").warnings == document["$perfboard"]["warnings"]
+
+
+@pytest.mark.parametrize("is_complete", [False, True])
+@pytest.mark.parametrize("to", OWN_FORMATS)
+def test_an_events_role_comes_back(read_back, to, is_complete):
+    builder = start_profile([(0, 11, "a"), (9, 11, "a")], [(2, 11, "BLOCKED"), (8, 11, "IN")])
+    add_samples(builder, "cs:k", COUNT_UNIT, [(1.9, 11, "lock")])
+    builder.samples["cs:k"].is_complete = is_complete
+    profile = builder.build()
+
+    def roles(again):
+        return [(each.role, each.is_complete) for each in again.samples.values()]
+
+    switches = (EventRole.SWITCH, is_complete)
+    assert roles(read_back(select(profile, Selection(event="cs:k")), to)) == [switches]
+    if to == "trace":
+        assert roles(read_back(profile, to)) == [(EventRole.MEASUREMENT, False), switches]
+
+
+def test_arguments_beyond_64_bits_are_written_whole():
+    builder = start_profile([(0, 11, "a")])
+    builder.marks.append(Mark("big", 0, 0, {"id": 2**70}))
+    assert b'{"id":%d}' % 2**70 in written(builder.build(), "trace")

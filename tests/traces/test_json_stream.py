@@ -95,6 +95,12 @@ def test_odd_text_and_numbers_that_real_writers_produce():
     assert slice_rows(profile) == [("half ?", 0, 1), ("latin \ufffd", 2, 1.5)]
 
 
+@pytest.mark.parametrize("name", ["NaN", "-Infinity \\", '"NaN"', "\U0001f600", "\\ud83d"])
+def test_fixing_an_event_leaves_its_good_strings_alone(name):
+    events = [event("X", name, 0, 1, args={"low": float("-inf"), "half": "\udc00"})]
+    assert slice_rows(read(events)) == [(name, 0, 1)]
+
+
 @pytest.mark.parametrize("respell", [float, str])
 @pytest.mark.parametrize("content", [PROFILE, TRACE], ids=["cpuprofile", "trace"])
 def test_numbers_as_other_tools_write_them(content, respell):

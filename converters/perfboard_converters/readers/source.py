@@ -23,7 +23,7 @@ STDIN = Path("-")
 PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 1 << 16
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 16  # stays in the CPU's cache while it is checked and copied
 
 
 def _refuse(damage: Diagnostic) -> None:
@@ -37,7 +37,7 @@ def open_input(
     warn: Callable[[Diagnostic], None] = _refuse,
     progress: Progress | None = None,
 ) -> Iterator[io.BufferedReader]:
-    """The content of a file, or of standard input for `-`, unpacked and, if text, as `valid_utf8`.
+    """The content of a file, or of standard input for `-`, unpacked and, if text, as valid UTF-8.
 
     The stream cannot seek, but its first `peek()` gives HEAD_BYTES or all that there is.
     """
@@ -49,19 +49,22 @@ def open_input(
         head, chunks = _look_ahead(_file_chunks(file, progress))
         if head.startswith(GZIP_MAGIC):
             head, chunks = _look_ahead(_gunzipped(chunks, warn))
-        stream = _as_stream(chunks)
-        yield stream if head.startswith(PERF_DATA_MAGICS) else valid_utf8(stream)
+        yield _as_stream(chunks if head.startswith(PERF_DATA_MAGICS) else _as_utf8(head, chunks))
 
 
 def valid_utf8(stream: BinaryIO) -> io.BufferedReader:
+    """For text that does not come through `open_input`, such as a child process's output."""
+    return _as_stream(_as_utf8(*_look_ahead(_file_chunks(stream, None))))
+
+
+def _as_utf8(head: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Text in any Unicode encoding as UTF-8, with no BOM and with U+FFFD for each stray byte.
 
     This is the one place that deals with encodings. It gives bytes because the JSON decoder takes
     those, and whatever a reader cuts from them at ASCII characters decodes without an error.
     """
-    head, chunks = _look_ahead(_file_chunks(stream, None))
     text = codecs.iterdecode(chunks, json.detect_encoding(head), errors="replace")
-    return _as_stream(_look_ahead(map(str.encode, text))[1])
+    return _look_ahead(map(str.encode, text))[1]
 
 
 def _file_chunks(file: BinaryIO, progress: Progress | None) -> Iterator[bytes]:

@@ -1,4 +1,8 @@
-"""Samples as V8 stores them: a tree of nodes, and a node and a time delta for each sample."""
+"""Samples as V8 stores them: a tree of nodes, and a node and a time delta for each sample.
+
+The nodes come first in the file, so every sample's node and delta are held until the tree is whole.
+They take the fewest bytes that fit, usually 6 and not 12, and go nowhere but into the text.
+"""
 
 from __future__ import annotations
 

@@ -9,12 +9,12 @@ from perfboard_converters import columns
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import COUNT_UNIT, TIME_UNIT, Samples
 from perfboard_converters.readers.cpuprofile import times
+from perfboard_converters.readers.cpuprofile.narrow_arrays import extend_ids, extend_times
 from perfboard_converters.readers.cpuprofile.tree import (
     CallTree,
     FrameIndexes,
     HeadNode,
     Node,
-    extend_ids,
     flatten,
 )
 from perfboard_converters.readers.json_cursor import Cursor
@@ -55,7 +55,7 @@ class CpuProfileReader:
         elif key in ("timeDeltas", "timestamps") and first == b"[":
             self._times_us[key] = array("i")
             for run in cursor.number_runs(times.Microseconds, key, "times"):
-                self._times_us[key] = times.extend_times(self._times_us[key], run)
+                self._times_us[key] = extend_times(self._times_us[key], run)
         elif key in ("startTime", "endTime") and first in b'"-0123456789':
             self._bounds[key] = cursor.value(times.Microseconds, f"`{key}`")
         elif key == "$perfboard":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from array import array
+from collections.abc import Sequence
 from itertools import accumulate
 from operator import sub
 from typing import Annotated, Any
@@ -28,22 +29,18 @@ def to_ns(microseconds: float) -> int:
     return round(microseconds * 1000)
 
 
-def extend_times(times_us: array[Any], more: list[Any]) -> array[Any]:
-    return columns.extend_widening(times_us, more, "iqd")
-
-
 def sample_times(times_us: array[Any], start_ns: int | None) -> array[int]:
     """Nanoseconds from deltas that follow `start_ns`, or without it from timestamps."""
-    time_ns = array("q")
+    time_ns = array("q", [0]) * len(times_us)
     try:
-        for block in columns.blocks(times_us):
-            block = [us * 1000 for us in block]
+        for row in range(0, len(times_us), columns.BLOCK_ROWS):
+            block = [us * 1000 for us in times_us[row : row + columns.BLOCK_ROWS]]
             if times_us.typecode == "d":
                 block = list(map(round, block))
             if start_ns is not None:
-                block[0] += time_ns[-1] if time_ns else start_ns
+                block[0] += time_ns[row - 1] if row else start_ns
                 block = list(accumulate(block))
-            columns.extend(time_ns, block)
+            columns.overwrite(time_ns, row, block)
     except (struct.error, OverflowError):
         raise InputError(_BAD_TIMES) from None
     return time_ns
@@ -54,19 +51,26 @@ def sample_lengths(time_ns: array[int], end_ns: int | None) -> tuple[array[int],
 
     The lengths take 32 bits unless one is over four seconds: see `CpuProfileReader._samples`.
     """
-    lengths = array("I")
+    if not time_ns:
+        return array("I"), 0
+    check_range(time_ns[0], time_ns[-1])
+    try:
+        return _lengths(time_ns, end_ns, "I")
+    except (struct.error, OverflowError):
+        return _lengths(time_ns, end_ns, "q")
+
+
+def _lengths(time_ns: array[int], end_ns: int | None, typecode: str) -> tuple[array[int], int]:
+    lengths = array(typecode, [0]) * len(time_ns)
     for start in range(0, len(time_ns), columns.BLOCK_ROWS):
         times = time_ns[start : start + columns.BLOCK_ROWS + 1].tolist()
-        check_range(times[0], times[-1])
-        lengths = columns.extend_widening(lengths, list(map(sub, times[1:], times)), "Iq")
-    period_ns = typical(lengths)
-    if time_ns:
-        last_ns = last_weight(time_ns[-1], end_ns, period_ns)
-        lengths = columns.extend_widening(lengths, [last_ns], "Iq")
+        columns.overwrite(lengths, start, list(map(sub, times[1:], times)))
+    period_ns = typical(memoryview(lengths)[:-1])
+    lengths[-1] = last_weight(time_ns[-1], end_ns, period_ns)
     return lengths, period_ns
 
 
-def typical(intervals: array[int]) -> int:
+def typical(intervals: Sequence[int]) -> int:
     """The median of a thousand of them."""
     some = sorted(intervals[:: len(intervals) // 1000 + 1]) or [0]
     return some[(len(some) - 1) // 2]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -145,9 +144,10 @@ class CallTree:
 
     def stacks(self, node_ids: array[int]) -> array[int]:
         """The stack of each sample. Ids that no node has are added to `missing_ids`."""
-        stacks = array("i")
-        for block in columns.blocks(node_ids):
-            columns.extend(stacks, self._stacks_of_block(block))
+        stacks = array("i", [0]) * len(node_ids)
+        for row in range(0, len(node_ids), columns.BLOCK_ROWS):
+            block = node_ids[row : row + columns.BLOCK_ROWS].tolist()
+            columns.overwrite(stacks, row, self._stacks_of_block(block))
         return stacks
 
     def _stacks_of_block(self, node_ids: Sequence[int]) -> Sequence[int]:
@@ -208,14 +208,6 @@ class CallTree:
             stack_of[path.pop()] = NO_STACK
         for slot in reversed(path):
             stack = stack_of[slot] = self._stacks.add_stack(stack, frame_of[slot])
-
-
-def extend_ids(ids: array[int], more: list[int]) -> array[int]:
-    """Ids are held until the whole tree is known, so they take no more bits than they need."""
-    try:
-        return columns.extend_widening(ids, more, "HIQ")
-    except struct.error:
-        raise InputError(_damaged("`samples` holds something that is not a node id")) from None
 
 
 def _damaged(cause: str) -> str:

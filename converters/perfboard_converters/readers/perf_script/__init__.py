@@ -24,7 +24,7 @@ _NOT_A_PROFILE = (
 
 
 def read_perf_script(stream: BinaryIO, options: ReadOptions) -> Profile:
-    """Read the samples, and any lines of switch, task and lost events, from `valid_utf8`."""
+    """Read the samples, and any lines of switch, task and lost events, from valid UTF-8."""
     reader = _LineReader()
     batch: list[bytes] = []
     for batch in _line_batches(stream):

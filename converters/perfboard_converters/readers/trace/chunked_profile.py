@@ -6,25 +6,20 @@ import re
 import sys
 from array import array
 from collections.abc import Iterator
-from itertools import accumulate
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any
 
 from perfboard_converters import columns
 from perfboard_converters.model import TIME_UNIT, Samples
 from perfboard_converters.readers.cpuprofile import times
+from perfboard_converters.readers.cpuprofile.narrow_arrays import extend_ids, extend_times
 from perfboard_converters.readers.cpuprofile.times import to_ns
-from perfboard_converters.readers.cpuprofile.tree import CallTree, FrameIndexes, Node, extend_ids
+from perfboard_converters.readers.cpuprofile.tree import CallTree, FrameIndexes, Node
 
-_NODES_AT_ONCE = 256
+_NODES_AT_ONCE = 64
 BLOCK_ROWS = 1024  # the merge holds a block of every profile, of which there may be hundreds
 _SIGN_BYTE = 3 if sys.byteorder == "little" else 0
 _NEGATIVE = re.compile(rb"[\x80-\xff]")
-
-
-class _Chunk(NamedTuple):
-    written_us: float
-    start: int
-    end: int
 
 
 class ChunkedProfile:
@@ -41,7 +36,8 @@ class ChunkedProfile:
         self._nodes: list[Node] = []
         self._node_ids = array("H")
         self._deltas_us: array[Any] = array("i")
-        self._chunks: list[_Chunk] = []
+        self._chunk_times_us = array("d")  # when each was written
+        self._chunk_bounds = array("q", [0])  # its first row, and the row after the last chunk
 
     def add(
         self, written_us: float, nodes: list[Node], node_ids: list[int], deltas_us: list[Any]
@@ -53,10 +49,11 @@ class ChunkedProfile:
             self.unpaired_count += max(len(node_ids) - len(deltas_us), 0)
             del node_ids[len(deltas_us) :], deltas_us[len(node_ids) :]
         if node_ids:
-            start, self.sample_count = self.sample_count, self.sample_count + len(node_ids)
-            self._chunks.append(_Chunk(written_us, start, self.sample_count))
+            self.sample_count += len(node_ids)
+            self._chunk_times_us.append(written_us)
+            self._chunk_bounds.append(self.sample_count)
             self._node_ids = extend_ids(self._node_ids, node_ids)
-            self._deltas_us = times.extend_times(self._deltas_us, deltas_us)
+            self._deltas_us = extend_times(self._deltas_us, deltas_us)
 
     def _flush_nodes(self) -> None:
         self.tree.add(self._nodes)
@@ -78,13 +75,13 @@ class ChunkedProfile:
 
     def _order_chunks(self) -> int:
         """Returns the time that the first delta follows."""
-        chunks = sorted(self._chunks)
-        first = chunks[0]
-        guessed_us = first.written_us - sum(self._deltas_us[first.start : first.end])
-        if chunks != self._chunks:
+        written = list(zip(self._chunk_times_us, pairwise(self._chunk_bounds), strict=True))
+        chunks = sorted(written)
+        written_us, (start, end) = chunks[0]
+        guessed_us = written_us - sum(self._deltas_us[start:end])
+        if chunks != written:
             self._node_ids = _in_order(self._node_ids, chunks)
             self._deltas_us = _in_order(self._deltas_us, chunks)
-        self._chunks.clear()
         return to_ns(guessed_us if self.start_us is None else self.start_us)
 
     def _blocks_from_deltas(self, start_ns: int, end_ns: int | None) -> Iterator[Samples]:
@@ -93,7 +90,7 @@ class ChunkedProfile:
         Unlike sorting, this never holds a whole profile's samples beside the merged ones.
         """
         deltas_us = self._deltas_us
-        self.period_ns = times.typical(deltas_us[1:]) * 1000
+        self.period_ns = times.typical(memoryview(deltas_us)[1:]) * 1000
         self.first_ns = self.last_ns = start_ns + deltas_us[0] * 1000
         for first in range(0, len(deltas_us), BLOCK_ROWS):
             after = first + BLOCK_ROWS
@@ -125,10 +122,10 @@ class ChunkedProfile:
         return Samples(times.EVENT, TIME_UNIT, thread=threads, stack=self.tree.stacks(node_ids))
 
 
-def _in_order(column: array[Any], chunks: list[_Chunk]) -> array[Any]:
+def _in_order(column: array[Any], chunks: list[tuple[float, tuple[int, int]]]) -> array[Any]:
     ordered = array(column.typecode)
-    for chunk in chunks:
-        ordered.extend(column[chunk.start : chunk.end])
+    for _, (start, end) in chunks:
+        ordered.extend(column[start:end])
     return ordered
 
 

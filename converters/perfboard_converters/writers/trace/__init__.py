@@ -6,8 +6,6 @@ from typing import BinaryIO
 
 from perfboard_converters.model import Profile
 from perfboard_converters.provenance import Provenance, describe
-from perfboard_converters.timeline.nesting import traced_timeline
-from perfboard_converters.timeline.slicing import sampled_timeline
 from perfboard_converters.timeline.waiting import switch_samples
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import write_list
@@ -15,6 +13,8 @@ from perfboard_converters.writers.trace.annotations import Annotations
 from perfboard_converters.writers.trace.budget import WRITE_SAMPLES, fit_budget, foreseen_fold_us
 from perfboard_converters.writers.trace.chunks import profile_events
 from perfboard_converters.writers.trace.complete_events import SliceFormat
+from perfboard_converters.writers.trace.nesting import traced_timeline
+from perfboard_converters.writers.trace.slicing import sampled_timeline
 
 _LEAD_NS = 2000  # DevTools takes a `ts` of 0 for no time at all
 _OWN_OVERHEAD_BYTES = 1500  # brackets, and the warning that folding adds

@@ -7,10 +7,10 @@ from itertools import chain
 from perfboard_converters.model import Switches
 from perfboard_converters.provenance import describe
 from perfboard_converters.tables import take
-from perfboard_converters.timeline.folding import fold
-from perfboard_converters.timeline.slicing import Timeline, Track, sampled_timeline
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.trace.complete_events import SliceFormat
+from perfboard_converters.writers.trace.folding import fold
+from perfboard_converters.writers.trace.slicing import Timeline, Track, sampled_timeline
 from perfboard_core.diagnostics import Action
 
 WRITE_SAMPLES = Action("write the samples as they are", "--to trace-samples")

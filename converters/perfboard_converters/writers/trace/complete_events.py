@@ -19,11 +19,11 @@ from perfboard_converters.provenance import (
     slice_name,
     thread_entry,
 )
-from perfboard_converters.timeline.folding import FOLDED_FRAME
-from perfboard_converters.timeline.slicing import Timeline, Track
 from perfboard_converters.timeline.waiting import Wait
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import dumps, numerals
+from perfboard_converters.writers.trace.folding import FOLDED_FRAME
+from perfboard_converters.writers.trace.slicing import Timeline, Track
 
 _WAKER_FRAMES_SHOWN = 8
 _BLOCK_ROWS = 1024

@@ -6,7 +6,7 @@ from array import array
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, FrameKind
 from perfboard_converters.tables import gather
-from perfboard_converters.timeline.slicing import Timeline, Track
+from perfboard_converters.writers.trace.slicing import Timeline, Track
 
 FOLDED_FRAME = Frame("(short calls)", kind=FrameKind.PROGRAM)
 

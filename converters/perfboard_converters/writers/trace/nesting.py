@@ -8,7 +8,7 @@ from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, Slices, StackTable
 from perfboard_converters.tables import rows_by_thread
-from perfboard_converters.timeline.slicing import Timeline, Track
+from perfboard_converters.writers.trace.slicing import Timeline, Track
 
 _NO_DETAILS: dict[str, Any] = {}
 

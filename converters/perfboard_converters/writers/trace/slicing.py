@@ -10,7 +10,6 @@ from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile, Samples, StackTable
 from perfboard_converters.options import Progress
-from perfboard_converters.timeline.pieces import OFF_CPU, Cutter, Piece
 from perfboard_converters.timeline.series import (
     Series,
     thread_series,
@@ -18,6 +17,7 @@ from perfboard_converters.timeline.series import (
     waits_by_thread,
 )
 from perfboard_converters.timeline.waiting import Wait
+from perfboard_converters.writers.trace.pieces import OFF_CPU, Cutter, Piece
 
 _GROWTH_ROWS = 1 << 12
 _NARROW_SPAN_NS = 2**30 * 1000  # half of what 32 bits of microseconds hold, to leave slack
@@ -25,7 +25,11 @@ _NARROW_SPAN_NS = 2**30 * 1000  # half of what 32 bits of microseconds hold, to 
 
 @dataclass(slots=True)
 class Track:
-    """One thread's slices: strictly nested, in order of their starts, each before its callees."""
+    """One thread's slices: strictly nested, in order of their starts, each before its callees.
+
+    A track never leaves the trace writer, which may hold millions of slices. So times start at 32
+    bits and counts at 16: with 64 and 32, converting took a quarter more memory.
+    """
 
     thread: int
     stack: array[int]
@@ -44,10 +48,8 @@ class Track:
         return [column for column in (*every, self.weight) if column is not None]
 
     def widen(self) -> None:
-        """Make room for any sum of samples and of weights."""
+        """Make room for any sum of samples."""
         self.samples = array("I", self.samples)
-        if self.weight is not None:
-            self.weight = array("q", self.weight)
 
     def rows(self) -> Iterator[tuple[int, int, int, int, int, int]]:
         """Each slice's stack, start, duration, CPU time, samples and weight."""
@@ -106,7 +108,7 @@ def sampled_timeline(
 def _narrow_track(thread: int, time_code: str, has_cpu_time: bool, is_uniform: bool) -> Track:
     """An unsigned array stores a number faster. Only a CPU time can be UNKNOWN."""
     times = array(time_code), array(time_code), array(time_code.lower()) if has_cpu_time else None
-    return Track(thread, array("I"), *times, array("H"), None if is_uniform else array("I"))
+    return Track(thread, array("I"), *times, array("H"), None if is_uniform else array("q"))
 
 
 def _shown_series(
