@@ -29,6 +29,7 @@ _SCRIPT_WRAPPERS = ("V8.Execute", "v8.run", "v8.callFunction")
 _ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so a child may seem to outlast its parent
 _FOREVER_NS = 2**64
 _END_OF_ROWS = -1
+_BLOCK_ROWS = 128  # the merge holds a block of every thread, of which there may be thousands
 
 
 class _Stretches(NamedTuple):
@@ -43,8 +44,9 @@ def samples_from_slices(profile: Profile, index: SliceIndex | None = None) -> Sa
         return profile.samples.get(SLICE_EVENT)
     index = index or SliceIndex(profile)
     nesting = Nesting(index, profile.stacks)
-    streams = ([nesting.samples(thread)] for thread in index.by_thread)
-    samples = merge_samples(streams, Samples(SLICE_EVENT, TIME_UNIT))
+    samples = merge_samples(
+        map(nesting.sample_blocks, index.by_thread), Samples(SLICE_EVENT, TIME_UNIT)
+    )
     if nesting.overlap_count:
         profile.warn(
             f"Slices that overlap an earlier one without nesting in it: {nesting.overlap_count:,}. "
@@ -64,14 +66,15 @@ class Nesting:
         self._gc_stacks: set[int] = set()
         self._known: dict[tuple[int, int, int], int] = {}
 
-    def samples(self, thread: int) -> Samples:
-        samples = Samples(SLICE_EVENT, TIME_UNIT)
-        for times, stacks, weights in self.self_times(self._index.nested_order(thread)):
-            columns.extend(samples.time_ns, times)
-            columns.extend(samples.stack, stacks)
-            columns.extend(samples.weight, weights)
-        samples.thread = array("i", [thread]) * len(samples)
-        return samples
+    def sample_blocks(self, thread: int) -> Iterator[Samples]:
+        for stretches in self.self_times(self._index.nested_order(thread)):
+            threads = array("i", [thread]) * len(stretches.time_ns)
+            block = Samples(SLICE_EVENT, TIME_UNIT, thread=threads)
+            filled = (block.time_ns, block.stack, block.weight)
+            for column, values in zip(filled, stretches, strict=True):
+                columns.extend(column, values)
+                values.clear()  # or every waiting thread would hold its block twice
+            yield block
 
     def self_times(self, ordered_rows: Iterable[int]) -> Iterator[_Stretches]:
         """The stretches in which each slice is the innermost, a block at a time."""
@@ -100,7 +103,7 @@ class Nesting:
                         break
                     self.overlap_count += 1
                 stack, until_ns = callers.pop()
-            if times and (row == _END_OF_ROWS or len(times) >= columns.BLOCK_ROWS):
+            if times and (row == _END_OF_ROWS or len(times) >= _BLOCK_ROWS):
                 yield _Stretches(times, stacks, weights)
                 times, stacks, weights = [], [], []
             if row == _END_OF_ROWS:

@@ -1,4 +1,4 @@
-"""Reading a .cpuprofile or a trace, told apart by their keys, without holding the file."""
+"""Reading a .cpuprofile or a trace, distinguished by their keys, without holding the file."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
