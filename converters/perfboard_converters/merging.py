@@ -9,16 +9,18 @@ from __future__ import annotations
 import heapq
 import math
 import struct
-import sys
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable
-from functools import cache
+from functools import partial
 
 from perfboard_converters.model import Samples
 
-WINDOW_ROWS = 8192  # shared among the streams; few enough to stay in the CPU's cache
+WINDOW_ROWS = 4096  # shared among the streams; few enough to stay in the CPU's cache
 MIN_STREAM_ROWS = 64  # but visiting a stream for fewer would cost more than sorting them
+
+_ROW_BYTES = 24  # a time and a weight of 64 bits, then a thread and a stack of 32
+_MANY_ROWS = struct.Struct(f"{_ROW_BYTES}s" * 256)
 
 
 def merge_samples(streams: Iterable[Iterable[Samples]], merged: Samples) -> Samples:
@@ -84,35 +86,25 @@ class _Source:
 
 
 def _sorted_columns(window: Samples) -> list[array[int]]:
-    """Each row is packed into a string of bytes that sorts by time, and then by row number.
+    """Each row is packed into one string of bytes, and those are sorted.
 
-    That makes one object for each row. Sorting row numbers and picking from each column makes
-    five, and takes twice as long.
+    That makes two objects for each row, with its time. Sorting row numbers and picking from each
+    column makes five, and takes half as long again.
     """
     count = len(window)
-    wide = array("q", bytes(32 * count))
-    wide[0::4] = window.time_ns
-    wide[1::4] = _row_numbers(count.bit_length())[:count]
-    wide[2::4] = window.weight
-    narrow = array("i", _big_endian(wide).tobytes())
-    narrow[6::8], narrow[7::8] = window.thread, window.stack
-    rows = sorted(struct.Struct("32s" * count).unpack(narrow))
-    first_negative = bisect_left(rows, b"\x80")  # the sign bit sorts those last
-    packed = b"".join(rows[first_negative:] + rows[:first_negative])
-    wide, narrow = _big_endian(array("q", packed)), array("i", packed)
-    return [wide[0::4], narrow[6::8], narrow[7::8], wide[2::4]]
-
-
-@cache
-def _row_numbers(bits: int) -> array[int]:
-    return array("q", range(2**bits))
-
-
-def _big_endian(numbers: array[int]) -> array[int]:
-    """To that order from the machine's, or back, in place."""
-    if sys.byteorder == "little":
-        numbers.byteswap()
-    return numbers
+    wide = array("q", bytes(_ROW_BYTES * count))
+    wide[0::3], wide[1::3] = window.time_ns, window.weight
+    narrow = array("i", wide.tobytes())
+    narrow[4::6], narrow[5::6] = window.thread, window.stack
+    narrow.frombytes(bytes(_ROW_BYTES * -count % _MANY_ROWS.size))
+    rows: list[bytes] = []
+    for some in _MANY_ROWS.iter_unpack(narrow):
+        rows += some
+    del rows[count:]
+    rows.sort(key=partial(next, iter(window.time_ns)))  # it takes each key once, in order
+    packed = b"".join(rows)
+    wide, narrow = array("q", packed), array("i", packed)
+    return [wide[0::3], narrow[4::6], narrow[5::6], wide[1::3]]
 
 
 def _columns(samples: Samples) -> list[array[int]]:

@@ -23,7 +23,7 @@ STDIN = Path("-")
 PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 1 << 16
-_CHUNK_BYTES = 1 << 16  # stays in the CPU's cache while it is checked and copied
+_CHUNK_BYTES = 1 << 17  # stays in the CPU's cache while it is checked and copied
 
 
 def _refuse(damage: Diagnostic) -> None:
