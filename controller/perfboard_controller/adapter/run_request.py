@@ -120,8 +120,8 @@ def _second_timing(message: wire.RunPerfRecordS, settings: Settings) -> tuple[Fr
 
 def _stages(message: wire.RunPerfRecordS, settings: Settings) -> tuple[tuple[PassSpec, ...], ...]:
     # A wrong value is refused even in a mode that would not use it.
-    first = _timing("firstAnalysis", settings.first_analysis)
     second = _second_timing(message, settings)
+    first = _timing("firstAnalysis", settings.first_analysis)
     if message.RunMode == _TWO_PASSES:
         first_pass = PassSpec(FIRST_PASS, Scope.PROCESS, Purpose.PROFILE, *first)
         second_pass = PassSpec(SECOND_PASS, Scope.PROCESS, Purpose.PROFILE, *second)

@@ -18,6 +18,7 @@ from perfboard_controller.tasks import first_of, settle
 
 ATTACH_TIMEOUT_S = 30
 STOP_TIMEOUT_S = 60
+EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
 _ATTACH_ATTEMPTS = 5
 _STOP_STEP_S = 0.5
 _IDLE_STEPS_BEFORE_KILL = 5

@@ -16,7 +16,7 @@ from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.counts import Count, CountReader
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.selectors import ProbedEvent
-from perfboard_controller.perf.session import Session
+from perfboard_controller.perf.session import EXIT_NOTICE_S, Session
 from perfboard_controller.processes.target import Target
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
 from perfboard_controller.runs.state import Cause
@@ -30,7 +30,6 @@ from perfboard_core.spec import PassSpec, Purpose, RecordingSpec, Scope
 
 _RING_BYTES = MIB // 2
 _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
-_EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
 _NEVER_COUNTED = Problem(
     "it was never counted while the run lasted", "measure fewer events, or record for longer"
 )
@@ -141,7 +140,7 @@ class Measurement:
         )
         died = self._record.exited.done()
         if died and target and not stop.done():
-            await first_of(target.exited, timeout_s=_EXIT_NOTICE_S)
+            await first_of(target.exited, timeout_s=EXIT_NOTICE_S)
         if target and self._spec.scope is Scope.PROCESS:
             self._entry.target_cpu_s = round(target.family.cpu_s - self._target_cpu_s, 2)
         self._entry.ended_by = "exit" if target and target.exited.done() else "duration"

@@ -11,6 +11,7 @@ from typing import Any
 from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.perf.commands import Sampling
+from perfboard_controller.perf.session import EXIT_NOTICE_S
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs.manager import RunManager, describe_run
@@ -33,7 +34,6 @@ from perfboard_proto import perfboard_pb2 as wire
 log = logging.getLogger(__name__)
 
 _NOTE_PROCESSES_S = 5
-_EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
 
 
 class FlightRecorder:
@@ -166,7 +166,7 @@ class FlightRecorder:
         if self._should_stop():
             return Cause.STOP
         if self._target:
-            await first_of(self._target.exited, timeout_s=_EXIT_NOTICE_S)
+            await first_of(self._target.exited, timeout_s=EXIT_NOTICE_S)
         raise self._ring.session.early_end()
 
     async def _capture(self) -> Cause:
