@@ -15,7 +15,6 @@ from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import PERF_DATA_MAGICS, STDIN, open_input
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.errors import InputError
-from perfboard_core.events import scheduling_role
 
 # A bracket alone is not enough: perf script text may begin with a thread named `[ET_NET 0]`.
 _JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]]|[\[{]\s*$)')
@@ -32,8 +31,6 @@ def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
         raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
     else:
         profile = _load_file(path, options)
-        for samples in profile.samples.values() if profile.switches else ():
-            samples.role = scheduling_role(samples.event)  # until every reader uses the builder
     source_path = None if path == STDIN else path.absolute()
     return dataclasses.replace(profile, diagnostics=assess(profile), source_path=source_path)
 

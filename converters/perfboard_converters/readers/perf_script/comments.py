@@ -40,9 +40,9 @@ class Comments:
         is_named_so = "u" in modifiers and "k" not in modifiers
         return is_named_so or bool(_NO_KERNEL.search(self._attributes.get(event, "")))
 
-    def is_complete(self, event: str, by_default: bool) -> bool:
-        """Whether every occurrence was recorded."""
+    def is_complete(self, event: str, seems_so: bool) -> bool:
+        """Whether every occurrence was recorded. The comments overrule what the samples suggest."""
         attributes = self._attributes.get(event, "")
         if period := _PERIOD.search(attributes):
             return period[1] == "1" and ", freq = 1" not in attributes
-        return by_default and self.period_ns is None
+        return seems_so and self.period_ns is None

@@ -70,11 +70,8 @@ class SampleReader:
         if samples is None:
             samples = self.builder.samples[event] = Samples(event, COUNT_UNIT)
         samples.append(time_ns, thread, stack, _NO_PERIOD if period is None else period, cpu)
-        if (
-            rest
-            and events.scheduling_role(event) is events.EventRole.WAKEUP
-            and (woken := _WOKEN.search(rest))
-        ):
+        is_wakeup = rest and events.scheduling_role(event) is events.EventRole.WAKEUP
+        if is_wakeup and (woken := _WOKEN.search(rest)):
             wakeups = self.builder.wakeups
             wakeups.time_ns.append(time_ns)
             wakeups.waker.append(thread)
@@ -181,10 +178,11 @@ class SampleReader:
         event, weights = samples.event, samples.weight
         samples.user_only = self.comments.is_user_only(event)
         samples.call_graph = self.comments.call_graph(event) if self._has_chains else None
-        if weights[0] != _NO_PERIOD:
-            samples.is_complete = weights.count(1) == len(weights)
-        else:  # perf prints no period for a tracepoint, and by default records every hit
-            samples.is_complete = self.comments.is_complete(event, _is_tracepoint(event))
+        # perf prints no period for a tracepoint, and by default records every hit.
+        seems_complete = weights.count(1) == len(weights) or (
+            weights[0] == _NO_PERIOD and _is_tracepoint(event)
+        )
+        samples.is_complete = self.comments.is_complete(event, seems_complete)
 
     def _weigh(self, samples: Samples) -> None:
         """Settle the unit, and the weight of samples that were printed without a period."""

@@ -5,10 +5,9 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import Any
 
-from perfboard_converters.model import NO_STACK, UNKNOWN, Profile, Samples, StackTable
+from perfboard_converters.model import NO_STACK, Profile, Samples, StackTable
 from perfboard_converters.options import Progress
 from perfboard_converters.timeline.series import (
     Series,
@@ -50,13 +49,6 @@ class Track:
     def widen(self) -> None:
         """Make room for any sum of samples."""
         self.samples = array("I", self.samples)
-
-    def rows(self) -> Iterator[tuple[int, int, int, int, int, int]]:
-        """Each slice's stack, start, duration, CPU time, samples and weight."""
-        cpu_us = repeat(UNKNOWN) if self.cpu_us is None else self.cpu_us
-        weight = repeat(UNKNOWN) if self.weight is None else self.weight
-        times = (self.start_us, self.duration_us)
-        return zip(self.stack, *times, cpu_us, self.samples, weight, strict=False)
 
 
 @dataclass(slots=True)
