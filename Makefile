@@ -47,6 +47,7 @@ lint: .venv/installed-dev
 generate: .venv/installed-dev
 	$(BIN)/python scripts/generate_proto.py
 	$(BIN)/python scripts/generate_cli_docs.py
+	$(BIN)/python scripts/generate_schemas.py
 
 bench: setup
 	@scripts/system-packages.sh viewers

@@ -58,7 +58,7 @@ def named_without_interval(comparison: Comparison) -> set[str]:
     assert comparison.sampled
     total = comparison.sampled.total
     least = max(total.before, total.after) * OPTIONS.material_percent / 100
-    changes = {each.frame.name: each.self_weight for each in comparison.sampled.functions}
+    changes = {each.name: each.self_weight for each in comparison.sampled.functions}
     return {
         name
         for name, change in (changes | {"total": total}).items()

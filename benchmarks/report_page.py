@@ -15,6 +15,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from perfboard_analyzer.analysis import analyze
 from perfboard_analyzer.report.html import write_html
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Counter, Frame, Profile, Samples, Span, SwitchKind
 
 PAGE = Path(__file__).resolve().parent.parent / "build" / "report_page" / "report.html"
@@ -47,7 +48,7 @@ TIME_ACTION = """async (i) => {
 
 
 def made_up_profile() -> Profile:
-    chance, profile = random.Random(1), Profile("perf.data")
+    chance, profile = random.Random(1), ProfileBuilder("perf.data")
     frames = [Frame(f"function_{n}", f"/lib/lib{n % 20}.so") for n in range(FUNCTIONS)]
     stacks = [profile.stacks.add_path(frames[:1])]
     for count in range(1, STACKS):
@@ -74,7 +75,7 @@ def made_up_profile() -> Profile:
         profile.counters.append(counter := Counter("CPU", f"CPU{thread}", "%"))
         counter.time_ns.extend(range(0, profile.end_ns, 100 * MS))
         counter.value.extend(chance.uniform(80, 100) for _ in counter.time_ns)
-    return profile
+    return profile.build()
 
 
 def time_action(page: Page, name: str) -> list[str]:

@@ -12,19 +12,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
-from perfboard_converters.model import NO_STACK, Frame, FrameKind, Profile, Samples, StackTable
+from perfboard_analyzer.results.samples import FunctionTime
+from perfboard_converters.model import NO_STACK, FrameKind, StackTable
 
 INACTIVE_KINDS = (FrameKind.IDLE, FrameKind.PROGRAM, FrameKind.GC, FrameKind.OFF_CPU)
 _BLOCK = 65_536
-
-
-class FunctionTime(NamedTuple):
-    frame: Frame
-    self_weight: int
-    total_weight: int  # with its callees; a recursive call counts once
-    self_samples: int
 
 
 @dataclass(slots=True)
@@ -164,14 +157,13 @@ class CallTree:
             if not recursive[stack]:
                 total[frames[stack]] += weight
         times = [
-            FunctionTime(self.table.frames[frame], own.get(frame, 0), weight, samples.get(frame, 0))
+            FunctionTime(
+                *self.table.frames[frame],
+                self_weight=own.get(frame, 0),
+                total_weight=weight,
+                self_samples=samples.get(frame, 0),
+            )
             for frame, weight in total.items()
         ]
-        times.sort(key=lambda time: (-time.self_weight, -time.total_weight, time.frame.name))
+        times.sort(key=lambda time: (-time.self_weight, -time.total_weight, time.name))
         return times
-
-
-def function_times(profile: Profile, samples: Samples) -> list[FunctionTime]:
-    """Active work by function. Idle, program, GC and off-CPU samples are left out."""
-    tree = CallTree(profile.stacks)
-    return tree.functions(tree.active(fold(samples.stack, samples.weight)))

@@ -1,19 +1,16 @@
 """Milestones: the time from the first X to the first Y after it, and the work in between."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from perfboard_analyzer.breakdown import function_table
 from perfboard_analyzer.patterns import Match, no_match, resolve
-from perfboard_analyzer.report.document import Section
-from perfboard_analyzer.report.numbers import duration
+from perfboard_analyzer.report.numbers import moment
+from perfboard_analyzer.results.base import Time
+from perfboard_analyzer.results.samples import Milestone
 from perfboard_analyzer.scope import Scope, TimeRange
-from perfboard_analyzer.work import Work
+from perfboard_analyzer.work import measure_work
 
-_FUNCTIONS_IN_JSON = 20
+_TOP_FUNCTIONS = 20
 
 
 class Sighting(NamedTuple):
@@ -21,74 +18,37 @@ class Sighting(NamedTuple):
     name: str  # of what was seen, which a loose pattern leaves open
 
 
-@dataclass
-class Milestone:
-    scope: Scope
-    first_pattern: str
-    second_pattern: str
-    first: Sighting | None = None
-    second: Sighting | None = None
-    problem: str = ""  # why either was not found
+def find_milestone(scope: Scope, from_pattern: str, to_pattern: str) -> Milestone:
+    def missing(problem: str, from_match: str | None = None) -> Milestone:
+        return Milestone(from_pattern, to_pattern, from_match, None, None, None, problem)
 
-    @property
-    def time(self) -> TimeRange | None:
-        if self.first is None or self.second is None:
-            return None
-        return TimeRange(self.first.time_ns, self.second.time_ns)
-
-    def to_json(self) -> dict[str, Any]:
-        result: dict[str, Any] = {
-            "from": self.first_pattern,
-            "to": self.second_pattern,
-            "from_match": self.first and self.first.name,
-            "to_match": self.second and self.second.name,
-        }
-        if self.time is None:
-            return result | {"start_us": None, "duration_us": None, "problem": self.problem}
-        work = Work.during(self.scope, self.time)
-        return result | self.scope.range_json(self.time) | work.to_json(_FUNCTIONS_IN_JSON)
-
-    def findings(self) -> list[str]:
-        if not (self.time and self.first and self.second):
-            return [f"From '{self.first_pattern}' to '{self.second_pattern}': {self.problem}."]
-        text = (
-            f"From {self.first.name} (at {self.scope.moment(self.first.time_ns).text}) to "
-            f"{self.second.name} takes {duration(self.time.duration_ns).text}."
-        )
-        work = Work.during(self.scope, self.time)
-        if work.load is not None:
-            text += f" That stretch was {work.describe_load()}."
-        if work.busy_weight:
-            text += f" The work: {work.describe_functions()}."
-        return [text]
-
-    def sections(self, rows: int) -> list[Section]:
-        if self.time is None or not (work := Work.during(self.scope, self.time)).functions:
-            return []
-        title = f"From {self.first_pattern} to {self.second_pattern}"
-        return [Section(title, [function_table(self.scope, work, rows)])]
-
-
-def find_milestone(scope: Scope, first_pattern: str, second_pattern: str) -> Milestone:
     scope.require_wall_clock("milestones")
-    milestone = Milestone(scope, first_pattern, second_pattern)
-    first, second = (resolve(scope.profile, p) for p in (first_pattern, second_pattern))
-    if not (first and second):
-        milestone.problem = no_match(scope.profile, second_pattern if first else first_pattern)
-        return milestone
-    milestone.first = _first_sighting(scope, first, None)
-    if milestone.first is None:
-        milestone.problem = f"no active sample has '{first_pattern}' on its stack"
-        return milestone
+    from_match, to_match = (resolve(scope.profile, p) for p in (from_pattern, to_pattern))
+    if not (from_match and to_match):
+        return missing(no_match(scope.profile, to_pattern if from_match else from_pattern))
+    first = _first_sighting(scope, from_match, None)
+    if first is None:
+        return missing(f"no active sample has '{from_pattern}' on its stack")
+    start_ns = scope.since_start(first.time_ns)
     # Two named moments may coincide, but one sample cannot be both ends.
-    may_coincide = not (first.frames and second.frames) and first != second
-    milestone.second = _first_sighting(scope, second, milestone.first.time_ns + (not may_coincide))
-    if milestone.second is None:
-        milestone.problem = (
-            f"'{second_pattern}' is not seen after {milestone.first.name}, "
-            f"which is first seen at {scope.moment(milestone.first.time_ns).text}"
-        )
-    return milestone
+    may_coincide = not (from_match.frames and to_match.frames) and from_match != to_match
+    second = _first_sighting(scope, to_match, first.time_ns + (not may_coincide))
+    if second is None:
+        seen = f"{first.name}, which is first seen at {moment(start_ns).text}"
+        return missing(f"'{to_pattern}' is not seen after {seen}", first.name)
+    time = TimeRange(first.time_ns, second.time_ns)
+    activity, functions = measure_work(scope, time)
+    return Milestone(
+        from_pattern,
+        to_pattern,
+        first.name,
+        second.name,
+        start_ns,
+        Time(time.duration_ns),
+        activity=activity,
+        functions=functions[:_TOP_FUNCTIONS],
+        other_functions=functions[_TOP_FUNCTIONS:],
+    )
 
 
 def _first_sighting(scope: Scope, match: Match, from_ns: int | None) -> Sighting | None:

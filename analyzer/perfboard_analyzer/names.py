@@ -1,12 +1,29 @@
-"""What reports call functions, stacks and threads."""
+"""What functions, places and threads are called."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
 
-from perfboard_converters.model import UNKNOWN, Frame, Profile
+from perfboard_analyzer.results.base import Function, ThreadInfo
+from perfboard_analyzer.results.samples import ThreadTime
+from perfboard_analyzer.results.trace import Script, Slice
+from perfboard_converters.model import Frame, FrameKind
 
+INACTIVE_NAMES = {
+    FrameKind.IDLE: "(idle)",
+    FrameKind.PROGRAM: "(program)",
+    FrameKind.GC: "(garbage collector)",
+    FrameKind.OFF_CPU: "(off-cpu)",
+}
+MEASURE_NAMES = {
+    "median": "median",
+    "p99": "99th percentile",
+    "worst": "worst case",
+    "miss_rate": "share of missed deadlines",
+}
+C_LIBRARY = re.compile(r"/(libc|libpthread|ld-musl)[-.][^/]*$")
+
+_SYSTEM_PATH = re.compile(r"^\[|^(/usr)?/lib(32|64)?/.*\.so[.\d]*$|" + C_LIBRARY.pattern)
 _LONGEST_IN_PROSE = 70
-_START_UP = ("__libc_start_call_main", "__libc_start_main", "start_thread")
 
 
 def base_name(path: str) -> str:
@@ -15,18 +32,24 @@ def base_name(path: str) -> str:
     return bare.rpartition("/")[2] or path
 
 
-def location(frame: Frame) -> str:
+def location(frame: Frame | Function) -> str:
     """`file:line` where it is known, else the library."""
     if not frame.file:
         return base_name(frame.library)
     return f"{base_name(frame.file)}:{frame.line}" if frame.line else base_name(frame.file)
 
 
-def function_name(frame: Frame) -> str:
+def script_location(script: Slice | Script) -> str:
+    """`app.js:12`, or nothing."""
+    file = base_name(script.url or "")
+    return f"{file}:{script.line}" if file and script.line else file
+
+
+def function_name(frame: Frame | Function) -> str:
     return f"{frame.name} (inlined)" if frame.inlined else frame.name
 
 
-def brief_name(frame: Frame) -> str:
+def brief_name(frame: Frame | Function) -> str:
     """A name for a sentence or a chain of calls: never nameless, and never a page of templates."""
     name = frame.name.partition("@GLIBC")[0].removesuffix("@").removeprefix("__GI_")
     if name == "(anonymous)" and frame.file:
@@ -49,50 +72,19 @@ def _without_template_arguments(name: str) -> str:
     return name if depth else "".join(kept)  # `operator<` opens nothing
 
 
-def call_chain(outermost_first: Sequence[Frame], depth: int = 5, *, in_prose: bool = False) -> str:
-    """`leaf ← caller ← its caller`, without direct recursion or the C library's start-up."""
-    names: list[str] = []
-    for frame in reversed(outermost_first):
-        if names and frame.name in _START_UP:
-            break
-        if names[-1:] != [name := brief_name(frame)]:
-            if len(names) == depth:
-                names += [] if in_prose else ["…"]
-                break
-            names.append(name)
-    return " ← ".join(names)
+def is_system(frame: Frame) -> bool:
+    """Whether this is the kernel's code or a system library's, rather than the program's."""
+    return frame.kind is FrameKind.KERNEL or bool(_SYSTEM_PATH.search(frame.library))
 
 
-def thread_name(profile: Profile, index: int) -> str:
-    if index == UNKNOWN:
-        return "an unknown thread"
-    thread = profile.threads[index]
-    name = thread.name or thread.process_name or "thread"
+def user_frames(path: Sequence[Frame]) -> list[Frame]:
+    return [frame for frame in path if frame.kind is not FrameKind.KERNEL]
+
+
+def thread_name(thread: ThreadInfo | ThreadTime) -> str:
+    name = thread.name or thread.process or "thread"
     return f"{name} ({thread.tid})" if thread.tid > 0 else name
 
 
-def process_name(profile: Profile, index: int) -> str:
-    thread = profile.threads[index]
-    return f"{thread.process_name} ({thread.pid})".lstrip() if thread.pid > 0 else ""
-
-
-def frame_json(frame: Frame) -> dict[str, Any]:
-    """The name, and whatever is known of the place."""
-    place = {key: getattr(frame, key) for key in ("library", "file", "line", "column", "inlined")}
-    return {"name": frame.name} | {key: value for key, value in place.items() if value}
-
-
-def stack_json(profile: Profile, stack: int) -> list[str]:
-    return [frame.name for frame in profile.stacks.path(stack)]
-
-
-def thread_json(profile: Profile, index: int) -> dict[str, Any] | None:
-    if index == UNKNOWN:
-        return None
-    thread = profile.threads[index]
-    return {
-        "pid": thread.pid,
-        "tid": thread.tid,
-        "name": thread.name,
-        "process": thread.process_name,
-    }
+def process_name(thread: ThreadInfo | ThreadTime) -> str:
+    return f"{thread.process} ({thread.pid})".lstrip() if thread.pid > 0 else ""

@@ -6,7 +6,7 @@ import re
 
 from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.patterns import no_match, resolve
-from perfboard_analyzer.regions import DEFAULT_BUCKET_NS, find_regions
+from perfboard_analyzer.regions import DEFAULT_BUCKET_NS, region_bounds
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_converters.model import Profile, Samples
 from perfboard_core.errors import InputError
@@ -26,15 +26,16 @@ def find_part(
     first, dots, second = part.partition("..")
     if dots:
         milestone = find_milestone(scope, first, second)
-        if milestone.time is None:
+        if milestone.start_ns is None or milestone.duration_ns is None:
             raise InputError(milestone.problem)
-        return [milestone.time]
+        start_ns = scope.origin_ns + milestone.start_ns
+        return [TimeRange(start_ns, start_ns + milestone.duration_ns)]
     numbered = _NUMBERED.fullmatch(part)
     pattern = numbered[1] if numbered else part
     match = resolve(profile, pattern)
     if not match:
         raise InputError(no_match(profile, pattern))
-    regions = find_regions(scope, [match], bucket_ns)
+    regions = region_bounds(scope, [match], bucket_ns)
     if not regions:
         raise InputError(f"no sample has '{pattern}' on its stack")
     if not numbered:

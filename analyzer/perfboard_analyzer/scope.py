@@ -10,8 +10,7 @@ from operator import add
 from typing import NamedTuple
 
 from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs
-from perfboard_analyzer.report import numbers
-from perfboard_analyzer.report.document import Number
+from perfboard_analyzer.results.base import Time
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_core.errors import InputError
 
@@ -72,6 +71,10 @@ class Scope:
         """Those that were ever sampled."""
         return set(self.samples.thread)
 
+    @cached_property
+    def active(self) -> Fold:
+        return self.tree.active(self.whole)
+
     def during(self, time: TimeRange, threads: Container[int] | None = None) -> Fold:
         samples, rows = self.samples, self.rows(time)
         times, stacks, weights = samples.time_ns, samples.stack, samples.weight
@@ -102,7 +105,7 @@ class Scope:
         ends = map(add, self.samples.time_ns, self.samples.weight)
         return [max(islice(ends, _BLOCK)) for _ in range(0, len(self.samples), _BLOCK)]
 
-    def can_tell_load(self, duration_ns: int) -> bool:
+    def can_show_load(self, duration_ns: int) -> bool:
         """Counts of an event cannot, nor can a stretch that a busy thread's samples might miss."""
         if self.unit != TIME_UNIT or not self.profile.has_wall_clock:
             return False
@@ -116,14 +119,5 @@ class Scope:
                 "to end: use the trace, the perf.data or one thread's .cpuprofile"
             )
 
-    def amount(self, weight: float) -> Number:
-        return numbers.weight(weight, self.unit)
-
-    def moment(self, time_ns: int) -> Number:
-        return numbers.moment(time_ns - self.origin_ns)
-
-    def range_json(self, time: TimeRange) -> dict[str, float]:
-        return {
-            "start_us": numbers.microseconds(time.start_ns - self.origin_ns),
-            "duration_us": numbers.microseconds(time.duration_ns),
-        }
+    def since_start(self, time_ns: int) -> Time:
+        return Time(time_ns - self.origin_ns)

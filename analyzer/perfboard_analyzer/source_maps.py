@@ -12,6 +12,7 @@ from perfboard_analyzer.names import base_name
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.source_map_file import Segment, SourceMap
 from perfboard_converters.model import NO_STACK, Frame, Profile, StackTable
+from perfboard_core.diagnostics import merged, skipped
 from perfboard_core.errors import InputError
 
 # V8 places a function at its parameter list. These may stand between that and its name.
@@ -23,7 +24,7 @@ _SEGMENTS_BEFORE = 4
 
 def apply_source_maps(profile: Profile, paths: Sequence[Path]) -> Profile:
     """A copy in which the functions of each map's script carry their original names and places."""
-    profile = dataclasses.replace(profile)
+    diagnostics = list(profile.diagnostics)
     originals: dict[Frame, Frame] = {}
     for path in paths:
         source_map = SourceMap.read(path)
@@ -36,10 +37,12 @@ def apply_source_maps(profile: Profile, paths: Sequence[Path]) -> Profile:
             for frame, original in found.items()
         )
         if unmapped:
-            profile.warn(
+            message = (
                 f"{path.name} does not cover {unmapped} of its script's {len(frames)} functions: "
                 "the bundler added them, or the map is from another build"
             )
+            diagnostics.append(skipped(message, "give the map of the build that was profiled"))
+    profile = dataclasses.replace(profile, diagnostics=merged(diagnostics))
     return _with_frames(profile, [originals.get(frame, frame) for frame in profile.stacks.frames])
 
 

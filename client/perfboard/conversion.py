@@ -14,7 +14,7 @@ from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import STDIN
 from perfboard_converters.select import Selection, select
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
-from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.diagnostics import Diagnostic, skipped
 from perfboard_core.errors import InputError
 from perfboard_core.manifest import UNFINISHED
 from perfboard_core.run_files import REPORT_PAGE, is_run_file
@@ -87,11 +87,12 @@ class Conversion:
 
     def _write(self, profile: Profile, stream: BinaryIO, to: str) -> list[str]:
         if to != "trace" and profile.slices and not any(profile.samples.values()):
-            from perfboard_analyzer.trace import samples_from_slices
+            from perfboard_analyzer.trace import with_slice_samples
 
-            profile = dataclasses.replace(profile)
-            samples_from_slices(profile)
-            profile.warn("The trace holds no samples, so its slices' own times stand for them.")
+            profile = with_slice_samples(profile)
+            message = "The trace holds no samples, so its slices' own times stand for them"
+            assumed = skipped(message, "record with a sampling profiler to see functions")
+            profile = dataclasses.replace(profile, diagnostics=[*profile.diagnostics, assumed])
         progress = self.read_options.progress
         found = export.write(
             profile, stream, to, max_trace_bytes=self.max_trace_bytes, progress=progress

@@ -4,6 +4,7 @@ import io
 
 from perfboard_analyzer.analysis import AnalysisOptions, analyze
 from perfboard_analyzer.report.text import write_text
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import (
     COUNT_UNIT,
     GC_FRAME,
@@ -15,12 +16,11 @@ from perfboard_converters.model import (
     UNKNOWN,
     Frame,
     FrameKind,
-    Profile,
     Samples,
     Span,
     SwitchKind,
 )
-from perfboard_core.events import scheduling_role
+from tests.schemas import validated
 
 MS = 1_000_000
 LIBC = "/usr/lib/libc.so.6"
@@ -44,7 +44,7 @@ class Builder:
     """Each thread is its own process, and is known by its name."""
 
     def __init__(self, source_format="perf.data"):
-        self.profile = Profile(source_format)
+        self.profile = ProfileBuilder(source_format)
         self._tids = {"swapper": 0}
         self._samples = {}
         self._switches = []
@@ -97,7 +97,7 @@ class Builder:
         profile = self.profile
         for event, rows in self._samples.items():
             unit = TIME_UNIT if event == "cpu-clock" else COUNT_UNIT
-            profile.samples[event] = samples = Samples(event, unit, role=scheduling_role(event))
+            profile.samples[event] = samples = Samples(event, unit)
             for row in sorted(rows, key=lambda row: row[0]):
                 samples.append(*row)
         for table, names, rows in (
@@ -110,11 +110,11 @@ class Builder:
         ends = [samples.time_ns[-1] + MS for samples in profile.samples.values()]
         ends += [span.start_ns + span.duration_ns for span in profile.spans]
         profile.end_ns = max(ends, default=0) if end is None else end * MS
-        return profile
+        return profile.build()
 
 
 def answers(profile, **options):
-    return analyze(profile, AnalysisOptions(**options)).to_json()
+    return validated("analyze", analyze(profile, AnalysisOptions(**options)).to_json())
 
 
 def findings(profile, **options):

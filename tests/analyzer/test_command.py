@@ -2,12 +2,12 @@ import io
 import json
 from collections import Counter
 
-import orjson
 import pytest
 
 from perfboard_analyzer.analysis import analyze
 from perfboard_analyzer.report.text import write_text
 from perfboard_converters.load import load
+from tests.schemas import validated
 from tests.support import corpus_cases, run_cli
 
 EVENTS = [
@@ -28,7 +28,7 @@ def trace(tmp_path):
 def json_of(*arguments):
     result = run_cli("analyze", "--json", *arguments)
     assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    return validated("analyze", json.loads(result.stdout))
 
 
 def self_times(result):
@@ -81,7 +81,7 @@ def analyzed(path):
     write_text(analysis.document(100), io.StringIO())
     write_text(analysis.document(), brief := io.StringIO())
     assert len(brief.getvalue().splitlines()) <= 100
-    return orjson.loads(orjson.dumps(analysis.to_json()))
+    return validated("analyze", analysis.to_json())
 
 
 @pytest.mark.parametrize(("path", "expected"), corpus_cases("cpuprofile"))

@@ -1,10 +1,12 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_analyzer.functions import function_times
+from perfboard_analyzer.analysis import analyze
+from perfboard_converters.assessment import assess
 from perfboard_converters.select import Selection
 from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder, answers, findings, named, report
@@ -57,8 +59,8 @@ def test_callers_and_callees_add_up_under_recursion(stacks):
 
 def test_a_stack_deeper_than_pythons_own_is_no_trouble():
     profile = Builder().sample(0, "f;g;" * 10_000 + "leaf").build()
-    times = function_times(profile, profile.samples["cpu-clock"])
-    assert [(time.frame.name, time.total_weight) for time in times] == [
+    times = analyze(profile).result.functions
+    assert [(time.name, time.total_weight) for time in times] == [
         ("leaf", MS),
         ("f", MS),
         ("g", MS),
@@ -166,12 +168,13 @@ def test_a_finding_names_a_template_without_its_arguments():
     assert findings(Builder().sample(0, name).build()).startswith("std::sort<…>::run (app) takes")
 
 
-def test_lost_records_are_counted_and_many_are_a_caution(two_threads):
-    two_threads.lost_samples = 1
-    assert "with 1 record lost" in report(two_threads)
-    assert "Caution" not in findings(two_threads)
-    two_threads.lost_samples = 230
-    assert "Caution: 50.0 % of the records were lost" in findings(two_threads)
+def test_lost_records_are_counted_and_reported_once(two_threads):
+    assert "with 1 record lost" in report(replace(two_threads, lost_samples=1))
+    profile = replace(two_threads, lost_samples=230)
+    result = answers(replace(profile, diagnostics=assess(profile)))
+    assert [each["code"] for each in result["diagnostics"]] == ["lost-samples"]
+    assert "lost 230 samples (50.0%)" in result["warnings"][0]
+    assert "Caution" not in str(result["findings"])
 
 
 def test_stacks_that_differ_only_in_depth_of_recursion_are_one_row():

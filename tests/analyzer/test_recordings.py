@@ -49,7 +49,7 @@ def test_a_recording_and_its_conversions_give_the_same_top_functions(duty, tmp_p
     assert copy[0]["self_us"] == pytest.approx(original[0]["self_us"], rel=0.15)
 
 
-def test_each_kind_of_wait_is_told(record, build):
+def test_each_kind_of_wait_is_recognized(record, build):
     result = answers(load(record(build(Path(__file__).with_name("waits.c")), wakers=True)))
     longest = {wait["thread"]["name"]: wait for wait in reversed(result["off_cpu"]["waits"])}
     assert longest["on_lock"]["cause"] in LOCKS
@@ -72,10 +72,10 @@ def test_the_frame_loops_two_glitches_are_explained(record, build, tmp_path, str
     [spans] = result["spans"]
     assert spans["count"] == 19
     assert spans["misses"] >= 2
-    told = "\n".join(result["findings"])
-    assert "mostly in rebuild_glyph_cache ← render_frame" in told
+    reported = "\n".join(result["findings"])
+    assert "mostly in rebuild_glyph_cache ← render_frame" in reported
     assert re.search(
-        r"a lock in .*lock_scene.* asset-loader \(\d+\) (probably )?held the lock", told
+        r"a lock in .*lock_scene.* asset-loader \(\d+\) (probably )?held the lock", reported
     )
     locked = max(spans["slowest"], key=lambda slow: slow["blocked_us"])
     assert locked["waits"][0]["cause"] in LOCKS

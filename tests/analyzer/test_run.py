@@ -31,14 +31,21 @@ def test_ratios_join_only_events_of_one_scope_and_level():
         total("LLC-loads", 0),
         total("LLC-load-misses", 0),
         total("dTLB-loads", 10),
-        total("dTLB-load-misses", None, reason="this CPU lacks it"),
+        total("dTLB-load-misses", None, reason="this CPU has no such event"),
     )
     derived = [(r["name"], r["value"], r["estimated"]) for r in answers(profile)["derived"]]
     assert derived == [("instructions per cycle", 0.5, False), ("cache miss rate", 0.25, True)]
     text = report(profile)
     assert "In the target: instructions per cycle 0.50, cache miss rate about 25.0 %." in text
     assert "cycles process 2,000 heavy 75.0 %" in text
-    assert "dTLB-load-misses process unavailable this CPU lacks it" in text
+    assert "dTLB-load-misses process unavailable this CPU has no such event" in text
+
+
+def test_top_functions_of_the_pass_that_was_read_come_from_its_samples():
+    stored = {"sampled": True, "top_functions": [{"name": "[app]", "library": "", "share": 1}]}
+    profile = run_with(total("cpu-clock", 5, **stored), total("cpu-clock", 9, "system", **stored))
+    events = answers(profile)["events"]
+    assert [event["top_functions"][0]["name"] for event in events] == ["main", "[app]"]
 
 
 def test_whole_run_counts_are_not_shown_under_a_filter():
@@ -75,10 +82,10 @@ def test_a_run_that_failed_says_so_first():
 
 
 def test_usage_over_time():
-    profile = run_with()
-    profile.counters.append(counter := Counter("CPU", "CPU0", "%"))
+    counter = Counter("CPU", "CPU0", "%")
     counter.time_ns.extend(at * MS for at in (100, 400, 600, 900))
     counter.value.extend((0, 0, 100, 60))
+    profile = dataclasses.replace(run_with(), counters=[counter])
     [usage] = answers(profile)["usage"]
     assert (usage["mean"], usage["max"], usage["max_at_us"]) == (40, 100, 600_000)
     assert "40.0 % 100 % 0.600 s CPU0 ▁▁█▅" in report(profile)

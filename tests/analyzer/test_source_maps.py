@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from perfboard_analyzer.source_map_file import SourceMap
 from perfboard_analyzer.source_maps import apply_source_maps
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.load import load
-from perfboard_converters.model import TIME_UNIT, Frame, Profile, Samples
+from perfboard_converters.model import TIME_UNIT, Frame, Samples
 from perfboard_core.errors import InputError
 from tests.analyzer.building import answers
 from tests.support import require
@@ -32,11 +33,11 @@ def vlq(*numbers):
 
 
 def profile_of(*frames):
-    profile = Profile("cpuprofile")
+    profile = ProfileBuilder("cpuprofile")
     samples = profile.samples["cpu-profile"] = Samples("cpu-profile", TIME_UNIT)
     for frame in frames:
         samples.append(0, profile.add_thread(1, 1), profile.stacks.add_path([frame]), 1000)
-    return profile
+    return profile.build()
 
 
 def write_map(path, content):

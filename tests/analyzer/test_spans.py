@@ -158,6 +158,5 @@ def test_a_busy_machine_does_not_hide_the_function():
 
 
 def test_a_span_that_outlasts_the_recording_says_so():
-    profile = frames().build()
-    profile.end_ns = 1004 * MS
+    profile = frames().build(1004)
     assert "40.0 ms of it lie outside the recording" in findings(profile)

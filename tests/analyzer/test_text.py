@@ -3,7 +3,7 @@ import io
 import pytest
 
 from perfboard_analyzer.report import numbers
-from perfboard_analyzer.report.document import Document, Section, Table
+from perfboard_analyzer.report.document import Document, Listing, Section, Table
 from perfboard_analyzer.report.text import write_text
 
 
@@ -47,6 +47,12 @@ def test_a_table_is_cut_to_the_width_but_never_in_its_figures():
     assert len(row) == 50
     assert row.startswith("  1.50 µs  start_")
     assert row.endswith("_end")
+
+
+def test_only_a_listing_is_cut_at_its_end():
+    text = "first<its, args> ← " + "x" * 200 + "_end"
+    assert written(text, width=50).splitlines()[-2].endswith("_end")
+    assert written(Listing(text), width=50).splitlines()[-2].endswith("x…")
 
 
 def test_a_console_without_unicode_gets_ascii():

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from tests.schemas import validated
 from tests.support import PERFBOARD, REPOSITORY, run_cli
 
 
@@ -35,7 +36,7 @@ def test_real_recordings_name_the_slower_function(perf, build, tmp_path):
     before, after, page = record("before", 0), record("after", 400), tmp_path / "page.html"
     result = run_cli("compare", before, after, "--fail-over", 10, "--json", "--html", page)
     assert result.returncode == 1, result.stderr
-    report = json.loads(result.stdout)
+    report = validated("compare", json.loads(result.stdout))
     assert report["functions"][0]["name"] == "decode"
     assert "decode" in [each["name"] for each in report["regressions"]]
     assert "Differential flame graph" in page.read_text(encoding="utf-8")
@@ -62,7 +63,9 @@ def test_the_page_never_replaces_a_file_of_a_run(traces, tmp_path):
 
 
 def test_several_runs_a_side(traces):
-    report = json.loads(run_cli("compare", *traces, "vs", traces[0], "--json").stdout)
+    report = validated(
+        "compare", json.loads(run_cli("compare", *traces, "vs", traces[0], "--json").stdout)
+    )
     assert (report["before"]["runs"], report["after"]["runs"]) == (2, 1)
     assert (report["total"]["before_us"], report["total"]["after_us"]) == (17_500_000, 10_000_000)
 
@@ -70,7 +73,7 @@ def test_several_runs_a_side(traces):
 def test_two_ranges_of_one_input(traces):
     parts = ("--before-part", "..10s", "--after-part", "60s..70s")
     result = run_cli("compare", traces[1], *parts, "--json")
-    report = json.loads(result.stdout)
+    report = validated("compare", json.loads(result.stdout))
     assert (report["total"]["before_us"], report["total"]["after_us"]) == (1_000_000, 4_000_000)
     assert report["spans"][0]["count"] == {"before": 100, "after": 100}
     assert "cut at a fixed length" in result.stderr

@@ -1,12 +1,19 @@
-import json
+import re
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from perfboard_analyzer.compare import CompareOptions, Verdict, compare
+from perfboard_analyzer.compare import CompareOptions, compare, conditions
+from perfboard_analyzer.results.comparison import Outcome
 from perfboard_converters.model import GC_FRAME, IDLE_FRAME, Frame, FrameKind
 from perfboard_converters.select import Selection
+from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
+from perfboard_core.manifest import EventTotal
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
+from tests.schemas import validated
+from tests.support import REPOSITORY
 
 GATE = CompareOptions(fail_over_percent=10)
 
@@ -16,21 +23,25 @@ def one_each(before, after, options=GATE):
 
 
 def own(comparison):
-    return {each.frame.name: each.self_weight for each in comparison.sampled.functions}
+    return {each.name: each.self_weight for each in comparison.sampled.functions}
 
 
 def failed(comparison):
     return [(each.name, each.measure) for each in comparison.regressions]
 
 
+def json_of(comparison):
+    return validated("compare", comparison.to_json())
+
+
 def warned(comparison):
-    return " ".join(comparison.warnings)
+    return " ".join(comparison.result.warnings)
 
 
 def test_when_one_function_slows_the_others_are_not_faster():
     result = one_each({"main;a": 2000, "main;b": 2000}, {"main;a": 4000, "main;b": 2000})
-    assert (own(result)["a"].percent, own(result)["a"].verdict) == (100, Verdict.SLOWER)
-    assert (own(result)["b"].percent, own(result)["b"].verdict) == (0, Verdict.NOISE)
+    assert (own(result)["a"].percent, own(result)["a"].outcome) == (100, Outcome.SLOWER)
+    assert (own(result)["b"].percent, own(result)["b"].outcome) == (0, Outcome.NOISE)
     assert failed(result) == [("active work", "total"), ("a", "self")]
     assert result.document().findings[0].startswith("Failed")
 
@@ -42,14 +53,14 @@ def test_time_is_compared_across_sampling_rates():
 
 def test_the_gate_needs_the_whole_interval_over_the_limit():
     result = one_each({"a": 5000}, {"a": 5600})
-    assert result.sampled.total.verdict is Verdict.SLOWER
+    assert result.sampled.total.outcome is Outcome.SLOWER
     assert not result.regressions
     assert "not ruled out" in result.document().findings[1]
 
 
 def test_a_small_function_fails_only_if_asked():
     before, after = {"big": 9000, "small": 20}, {"big": 9000, "small": 150}
-    assert own(one_each(before, after))["small"].verdict is Verdict.SLOWER
+    assert own(one_each(before, after))["small"].outcome is Outcome.SLOWER
     assert not one_each(before, after).regressions
     options = CompareOptions(fail_over_percent=10, material_percent=1)
     assert failed(one_each(before, after, options)) == [("small", "self")]
@@ -85,7 +96,7 @@ def test_new_and_vanished_functions():
     result = one_each({"a": 1000, "old": 200}, {"a": 1000, "new": 200})
     assert failed(result) == [("new", "self")]
     assert "old is seen only before: 200 ms." in result.document().findings
-    functions = json.loads(json.dumps(result.to_json(), allow_nan=False))["functions"]
+    functions = json_of(result)["functions"]
     new = next(each["self"] for each in functions if each["name"] == "new")
     assert (new["before_us"], new["after_us"], new["percent"]) == (0, 200_000, None)
 
@@ -110,7 +121,7 @@ def test_functions_that_share_a_name_stay_apart():
     before = dict(zip(frames("/v1"), (500, 500), strict=True))
     after = dict(zip(frames("/v2"), (900, 100), strict=True))
     changes = one_each(before, after).sampled.functions
-    assert {each.frame.library: each.self_weight.percent for each in changes} == {
+    assert {each.library: each.self_weight.percent for each in changes} == {
         "/v2/a.so": 80,
         "/v2/b.so": -80,
     }
@@ -121,7 +132,7 @@ def test_anonymous_functions_whose_lines_moved_are_pooled_and_not_called_new():
         return {(Frame("(anonymous)", file="app.js", line=line),): 400 for line in lines}
 
     result = one_each(at(1, 20, 30), at(1, 22, 32))
-    assert {(f.frame.line, f.self_weight.percent) for f in result.sampled.functions} == {
+    assert {(f.line, f.self_weight.percent) for f in result.sampled.functions} == {
         (1, 0),
         (0, 0),
     }
@@ -130,24 +141,56 @@ def test_anonymous_functions_whose_lines_moved_are_pooled_and_not_called_new():
 def test_several_runs_give_their_mean_and_a_lone_run_borrows_their_spread():
     before = [sampled({"a": count}) for count in (2000, 3000, 4000)]
     result = compare(before, [sampled({"a": 4000})])
-    assert (result.sampled.total.before, result.sampled.total.verdict) == (3000 * MS, Verdict.NOISE)
-    assert "lone run" in " ".join(result.notes)
+    assert (result.sampled.total.before, result.sampled.total.outcome) == (3000 * MS, Outcome.NOISE)
+    assert "lone run" in " ".join(result.result.notes)
 
 
 def test_like_runs_give_no_warning():
-    runs = [sampled({"a": 1000}, ended_by="exit") for _ in "ab"]
-    for run, idle_mhz in zip(runs, (400, 1200), strict=True):
-        with_counter(run, "Frequency", "CPU0", "MHz", [1500, 1500])
-        with_counter(run, "Frequency", "CPU1", "MHz", [idle_mhz, idle_mhz])
-    assert compare(runs[:1], runs[1:]).warnings == []
+    def run(idle_mhz):
+        profile = sampled({"a": 1000}, ended_by="exit")
+        profile = with_counter(profile, "Frequency", "CPU0", "MHz", [1500, 1500])
+        return with_counter(profile, "Frequency", "CPU1", "MHz", [idle_mhz, idle_mhz])
+
+    result = compare([run(400)], [run(1200)]).result
+    assert result.warnings == result.diagnostics == []
+
+
+def test_an_inputs_diagnostic_is_given_once_with_the_sides_that_have_it():
+    def run(*messages):
+        found = [skipped(message, "fix it", subject=message[-3:]) for message in messages]
+        return replace(sampled({"a": 100}), diagnostics=found)
+
+    result = compare([run("cut off", "2 bad"), run("cut off")], [run("cut off", "9 bad")]).result
+    assert result.warnings == [
+        "Before and after: cut off (fix it)",
+        "Before: 2 bad (fix it)",
+        "After: 9 bad (fix it)",
+    ]
+    assert [each.remedy for each in result.diagnostics] == ["fix it"] * 3
+
+
+def test_the_page_on_comparing_lists_every_code():
+    source = Path(conditions.__file__).read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs" / "compare.md").read_text(encoding="utf-8")
+    codes = set(re.findall(r'_warning\(\s*"([a-z-]+)"', source))
+    assert codes == set(re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", page, re.MULTILINE))
 
 
 def test_unlike_conditions_are_warned_of():
-    before, after = (sampled({"a": count}, ended_by="duration") for count in (1000, 1500))
-    for run, mhz, degrees in ((before, 1500, 45), (after, 1000, 82)):
-        with_counter(run, "Frequency", "CPU0", "MHz", [mhz, mhz])
-        with_counter(run, "Temperature", "soc", "°C", [degrees, degrees])
-    after.lost_samples = 12
+    def run(count, mhz, degrees):
+        profile = sampled({"a": count}, ended_by="duration")
+        profile = with_counter(profile, "Frequency", "CPU0", "MHz", [mhz, mhz])
+        return with_counter(profile, "Temperature", "soc", "°C", [degrees, degrees])
+
+    before, after = run(1000, 1500, 45), replace(run(1500, 1000, 82), lost_samples=12)
+    diagnostics = json_of(compare([before], [after]))["diagnostics"]
+    assert [(each["code"], each["level"]) for each in diagnostics if each["remedy"]] == [
+        ("different-lengths", "warning"),
+        ("fixed-length", "warning"),
+        ("different-frequencies", "warning"),
+        ("different-temperatures", "warning"),
+        ("lost-samples", "warning"),
+    ]
     text = warned(compare([before], [after]))
     assert "1,500 MHz before and 1,000 MHz after" in text
     assert "45 °C before and 82 °C after" in text
@@ -160,7 +203,7 @@ def test_different_events_are_shown_but_not_judged():
     time, cycles = sampled({"a": 100}), sampled({"a": 900}, "cycles", "count")
     result = compare([time], [cycles])
     assert "different events, cpu-clock and cycles" in warned(result)
-    assert result.to_json()["total"] == {
+    assert json_of(result)["total"] == {
         "before_us": 100_000,
         "after_weight": 900 * MS,
         "percent": None,
@@ -202,7 +245,7 @@ def test_a_latency_regression_fails_though_cpu_time_is_unchanged():
     after = with_spans(frames_ms(1000, slow=30), profile=sampled({"a": 1000}))
     result = compare([before], [after], DEADLINE)
     assert failed(result) == [("frame", "miss_rate"), ("frame", "p99"), ("frame", "worst")]
-    (span,) = result.to_json()["spans"]
+    (span,) = json_of(result)["spans"]
     assert span["misses"] == {"before": 0, "after": 30}
     assert (span["p99"]["before_us"], span["p99"]["after_us"]) == (10_900, 50_000)
     assert span["median"]["verdict"] == "within noise"
@@ -218,7 +261,7 @@ def test_a_slower_median_fails():
 
 def test_one_outlier_is_shown_but_does_not_fail():
     result = compare([with_spans(frames_ms(1000))], [with_spans(frames_ms(1000, 1))], DEADLINE)
-    assert result.to_json()["spans"][0]["worst"]["after_us"] == 50_000
+    assert json_of(result)["spans"][0]["worst"]["after_us"] == 50_000
     assert not result.regressions
 
 
@@ -228,7 +271,7 @@ def test_too_few_spans_are_said_to_be_so_and_the_number_advised_is_enough():
 
     assert "judge their median, 99th percentile, worst case, share of missed" in warned(both(4))
     assert "(100 before, 100 after) to judge their 99th percentile." in warned(both(100))
-    assert "Too few" not in warned(both(both(100).spans[0].needed))
+    assert "Too few" not in warned(both(both(100).result.spans[0].needed))
 
 
 def test_spans_that_cannot_be_compared():
@@ -242,10 +285,12 @@ def test_spans_that_cannot_be_compared():
 
 
 def test_counted_events_stand_side_by_side():
-    runs = [sampled({"a": 10}, ended_by="exit") for _ in range(3)]
-    for run, total in zip(runs, (100, 300, None), strict=True):
-        event = {"name": "cycles", "scope": "process", "unit": "count", "total": total}
-        run.run.event_totals.append(event)
+    def counted(total):
+        profile = sampled({"a": 10}, ended_by="exit")
+        totals = [EventTotal("cycles", "process", total=total)]
+        return replace(profile, run=replace(profile.run, event_totals=totals))
+
+    runs = [counted(total) for total in (100, 300, None)]
     (table,) = compare(runs[:2], runs[2:]).document().sections[0].blocks
     assert table.rows[-1][:3] == ["cycles (process, whole run)", (200, "200"), ""]
 

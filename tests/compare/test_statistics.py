@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_analyzer.compare import CompareOptions, Verdict, compare
+from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.compare.change import Estimate, judge
 from perfboard_analyzer.compare.distributions import (
     poisson_limits,
@@ -12,6 +12,7 @@ from perfboard_analyzer.compare.distributions import (
     student_factor,
     surprising_lead,
 )
+from perfboard_analyzer.results.comparison import Outcome
 from tests.compare.made_up import sampled, with_spans
 
 GATE = CompareOptions(fail_over_percent=10)
@@ -57,8 +58,8 @@ def test_an_interval_holds_the_change_and_mirrors_when_the_sides_swap(before, af
     change = judge(estimate(before), estimate(after), risk)
     swapped = judge(estimate(after), estimate(before), risk)
     assert change.low_percent <= change.percent <= change.high_percent
-    assert change.ratio_low == pytest.approx(1 / swapped.ratio_high)
-    assert (change.verdict is Verdict.SLOWER) == (swapped.verdict is Verdict.FASTER)
+    assert 1 + change.low_percent / 100 == pytest.approx(1 / (1 + swapped.high_percent / 100))
+    assert (change.outcome is Outcome.SLOWER) == (swapped.outcome is Outcome.FASTER)
 
 
 def simulated_run(chance, samples, decode_factor=1.0, spread=0.0):
@@ -78,7 +79,7 @@ def test_sampling_noise_is_not_a_change_even_among_many_functions(seeded_random)
     ]
     assert sum(bool(result.regressions) for result in results) <= 1
     called = [
-        any(each.self_weight.verdict is not Verdict.NOISE for each in result.sampled.functions)
+        any(each.self_weight.outcome is not Outcome.NOISE for each in result.sampled.functions)
         for result in results
     ]
     assert sum(called) <= 5
@@ -99,8 +100,8 @@ def test_the_spread_between_runs_keeps_an_unsteady_machine_from_raising_alarms(s
     lone = several = 0
     for _ in range(25):
         before, after = ([simulated_run(chance, 2000, spread=0.2) for _ in range(3)] for _ in "ab")
-        lone += compare(before[:1], after[:1]).sampled.total.verdict is not Verdict.NOISE
-        several += compare(before, after).sampled.total.verdict is not Verdict.NOISE
+        lone += compare(before[:1], after[:1]).sampled.total.outcome is not Outcome.NOISE
+        several += compare(before, after).sampled.total.outcome is not Outcome.NOISE
     assert lone > 10
     assert several <= 1
 

@@ -64,9 +64,9 @@ def test_a_rare_slow_frame_is_caught_and_explained(daemon, build, root, periods,
     assert (report.JsonType, report.Status, trigger["rule"]) == (100, "finished", "span:frame>58ms")
 
     analysis = perfboard.analyze(report.Folder)
-    slow = max(analysis.profile.spans, key=lambda span: span.duration_ns)
+    slow = max(analysis.scope.profile.spans, key=lambda span: span.duration_ns)
     assert slow.duration_ns > 58e6
-    assert 0 < trigger["time_ns"] - analysis.profile.start_ns <= 0.61e9
+    assert 0 < trigger["time_ns"] - analysis.scope.profile.start_ns <= 0.61e9
     assert len({pid for pid, _ in functions_by_pid(report.Folder)}) == 1
     findings = " ".join(analysis.to_json()["findings"])
     assert all(word in findings for word in named), findings

@@ -3,10 +3,12 @@
 import io
 import json
 import re
+from dataclasses import replace
 
 from perfboard_analyzer.analysis import AnalysisOptions, analyze
 from perfboard_analyzer.report.html import write_html
-from perfboard_converters.model import Frame, Mark, Profile, RunInfo, Samples, Span, SwitchKind
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.model import Frame, Mark, RunInfo, Samples, Span, SwitchKind
 from perfboard_core.manifest import Manifest, Pass, Trigger
 from tests.compare.made_up import MS, with_counter
 
@@ -16,7 +18,7 @@ def frame_loop():
 
     The one at 500 ms first waits 60 ms for a lock, while the thread `loader` runs `reload`.
     """
-    profile = Profile("perf.data", end_ns=1000 * MS)
+    profile = ProfileBuilder("perf.data", end_ns=1000 * MS)
     render, loader = profile.add_thread(7, 7), profile.add_thread(7, 8)
     profile.threads[render].name, profile.threads[loader].name = "render", "loader"
     clock = profile.samples["cpu-clock"] = Samples("cpu-clock", "ns", period_ns=MS)
@@ -54,8 +56,10 @@ def frame_loop():
     profile.wakeups.woken_tid.append(7)
     profile.marks = [Mark("ready", 200 * MS, render), Mark("trigger: span:frame>40ms", 580 * MS)]
     trigger = {"rule": "span:frame>40ms", "detail": "frame took 80 ms", "time_ns": 580 * MS}
-    profile.run = RunInfo(Manifest(passes=[], trigger=Trigger(**trigger)), Pass("snapshot", ""))
-    return with_counter(profile, "CPU", "CPU0", "%", [20] * 6 + [80] + [20] * 3)
+    snapshot = RunInfo(Manifest(passes=[], trigger=Trigger(**trigger)), Pass("snapshot", ""))
+    return with_counter(
+        replace(profile.build(), run=snapshot), "CPU", "CPU0", "%", [20] * 6 + [80] + [20] * 3
+    )
 
 
 def page_of(profile, **options):

@@ -8,12 +8,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from perfboard_analyzer.analysis import analyze
 from perfboard_analyzer.compare import compare
-from perfboard_analyzer.functions import function_times
 from perfboard_analyzer.report.html import write_comparison_html
 from perfboard_converters.load import load
 from perfboard_converters.model import GC_FRAME, Frame, Profile
-from perfboard_converters.select import main_samples
 from tests.compare.made_up import sampled, with_spans
 from tests.html.scenes import frame_loop, page_of
 from tests.support import require
@@ -209,8 +208,7 @@ def test_tables_sort_by_value_and_unfold(show):
 
 def test_names_stay_text(show):
     name = "</script><img src=x onerror=alert(1)>"
-    profile = with_spans([1], name, sampled({(Frame(name),): 9}))
-    profile.threads[0].name = name
+    profile = with_spans([1], name, sampled({(Frame(name),): 9}, thread_name=name))
     page = show(page_of(profile, title=name))
     expect(flame_tip(page, 0.5, 1)).to_contain_text(name)
     expect(page.locator("h1")).to_have_text(name)
@@ -277,10 +275,10 @@ def test_odd_profiles_open_and_take_keys(show, profile):
 )
 def test_the_graph_of_a_real_file_agrees_with_the_analysis(show, corpus, name):
     profile = load(corpus / name)
-    times = function_times(profile, main_samples(profile))
-    names = [f"{t.frame.name} {t.frame.library} {t.frame.file}".lower() for t in times]
-    top = next(t for t in times if sum(t.frame.name.lower() in name for name in names) == 1)
+    times = analyze(profile).result.functions
+    names = [f"{t.name} {t.library} {t.file}".lower() for t in times]
+    top = next(t for t in times if sum(t.name.lower() in name for name in names) == 1)
     page = show(page_of(profile))
-    page.fill("#search", top.frame.name)
+    page.fill("#search", top.name)
     share = top.total_weight / sum(time.self_weight for time in times)
     expect(page.locator("#flame-status")).to_contain_text(f"({share * 100:.1f} %)")

@@ -1,6 +1,7 @@
 """What the file holds, without a browser."""
 
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from importlib.resources import files
 from itertools import accumulate
@@ -9,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfboard_analyzer.report.html import recording
+from perfboard_analyzer.report.html import analysis_page
 from perfboard_converters.model import Frame, Mark, Profile
 from perfboard_converters.select import Selection
+from perfboard_core.diagnostics import skipped
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
 from tests.html.scenes import data_of, frame_loop, page_of
 from tests.support import EXAMPLES
@@ -26,10 +28,8 @@ def markup_of(page):
 
 
 def named(name):
-    profile = with_spans([1], name, sampled({(Frame(name, "app"),): 3}))
-    profile.threads[0].name = name
-    profile.marks.append(Mark(name, 0))
-    profile.warn(name)
+    profile = with_spans([1], name, sampled({(Frame(name, "app"),): 3}, thread_name=name))
+    profile = replace(profile, marks=[Mark(name, 0)], diagnostics=[skipped(name, name)])
     return page_of(with_counter(profile, name, name, name, [1]), title=name)
 
 
@@ -72,8 +72,8 @@ def test_a_deadline_decides_which_spans_are_slow():
 
 
 def test_too_much_for_a_page_is_thinned_and_the_page_says_so(monkeypatch):
-    monkeypatch.setattr(recording, "MAX_SAMPLES", 100)
-    monkeypatch.setattr(recording, "MAX_STRETCHES", 4)
+    monkeypatch.setattr(analysis_page, "MAX_SAMPLES", 100)
+    monkeypatch.setattr(analysis_page, "MAX_STRETCHES", 4)
     page = page_of(frame_loop())
     data = data_of(page)["recording"]
     render = data["events"][0]["threads"][0]
@@ -96,6 +96,5 @@ def test_graphs_with_nothing_to_show_are_left_out(profile, graphs):
 
 
 def test_there_is_no_timeline_without_a_wall_clock():
-    profile = sampled({"a": 5})
-    profile.has_wall_clock = False
+    profile = replace(sampled({"a": 5}), has_wall_clock=False)
     assert re.findall(r'<section id="(timeline|flame)"', page_of(profile)) == ["flame"]

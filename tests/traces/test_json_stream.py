@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfboard_analyzer.trace import analyze_trace, samples_from_slices
+from perfboard_analyzer.analysis import analyze
+from perfboard_analyzer.trace import with_slice_samples
 from perfboard_converters.load import load
 from perfboard_converters.readers import json_cursor
 from perfboard_core.errors import InputError
+from tests.schemas import validated
 from tests.support import EXAMPLES
 from tests.traces.files import event, node, profile_events, read, sample_rows, slice_rows
 from tests.traces.test_cpuprofile import PROFILE
@@ -170,14 +172,14 @@ def test_a_wrong_value_anywhere_is_no_crash(content, wrong, rng):
         profile = read(content)
     except InputError:
         return
-    samples_from_slices(profile)
+    profile = with_slice_samples(profile)
     assert profile.start_ns <= profile.end_ns
     for samples in profile.samples.values():
         assert min(samples.weight, default=0) >= 0
         assert min(samples.stack, default=0) >= 0
-    if analysis := analyze_trace(profile):
-        json.dumps(analysis.to_json(), allow_nan=False)
-        analysis.sections()
+    analysis = analyze(profile)
+    validated("analyze", analysis.to_json())
+    analysis.document(10)
 
 
 @pytest.mark.parametrize(

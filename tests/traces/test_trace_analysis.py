@@ -3,8 +3,9 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_analyzer.analysis import analyze
-from perfboard_analyzer.trace import TraceThresholds, analyze_trace, samples_from_slices
+from perfboard_analyzer.analysis import AnalysisOptions, analyze
+from perfboard_analyzer.trace import SLICE_EVENT, TraceThresholds, with_slice_samples
+from tests.schemas import validated
 from tests.traces.files import event, node, profile_events, read, thread_name, time_by_stack
 from tests.traces.test_cpuprofile import PROFILE
 
@@ -21,7 +22,11 @@ def call(start_ms, duration_ms):
 
 
 def analysis(*events, **thresholds):
-    return analyze_trace(read([MAIN, *events]), TraceThresholds(**thresholds))
+    return analyze(read([MAIN, *events]), AnalysisOptions(thresholds=TraceThresholds(**thresholds)))
+
+
+def trace_of(*events, **thresholds):
+    return validated("analyze", analysis(*events, **thresholds).to_json())["trace"]
 
 
 def self_times(entries):
@@ -40,7 +45,7 @@ def test_long_tasks_are_those_of_renderer_main_threads():
         event("B", "RunTask", 200_000),
         x("Paint", 300, 1),
     ]
-    report = analysis(*events).to_json()
+    report = trace_of(*events)
     (task,) = report["long_tasks"]
     assert (task["ts_us"], task["dur_us"], task["suspended_us"]) == (100_000, 80_000, 50_000)
     assert self_times(task["slices"]) == [
@@ -49,35 +54,35 @@ def test_long_tasks_are_those_of_renderer_main_threads():
         ("Layout", 15_000),
     ]
     assert [task["dur_us"] for task in report["other_long_tasks"]] == [70_000]
-    assert len(analysis(*events, long_task_ns=40_000_000).to_json()["long_tasks"]) == 2
-    assert "onClick 45.0 ms" in analysis(*events).findings()[0]
+    assert len(trace_of(*events, long_task_ns=40_000_000)["long_tasks"]) == 2
+    assert "onClick 45.0 ms" in analysis(*events).result.findings[0]
 
 
 def test_a_long_task_takes_only_its_own_threads_samples():
     nodes = [node(1, "before"), node(2, "inside"), node(3, "elsewhere")]
     own = profile_events(nodes, [1, 2, 1], [0, 20_000, 100_000])
     other = profile_events(nodes, [3, 3], [15_000, 30_000], pid=2)
-    (task,) = analysis(x("RunTask", 10, 60), *own, *other).to_json()["long_tasks"]
+    (task,) = trace_of(x("RunTask", 10, 60), *own, *other)["long_tasks"]
     assert self_times(task["functions"]) == [("inside", 50_000), ("before", 10_000)]
 
 
 def test_the_part_of_a_task_that_the_sampler_missed_is_shown():
     samples = profile_events([node(1, "seen")], [1, 1], [0, 10_000])
-    (task,) = analysis(x("RunTask", 0, 90), *samples).to_json()["long_tasks"]
+    (task,) = trace_of(x("RunTask", 0, 90), *samples)["long_tasks"]
     assert self_times(task["functions"]) == [("(not sampled)", 70_000), ("seen", 20_000)]
 
 
 def test_time_by_thread_counts_nested_and_overlapping_slices_once():
-    report = analysis(
+    report = trace_of(
         x("a", 0, 10, tdur=4000), x("b", 2, 3, tdur=0), x("c", 8, 7), x("d", 0, 4, tid=2)
-    ).to_json()
+    )
     times = [(t["thread"]["tid"], t["busy_us"], t["suspended_us"]) for t in report["thread_times"]]
     assert times == [(1, 15_000, 6000), (2, 4000, None)]
     assert [(p["role"], p["busy_us"]) for p in report["process_times"]] == [("Renderer", 19_000)]
 
 
 def test_scripts_and_input():
-    report = analysis(
+    report = trace_of(
         call(0, 10),
         call(20, 11),
         x("EvaluateScript", 40, 2, args={"data": {"url": "boot.js", "lineNumber": 1}}),
@@ -85,7 +90,7 @@ def test_scripts_and_input():
             x("EventDispatch", start, length, args={"data": {"type": kind}})
             for start, length, kind in [(50, 60, "click"), (200, 5, "click"), (300, 1, "keyup")]
         ),
-    ).to_json()
+    )
     assert [(c["function"], c["line"], c["dur_us"]) for c in report["function_calls"]] == [
         ("onClick", 12, 11_000)
     ]
@@ -98,7 +103,7 @@ def test_scripts_and_input():
 
 
 def test_layout_is_forced_only_inside_a_script():
-    report = analysis(
+    report = trace_of(
         x("RunTask", 0, 40),
         call(1, 10),
         call(12, 10),
@@ -109,7 +114,7 @@ def test_layout_is_forced_only_inside_a_script():
         x("RunTask", 70, 10),
         call(71, 5),
         x("Layout", 72, 1),
-    ).to_json()
+    )
     (forced,) = report["forced_layouts"]
     assert (forced["layouts"], forced["style_updates"], forced["total_us"]) == (3, 1, 7000)
     assert (forced["task"]["dur_us"], forced["script"]["function"]) == (40_000, "onClick")
@@ -123,44 +128,51 @@ def test_forced_layout_blames_the_script_that_does_it_most_often():
         return x("Layout", start, length, args={"beginData": {"stackTrace": stack}})
 
     layouts = [layout(2, 9, "once", 1), layout(12, 1, "often", 2), layout(14, 1, "often", 2)]
-    (forced,) = analysis(x("RunTask", 0, 40), call(1, 20), *layouts).to_json()["forced_layouts"]
+    (forced,) = trace_of(x("RunTask", 0, 40), call(1, 20), *layouts)["forced_layouts"]
     assert forced["script"]["function"] == "often"
 
 
 def test_cppgc_is_counted_once_and_apart():
-    gc = analysis(
+    gc = trace_of(
         x("MajorGC", 0, 10),
         x("CppGC.AtomicMark", 1, 4),
         x("CppGC.MarkTransitiveClosure", 2, 1),
         x("MinorGC", 0, 1, tid=2),
-    ).to_json()["gc"]
+    )["gc"]
     assert (gc["count"], gc["total_us"], gc["main_count"]) == (2, 11_000, 1)
     assert gc["by_kind"]["cppgc"] == {"count": 1, "total_us": 4000, "longest_us": 4000}
 
 
 def test_sections_that_do_not_apply_are_left_out():
-    assert len(analysis(x("work", 0, 1)).sections()) == 1
-    assert analyze_trace(read(PROFILE)) is None
+    assert [section.title for section in analysis(x("work", 0, 1)).document().sections] == [
+        "Time in slices, by process and thread",
+        "Functions (from the trace's slices)",
+    ]
+    assert analyze(read(PROFILE)).result.trace is None
 
 
 def test_slices_become_samples_only_where_there_are_none():
     events = [x("leaf", 0, 2), x("main", 0, 10), x("MinorGC", 5, 3), x("V8.GCScavenger", 6, 1)]
     profile = read(events)
-    samples_from_slices(profile)
     expected = {"main": 5000, "main;leaf": 2000, "main;(garbage collector)": 3000}
-    assert time_by_stack(profile) == expected
-    assert samples_from_slices(read(events + profile_events([node(1, "f")], [1], [1]))) is None
+    assert time_by_stack(with_slice_samples(profile)) == expected
+    assert not profile.samples
+    assert not profile.stacks
+    sampled = read(events + profile_events([node(1, "f")], [1], [1]))
+    assert with_slice_samples(sampled) is sampled
 
 
 def test_thousands_of_threads_merge_in_time_order():
     profile = read([x("job", (tid * 7) % 5000, 1, tid=tid) for tid in range(5000)])
-    assert list(samples_from_slices(profile).time_ns) == list(range(0, 5 * 10**9, 10**6))
+    assert list(with_slice_samples(profile).samples[SLICE_EVENT].time_ns) == list(
+        range(0, 5 * 10**9, 10**6)
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 12)), min_size=1, unique=True))
 def test_each_moment_goes_to_the_slice_that_began_last(spans):
     profile = read([x(f"{start}+{length}", start, length) for start, length in spans])
-    samples_from_slices(profile)
+    profile = with_slice_samples(profile)
     expected, found = Counter(), Counter()
     for moment in range(45):
         if covering := [

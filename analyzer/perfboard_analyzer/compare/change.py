@@ -1,22 +1,16 @@
 """One figure measured on two sides, and the interval for how it changed."""
 
-from __future__ import annotations
-
-import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from perfboard_analyzer.compare.distributions import student_factor
-from perfboard_analyzer.report.numbers import weight_json
+from perfboard_analyzer.results.base import Percent, in_unit
+from perfboard_analyzer.results.comparison import Change, Outcome, WeightChange
 
-
-class Verdict(enum.Enum):
-    SLOWER = "slower"
-    FASTER = "faster"
-    NOISE = "within noise"
-    UNJUDGED = "not judged"
+_UNKNOWN = Percent(math.nan)
 
 
 class Estimate(NamedTuple):
@@ -28,65 +22,32 @@ class Estimate(NamedTuple):
     by_run: Sequence[float] = ()
 
 
-@dataclass(frozen=True)
-class Change:
-    before: float
-    after: float
-    ratio_low: float = 0.0  # the interval for after / before
-    ratio_high: float = math.inf
-    verdict: Verdict = Verdict.UNJUDGED
-
-    @property
-    def difference(self) -> float:
-        return self.after - self.before
-
-    @property
-    def percent(self) -> float:
-        if not self.before:
-            return math.inf if self.after else 0.0
-        return self.difference / self.before * 100
-
-    @property
-    def low_percent(self) -> float:
-        return (self.ratio_low - 1) * 100
-
-    @property
-    def high_percent(self) -> float:
-        return (self.ratio_high - 1) * 100
-
-    def percents_json(self) -> dict[str, Any]:
-        """A percentage is null where it is unbounded or was not judged."""
-
-        def known(percent: float) -> float | None:
-            is_known = math.isfinite(percent) and self.verdict is not Verdict.UNJUDGED
-            return round(percent, 2) if is_known else None
-
-        return {
-            "percent": known(self.percent),
-            "low_percent": known(self.low_percent),
-            "high_percent": known(self.high_percent),
-            "verdict": self.verdict.value,
-        }
-
-    def to_json(self, before_unit: str, after_unit: str) -> dict[str, Any]:
-        before = weight_json("before", self.before, before_unit)
-        return before | weight_json("after", self.after, after_unit) | self.percents_json()
-
-
 def judge(before: Estimate, after: Estimate, risk: float) -> Change:
     """The change, with the wider of chance within the runs and the spread between them."""
     before, after = _widen_by_spread(before, after, risk)
     low, inverse_low = _lowest_ratio(after, before), _lowest_ratio(before, after)
     if low > 1:
-        verdict = Verdict.SLOWER
+        outcome = Outcome.SLOWER
     elif inverse_low > 1:
-        verdict = Verdict.FASTER
+        outcome = Outcome.FASTER
     elif math.isinf(before.high) or math.isinf(after.high):
-        verdict = Verdict.UNJUDGED
+        return unjudged(before.value, after.value)
     else:
-        verdict = Verdict.NOISE
+        outcome = Outcome.NOISE
     high = 1 / inverse_low if inverse_low else math.inf
-    return Change(before.value, after.value, low, high, verdict)
+    old, new = before.value, after.value
+    change = (new - old) / old if old else math.inf if new else 0.0
+    percents = Percent(change * 100), Percent((low - 1) * 100), Percent((high - 1) * 100)
+    return Change(*percents, outcome, old, new)
+
+
+def unjudged(before: float, after: float) -> Change:
+    return Change(_UNKNOWN, _UNKNOWN, _UNKNOWN, Outcome.UNJUDGED, before, after)
+
+
+def with_units(change: Change, *units: str) -> WeightChange:
+    """Give the unit of both sides, or that of each."""
+    return in_unit(WeightChange(*astuple(change)), *units)
 
 
 def _lowest_ratio(top: Estimate, bottom: Estimate) -> float:

@@ -1,85 +1,45 @@
 """Two sides compared, for the terminal, JSON and the page."""
 
-from __future__ import annotations
-
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perfboard_analyzer.compare import gate
-from perfboard_analyzer.compare.change import Verdict
-from perfboard_analyzer.compare.conditions import (
-    condition_warnings,
-    coverage_notes,
-    input_warnings,
-    measured,
-)
+from perfboard_analyzer.compare import conditions, gate
 from perfboard_analyzer.compare.functions import SampledChange, compare_samples
 from perfboard_analyzer.compare.options import CompareOptions
-from perfboard_analyzer.compare.sides import Side, make_side
-from perfboard_analyzer.compare.spans import Measure, SpanChange, compare_spans
-from perfboard_analyzer.compare.wording import build_document, span_warnings
-from perfboard_analyzer.names import frame_json
+from perfboard_analyzer.compare.sides import SIDES, Run, measured, select_runs, summarize_side
+from perfboard_analyzer.compare.spans import compare_spans
+from perfboard_analyzer.report.comparison import comparison_document, warning_text
 from perfboard_analyzer.report.document import Document
-from perfboard_analyzer.report.numbers import microseconds
-from perfboard_converters.model import TIME_UNIT, Profile
+from perfboard_analyzer.results.base import encode_json
+from perfboard_analyzer.results.comparison import ComparisonResult, Difference, Outcome
+from perfboard_converters.model import Profile
+from perfboard_core.diagnostics import WARNING, Origin
 from perfboard_core.errors import InputError
 
-SCHEMA = 1
 DEFAULT_ROWS = 10
 _DEFAULTS = CompareOptions()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
-    before: Side
-    after: Side
-    options: CompareOptions
-    sampled: SampledChange | None  # None when a side has only spans
-    spans: list[SpanChange]
-    regressions: list[gate.Difference]  # what fails `fail_over_percent`
-    warnings: list[str]
-    notes: list[str]  # what the intervals cover
+    """The result, with the call tree behind it, from which the page draws its flame graph."""
 
-    def document(self, rows: int = DEFAULT_ROWS) -> Document:
-        return build_document(self, rows)
+    result: ComparisonResult
+    sampled: SampledChange | None  # None when a side has only spans
+
+    @property
+    def regressions(self) -> list[Difference]:
+        return self.result.regressions
 
     def to_json(self) -> dict[str, Any]:
-        result: dict[str, Any] = {
-            "schema": SCHEMA,
-            "before": _side_json(self.before),
-            "after": _side_json(self.after),
-            "total": None,
-            "apart": {},
-            "functions": [],
-        }
-        if self.sampled:
-            result |= self._sampled_json(self.sampled)
-        return result | {
-            "spans": list(map(_span_json, self.spans)),
-            "fail_over_percent": self.options.fail_over_percent,
-            "regressions": [
-                {"kind": each.kind, "name": each.name, "measure": each.measure}
-                | each.change.percents_json()
-                for each in self.regressions
-            ],
-            "warnings": self.warnings,
-            "notes": self.notes,
-        }
+        """The object that `perfboard compare --json` prints."""
+        return dict(json.loads(encode_json(self.result)))
 
-    def _sampled_json(self, sampled: SampledChange) -> dict[str, Any]:
-        units = self.before.unit, self.after.unit
-        return {
-            "total": sampled.total.to_json(*units),
-            "apart": {kind.value: change.to_json(*units) for kind, change in sampled.apart.items()},
-            "functions": [
-                frame_json(each.frame)
-                | {"self": each.self_weight.to_json(*units)}
-                | {"total": each.total_weight.to_json(*units)}
-                for each in sampled.functions
-            ],
-        }
+    def document(self, rows: int = DEFAULT_ROWS) -> Document:
+        return comparison_document(self.result, rows)
 
 
 def compare(
@@ -90,69 +50,53 @@ def compare(
     for flag, percent in (("--fail-over", limit or 0), ("--min-share", options.material_percent)):
         if not 0 <= percent < math.inf:
             raise InputError(f"{flag} takes a percentage of 0 or more, not {percent}")
-    old, new = make_side(0, before, options), make_side(1, after, options)
-    sampled = _compare_sampled(old, new)
-    profiles = ([run.profile for run in side.runs] for side in (old, new))
-    spans = compare_spans(next(profiles), next(profiles), options.deadlines_ns)
-    warnings = [*condition_warnings(old, new), *span_warnings(spans, limit is not None)]
-    if sampled is None:
-        empty = " and ".join(side.name for side in (old, new) if not side.samples)
-        if not any(span.measures for span in spans):
-            raise InputError(f"nothing to compare: no samples {empty}, and no span on both sides")
-        warnings.append(f"There are no samples {empty}, so only spans are compared.")
-    regressions = []
-    if limit is not None:
-        if sampled and sampled.total.verdict is Verdict.UNJUDGED:
-            raise InputError(
-                f"--fail-over cannot judge {old.event} against {new.event}: use --event"
-            )
-        regressions = gate.regressions(sampled, spans, limit, options.material_percent)
-    warnings += input_warnings(old, new)
-    notes = coverage_notes(old, new)
-    return Comparison(old, new, options, sampled, spans, regressions, warnings, notes)
-
-
-def _compare_sampled(old: Side, new: Side) -> SampledChange | None:
-    for side in (old, new):
-        if len(set(map(measured, side.samples))) > 1:
-            found = ", ".join(dict.fromkeys(samples.event for samples in side.samples))
-            raise InputError(f"the {side.name} runs differ in event ({found}): choose with --event")
-        if 0 < len(side.samples) < len(side.runs):
-            raise InputError(f"some {side.name} runs have no samples: leave those out")
-    if not (old.samples and new.samples):
-        return None
-    before, after = (
-        [(run.profile.stacks, samples) for run, samples in zip(s.runs, s.samples, strict=True)]
-        for s in (old, new)
+    runs = select_runs(0, before, options), select_runs(1, after, options)
+    sampled = _compare_sampled(*runs)
+    old, new = (summarize_side(index, side, options) for index, side in enumerate(runs))
+    profiles = [[run.profile for run in side] for side in runs]
+    spans = compare_spans(profiles[0], profiles[1], options.deadlines_ns)
+    if sampled is None and not any(span.measures for span in spans):
+        empty = conditions.unsampled_sides(old, new)
+        raise InputError(f"nothing to compare: no samples {empty}, and no span on both sides")
+    if limit is not None and sampled and sampled.total.outcome is Outcome.UNJUDGED:
+        raise InputError(f"--fail-over cannot judge {old.event} against {new.event}: use --event")
+    found = gate.find_differences(sampled, spans, options.material_percent)
+    own = list(conditions.check_conditions(old, new, runs, spans, is_gated=limit is not None))
+    of_inputs = conditions.input_diagnostics(runs)
+    warnings = list(map(warning_text, own))
+    warnings += (d.text for d in of_inputs if d.level == WARNING and d.origin is Origin.READING)
+    result = ComparisonResult(
+        schema=1,
+        before=old,
+        after=new,
+        total=sampled.total if sampled else None,
+        apart=sampled.apart if sampled else {},
+        functions=sampled.functions if sampled else [],
+        spans=spans,
+        min_share_percent=options.material_percent,
+        differences=gate.worth_naming(found),
+        fail_over_percent=limit,
+        regressions=[] if limit is None else gate.regressions(found, limit),
+        warnings=warnings,
+        diagnostics=own + of_inputs,
+        notes=conditions.coverage_notes(old, new, spans),
     )
-    comparable = measured(old.samples[0]) == measured(new.samples[0])
-    return compare_samples(before, after, comparable=comparable)
+    return Comparison(result, sampled)
 
 
-def _side_json(side: Side) -> dict[str, Any]:
-    return {
-        "label": side.label,
-        "runs": len(side.runs),
-        "event": side.event,
-        "samples": side.sample_count,
-        "duration_us": None if side.length_ns is None else microseconds(side.length_ns),
-        "frequency_mhz": side.frequency_mhz,
-        "temperature_c": side.temperature_c,
-    }
-
-
-def _span_json(span: SpanChange) -> dict[str, Any]:
-    result: dict[str, Any] = {"name": span.name}
-    result["count"] = {"before": span.counts[0], "after": span.counts[1]}
-    for measure, change in span.measures.items():
-        if measure is not Measure.MISS_RATE:
-            result[measure.name.lower()] = change.to_json(TIME_UNIT, TIME_UNIT)
-    if span.deadline_ns is not None:
-        result["deadline_us"] = microseconds(span.deadline_ns)
-        result["misses"] = {"before": span.misses[0], "after": span.misses[1]}
-        if rate := span.measures.get(Measure.MISS_RATE):
-            result["miss_rate"] = {
-                "before": rate.before,
-                "after": rate.after,
-            } | rate.percents_json()
-    return result
+def _compare_sampled(*sides: list[Run]) -> SampledChange | None:
+    before, after = (
+        [(run.profile.stacks, run.samples) for run in side if run.samples is not None]
+        for side in sides
+    )
+    kinds = []
+    for name, runs, sampled in zip(SIDES, sides, (before, after), strict=True):
+        kinds.append({measured(samples.event, samples.unit) for _, samples in sampled})
+        if len(kinds[-1]) > 1:
+            found = ", ".join(dict.fromkeys(samples.event for _, samples in sampled))
+            raise InputError(f"the {name} runs differ in event ({found}): choose with --event")
+        if 0 < len(sampled) < len(runs):
+            raise InputError(f"some {name} runs have no samples: leave those out")
+    if not (before and after):
+        return None
+    return compare_samples(before, after, comparable=kinds[0] == kinds[1])

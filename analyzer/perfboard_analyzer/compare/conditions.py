@@ -1,44 +1,107 @@
 """What may make a comparison mislead, and what its intervals leave out."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from perfboard_analyzer.compare.sides import Side
+from msgspec.structs import replace
+
+from perfboard_analyzer.compare.sides import SIDES, Run, measured
+from perfboard_analyzer.names import MEASURE_NAMES
+from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report.numbers import duration
+from perfboard_analyzer.results.comparison import Outcome, Side, SpanChange
 from perfboard_analyzer.trace import SLICE_EVENT
-from perfboard_converters.model import TIME_UNIT, Samples
-from perfboard_core import events
+from perfboard_core.actions import change_frequency
+from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose, merged
 
 _LENGTH_TOLERANCE = 0.10
 _FREQUENCY_TOLERANCE = 0.03
 _TEMPERATURE_TOLERANCE_C = 5.0
 _FEW_RUNS = 4
+_MOST_SPANS_NAMED = 4
+_RECORD_ALIKE = "record both alike"
 
 
-def measured(samples: Samples) -> str:
-    """Equal for events whose weights can be set against each other."""
-    return TIME_UNIT if samples.unit == TIME_UNIT else events.plain_name(samples.event)
+def _warning(code: str, message: str, *remedies: Action | str, subject: str = "") -> Diagnostic:
+    return diagnose(code, message, *remedies, origin=Origin.SAMPLES, subject=subject)
 
 
-def condition_warnings(before: Side, after: Side) -> Iterator[str]:
-    if before.event and after.event and before.event != after.event:
-        same = measured(before.samples[0]) == measured(after.samples[0])
+def check_conditions(
+    before: Side,
+    after: Side,
+    runs: Sequence[list[Run]],
+    spans: Sequence[SpanChange],
+    *,
+    is_gated: bool,
+) -> Iterator[Diagnostic]:
+    yield from _check_events(before, after)
+    yield from _check_lengths(before, after, runs)
+    yield from _check_machine(before, after)
+    # Of spans that nobody asked to have judged, the table says enough.
+    yield from _check_spans([span for span in spans if is_gated or span.deadline_ns is not None])
+    if empty := unsampled_sides(before, after):
+        message = f"There are no samples {empty}, so only spans are compared"
+        yield _warning("only-spans", message, "give inputs with samples to compare functions")
+
+
+def unsampled_sides(*sides: Side) -> str:
+    return " and ".join(name for name, s in zip(SIDES, sides, strict=True) if s.event is None)
+
+
+def _check_events(before: Side, after: Side) -> Iterator[Diagnostic]:
+    old, new = before.event, after.event
+    if old and new and old != new:
+        same = measured(old, before.event_unit) == measured(new, after.event_unit)
         effect = "That alone may move the figures" if same else "Their figures are not judged"
-        yield (
-            f"The sides sampled different events, {before.event} and {after.event}. {effect}: "
-            "record both alike, or choose an event that both have with --event."
+        yield _warning(
+            "different-events",
+            f"The sides sampled different events, {old} and {new}. {effect}",
+            _RECORD_ALIKE,
+            Action("choose an event that both have", "--event"),
         )
-    yield from _length_warnings(before, after)
+
+
+def _check_lengths(before: Side, after: Side, runs: Sequence[list[Run]]) -> Iterator[Diagnostic]:
+    old, new = before.duration_ns, after.duration_ns
+    if old and new and _differ(old, new, _LENGTH_TOLERANCE):
+        yield _warning(
+            "different-lengths",
+            f"The sides differ in length: {duration(old).text} before and {duration(new).text} "
+            "after. Times are not scaled, which is right only if both did the same work",
+            "record the same work on both sides",
+        )
+    fixed = [n for n, side in zip(SIDES, runs, strict=True) if any(r.fixed_length for r in side)]
+    if len(fixed) == 2:
+        yield _warning(
+            "fixed-length",
+            "Both sides were cut at a fixed length. A busy program fills that time however slow "
+            "it is, so its total cannot show a slowdown, and when one function slows the others "
+            "seem faster",
+            "record a fixed amount of work to its end",
+            "compare spans",
+        )
+    elif fixed:
+        message = f"Only the {fixed[0]} side was cut at a fixed length, so it may hold less work"
+        yield _warning("one-side-cut", message, _RECORD_ALIKE)
+
+
+def _check_machine(before: Side, after: Side) -> Iterator[Diagnostic]:
     old, new = before.frequency_mhz, after.frequency_mhz
     if old and new and _differ(old, new, _FREQUENCY_TOLERANCE):
-        yield (
+        yield _warning(
+            "different-frequencies",
             f"The CPU frequency differs: {old:,.0f} MHz before and {new:,.0f} MHz after. "
-            "Times differ by that alone: fix the governor's frequency, or compare --event cycles."
+            "Times differ by that alone",
+            "fix the governor's frequency",
+            "compare --event cycles",
         )
     old, new = before.temperature_c, after.temperature_c
     if old is not None and new is not None and abs(new - old) >= _TEMPERATURE_TOLERANCE_C:
-        yield (
+        yield _warning(
+            "different-temperatures",
             f"The temperature differs: {old:.0f} °C before and {new:.0f} °C after. "
-            "A hot board may throttle: let it reach the same temperature before each run."
+            "A hot board may throttle",
+            "let it reach the same temperature before each run",
         )
 
 
@@ -46,38 +109,54 @@ def _differ(old: float, new: float, tolerance: float) -> bool:
     return abs(new - old) > tolerance * min(old, new)
 
 
-def _length_warnings(before: Side, after: Side) -> Iterator[str]:
-    old, new = before.length_ns, after.length_ns
-    if old and new and _differ(old, new, _LENGTH_TOLERANCE):
-        yield (
-            f"The sides differ in length: {duration(old).text} before and {duration(new).text} "
-            "after. Times are not scaled, which is right only if both did the same work."
+def _check_spans(spans: Sequence[SpanChange]) -> Iterator[Diagnostic]:
+    if lone := [span.name for span in spans if not span.measures]:
+        message = f"These spans are on one side only, so they are not judged: {some(lone)}"
+        yield _warning("unmatched-spans", message, "give the spans the same names on both sides")
+    scarce = [span for span in spans if _unjudged_measures(span)]
+    for span in scarce[:_MOST_SPANS_NAMED]:
+        yield _warning(
+            "few-spans",
+            f"Too few '{span.name}' spans ({span.count.before:,} before, {span.count.after:,} "
+            f"after) to judge their {', '.join(_unjudged_measures(span))}. "
+            f"About {span.needed:,} a side are enough",
+            "record for longer",
+            "give more runs",
+            subject=span.name,
         )
-    fixed = [side for side in (before, after) if any(run.fixed_length for run in side.runs)]
-    if len(fixed) == 2:
-        yield (
-            "Both sides were cut at a fixed length. A busy program fills that time however slow "
-            "it is, so its total cannot show a slowdown, and when one function slows the others "
-            "seem faster. Record a fixed amount of work to its end, or compare spans."
-        )
-    elif fixed:
-        yield f"Only the {fixed[0].name} side was cut at a fixed length, so it may hold less work."
+    if rest := scarce[_MOST_SPANS_NAMED:]:
+        message = f"There are also too few spans of: {some(span.name for span in rest)}"
+        yield _warning("few-spans", message, "record for longer", "give more runs")
 
 
-def input_warnings(before: Side, after: Side) -> list[str]:
-    """What the readers skipped or assumed, each said once."""
-    sides: dict[str, dict[str, None]] = {}
-    for side in (before, after):
-        texts = [text for run in side.runs for text in run.profile.warnings]
-        if lost := sum(run.profile.lost_samples for run in side.runs):
-            texts.append(f"{lost:,} samples were lost, so its times are too low.")
-        for text in texts:
-            sides.setdefault(text, {})[side.name] = None
-    return [f"{' and '.join(names).capitalize()}: {text}" for text, names in sides.items()]
+def _unjudged_measures(span: SpanChange) -> list[str]:
+    changes = span.measures.items()
+    return [MEASURE_NAMES[name] for name, change in changes if change.outcome is Outcome.UNJUDGED]
 
 
-def coverage_notes(before: Side, after: Side) -> list[str]:
-    fewer, more = sorted((len(before.runs), len(after.runs)))
+def input_diagnostics(runs: Sequence[list[Run]]) -> list[Diagnostic]:
+    """The inputs' own, each led by the sides that have it."""
+    sides: dict[Diagnostic, list[str]] = defaultdict(list)
+    for name, side in zip(SIDES, runs, strict=True):
+        found = (each for run in side for each in run.profile.diagnostics)
+        for each in merged([*_check_losses(side), *found]):
+            sides[each].append(name)
+    return [
+        replace(each, message=f"{' and '.join(names).capitalize()}: {each.message}")
+        for each, names in sides.items()
+    ]
+
+
+def _check_losses(side: list[Run]) -> Iterator[Diagnostic]:
+    """Over all of a side's runs, in place of what each says of its own."""
+    if lost := sum(run.profile.lost_samples for run in side):
+        message = f"{lost:,} samples were lost, so its times are too low"
+        remedy = change_frequency("lower the frequency")
+        yield diagnose("lost-samples", message, remedy, origin=Origin.READING)
+
+
+def coverage_notes(before: Side, after: Side, spans: Sequence[SpanChange]) -> list[str]:
+    fewer, more = sorted((before.runs, after.runs))
     notes = ["Intervals are at 95 % for all functions together, and again for all spans."]
     if more == 1:
         notes.append(
@@ -95,7 +174,7 @@ def coverage_notes(before: Side, after: Side) -> list[str]:
             notes.append(f"So few runs leave them wide: {_FEW_RUNS} or more a side do much better.")
     if SLICE_EVENT in (before.event, after.event) and fewer == 1:
         notes.append("A trace's slices are measured, not sampled: each counts as one chance event.")
-    if any(run.profile.spans for run in before.runs):
+    if any(span.count.before for span in spans):
         notes.append(
             "The spans of a run are taken as independent, which a burst of slow ones is not."
         )

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from operator import mul
 from statistics import fmean
 
-from perfboard_analyzer.compare.change import Change, Estimate, Verdict, judge
+from perfboard_analyzer.compare.change import Estimate, judge, unjudged, with_units
 from perfboard_analyzer.compare.distributions import poisson_limits
 from perfboard_analyzer.compare.matching import match_functions
 from perfboard_analyzer.functions import CallTree, Fold, fold
+from perfboard_analyzer.results.comparison import FunctionChange, WeightChange
 from perfboard_analyzer.trace import SLICE_EVENT
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, Samples, StackTable
 
@@ -19,6 +20,7 @@ from perfboard_converters.model import NO_STACK, Frame, FrameKind, Samples, Stac
 # Functions divide theirs by weight, so hundreds of small ones do not blunt the test of a large one.
 TOTAL_RISK, APART_RISK, SELF_RISK, WITH_CALLEES_RISK = 0.01, 0.002, 0.028, 0.01
 
+_NOTHING = Estimate(0, 0, 0)
 _ACTIVE = "active"
 _SELF, _WITH_CALLEES = "self", "with callees"
 
@@ -26,18 +28,11 @@ SampledRun = tuple[StackTable, Samples]
 
 
 @dataclass(frozen=True)
-class FunctionChange:
-    frame: Frame
-    self_weight: Change
-    total_weight: Change
-
-
-@dataclass(frozen=True)
 class SampledChange:
     """Weights are the mean of a side's runs."""
 
-    total: Change  # of active work
-    apart: dict[FrameKind, Change]
+    total: WeightChange  # of active work
+    apart: dict[FrameKind, WeightChange]
     functions: list[FunctionChange]  # the largest difference in self weight first
     stacks: StackTable
     stack_weights: tuple[dict[int, float], dict[int, float]]  # of active work, before and after
@@ -56,44 +51,46 @@ def _sums(tree: CallTree, folded: Fold) -> Counter[Hashable]:
     sums: Counter[Hashable] = Counter({_ACTIVE: active.total})
     sums.update(tree.inactive(folded))
     for time in tree.functions(active):
-        sums[_SELF, time.frame] = time.self_weight
-        sums[_WITH_CALLEES, time.frame] = time.total_weight
+        frame = time.frame
+        sums[_SELF, frame] = time.self_weight
+        sums[_WITH_CALLEES, frame] = time.total_weight
     return sums
 
 
 def compare_samples(
     before: Sequence[SampledRun], after: Sequence[SampledRun], *, comparable: bool
 ) -> SampledChange:
-    """Without `comparable`, as for two different events, the figures get no verdict."""
+    """Without `comparable`, as for two different events, the figures are not judged."""
     stacks, sides = _merge(before, after)
     # Slices are measured, so where the spread between runs is known it is all the noise there is.
     has_spread = min(len(before), len(after)) > 1
     is_exact = has_spread and all(run[1].event == SLICE_EVENT for run in (*before, *after))
+    units = before[0][1].unit, after[0][1].unit
     pooled: Counter[Hashable] = Counter()
     for run in (*sides[0], *sides[1]):
         pooled.update(run.weights)
 
-    def change(key: Hashable, risk: float) -> Change:
-        old, new = (fmean([run.weights[key] for run in side]) for side in sides)
+    def change(key: Hashable, risk: float) -> WeightChange:
         if not comparable:
-            return Change(old, new)
+            old, new = (fmean([run.weights[key] for run in side]) for side in sides)
+            return with_units(unjudged(old, new), *units)
         if not pooled[key]:
-            return Change(0, 0, verdict=Verdict.NOISE)
+            return with_units(judge(_NOTHING, _NOTHING, risk), *units)
         estimates = _estimates(sides, key, risk)
         if is_exact:
             estimates = [each._replace(low=each.value, high=each.value) for each in estimates]
-        return judge(estimates[0], estimates[1], risk)
+        return with_units(judge(estimates[0], estimates[1], risk), *units)
 
-    def function_change(measure: str, frame: Frame, budget: float) -> Change:
+    def function_change(measure: str, frame: Frame, budget: float) -> WeightChange:
         return change((measure, frame), budget * pooled[measure, frame] / wholes[measure])
 
     frames = [frame for frame in stacks.frames if pooled[_WITH_CALLEES, frame]]
     wholes = {m: sum(pooled[m, frame] for frame in frames) for m in (_SELF, _WITH_CALLEES)}
     functions = [
         FunctionChange(
-            frame,
-            function_change(_SELF, frame, SELF_RISK),
-            function_change(_WITH_CALLEES, frame, WITH_CALLEES_RISK),
+            *frame,
+            self_weight=function_change(_SELF, frame, SELF_RISK),
+            total_weight=function_change(_WITH_CALLEES, frame, WITH_CALLEES_RISK),
         )
         for frame in frames
     ]

@@ -1,71 +1,69 @@
 """Which changes are worth naming, and which of them fail `--fail-over`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import Literal
 
-from perfboard_analyzer.compare.change import Change, Verdict
 from perfboard_analyzer.compare.functions import SampledChange
-from perfboard_analyzer.compare.spans import Measure, SpanChange
-from perfboard_analyzer.names import brief_name
-from perfboard_analyzer.work import INACTIVE_NAMES
+from perfboard_analyzer.names import INACTIVE_NAMES, brief_name
+from perfboard_analyzer.results.comparison import (
+    Change,
+    Difference,
+    Outcome,
+    SpanChange,
+    SpanMeasure,
+    WeightChange,
+)
 from perfboard_converters.model import FrameKind
 
-
-@dataclass(frozen=True)
-class Difference:
-    """A change beyond noise."""
-
-    kind: str  # total, function or span
-    name: str
-    measure: str  # self or total for a function; for a span, its Measure's name in lower case
-    change: Change
+_Candidate = tuple[
+    Literal["total", "function", "span"], str, Literal["self", "total"] | SpanMeasure, Change
+]
 
 
-def regressions(
-    sampled: SampledChange | None,
-    spans: Sequence[SpanChange],
-    limit_percent: float,
-    material_percent: float,
-) -> list[Difference]:
-    """What is slower by more than the limit, even at the low end of its interval."""
-
-    def is_over(difference: Difference) -> bool:
-        return difference.change.low_percent > limit_percent
-
-    return _without_callers(list(filter(is_over, _candidates(sampled, spans, material_percent))))
-
-
-def differences(
-    sampled: SampledChange | None,
-    spans: Sequence[SpanChange],
-    verdict: Verdict,
-    material_percent: float,
-) -> list[Difference]:
-    candidates = _candidates(sampled, spans, material_percent)
-    return _without_callers([each for each in candidates if each.change.verdict is verdict])
-
-
-def _candidates(
+def find_differences(
     sampled: SampledChange | None, spans: Sequence[SpanChange], material_percent: float
-) -> Iterator[Difference]:
+) -> list[Difference]:
+    """All that changed beyond noise, but for functions with less than this part of the total."""
+    least = (
+        max(sampled.total.before, sampled.total.after) * material_percent / 100 if sampled else 0
+    )
+    found = []
+    for kind, name, measure, change in _candidates(sampled, spans):
+        is_material = kind != "function" or max(change.before, change.after) >= least
+        if change.is_beyond_noise and is_material:
+            interval = change.percent, change.low_percent, change.high_percent, change.outcome
+            weight, rate = (change, None) if isinstance(change, WeightChange) else (None, change)
+            found.append(Difference(*interval, kind, name, measure, weight, rate))
+    return found
+
+
+def regressions(found: list[Difference], limit_percent: float) -> list[Difference]:
+    """What is slower by more than the limit, even at the low end of its interval."""
+    return _without_callers([each for each in found if each.low_percent > limit_percent])
+
+
+def worth_naming(found: list[Difference]) -> list[Difference]:
+    slower = [each for each in found if each.outcome is Outcome.SLOWER]
+    faster = [each for each in found if each.outcome is Outcome.FASTER]
+    return _without_callers(slower) + _without_callers(faster)
+
+
+def _candidates(sampled: SampledChange | None, spans: Sequence[SpanChange]) -> Iterator[_Candidate]:
     for span in spans:
-        for measure in sorted(span.measures, key=lambda measure: measure is not Measure.MISS_RATE):
-            yield Difference("span", span.name, measure.name.lower(), span.measures[measure])
+        for measure, change in sorted(span.measures.items(), key=lambda m: m[0] != "miss_rate"):
+            yield "span", span.name, measure, change
     if sampled is None:
         return
-    yield Difference("total", "active work", "total", sampled.total)
-    least = max(sampled.total.before, sampled.total.after) * material_percent / 100
-    parts = [(brief_name(each.frame), "self", each.self_weight) for each in sampled.functions]
+    yield "total", "active work", "total", sampled.total
+    for function in sampled.functions:
+        yield "function", brief_name(function), "self", function.self_weight
     if FrameKind.GC in sampled.apart:
-        parts.append((INACTIVE_NAMES[FrameKind.GC], "self", sampled.apart[FrameKind.GC]))
+        yield "function", INACTIVE_NAMES[FrameKind.GC], "self", sampled.apart[FrameKind.GC]
     # Interrupts for other programs' I/O land on whichever thread runs, and add up in the kernel's
     # outer functions. The program's own system calls still count, in the functions that make them.
-    callers = (each for each in sampled.functions if each.frame.kind is not FrameKind.KERNEL)
-    narrowest_first = sorted(callers, key=lambda each: each.total_weight.after)
-    parts += [(brief_name(each.frame), "total", each.total_weight) for each in narrowest_first]
-    for name, extent, change in parts:
-        if max(change.before, change.after) >= least:
-            yield Difference("function", name, extent, change)
+    callers = (each for each in sampled.functions if each.kind is not FrameKind.KERNEL)
+    for function in sorted(callers, key=lambda each: each.total_weight.after):
+        yield "function", brief_name(function), "total", function.total_weight
 
 
 def _without_callers(found: list[Difference]) -> list[Difference]:

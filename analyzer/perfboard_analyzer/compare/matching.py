@@ -1,4 +1,4 @@
-"""Telling which function of one input is which of another.
+"""Finding which function of one input is which of another.
 
 A rebuild moves lines and may rename the binary, so a function is known by its name alone wherever
 that is enough.

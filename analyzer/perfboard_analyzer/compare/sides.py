@@ -5,19 +5,22 @@ from __future__ import annotations
 import dataclasses
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import fmean
 
 from perfboard_analyzer.compare.options import CompareOptions, Part
 from perfboard_analyzer.parts import find_part
+from perfboard_analyzer.results.base import Time
+from perfboard_analyzer.results.comparison import MeanTotal, Side
 from perfboard_analyzer.scope import Scope, TimeRange
-from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
-from perfboard_converters.model import Counter, Profile, Samples
+from perfboard_analyzer.trace import SLICE_EVENT, with_slice_samples
+from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_converters.select import Selection, keep_range, main_samples, select
+from perfboard_core import events
 from perfboard_core.errors import InputError
 
+SIDES = ("before", "after")
 _ENDED_BY_THE_CLOCK = ("duration", "trigger")
 
 
@@ -29,68 +32,53 @@ class Run:
     fixed_length: bool  # ended by a clock, and not by the work being done
 
 
-@dataclass(frozen=True)
-class Side:
-    name: str  # before or after
-    label: str
-    runs: list[Run]
-
-    @cached_property
-    def samples(self) -> list[Samples]:
-        return [run.samples for run in self.runs if run.samples is not None]
-
-    @property
-    def event(self) -> str | None:
-        return self.samples[0].event if self.samples else None
-
-    @property
-    def unit(self) -> str:
-        return self.samples[0].unit if self.samples else ""
-
-    @property
-    def sample_count(self) -> int:
-        return sum(len(samples) for samples in self.samples if samples.event != SLICE_EVENT)
-
-    @property
-    def length_ns(self) -> float | None:
-        timed = all(run.profile.has_wall_clock for run in self.runs)
-        return fmean(run.length_ns for run in self.runs) if timed else None
-
-    @cached_property
-    def frequency_mhz(self) -> float | None:
-        """Of the fastest CPU, since an idle one slows down and says nothing about the work."""
-        return self._highest_mean(lambda counter: counter.unit == "MHz")
-
-    @cached_property
-    def temperature_c(self) -> float | None:
-        return self._highest_mean(lambda counter: counter.unit == "°C")
-
-    @cached_property
-    def event_totals(self) -> dict[tuple[str, str], float]:
-        """By name and unit, the mean of what perf counted, for events that every run has."""
-        totals = defaultdict(list)
-        for run in self.runs:
-            for event in run.profile.run.event_totals if run.profile.run else ():
-                if event.total is not None:
-                    name = f"{event.name} ({event.scope}, whole run)"
-                    totals[name, event.unit].append(event.total)
-        return {key: fmean(each) for key, each in totals.items() if len(each) == len(self.runs)}
-
-    def _highest_mean(self, is_wanted: Callable[[Counter], bool]) -> float | None:
-        """At each moment the highest of these counters, averaged over time and runs."""
-        means = []
-        for run in self.runs:
-            readings = defaultdict(list)
-            for counter in filter(is_wanted, run.profile.counters):
-                for time_ns, value in zip(counter.time_ns, counter.value, strict=True):
-                    readings[time_ns].append(value)
-            if readings:
-                means.append(fmean(map(max, readings.values())))
-        return fmean(means) if means else None
+def measured(event: str, unit: str) -> str:
+    """Equal for events whose weights can be set against each other."""
+    return TIME_UNIT if unit == TIME_UNIT else events.plain_name(event)
 
 
-def make_side(index: int, profiles: Sequence[Profile], options: CompareOptions) -> Side:
-    name = ("before", "after")[index]
+def summarize_side(index: int, runs: list[Run], options: CompareOptions) -> Side:
+    samples = [run.samples for run in runs if run.samples is not None]
+    is_timed = all(run.profile.has_wall_clock for run in runs)
+    return Side(
+        options.labels[index],
+        len(runs),
+        event=samples[0].event if samples else None,
+        event_unit=samples[0].unit if samples else "",
+        samples=sum(len(each) for each in samples if each.event != SLICE_EVENT),
+        duration_ns=Time(round(fmean(run.length_ns for run in runs))) if is_timed else None,
+        # An idle CPU slows down, and says nothing about the work.
+        frequency_mhz=_highest_mean(runs, "MHz"),
+        temperature_c=_highest_mean(runs, "°C"),
+        event_totals=_mean_totals(runs) if options.parts == (None, None) else [],
+    )
+
+
+def _mean_totals(runs: list[Run]) -> list[MeanTotal]:
+    """For the events that every run counted."""
+    totals = defaultdict(list)
+    for run in runs:
+        for event in run.profile.run.event_totals if run.profile.run else ():
+            if event.total is not None:
+                totals[event.name, event.scope, event.unit].append(event.total)
+    return [MeanTotal(*key, fmean(each)) for key, each in totals.items() if len(each) == len(runs)]
+
+
+def _highest_mean(runs: list[Run], unit: str) -> float | None:
+    """At each moment the highest of the counters in this unit, averaged over time and runs."""
+    means = []
+    for run in runs:
+        readings = defaultdict(list)
+        for counter in (each for each in run.profile.counters if each.unit == unit):
+            for time_ns, value in zip(counter.time_ns, counter.value, strict=True):
+                readings[time_ns].append(value)
+        if readings:
+            means.append(fmean(map(max, readings.values())))
+    return fmean(means) if means else None
+
+
+def select_runs(index: int, profiles: Sequence[Profile], options: CompareOptions) -> list[Run]:
+    name = SIDES[index]
     if not profiles:
         raise InputError(f"the {name} side has no input: give it at least one")
     runs = []
@@ -100,7 +88,7 @@ def make_side(index: int, profiles: Sequence[Profile], options: CompareOptions) 
         except InputError as error:
             which = f"{name}, run {number}" if len(profiles) > 1 else name
             raise InputError(f"{which}: {error}") from error
-    return Side(name, options.labels[index], runs)
+    return runs
 
 
 def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run:
@@ -110,10 +98,8 @@ def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run
         if times != Selection():
             raise InputError("its part is a time range already: drop --start and --end")
         times = Selection(start_ns=part[0], end_ns=part[1])
-    # The input stays as it is: a trace's slices are added to the samples of a copy.
-    profile = dataclasses.replace(whole)
-    profile = select(profile, dataclasses.replace(selection, start_ns=None, end_ns=None))
-    samples_from_slices(profile)
+    profile = select(whole, dataclasses.replace(selection, start_ns=None, end_ns=None))
+    profile = with_slice_samples(profile)
     samples = main_samples(profile)
     run = Run(profile, samples, whole.end_ns - whole.start_ns, _ended_by_the_clock(whole))
     if times != Selection():
@@ -140,7 +126,7 @@ def _cut(run: Run, ranges: list[TimeRange], fixed_length: bool) -> Run:
 
     samples = None if run.samples is None else _within(run.profile, run.samples, ranges)
     kept = keep_range(run.profile, ranges[0].start_ns, ranges[-1].end_ns)
-    kept.spans = [span for span in kept.spans if is_inside(span.start_ns)]
+    kept = dataclasses.replace(kept, spans=[s for s in kept.spans if is_inside(s.start_ns)])
     return Run(kept, samples, sum(time.duration_ns for time in ranges), fixed_length)
 
 

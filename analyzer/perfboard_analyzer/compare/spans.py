@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-import enum
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
-from perfboard_analyzer.compare.change import Change, Estimate, judge
+from msgspec.structs import astuple
+
+from perfboard_analyzer.compare.change import Estimate, judge, with_units
 from perfboard_analyzer.compare.distributions import (
     poisson_limits,
     quantile_ranks,
     surprising_lead,
 )
-from perfboard_analyzer.patterns import suggest
-from perfboard_analyzer.spans import SpanStatistics, span_statistics
-from perfboard_converters.model import Profile
-from perfboard_core.errors import InputError
+from perfboard_analyzer.results.base import Time
+from perfboard_analyzer.results.comparison import Change, Counts, SpanChange
+from perfboard_analyzer.spans.statistics import SpanStatistics, check_deadlines, span_statistics
+from perfboard_converters.model import TIME_UNIT, Profile
 
 RISK = 0.05  # for all measures of all spans together
-
-
-class Measure(enum.Enum):
-    MEDIAN = "median"
-    P99 = "99th percentile"
-    WORST = "worst case"
-    MISS_RATE = "share of missed deadlines"
-
-
-@dataclass(frozen=True)
-class SpanChange:
-    name: str
-    counts: tuple[int, int]  # before and after, over all runs
-    measures: dict[Measure, Change]  # empty when one side lacks the span
-    needed: int  # about how many spans a side it takes to judge the 99th percentile
-    deadline_ns: int | None
-    misses: tuple[int, int]
 
 
 class _Side:
@@ -85,9 +68,7 @@ def compare_spans(
     """Those with a deadline first, then the most frequent."""
     old, new = _by_name(before, deadlines_ns), _by_name(after, deadlines_ns)
     names = list(old | new)
-    for name in deadlines_ns:
-        if name not in names:
-            raise InputError(f"--deadline: no span is named '{name}'{suggest(name, names)}")
+    check_deadlines(deadlines_ns, names)
     risk = RISK / max(1, 3 * len(old.keys() & new.keys()) + len(deadlines_ns))
     changes = [
         _compare(
@@ -95,7 +76,7 @@ def compare_spans(
         )
         for name in names
     ]
-    return sorted(changes, key=lambda span: (span.deadline_ns is None, -min(span.counts)))
+    return sorted(changes, key=lambda span: (span.deadline_ns is None, -min(astuple(span.count))))
 
 
 def _by_name(
@@ -112,16 +93,17 @@ def _compare(old: _Side, new: _Side, *, risk: float) -> SpanChange:
     def judged(estimate: Callable[[_Side], Estimate]) -> Change:
         return judge(estimate(old), estimate(new), risk)
 
-    deadline_ns = old.pooled.deadline_ns
-    measures = {}
-    if old.count and new.count:
-        measures = {
-            Measure.MEDIAN: judged(lambda side: side.quantile(lambda s: s.median_ns, 0.5, risk)),
-            Measure.P99: judged(lambda side: side.quantile(lambda s: s.p99_ns, 0.99, risk)),
-            Measure.WORST: judge(old.worst(new, risk), new.worst(old, risk), risk),
-        }
-        if deadline_ns is not None:
-            measures[Measure.MISS_RATE] = judged(lambda side: side.miss_rate(risk))
     needed = math.ceil(math.log(risk / 2) / math.log(0.99))
-    counts, misses = (old.count, new.count), (old.misses, new.misses)
-    return SpanChange(old.pooled.name, counts, measures, needed, deadline_ns, misses)
+    change = SpanChange(old.pooled.name, Counts(old.count, new.count), needed)
+    if (deadline_ns := old.pooled.deadline_ns) is not None:
+        change.deadline_ns, change.misses = Time(deadline_ns), Counts(old.misses, new.misses)
+    if old.count and new.count:
+        median = judged(lambda side: side.quantile(lambda s: s.median_ns, 0.5, risk))
+        p99 = judged(lambda side: side.quantile(lambda s: s.p99_ns, 0.99, risk))
+        worst = judge(old.worst(new, risk), new.worst(old, risk), risk)
+        change.median, change.p99, change.worst = (
+            with_units(each, TIME_UNIT) for each in (median, p99, worst)
+        )
+        if deadline_ns is not None:
+            change.miss_rate = judged(lambda side: side.miss_rate(risk))
+    return change

@@ -1,36 +1,13 @@
-"""What a thread was waiting for, told from the names on its stack and on its waker's."""
+"""What a thread was waiting for, judged by the names on its stack and on its waker's."""
 
 from __future__ import annotations
 
-import enum
 import re
 from collections.abc import Container, Sequence
 
+from perfboard_analyzer.names import C_LIBRARY, is_system, user_frames
+from perfboard_analyzer.results.waits import Cause
 from perfboard_converters.model import Frame, FrameKind
-
-
-class Cause(enum.Enum):
-    """The name, in lower case, is the JSON value. The value reads after "blocked"."""
-
-    LOCK = "waiting for a lock"
-    LIKELY_LOCK = "on a futex that is probably a lock"
-    CONDITION = "on a condition variable or semaphore"
-    JOIN = "waiting for a thread or child to end"
-    FUTEX = "on a futex (a lock, a condition variable or a join)"
-    SLEEP = "asleep"
-    POLL = "in poll or select"
-    PIPE = "on a pipe or terminal"
-    SOCKET = "on a socket"
-    PAGE_FAULT = "on a page fault"
-    DISK = "on disk I/O"
-    UNKNOWN = ""
-
-    @property
-    def key(self) -> str:
-        return self.name.lower()
-
-
-LOCKS = (Cause.LOCK, Cause.LIKELY_LOCK)
 
 # The first rule that matches wins.
 _IN_LIBRARY = (
@@ -62,8 +39,6 @@ _PREEMPTION = re.compile(
     r"|work_pending|ret_to_user"
 )
 _THREAD_EXIT = ((Cause.JOIN, r"^(exit_)?mm_release|^do_exit"),)
-_C_LIBRARY = re.compile(r"/(libc|libpthread|ld-musl)[-.][^/]*$")
-_SYSTEM_PATH = re.compile(r"^\[|^(/usr)?/lib(32|64)?/.*\.so[.\d]*$|" + _C_LIBRARY.pattern)
 
 
 def cause_of(
@@ -90,7 +65,7 @@ def _futex_by_waker(path: Sequence[Frame], named_libraries: Container[str]) -> C
     # Only a lock is released from code that it does not export.
     for frame in user_frames(path)[-1:]:
         is_hidden = not frame.resolved and frame.library in named_libraries
-        if is_hidden and _C_LIBRARY.search(frame.library):
+        if is_hidden and C_LIBRARY.search(frame.library):
             return Cause.LIKELY_LOCK
     return Cause.FUTEX
 
@@ -102,15 +77,11 @@ def _first_match(rules: Sequence[tuple[Cause, str]], frames: Sequence[Frame]) ->
 
 
 def was_preempted(path: Sequence[Frame]) -> bool | None:
-    """Whether the stack at a switch shows a thread that could have run on; None if it is mute."""
+    """Whether the stack at a switch shows a thread that could have run on; None if unknown."""
     kernel = [frame.name for frame in path if frame.kind is FrameKind.KERNEL and frame.resolved]
     if not kernel:
         return None
     return any(map(_PREEMPTION.search, kernel))
-
-
-def user_frames(path: Sequence[Frame]) -> list[Frame]:
-    return [frame for frame in path if frame.kind is not FrameKind.KERNEL]
 
 
 def place_of(path: Sequence[Frame], cause: Cause) -> tuple[Frame, ...]:
@@ -120,11 +91,6 @@ def place_of(path: Sequence[Frame], cause: Cause) -> tuple[Frame, ...]:
     if not own:
         return tuple(kernel)
     return (*own, *kernel[-1:]) if cause is Cause.UNKNOWN else tuple(own)
-
-
-def is_system(frame: Frame) -> bool:
-    """Whether this is the kernel's code or a system library's, rather than the program's."""
-    return frame.kind is FrameKind.KERNEL or bool(_SYSTEM_PATH.search(frame.library))
 
 
 def may_skip_a_caller(place: Sequence[Frame]) -> bool:

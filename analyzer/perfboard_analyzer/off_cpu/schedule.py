@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from perfboard_analyzer.off_cpu.causes import Cause, cause_of, place_of, was_preempted
+from perfboard_analyzer.off_cpu.causes import cause_of, may_skip_a_caller, place_of, was_preempted
+from perfboard_analyzer.results.base import Stack, ThreadInfo, Time
+from perfboard_analyzer.results.waits import Cause, Replacement, Waker
 from perfboard_analyzer.scope import TimeRange
 from perfboard_converters import timeline
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, SwitchKind
@@ -20,14 +22,6 @@ class State(enum.IntEnum):
     BLOCKED = 0
     RUNNABLE = 1  # waiting for a CPU: preempted, or woken and not yet run
     OFF = 2  # either of those, where the recording does not say which
-
-    @property
-    def key(self) -> str:
-        return ("blocked", "runnable", "off_cpu_unexplained")[self]
-
-    @property
-    def phrase(self) -> str:
-        return ("blocked", "waiting for a CPU", "blocked or preempted")[self]
 
 
 class Stall(NamedTuple):
@@ -70,6 +64,7 @@ class _Turns(NamedTuple):
 
 
 _UNRECORDED = _Turns(array("q"), array("i"))
+_MOST_REPLACEMENTS = 10
 _FIELDS = len(Stall._fields)
 
 
@@ -166,8 +161,20 @@ class Schedule:
     def _named_libraries(self) -> set[str]:
         return {frame.library for frame in self.profile.stacks.frames if frame.resolved}
 
-    def replacements(self, stalls: Iterable[Stall]) -> Counter[int]:
-        """For how long each thread had a CPU that these stalls were waiting for."""
+    def may_skip_caller(self, site: Site) -> bool:
+        """Only frame pointers can. An input that does not say how it was unwound may have."""
+        methods = {samples.call_graph for samples in self.profile.samples.values()}
+        return methods <= {"fp", None} and may_skip_a_caller(site.place)
+
+    def waker(self, thread: int, stack: int) -> Waker | None:
+        """None where no wake-up was recorded."""
+        if (thread, stack) == (UNKNOWN, NO_STACK):
+            return None
+        profile = self.profile
+        return Waker(ThreadInfo.optional(profile, thread), Stack(profile.stacks.path(stack)))
+
+    def replacements(self, stalls: Iterable[Stall]) -> list[Replacement]:
+        """The threads that longest had a CPU that these stalls were waiting for."""
         times = [0] * (len(self.profile.threads) + 1)  # the last is what UNKNOWN (-1) indexes
         for stall in stalls:
             if stall.state == State.RUNNABLE:
@@ -176,7 +183,11 @@ class Schedule:
                 self._turns.get(cpu, _UNRECORDED).add_up(stall.start_ns, stall.end_ns, times)
                 times[stall.thread] = own_ns
         found = Counter({thread: ns for thread, ns in enumerate(times[:-1]) if ns})
-        return found + Counter({UNKNOWN: times[UNKNOWN]})
+        found += Counter({UNKNOWN: times[UNKNOWN]})
+        return [
+            Replacement(ThreadInfo.optional(self.profile, thread), Time(total_ns))
+            for thread, total_ns in found.most_common(_MOST_REPLACEMENTS)
+        ]
 
     def _next_cpu(self, stall: Stall) -> int:
         switches = self.profile.switches

@@ -1,4 +1,4 @@
-"""Figures as people read them, and as JSON holds them."""
+"""Figures as people read them."""
 
 from perfboard_analyzer.report.document import Number
 from perfboard_converters.model import TIME_UNIT
@@ -57,14 +57,3 @@ def weight(value: float, unit: str) -> Number:
 def plural(amount: int, noun: str, nouns: str = "") -> str:
     """`1 sample`, `2,000 samples`."""
     return f"{amount:,} {noun if amount == 1 else nouns or noun + 's'}"
-
-
-def microseconds(ns: float) -> float:
-    """For JSON: a whole number wherever that is exact."""
-    whole, rest = divmod(round(ns), 1000)
-    return round(ns) / 1000 if rest else whole
-
-
-def weight_json(name: str, value: float, unit: str) -> dict[str, float]:
-    """`{name}_us` for time, and `{name}_weight` for any other event."""
-    return {f"{name}_us": microseconds(value)} if unit == TIME_UNIT else {f"{name}_weight": value}

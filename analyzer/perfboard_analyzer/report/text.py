@@ -2,10 +2,10 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from perfboard_analyzer.report.document import Cell, Document, Number, Table
+from perfboard_analyzer.report.document import Cell, Document, Listing, Table
 from perfboard_core.text import printable
 
 _INDENT = "  "
@@ -67,16 +67,14 @@ def _paragraph(text: str, width: int, lead: str) -> list[str]:
 
 
 def _table(table: Table, width: int) -> Iterator[str]:
-    rows = [[printable(title) for title in table.columns]]
-    rows += [[_text(cell) for cell in row] for row in table.rows]
-    columns = range(len(table.columns))
-    numeric = [any(isinstance(row[column], Number) for row in table.rows) for column in columns]
-    widths = [max(len(row[column]) for row in rows) for column in columns]
+    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
+    numeric = table.numeric_columns
+    widths = [max(map(len, map(_text, column))) for column in zip(*rows, strict=True)]
     _narrow(widths, numeric, width - len(_INDENT) - len(_GAP) * (len(widths) - 1))
     for row in rows:
         cells = (
-            text.rjust(room) if right else _shorten(text, room).ljust(room)
-            for text, room, right in zip(row, widths, numeric, strict=True)
+            _text(cell).rjust(room) if right else _shorten(cell, room).ljust(room)
+            for cell, room, right in zip(row, widths, numeric, strict=True)
         )
         yield (_INDENT + _GAP.join(cells)).rstrip()
     if table.omitted_rows:
@@ -99,9 +97,10 @@ def _narrow(widths: list[int], numeric: list[bool], room: int) -> None:
         widths[widest] -= 1
 
 
-def _shorten(text: str, room: int) -> str:
+def _shorten(cell: Cell, room: int) -> str:
     """Cut the middle of a name or path, which differ at both ends, and the end of a list."""
+    text = _text(cell)
     if len(text) <= room:
         return text
-    tail = 0 if " ← " in text or "%, " in text or "s, " in text else room // 3
+    tail = 0 if isinstance(cell, Listing) else room // 3
     return f"{text[: room - tail - 1]}…{text[len(text) - tail :]}"

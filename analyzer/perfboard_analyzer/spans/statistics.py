@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from perfboard_analyzer.patterns import suggest
 from perfboard_converters.model import Profile, Span
+from perfboard_core.errors import InputError
 
 SLOW_FACTOR = 1.5  # times the median
 _FEWEST_WITH_A_TYPICAL = 3
@@ -76,6 +78,12 @@ def span_statistics(
     deadlines_ns = deadlines_ns or {}
     statistics = [SpanStatistics(name, by_name[name], deadlines_ns.get(name)) for name in by_name]
     return sorted(statistics, key=lambda each: (each.deadline_ns is None, -each.worst_ns))
+
+
+def check_deadlines(deadlines_ns: Mapping[str, int], names: Collection[str]) -> None:
+    for name in deadlines_ns:
+        if name not in names:
+            raise InputError(f"--deadline: no span is named '{name}'{suggest(name, names)}")
 
 
 def slow_spans(profile: Profile, deadlines_ns: Mapping[str, int] | None = None) -> list[Span]:

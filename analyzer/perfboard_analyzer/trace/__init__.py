@@ -1,80 +1,44 @@
 """What a trace's events say: threads, tasks, scripts, layout, garbage, input and user timing."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
-
-from perfboard_analyzer.report.document import Section
-from perfboard_analyzer.trace.garbage import GarbageCollection
+from perfboard_analyzer.results.trace import RENDERER_MAIN, Trace, TraceThresholds
+from perfboard_analyzer.trace.garbage import garbage_collection
+from perfboard_analyzer.trace.handlers import input_handlers
 from perfboard_analyzer.trace.index import SliceIndex
-from perfboard_analyzer.trace.rendering import Rendering
-from perfboard_analyzer.trace.scripts import InputHandlers, Scripts
-from perfboard_analyzer.trace.self_time import SLICE_EVENT, samples_from_slices
-from perfboard_analyzer.trace.tasks import LongTasks
-from perfboard_analyzer.trace.threads import Threads
-from perfboard_analyzer.trace.user_timing import UserTiming
-from perfboard_converters.model import Profile
+from perfboard_analyzer.trace.rendering import forced_layouts, rendering_steps
+from perfboard_analyzer.trace.self_time import SLICE_EVENT, with_slice_samples
+from perfboard_analyzer.trace.tasks import long_tasks
+from perfboard_analyzer.trace.threads import process_times, thread_times
+from perfboard_analyzer.trace.user_timing import user_timing
 
-__all__ = [
-    "SLICE_EVENT",
-    "SliceIndex",
-    "TraceAnalysis",
-    "TraceThresholds",
-    "analyze_trace",
-    "samples_from_slices",
-]
+__all__ = ["SLICE_EVENT", "SliceIndex", "TraceThresholds", "analyze_trace", "with_slice_samples"]
 
 
-@dataclass(frozen=True)
-class TraceThresholds:
-    long_task_ns: int = 50_000_000
-    function_call_ns: int = 10_000_000
-    input_ns: int = 50_000_000
-    forced_layouts: int = 2  # in one task
-
-
-class _Topic(Protocol):
-    def to_json(self) -> dict[str, Any]: ...
-
-    def findings(self) -> list[str]: ...
-
-    def sections(self, rows: int) -> list[Section]: ...
-
-
-class TraceAnalysis:
-    def __init__(self, index: SliceIndex, thresholds: TraceThresholds) -> None:
-        profile = index.profile
-        self._file = profile.metadata.get("trace", {})
-        self._topics: list[_Topic] = [
-            LongTasks(index, thresholds.long_task_ns),
-            Threads(index),
-            UserTiming(profile, index.origin_ns),
-            Scripts(index, thresholds.function_call_ns),
-            Rendering(index, thresholds.forced_layouts),
-            InputHandlers(index, thresholds.input_ns),
-            GarbageCollection(index),
-        ]
-
-    def to_json(self) -> dict[str, Any]:
-        result = {key: self._file.get(key) for key in ("events", "processes", "form")}
-        for topic in self._topics:
-            result |= topic.to_json()
-        return result
-
-    def findings(self) -> list[str]:
-        return [finding for topic in self._topics for finding in topic.findings()]
-
-    def sections(self, rows: int = 10) -> list[Section]:
-        return [section for topic in self._topics for section in topic.sections(rows)]
-
-
-def analyze_trace(
-    profile: Profile, thresholds: TraceThresholds | None = None, index: SliceIndex | None = None
-) -> TraceAnalysis | None:
-    """None for an input that is no trace and has no spans or marks.
-
-    Reported times count from the origin of `index`, by default the profile's start.
-    """
-    if profile.source_format == "trace" or profile.slices or profile.spans or profile.marks:
-        index = index or SliceIndex(profile, profile.start_ns)
-        return TraceAnalysis(index, thresholds or TraceThresholds())
-    return None
+def analyze_trace(index: SliceIndex, thresholds: TraceThresholds) -> Trace | None:
+    """None for an input that is no trace and has no spans or marks."""
+    profile = index.profile
+    if not (profile.source_format == "trace" or profile.slices or profile.spans or profile.marks):
+        return None
+    file = profile.metadata.get("trace", {})
+    tasks, other_tasks = long_tasks(index, thresholds.long_task_ns)
+    threads, most_suspended, suspensions = thread_times(index)
+    calls = index.longer_than(thresholds.function_call_ns, "FunctionCall")
+    scripts = index.longest_first(index.named("EvaluateScript"))
+    return Trace(
+        events=file.get("events"),
+        processes=file.get("processes"),
+        form=file.get("form"),
+        long_tasks=tasks,
+        other_long_tasks=other_tasks,
+        renderer_main_threads=sum(thread.name == RENDERER_MAIN for thread in profile.threads),
+        process_times=process_times(threads, file.get("process_labels", {})),
+        thread_times=threads,
+        most_suspended=most_suspended,
+        suspensions=suspensions,
+        user_timing=user_timing(profile, index.origin_ns),
+        function_calls=list(map(index.slice, calls)),
+        evaluated_scripts=list(map(index.slice, scripts)),
+        rendering=rendering_steps(index),
+        forced_layouts=forced_layouts(index, thresholds.forced_layouts),
+        input=input_handlers(index, thresholds.input_ns),
+        gc=garbage_collection(index),
+    )

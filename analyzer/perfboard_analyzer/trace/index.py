@@ -5,16 +5,14 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from perfboard_analyzer.names import base_name, thread_json, thread_name
-from perfboard_analyzer.report.document import Cell
-from perfboard_analyzer.report.numbers import count, duration, microseconds, moment
+from perfboard_analyzer.results.base import ThreadInfo, Time
+from perfboard_analyzer.results.trace import RENDERER_MAIN, Slice
 from perfboard_converters.model import UNFINISHED, UNKNOWN, Profile, SliceLabel
 
-RENDERER_MAIN = "CrRendererMain"
 _NO_DETAILS: Mapping[str, Any] = {}
 
 
@@ -122,66 +120,27 @@ class SliceIndex:
     def end_ns(self, row: int) -> int:
         return self.slices.start_ns[row] + self.slices.duration_ns[row]
 
-    def total_ns(self, rows: Iterable[int]) -> int:
-        return sum(map(self.slices.duration_ns.__getitem__, rows))
-
-    def suspended_ns(self, row: int) -> int | None:
-        """How long the thread was not running, where the trace has its CPU time."""
-        cpu_ns = self.slices.cpu_ns[row]
-        return None if cpu_ns == UNKNOWN else max(self.slices.duration_ns[row] - cpu_ns, 0)
-
     def is_on_renderer_main(self, row: int) -> bool:
         return self.profile.threads[self.slices.thread[row]].name == RENDERER_MAIN
 
-    def place(self, row: int) -> str:
-        """`app.js:12`, or nothing."""
-        details = self.details(row)
-        file = base_name(details.get("url", ""))
-        return f"{file}:{details['line']}" if file and details.get("line") else file
-
-    def when(self, row: int) -> str:
-        return moment(self.slices.start_ns[row] - self.origin_ns).text
-
-    def cells(self, row: int) -> list[Cell]:
-        """The columns At, Length and Thread."""
-        return [
-            moment(self.slices.start_ns[row] - self.origin_ns),
-            duration(self.slices.duration_ns[row]),
-            thread_name(self.profile, self.slices.thread[row]),
-        ]
-
-    def to_json(self, row: int) -> dict[str, Any]:
-        suspended_ns = self.suspended_ns(row)
-        return {
-            "name": self.name(row),
-            **timing_json(self.origin_ns, self.slices.start_ns[row], self.slices.duration_ns[row]),
-            "suspended_us": None if suspended_ns is None else microseconds(suspended_ns),
-            "thread": thread_json(self.profile, self.slices.thread[row]),
+    def slice(self, row: int) -> Slice:
+        slices = self.slices
+        start_ns, duration_ns = slices.start_ns[row], slices.duration_ns[row]
+        cpu_ns = slices.cpu_ns[row]
+        return Slice(
+            self.name(row),
+            ts_ns=Time(start_ns),
+            dur_ns=Time(duration_ns),
+            start_ns=Time(start_ns - self.origin_ns),
+            suspended_ns=None if cpu_ns == UNKNOWN else Time(max(duration_ns - cpu_ns, 0)),
+            thread=ThreadInfo.of(self.profile, slices.thread[row]),
             **self.details(row),
-        }
+        )
 
-    def totals_json(self, rows: Collection[int]) -> dict[str, Any]:
-        return {
-            "count": len(rows),
-            "total_us": microseconds(self.total_ns(rows)),
-            "longest_us": microseconds(self.longest_ns(rows)),
-        }
-
-    def totals_cells(self, rows: Collection[int]) -> list[Cell]:
-        """The columns Count, Total and Longest."""
-        return [count(len(rows)), duration(self.total_ns(rows)), duration(self.longest_ns(rows))]
-
-    def longest_ns(self, rows: Iterable[int]) -> int:
-        return max(map(self.slices.duration_ns.__getitem__, rows), default=0)
-
-
-def timing_json(origin_ns: int, time_ns: int, duration_ns: int) -> dict[str, Any]:
-    """`ts_us` is on the file's own clock; `start_us` counts from the input's start."""
-    return {
-        "ts_us": microseconds(time_ns),
-        "dur_us": microseconds(duration_ns),
-        "start_us": microseconds(time_ns - origin_ns),
-    }
+    def totals(self, rows: Iterable[int]) -> tuple[int, Time, Time]:
+        """The fields of `SliceTotals`."""
+        durations_ns = list(map(self.slices.duration_ns.__getitem__, rows))
+        return len(durations_ns), Time(sum(durations_ns)), Time(max(durations_ns, default=0))
 
 
 def _group(keys: array[int], key_count: int) -> dict[int, array[int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from array import array
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -20,6 +21,7 @@ from perfboard_converters.model import (
     Samples,
     StackTable,
 )
+from perfboard_core.diagnostics import skipped
 
 SLICE_EVENT = "slices"
 GC_NAMES = ("MinorGC", "MajorGC")
@@ -38,22 +40,25 @@ class _Stretches(NamedTuple):
     weight: list[int]
 
 
-def samples_from_slices(profile: Profile, index: SliceIndex | None = None) -> Samples | None:
-    """Give a trace without samples an event with one for each stretch of a slice's self time."""
+def with_slice_samples(profile: Profile, index: SliceIndex | None = None) -> Profile:
+    """A trace without samples gains an event with one for each stretch of a slice's self time."""
     if not profile.slices or any(profile.samples.values()):
-        return profile.samples.get(SLICE_EVENT)
+        return profile
     index = index or SliceIndex(profile)
-    nesting = Nesting(index, profile.stacks)
-    samples = merge_samples(
-        map(nesting.sample_blocks, index.by_thread), Samples(SLICE_EVENT, TIME_UNIT)
-    )
-    if nesting.overlap_count:
-        profile.warn(
-            f"Slices that overlap an earlier one without nesting in it: {nesting.overlap_count:,}. "
-            "The shared time is counted once, for the later slice."
+    nesting = Nesting(index, profile.stacks.copy())
+    streams = map(nesting.sample_blocks, index.by_thread)
+    samples = merge_samples(streams, Samples(SLICE_EVENT, TIME_UNIT))
+    diagnostics = list(profile.diagnostics)
+    if count := nesting.overlap_count:
+        message = (
+            f"Slices that overlap an earlier one without nesting in it: {count:,}. "
+            "The shared time is counted once, for the later slice"
         )
-    profile.samples = {SLICE_EVENT: samples}
-    return samples
+        remedy = "write work that overlaps as async events, or on threads of its own"
+        diagnostics.append(skipped(message, remedy, subject="overlapping slices"))
+    return dataclasses.replace(
+        profile, stacks=nesting.stacks, samples={SLICE_EVENT: samples}, diagnostics=diagnostics
+    )
 
 
 class Nesting:

@@ -2,19 +2,19 @@
 
 import dataclasses
 import functools
-import json
 import sys
 from pathlib import Path
 from typing import Any, cast
 
 import click
-import orjson
 
 from perfboard.commands import options, terminal
 from perfboard.commands.options import DURATION, Command
 from perfboard_analyzer.analysis import Analysis, AnalysisOptions, analyze
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS
+from perfboard_analyzer.report.document import PAGE_ROWS
 from perfboard_analyzer.report.text import write_text
+from perfboard_analyzer.results.base import Result, encode_json
 from perfboard_analyzer.trace import TraceThresholds
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
@@ -156,23 +156,20 @@ def command(
     with terminal.StatusLine() as line:
         profile = load(source, dataclasses.replace(read_options, progress=line.progress))
     title = "standard input" if str(source) == "-" else source.absolute().name
-    analysis = analyze(profile, AnalysisOptions(title=title, **questions))
-    for warning in analysis.profile.warnings:
+    most_regions = None if as_json else max(top or 0, PAGE_ROWS)
+    analysis = analyze(profile, AnalysisOptions(title, most_regions=most_regions, **questions))
+    for warning in analysis.result.warnings:
         terminal.warn(warning)
     if html:
         _write_page(analysis, html)
     if as_json:
-        _write_json(analysis.to_json())
+        print_json(analysis.result)
     else:
         write_text(analysis.document(top), sys.stdout)
 
 
-def _write_json(result: dict[str, Any]) -> None:
-    layout = orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if sys.stdout.isatty() else 0)
-    try:
-        sys.stdout.buffer.write(orjson.dumps(result, option=layout))
-    except orjson.JSONEncodeError:  # a name that is not Unicode, or a sum beyond 64 bits
-        click.echo(json.dumps(result))
+def print_json(result: Result) -> None:
+    click.echo(encode_json(result, indent=sys.stdout.isatty()))
 
 
 def refuse_to_overwrite(html: Path, source: Path) -> None:

@@ -2,14 +2,13 @@
 
 import contextlib
 import dataclasses
-import json
 import sys
 from pathlib import Path
 
 import click
 
 from perfboard.commands import options, terminal
-from perfboard.commands.analyze import deadline_option, refuse_to_overwrite
+from perfboard.commands.analyze import deadline_option, print_json, refuse_to_overwrite
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.compare.comparison import DEFAULT_ROWS
 from perfboard_analyzer.compare.options import Part
@@ -161,7 +160,7 @@ def command(
             material_percent=min_share,
         ),
     )
-    for warning in comparison.warnings:
+    for warning in comparison.result.warnings:
         terminal.warn(warning)
     if html:
         from perfboard_analyzer.report.html import write_comparison_html
@@ -172,7 +171,7 @@ def command(
     # A reader that leaves early, as `| head` does, must not turn a failed gate into a pass.
     with contextlib.suppress(BrokenPipeError):
         if as_json:
-            click.echo(json.dumps(comparison.to_json(), allow_nan=False))
+            print_json(comparison.result)
         else:
             write_text(comparison.document(top), sys.stdout)
     if comparison.regressions:

@@ -97,6 +97,6 @@ def _show_answer(folder: Path, options: ReadOptions) -> None:
             Conversion(options).to_folder(folder, None)
         analysis = write_report_page(folder, options)
     print_summary(analysis, folder)
-    profile = analysis.profile
+    profile = analysis.scope.profile
     assert profile.run
     terminal.report(profile.run.manifest.verdict(profile.run.recorded.name, profile.diagnostics))

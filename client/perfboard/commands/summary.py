@@ -3,15 +3,19 @@
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from perfboard_analyzer.analysis import Analysis
-from perfboard_analyzer.functions import function_times
 from perfboard_analyzer.report import numbers
+from perfboard_analyzer.report.analysis import answers
 from perfboard_analyzer.report.document import Cell, Document, Section, Table
+from perfboard_analyzer.report.overview import summary
 from perfboard_analyzer.report.text import write_text
+from perfboard_analyzer.results.analysis import AnalysisResult
+from perfboard_core.manifest import EventTotal
 from perfboard_core.run_files import OUTPUT, REPORT_PAGE, trace_name
 from perfboard_core.text import printable
 
@@ -21,42 +25,37 @@ _OUTPUT_LINES = 10
 
 def print_summary(analysis: Analysis, folder: Path) -> None:
     _print_output(folder / OUTPUT)
-    sections = [*_top_functions(analysis), *_event_totals(analysis)]
-    whole = analysis.document()
-    write_text(Document(whole.title, whole.summary, analysis.answers(), [], sections), sys.stdout)
-    assert analysis.profile.run
-    _print_files(folder, analysis.profile.run.recorded.name)
+    result, options, run = analysis.result, analysis.options, analysis.scope.profile.run
+    assert run
+    findings = list(answers(result, options.thresholds))
+    sections = [*_top_functions(result), *_event_totals(run.event_totals)]
+    write_text(Document(options.title, summary(result), findings, [], sections), sys.stdout)
+    _print_files(folder, run.recorded.name)
 
 
-def _top_functions(analysis: Analysis) -> list[Section]:
-    samples = analysis.samples
-    times = (
-        [t for t in function_times(analysis.profile, samples) if t.self_weight] if samples else []
-    )
-    if not samples or not times:
-        return []
-    whole = sum(time.self_weight for time in times)
+def _top_functions(result: AnalysisResult) -> list[Section]:
+    functions = [each for each in result.functions if each.self_weight]
     rows: list[list[Cell]] = [
         [
-            numbers.share(time.self_weight, whole),
-            numbers.weight(time.self_weight, samples.unit),
-            time.frame.name,
-            os.path.basename(time.frame.library),
+            numbers.share(each.self_weight, result.activity.active_weight),
+            numbers.weight(each.self_weight, result.weight_unit),
+            each.name,
+            os.path.basename(each.library),
         ]
-        for time in times[:_TOP_FUNCTIONS]
+        for each in functions[:_TOP_FUNCTIONS]
     ]
-    table = Table(["Share", "Self", "Function", "Library"], rows, len(times) - len(rows))
-    return [Section("Top functions", [table])]
+    table = Table(["Share", "Self", "Function", "Library"], rows, len(functions) - len(rows))
+    return [Section("Top functions", [table])] if rows else []
 
 
-def _event_totals(analysis: Analysis) -> list[Section]:
+def _event_totals(totals: Sequence[EventTotal]) -> list[Section]:
     rows: list[list[Cell]] = [
         [
             event.name,
             event.scope,
             "unavailable" if event.total is None else numbers.weight(event.total, event.unit),
         ]
-        for event in (analysis.profile.run.event_totals if analysis.profile.run else [])
+        for event in totals
     ]
     return [Section("Events", [Table(["Event", "Scope", "Total"], rows)])] if rows else []
 

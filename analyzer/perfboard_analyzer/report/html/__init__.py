@@ -1,6 +1,6 @@
 """Reports as one HTML file that needs no network."""
 
-from perfboard_analyzer.report.html.difference import write_comparison_html
-from perfboard_analyzer.report.html.recording import write_html
+from perfboard_analyzer.report.html.analysis_page import write_html
+from perfboard_analyzer.report.html.comparison_page import write_comparison_html
 
 __all__ = ["write_comparison_html", "write_html"]

@@ -12,10 +12,8 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from perfboard_analyzer.report.document import Document, Number, Table
+from perfboard_analyzer.report.document import Badge, Document, Sparkline
 from perfboard_core.text import printable
-
-TABLE_ROWS = 200
 
 _STYLES = ("theme", "page", "graphs")
 # These share one scope. A class must come before its subclasses, and `main` last.
@@ -63,10 +61,11 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_printable,
     )
     environment.filters["sort_key"] = _sort_key
-    environment.globals["numeric_columns"] = _numeric_columns
+    environment.tests["badge"] = lambda cell: isinstance(cell, Badge)
+    environment.tests["sparkline"] = lambda cell: isinstance(cell, Sparkline)
     return environment.from_string(_asset("page.html.jinja"))
 
 
@@ -74,6 +73,5 @@ def _sort_key(value: float) -> str:
     return str(value).replace("inf", "Infinity") if math.isinf(value) else str(value)
 
 
-def _numeric_columns(table: Table) -> list[bool]:
-    columns = range(len(table.columns))
-    return [any(isinstance(row[column], Number) for row in table.rows) for column in columns]
+def _printable(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -5,10 +5,11 @@ from typing import Any
 
 from perfboard_analyzer.names import function_name, location
 from perfboard_analyzer.off_cpu.schedule import State
+from perfboard_analyzer.report.waits import STATE_NAMES
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, StackTable
 from perfboard_core.text import printable
 
-WAIT_FRAMES = [Frame(f"({state.phrase})", kind=FrameKind.OFF_CPU) for state in State]
+WAIT_FRAMES = [Frame(f"({name})", kind=FrameKind.OFF_CPU) for name in STATE_NAMES]
 
 _ROOT_FRAME = Frame("all", resolved=False)
 _LOOKS = {_ROOT_FRAME: "root", WAIT_FRAMES[State.RUNNABLE]: "preempted"}
@@ -43,7 +44,7 @@ class PageTree:
     def kinds(self) -> set[str]:
         return set(map(_look, self.table.frames))
 
-    def to_json(self) -> dict[str, Any]:
+    def pack(self) -> dict[str, Any]:
         return {
             "frames": [
                 [printable(function_name(frame)), printable(location(frame)), _look(frame)]

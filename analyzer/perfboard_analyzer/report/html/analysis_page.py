@@ -1,4 +1,4 @@
-"""The page for one recording: packs its samples, waits, spans and counters for recording.js.
+"""The page for an analysis: packs its samples, waits, spans and counters for recording.js.
 
 Times are nanoseconds from the input's start, stored as the steps from one to the next.
 """
@@ -21,11 +21,13 @@ from perfboard_analyzer.analysis import Analysis
 from perfboard_analyzer.functions import CallTree
 from perfboard_analyzer.names import thread_name
 from perfboard_analyzer.off_cpu.schedule import Stall
-from perfboard_analyzer.report.html.page import TABLE_ROWS, Graphs, Legend, write_page
+from perfboard_analyzer.report.document import PAGE_ROWS
+from perfboard_analyzer.report.html.page import Graphs, Legend, write_page
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
+from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.spans import slow_spans
-from perfboard_analyzer.trace import SLICE_EVENT, samples_from_slices
+from perfboard_analyzer.trace import SLICE_EVENT, with_slice_samples
 from perfboard_converters.model import (
     TIME_UNIT,
     UNKNOWN,
@@ -35,7 +37,8 @@ from perfboard_converters.model import (
     StackTable,
 )
 from perfboard_converters.tables import rows_by_thread
-from perfboard_core import events
+from perfboard_core.diagnostics import Diagnostic, Origin, skipped
+from perfboard_core.events import EventRole
 from perfboard_core.text import printable
 
 # With more than these, the file would be too large to open comfortably.
@@ -55,22 +58,22 @@ _duration_ns = attrgetter("duration_ns")
 
 
 def write_html(analysis: Analysis, stream: BinaryIO) -> None:
-    document = analysis.document(TABLE_ROWS)
+    document = analysis.document(PAGE_ROWS)
     packer = _Packer(analysis)
     graphs = packer.graphs()
-    warnings = [*document.warnings, *packer.warnings]
+    warnings = [*document.warnings, *(each.text for each in packer.diagnostics)]
     write_page(dataclasses.replace(document, warnings=warnings), graphs, stream)
 
 
 class _Packer:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
-        self.profile = analysis.profile
+        self.profile = analysis.scope.profile
         self.origin_ns = analysis.scope.origin_ns
         self.tree = PageTree()
         self.node_of = self.tree.importer(self.profile.stacks)
         self.threads: dict[int, int] = {}  # the page's index for each of the profile's that it uses
-        self.warnings: list[str] = []
+        self.diagnostics: list[Diagnostic] = []
 
     def graphs(self) -> Graphs:
         profile = self.profile
@@ -83,7 +86,7 @@ class _Packer:
             "marks": self._marks(),
             "charts": self._charts(),
         }
-        data |= {"threads": self._describe_threads(), "tree": self.tree.to_json()}
+        data |= {"threads": self._describe_threads(), "tree": self.tree.pack()}
         kinds = self.tree.kinds() | {"code"}
         frames: Legend = [entry for entry in _FRAME_LEGEND if entry[0] in kinds]
         timeline = [("busy", "Share of time at work"), *frames]
@@ -97,6 +100,12 @@ class _Packer:
             timeline if has_times and profile.has_wall_clock else (),
         )
 
+    def _warn(self, message: str) -> None:
+        remedy = "filter by thread or time for the full detail"
+        self.diagnostics.append(
+            skipped(f"{message}; the tables use all", remedy, origin=Origin.WRITING)
+        )
+
     def _thread(self, index: int) -> int:
         return UNKNOWN if index == UNKNOWN else self.threads.setdefault(index, len(self.threads))
 
@@ -104,15 +113,15 @@ class _Packer:
         uses = collections.Counter(self.profile.threads[index].tid for index in self.threads)
         described = []
         for index in self.threads:
-            thread, label = self.profile.threads[index], thread_name(self.profile, index)
-            number = str(thread.tid)
+            thread = ThreadInfo.of(self.profile, index)
+            number, label = str(thread.tid), thread_name(thread)
             if uses[thread.tid] > 1:  # in a trace, each process may count its threads anew
                 number, label = f"{thread.pid}.{thread.tid}", f"{label} in {thread.pid}"
-            process = thread.process_name if thread.process_name != thread.name else ""
+            process = thread.process if thread.process != thread.name else ""
             texts = {
                 "id": number,
                 "label": label,
-                "name": thread.name or thread.process_name or "thread",
+                "name": thread.name or thread.process or "thread",
                 "detail": " · ".join(filter(None, (number if thread.tid > 0 else "", process))),
             }
             described.append({key: printable(text) for key, text in texts.items()})
@@ -123,20 +132,18 @@ class _Packer:
 
     def _events(self) -> Iterator[tuple[StackTable, Samples]]:
         """The analyzed event, then the others that the reader may switch to."""
-        profile, main = self.profile, self.analysis.samples
+        profile, main = self.profile, self.analysis.scope.samples
         if main:
             yield profile.stacks, main
-        for event, samples in profile.samples.items():
-            is_bookkeeping = (
-                events.scheduling_role(event) is events.EventRole.SWITCH
-                or events.scheduling_role(event) is events.EventRole.WAKEUP
-            )
-            if samples and samples is not main and not is_bookkeeping:
+        for samples in profile.samples.values():
+            if samples and samples is not main and samples.role is EventRole.MEASUREMENT:
                 yield profile.stacks, samples
         if SLICE_EVENT not in profile.samples and profile.selected_event is None:
-            bare = dataclasses.replace(profile, stacks=StackTable(), samples={}, diagnostics=())
-            if from_slices := samples_from_slices(bare):
-                yield bare.stacks, from_slices
+            sliced = with_slice_samples(
+                dataclasses.replace(profile, stacks=StackTable(), samples={})
+            )
+            if from_slices := sliced.samples.get(SLICE_EVENT):
+                yield sliced.stacks, from_slices
 
     def _event(self, table: StackTable, samples: Samples) -> dict[str, Any]:
         node_of = self.node_of if table is self.profile.stacks else self.tree.importer(table)
@@ -144,9 +151,9 @@ class _Packer:
         is_active = [kind is None for kind in CallTree(table).inactive_kind]
         group = math.ceil(len(samples) / MAX_SAMPLES)
         if group > 1:
-            self.warnings.append(
+            self._warn(
                 f"The graphs show one sample of {samples.event} in {group}, so their figures are "
-                "approximate; the tables use all. Filter by thread or time for the full detail."
+                "approximate"
             )
         tracks = []
         for thread, rows in rows_by_thread(samples.thread).items():
@@ -180,14 +187,13 @@ class _Packer:
         kept = list(islice(rest, MAX_STRETCHES + 1))
         if len(kept) > MAX_STRETCHES:
             kept = heapq.nlargest(MAX_STRETCHES, chain(kept, rest), key=_duration_ns)
-            self.warnings.append(
-                f"The graphs show only the longest {MAX_STRETCHES:,} {noun}; the tables use all. "
-                "Filter by thread or time for the full detail."
-            )
+            self._warn(f"The graphs show only the longest {MAX_STRETCHES:,} {noun}")
         return sorted(kept, key=lambda stretch: stretch.start_ns)
 
     def _waits(self) -> list[dict[str, Any]]:
         schedule, extent = self.analysis.schedule, self.analysis.scope.extent
+        if schedule is None:
+            return []
         threads = sorted(schedule.threads_of(self.profile))
         stalls = chain.from_iterable(schedule.stalls_during(thread, extent) for thread in threads)
         by_thread: dict[int, list[Stall]] = collections.defaultdict(list)
@@ -227,23 +233,18 @@ class _Packer:
         }
 
     def _marks(self) -> list[dict[str, Any]]:
-        trigger = self.profile.run.manifest.trigger if self.profile.run else None
-        marks = []
-        for mark in sorted(self.profile.marks, key=lambda mark: mark.time_ns):
-            is_trigger = mark.thread == UNKNOWN and bool(
-                trigger and mark.time_ns == trigger.time_ns
-            )
-            marks.append(
-                {
-                    "name": printable(mark.name),
-                    "time": mark.time_ns - self.origin_ns,
-                    "isTrigger": is_trigger,
-                    "detail": printable(str((trigger and trigger.detail) or ""))
-                    if is_trigger
-                    else "",
-                }
-            )
-        return marks
+        trigger = self.profile.run and self.profile.run.manifest.trigger
+        # The trigger's mark is on no thread.
+        details = {(trigger.time_ns, UNKNOWN): trigger.detail} if trigger else {}
+        return [
+            {
+                "name": printable(mark.name),
+                "time": mark.time_ns - self.origin_ns,
+                "isTrigger": (mark.time_ns, mark.thread) in details,
+                "detail": printable(details.get((mark.time_ns, mark.thread), "")),
+            }
+            for mark in sorted(self.profile.marks, key=lambda mark: mark.time_ns)
+        ]
 
     def _charts(self) -> list[dict[str, Any]]:
         charts: dict[tuple[str, str], list[Counter]] = collections.defaultdict(list)

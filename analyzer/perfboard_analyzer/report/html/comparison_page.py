@@ -5,15 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from perfboard_analyzer.compare.change import Verdict
-from perfboard_analyzer.compare.wording import describe_change
 from perfboard_analyzer.report import numbers
-from perfboard_analyzer.report.html.page import TABLE_ROWS, Graphs, write_page
+from perfboard_analyzer.report.comparison import describe_change
+from perfboard_analyzer.report.document import PAGE_ROWS
+from perfboard_analyzer.report.html.page import Graphs, write_page
 from perfboard_analyzer.report.html.tree import PageTree
+from perfboard_analyzer.results.comparison import FunctionChange, Outcome
 
 if TYPE_CHECKING:
     from perfboard_analyzer.compare import Comparison
-    from perfboard_analyzer.compare.functions import FunctionChange, SampledChange
+    from perfboard_analyzer.compare.functions import SampledChange
 
 _LEGEND = (
     ("slower", "Slower"),
@@ -26,9 +27,9 @@ _LEGEND = (
 
 def write_comparison_html(comparison: Comparison, stream: BinaryIO) -> None:
     sampled, graphs = comparison.sampled, Graphs()
-    if sampled and sampled.total.verdict is not Verdict.UNJUDGED:
-        graphs = Graphs({"difference": _pack(sampled, comparison.after.unit)}, _LEGEND)
-    write_page(comparison.document(TABLE_ROWS), graphs, stream)
+    if sampled and sampled.total.outcome is not Outcome.UNJUDGED:
+        graphs = Graphs({"difference": _pack(sampled, comparison.result.after.event_unit)}, _LEGEND)
+    write_page(comparison.document(PAGE_ROWS), graphs, stream)
 
 
 def _pack(sampled: SampledChange, unit: str) -> dict[str, Any]:
@@ -38,10 +39,10 @@ def _pack(sampled: SampledChange, unit: str) -> dict[str, Any]:
         {node_of(stack): round(weight, 2) for stack, weight in side.items()}
         for side in sampled.stack_weights
     )
-    changes = {function.frame: _verdicts(function, unit) for function in sampled.functions}
+    changes = {function.frame: _outcomes(function, unit) for function in sampled.functions}
     nodes = range(len(tree.table))
     return {
-        "tree": tree.to_json(),
+        "tree": tree.pack(),
         "unit": unit,
         "before": [before.get(node, 0) for node in nodes],
         "after": [after.get(node, 0) for node in nodes],
@@ -49,12 +50,12 @@ def _pack(sampled: SampledChange, unit: str) -> dict[str, Any]:
     }
 
 
-def _verdicts(function: FunctionChange, unit: str) -> dict[str, Any]:
+def _outcomes(function: FunctionChange, unit: str) -> dict[str, Any]:
     amount = partial(numbers.weight, unit=unit)
     changes = {"total": function.total_weight, "self": function.self_weight}
     lines = [
-        f"Everywhere, {name}: {describe_change(change, amount)}, {change.verdict.value}"
+        f"Everywhere, {name}: {describe_change(change, amount)}, {change.outcome.value}"
         for name, change in changes.items()
         if change.before or change.after
     ]
-    return {name: change.verdict.value for name, change in changes.items()} | {"lines": lines}
+    return {name: change.outcome.value for name, change in changes.items()} | {"lines": lines}

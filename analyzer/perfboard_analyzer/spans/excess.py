@@ -9,11 +9,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from perfboard_analyzer.functions import Fold
+from perfboard_analyzer.names import is_system
 from perfboard_analyzer.off_cpu.schedule import Schedule, Site, Stall, State
+from perfboard_analyzer.results.base import Function, Stack, Time
+from perfboard_analyzer.results.waits import HotPath, Replacement, SpanFunction, SpanWait
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, Span
 
 _MAIN_SHARE = 0.5
+_MOST_FUNCTIONS = 10
 
 
 def extent(span: Span) -> TimeRange:
@@ -21,7 +25,7 @@ def extent(span: Span) -> TimeRange:
 
 
 @dataclass
-class Anatomy:
+class SpanTimes:
     """Sums over some spans. For one that crosses threads, both threads count."""
 
     span_count: int = 0
@@ -31,13 +35,13 @@ class Anatomy:
     stalls: list[Stall] = field(default_factory=list)
 
     @classmethod
-    def of(cls, scope: Scope, schedule: Schedule, spans: Sequence[Span]) -> Anatomy:
-        anatomy = cls(len(spans))
+    def of(cls, scope: Scope, schedule: Schedule, spans: Sequence[Span]) -> SpanTimes:
+        times = cls(len(spans))
         for span in spans:
             for thread in {span.thread, span.end_thread}:
-                anatomy._add(scope, schedule, thread, extent(span))
-        anatomy._cap_samples()
-        return anatomy
+                times._add(scope, schedule, thread, extent(span))
+        times._cap_samples()
+        return times
 
     def _cap_samples(self) -> None:
         """A few samples can add up to more than the spans lasted, or their threads ran."""
@@ -69,19 +73,7 @@ class Anatomy:
         return total / self.span_count if self.span_count else 0
 
 
-class FunctionChange(NamedTuple):
-    frame: Frame
-    total_ns: int
-    typical_total_ns: float
-    self_ns: int
-    typical_self_ns: float
-
-    @property
-    def excess_ns(self) -> float:
-        return self.total_ns - self.typical_total_ns
-
-
-class SiteChange(NamedTuple):
+class SiteExcess(NamedTuple):
     site: Site
     total_ns: int
     typical_ns: float
@@ -92,95 +84,113 @@ class SiteChange(NamedTuple):
         return self.total_ns - self.typical_ns
 
 
-class HotPath(NamedTuple):
-    frames: list[Frame]  # outermost first
-    excess_ns: list[float]  # for each of them
-
-
 class Typical:
     """The mean of some spans, which evens out what each one's few samples cannot show."""
 
     def __init__(self, scope: Scope, schedule: Schedule, spans: Sequence[Span]) -> None:
-        self.anatomy = anatomy = Anatomy.of(scope, schedule, spans)
-        self.duration_ns = anatomy.mean(sum(span.duration_ns for span in spans))
-        self.functions = {time.frame: time for time in scope.tree.functions(anatomy.busy)}
-        self.inclusive = scope.tree.inclusive(anatomy.busy.weight)
+        self.times = times = SpanTimes.of(scope, schedule, spans)
+        self.duration_ns = times.mean(sum(span.duration_ns for span in spans))
+        self.running_ns = times.mean(times.running_ns)
+        self.functions = {time.frame: time for time in scope.tree.functions(times.busy)}
+        self.inclusive = scope.tree.inclusive(times.busy.weight)
         self.sites = {
             site: sum(stall.duration_ns for stall in stalls)
-            for site, stalls in _by_site(schedule, anatomy.stalls).items()
+            for site, stalls in _by_site(schedule, times.stalls).items()
         }
 
 
-class Difference:
+class Excess:
+    """What one span took beyond the typical."""
+
     def __init__(self, scope: Scope, schedule: Schedule, span: Span, typical: Typical) -> None:
         self.scope = scope
         self.schedule = schedule
         self.span = span
         self.typical = typical
-        self.anatomy = Anatomy.of(scope, schedule, [span])
-        self._mean = typical.anatomy.mean
+        self.times = SpanTimes.of(scope, schedule, [span])
+        self._mean = typical.times.mean
 
     @property
     def running_excess_ns(self) -> float:
-        return self.anatomy.running_ns - self._mean(self.typical.anatomy.running_ns)
+        return self.times.running_ns - self.typical.running_ns
 
     def off_excess_ns(self, state: State) -> float:
-        return self.anatomy.off_ns[state] - self._mean(self.typical.anatomy.off_ns[state])
+        return self.times.off_ns[state] - self._mean(self.typical.times.off_ns[state])
 
-    @cached_property
-    def functions(self) -> list[FunctionChange]:
+    def functions(self) -> list[SpanFunction]:
         """Those that ran longer, by how much longer they themselves ran, then with callees."""
-        changes = []
-        for time in self.scope.tree.functions(self.anatomy.busy):
-            usual = self.typical.functions.get(time.frame)
+        longer = []
+        for time in self.scope.tree.functions(self.times.busy):
+            usual = self.typical.functions.get(frame := time.frame)
             total, own = (usual.total_weight, usual.self_weight) if usual else (0, 0)
-            changes.append(
-                FunctionChange(
-                    time.frame,
-                    time.total_weight,
-                    self._mean(total),
-                    time.self_weight,
-                    self._mean(own),
-                )
+            function = SpanFunction(
+                *frame,
+                self_ns=Time(time.self_weight),
+                total_ns=Time(time.total_weight),
+                typical_self_ns=Time(round(self._mean(own))),
+                typical_total_ns=Time(round(self._mean(total))),
             )
-        changes.sort(key=lambda c: (min(c.typical_self_ns - c.self_ns, 0), -c.excess_ns))
-        return [change for change in changes if change.excess_ns > 0]
+            if function.total_ns > function.typical_total_ns:
+                longer.append(function)
+        longer.sort(
+            key=lambda f: (min(f.typical_self_ns - f.self_ns, 0), f.typical_total_ns - f.total_ns)
+        )
+        return longer[:_MOST_FUNCTIONS]
 
-    @cached_property
-    def hot_path(self) -> HotPath:
+    def hot_path(self) -> HotPath | None:
         """The chain of calls down which most of the extra running time went."""
-        table = self.scope.tree.table
+        table, busy = self.scope.tree.table, self.times.busy
         best_child: dict[int, tuple[float, int]] = {}
-        for stack, weight in self.scope.tree.inclusive(self.anatomy.busy.weight).items():
-            excess = weight - self._mean(self.typical.inclusive.get(stack, 0))
-            if excess > best_child.get(table.parent[stack], (0, 0))[0]:
-                best_child[table.parent[stack]] = (excess, stack)
-        path, stack = HotPath([], []), NO_STACK
+        for stack, weight in self.scope.tree.inclusive(busy.weight).items():
+            excess_ns = weight - self._mean(self.typical.inclusive.get(stack, 0))
+            if excess_ns > best_child.get(table.parent[stack], (0, 0))[0]:
+                best_child[table.parent[stack]] = (excess_ns, stack)
+        frames: list[Frame] = []
+        excesses_ns: list[float] = []
+        stack = NO_STACK
         while stack in best_child:
-            excess, stack = best_child[stack]
-            if path.frames and excess < _MAIN_SHARE * path.excess_ns[0]:
+            excess_ns, stack = best_child[stack]
+            if frames and excess_ns < _MAIN_SHARE * excesses_ns[0]:
                 break
-            path.frames.append(table.leaf(stack))
-            path.excess_ns.append(excess)
-        return path
+            frames.append(table.leaf(stack))
+            excesses_ns.append(excess_ns)
+        if not frames:
+            return None
+        own = (depth for depth, frame in enumerate(frames, 1) if not is_system(frame))
+        depth = max(own, default=len(frames))
+        return HotPath(
+            Stack(frames[:depth]),
+            callee=Function(*frames[depth]) if depth < len(frames) else None,
+            has_most=excesses_ns[depth - 1] >= self.running_excess_ns / 2,
+            span_samples=sum(busy.samples.values()) if self.scope.sampled else None,
+        )
 
     @cached_property
-    def sites(self) -> list[SiteChange]:
+    def sites(self) -> list[SiteExcess]:
         """Where it blocked, by how much longer than is typical."""
         changes = [
-            SiteChange(
+            SiteExcess(
                 site,
                 sum(stall.duration_ns for stall in stalls),
                 self._mean(self.typical.sites.get(site, 0)),
                 max(stalls, key=lambda stall: stall.duration_ns),
             )
-            for site, stalls in _by_site(self.schedule, self.anatomy.stalls).items()
+            for site, stalls in _by_site(self.schedule, self.times.stalls).items()
         ]
         return sorted(changes, key=lambda change: -change.excess_ns)
 
-    @cached_property
-    def replacements(self) -> Counter[int]:
-        return self.schedule.replacements(self.anatomy.stalls)
+    def wait(self, change: SiteExcess) -> SpanWait:
+        return SpanWait(
+            cause=change.site.cause,
+            stack=Stack(change.site.place),
+            total_ns=Time(change.total_ns),
+            typical_total_ns=Time(round(change.typical_ns)),
+            waker=self.schedule.waker(change.longest.waker, change.longest.waker_stack),
+            may_skip_caller=self.schedule.may_skip_caller(change.site),
+        )
+
+    def replacements(self) -> list[Replacement]:
+        return self.schedule.replacements(self.times.stalls)
 
 
 def _by_site(schedule: Schedule, stalls: list[Stall]) -> dict[Site, list[Stall]]:

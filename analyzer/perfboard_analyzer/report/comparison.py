@@ -1,0 +1,240 @@
+"""A comparison in sentences and tables."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from perfboard_analyzer.names import INACTIVE_NAMES, MEASURE_NAMES, function_name, location
+from perfboard_analyzer.patterns import some
+from perfboard_analyzer.report import numbers
+from perfboard_analyzer.report.cells import top_table
+from perfboard_analyzer.report.document import Badge, Cell, Document, Number, Section, Table
+from perfboard_analyzer.results.comparison import (
+    Change,
+    ComparisonResult,
+    Difference,
+    FunctionChange,
+    Outcome,
+    Side,
+    SpanChange,
+)
+from perfboard_core.diagnostics import Diagnostic
+
+_CHANGE_COLUMNS = ["Before", "After", "Change", "Interval", "Verdict"]
+_MOST_NAMED = 4
+_WIDEST_PERCENT = 10_000  # an upper end beyond this says nothing
+
+Amount = Callable[[float], Number]
+
+
+def comparison_document(result: ComparisonResult, rows: int) -> Document:
+    before, after = result.before, result.after
+    sections = [_totals(result), *_spans(result.spans, rows), *_functions(result, rows)]
+    sections.append(Section("What the intervals cover", [" ".join(result.notes)]))
+    summary = f"Before: {_describe(before)}. After: {_describe(after)}."
+    title = f"{before.label} vs {after.label}"
+    return Document(title, summary, _findings(result), result.warnings, sections)
+
+
+def warning_text(diagnostic: Diagnostic) -> str:
+    """A comparison's own diagnostic as a sentence, with its remedy unless that is obvious."""
+    message, remedy = diagnostic.message, diagnostic.remedy
+    if diagnostic.code in ("different-events", "different-frequencies", "different-temperatures"):
+        return f"{message}: {remedy}."
+    if diagnostic.code == "fixed-length":
+        return f"{message}. {remedy.capitalize()}."
+    return f"{message}."
+
+
+def _describe(side: Side) -> str:
+    runs = numbers.plural(side.runs, "run")
+    if not side.samples:
+        return runs
+    return f"{runs}, {numbers.plural(side.samples, 'sample')} of {side.event}"
+
+
+def _percent(value: float) -> str:
+    if math.isinf(value):
+        return "+inf"
+    return f"{value:+,.0f}" if abs(value) >= 99.95 else f"{value:+.1f}"
+
+
+def _interval(change: Change) -> str:
+    if change.high_percent > max(_WIDEST_PERCENT, 2 * change.low_percent):
+        return f"{_percent(change.low_percent)} % or more"
+    return f"{_percent(change.low_percent)} to {_percent(change.high_percent)} %"
+
+
+def _relative(change: Change) -> str:
+    return "new" if math.isinf(change.percent) else f"{_percent(change.percent)} %"
+
+
+def describe_change(change: Change, amount: Amount) -> str:
+    """`1.00 s → 1.30 s, +30.0 % (+21.2 to +39.5 %)`."""
+    step = f"{amount(change.before).text} → {amount(change.after).text}"
+    return f"{step}, {_relative(change)} ({_interval(change)})" if change.before else step
+
+
+def _findings(comparison: ComparisonResult) -> list[str]:
+    weight = partial(numbers.weight, unit=comparison.after.event_unit)
+    findings = list(_gate_finding(comparison))
+    if (total := comparison.total) and total.outcome is not Outcome.UNJUDGED:
+        findings.append(f"The total is {total.outcome.value}: {describe_change(total, weight)}.")
+    named = list(comparison.regressions)
+    named += [each for each in comparison.differences if each not in named]
+    for kind in ("span", "function"):
+        of_kind = [each for each in named if each.kind == kind]
+        findings += [_sentence(each, weight) for each in of_kind[:_MOST_NAMED]]
+        if rest := of_kind[_MOST_NAMED:]:
+            findings.append(f"Also beyond noise: {some(dict.fromkeys(e.name for e in rest))}.")
+        elif not of_kind:
+            findings += _nothing_changed(comparison, kind)
+    return findings
+
+
+def _nothing_changed(comparison: ComparisonResult, kind: str) -> Iterator[str]:
+    if kind == "function" and comparison.total and comparison.total.outcome is not Outcome.UNJUDGED:
+        material = comparison.min_share_percent
+        yield f"No function with {material:g} % of the total or more changed beyond noise."
+    changes = [change for span in comparison.spans for change in span.measures.values()]
+    if kind == "span" and any(change.outcome is Outcome.NOISE for change in changes):
+        yield "No span changed beyond noise, where there are enough to judge."
+
+
+def _gate_finding(comparison: ComparisonResult) -> Iterator[str]:
+    limit = comparison.fail_over_percent
+    if limit is None:
+        return
+    over = f"slower by more than {limit:g} % beyond noise"
+    if comparison.regressions:
+        names = (
+            {"total": "the total", "span": f"span {each.name}"}.get(each.kind, each.name)
+            for each in comparison.regressions
+        )
+        yield f"Failed: {over}: {some(dict.fromkeys(names))}."
+        return
+    yield f"Passed: nothing is {over}."
+    if comparison.total and comparison.total.high_percent > limit:
+        yield (
+            "A larger slowdown is not ruled out either, as the total's interval reaches past the "
+            "limit. Longer or more runs narrow it."
+        )
+
+
+def _sentence(difference: Difference, weight: Amount) -> str:
+    name, change = difference.name, difference.change
+    if difference.kind == "function":
+        scope = " with its callees" if difference.measure == "total" else ""
+        if not change.before or not change.after:
+            side, amount = ("after", change.after) if change.after else ("before", change.before)
+            return f"{name} is seen only {side}: {weight(amount).text}{scope}."
+        return f"{name} is {change.outcome.value}{scope}: {describe_change(change, weight)}."
+    if difference.measure == "miss_rate":
+        often = "more" if change.outcome is Outcome.SLOWER else "less"
+        figures = describe_change(change, numbers.share)
+        return f"Span {name} misses its deadline {often} often: {figures}."
+    figures = describe_change(change, numbers.duration)
+    measure = MEASURE_NAMES[difference.measure]
+    return f"Span {name} is {change.outcome.value} in its {measure}: {figures}."
+
+
+def _change_cells(change: Change, before: Amount, after: Amount) -> list[Cell]:
+    cells: list[Cell] = [before(change.before), after(change.after)]
+    outcome = Badge(change.outcome.value)
+    if change.outcome is Outcome.UNJUDGED:
+        return [*cells, "", "", outcome]
+    relative = Number(change.percent, _relative(change))
+    return [*cells, relative, Number(change.low_percent, _interval(change)), outcome]
+
+
+def _weight_cells(comparison: ComparisonResult, change: Change) -> list[Cell]:
+    sides = comparison.before, comparison.after
+    return _change_cells(change, *(partial(numbers.weight, unit=s.event_unit) for s in sides))
+
+
+def _totals(comparison: ComparisonResult) -> Section:
+    before, after = comparison.before, comparison.after
+    rows: list[list[Cell]] = []
+    if comparison.total:
+        rows.append(["Active work", *_weight_cells(comparison, comparison.total)])
+    for kind, change in comparison.apart.items():
+        cells = _weight_cells(comparison, change)
+        if change.is_beyond_noise:  # more idleness is not slowness
+            cells[-1] = Badge("more" if change.outcome is Outcome.SLOWER else "less")
+        rows.append([INACTIVE_NAMES[kind], *cells])
+    conditions: list[tuple[str, float | None, float | None, Amount]] = [
+        ("Length", before.duration_ns, after.duration_ns, numbers.duration),
+        ("CPU frequency", before.frequency_mhz, after.frequency_mhz, _in_unit("MHz")),
+        ("Temperature", before.temperature_c, after.temperature_c, _in_unit("°C")),
+    ]
+    counted = [
+        {(e.name, e.scope, e.unit): e.total for e in s.event_totals} for s in (before, after)
+    ]
+    for key in counted[0] | counted[1]:
+        event, scope, unit = key
+        totals = counted[0].get(key), counted[1].get(key)
+        amount: Amount = partial(numbers.weight, unit=unit)
+        conditions.append((f"{event} ({scope}, whole run)", *totals, amount))
+    for name, old, new, amount in conditions:
+        if old is not None or new is not None:
+            cells = ["" if value is None else amount(value) for value in (old, new)]
+            rows.append([name, *cells, "", "", Badge()])
+    first = "Mean of the runs" if max(before.runs, after.runs) > 1 else "Figure"
+    return Section("Totals", [top_table([first, *_CHANGE_COLUMNS], rows, None, list)])
+
+
+def _in_unit(unit: str) -> Amount:
+    return partial(numbers.decimal, unit=unit)
+
+
+def _functions(comparison: ComparisonResult, rows: int) -> Iterator[Section]:
+    def table(change_of: Callable[[FunctionChange], Change]) -> Table:
+        def row(function: FunctionChange) -> list[Cell]:
+            cells = _weight_cells(comparison, change_of(function))
+            return [function_name(function), *cells, location(function)]
+
+        def rank(function: FunctionChange) -> tuple[bool, float]:
+            change = change_of(function)
+            if change.is_beyond_noise:
+                return False, -abs(change.difference)
+            return True, -change.before - change.after
+
+        seen = [each for each in functions if change_of(each).before or change_of(each).after]
+        return top_table(["Function", *_CHANGE_COLUMNS, "Where"], sorted(seen, key=rank), rows, row)
+
+    functions = comparison.functions
+    if functions:
+        yield Section("Functions, by themselves", [table(lambda each: each.self_weight)])
+    if any(each.total_weight != each.self_weight for each in functions):
+        yield Section("Functions, with their callees", [table(lambda each: each.total_weight)])
+
+
+def _spans(spans: Sequence[SpanChange], rows: int) -> Iterator[Section]:
+    def is_changed(span: SpanChange) -> bool:
+        return any(change.is_beyond_noise for change in span.measures.values())
+
+    shown = sorted(spans, key=lambda span: (span.deadline_ns is None, not is_changed(span)))[:rows]
+    if shown:
+        lines = [line for span in shown for line in _span_rows(span)]
+        omitted = sum(1 + len(span.measures) for span in spans) - len(lines)
+        yield Section("Spans", [Table(["Span", "Figure", *_CHANGE_COLUMNS], lines, omitted)])
+
+
+def _span_rows(span: SpanChange) -> Iterator[list[Cell]]:
+    counts = span.count.before, span.count.after
+    lone = Badge("" if span.measures else "on one side only")
+    yield [span.name, "count", *map(numbers.count, counts), "", "", lone]
+    for measure, change in span.measures.items():
+        figure = MEASURE_NAMES[measure]
+        cells = _change_cells(change, numbers.duration, numbers.duration)
+        if measure == "miss_rate" and span.misses:
+            figure = f"over {numbers.duration(span.deadline_ns or 0).text}"
+            cells[:2] = (
+                Number(misses, f"{misses:,} ({numbers.share(misses, count).text})")
+                for misses, count in zip(
+                    (span.misses.before, span.misses.after), counts, strict=True
+                )
+            )
+        if change.outcome is Outcome.UNJUDGED:
+            cells[-1] = Badge("too few to judge")
+        yield [span.name, figure, *cells]

@@ -1,0 +1,89 @@
+"""Event totals, their ratios and usage over time, in sentences and tables."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from perfboard_analyzer.report import numbers
+from perfboard_analyzer.report.cells import listing, top_table
+from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline
+from perfboard_analyzer.results.analysis import AnalysisResult
+from perfboard_analyzer.results.run import SAMPLED_SCOPE, Ratio, Series, is_scaled
+from perfboard_core.manifest import EventTotal
+
+_TOP_FUNCTIONS = 3
+_SCOPES = {"process": "In the target", "system": "On the whole board"}
+_BARS = "▁▂▃▄▅▆▇█"
+_ZERO_IS_FAR_OFF = ("°C", "C")
+
+
+def ratio_findings(ratios: list[Ratio]) -> Iterator[str]:
+    by_scope = defaultdict(list)
+    for ratio in ratios:
+        figure = numbers.share(ratio.value) if ratio.is_share else numbers.decimal(ratio.value)
+        about = "about " if ratio.estimated else ""
+        by_scope[ratio.scope].append(f"{ratio.name} {about}{figure.text}")
+    for scope, figures in by_scope.items():
+        yield f"{_SCOPES.get(scope, 'Going by samples')}: {', '.join(figures)}."
+
+
+def event_sections(result: AnalysisResult) -> Iterator[Section]:
+    section, totals = Section("Events"), result.events
+    if totals:
+        columns = ["Event", "Scope", "Total", "Counted", "Top functions"]
+        section.blocks.append(top_table(columns, totals, None, _event_cells))
+    if any(map(is_scaled, totals)):
+        section.blocks.append("Events that shared a counter were counted in turns, and scaled up.")
+    if any(total.scope == SAMPLED_SCOPE for total in totals):
+        section.blocks.append("Totals are estimated from samples. --event shows one in full.")
+    if result.selected.omits_event_totals:
+        section.blocks.append("Counted totals are of the whole run, so a filter leaves them out.")
+    if section.blocks:
+        yield section
+
+
+def _event_cells(event: EventTotal) -> list[Cell]:
+    scope = "" if event.scope == SAMPLED_SCOPE else event.scope
+    if event.total is None:
+        return [event.name, scope, "unavailable", "", event.reason or ""]
+    top = event.top_functions[:_TOP_FUNCTIONS]
+    functions = listing(f"{each.name} {numbers.share(each.share).text}" for each in top)
+    counted = numbers.share(event.counted_share or 0) if is_scaled(event) else ""
+    return [event.name, scope, numbers.weight(event.total, event.unit), counted, functions]
+
+
+def usage_sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
+    if not (usage := result.usage):
+        return
+    shown = list(filter(_is_informative, usage)) if len(usage) > rows else usage
+    columns = ["Mean", "Peak", "At", "Series", "Over time"]
+    table = top_table(columns, shown, rows, _series_cells, out_of=len(usage))
+    yield Section("Usage over time" if result.run else "Counters", [table])
+
+
+def _is_informative(series: Series) -> bool:
+    """The board's share of CPU and memory repeats what its own series show."""
+    is_board_share = series.name == "system" and series.group.endswith(" share")
+    return bool(series.max or series.min) and not is_board_share
+
+
+def _series_cells(series: Series) -> list[Cell]:
+    name = series.name if series.group in series.name else f"{series.group}: {series.name}"
+    figures = (_figure(value, series.unit) for value in (series.mean, series.max))
+    return [*figures, numbers.moment(series.max_at_ns), name, _sparkline(series)]
+
+
+def _figure(value: float, unit: str) -> Number:
+    if unit == "B" or unit.startswith("B/"):
+        return Number(value, numbers.size(value).text + (unit[1:] if value else ""))
+    number = numbers.count(value) if abs(value) >= 1000 or not value else numbers.decimal(value)
+    return Number(value, f"{number.text} {unit}".replace(" 1/s", "/s").strip())
+
+
+def _sparkline(series: Series) -> Sparkline:
+    floor = series.min if series.unit in _ZERO_IS_FAR_OFF else min(series.min, 0)
+    height = (max(series.max, 100) if series.unit == "%" else series.max) - floor
+    bars = (
+        " " if value is None else _BARS[round((value - floor) / (height or 1) * 7)]
+        for value in series.over_time
+    )
+    return Sparkline("".join(bars))

@@ -1,0 +1,163 @@
+"""Spans and the reasons why the slow ones were slow, in sentences and tables."""
+
+from collections.abc import Iterator
+
+from perfboard_analyzer.names import brief_name, thread_name
+from perfboard_analyzer.report import waits
+from perfboard_analyzer.report.cells import call_chain, listing, top_table
+from perfboard_analyzer.report.document import Cell, Section
+from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
+from perfboard_analyzer.results.waits import (
+    Cause,
+    HotPath,
+    Reason,
+    ReasonKind,
+    SlowSpan,
+    SpanLatency,
+    SpanWait,
+    WakerActivity,
+)
+
+_REASONS = {
+    ReasonKind.NOT_SAMPLED: "Its thread was not sampled, so the cause is unknown.",
+    ReasonKind.OUTSIDE_RECORDING: "{time} of it lie outside the recording, and are unexplained.",
+    ReasonKind.RUNNING: "It ran {longer}, but too few samples fell in it to say where.",
+    ReasonKind.RUNNABLE: "It waited {longer} for a CPU.{instead}",
+    ReasonKind.OFF_CPU: "It was off the CPU {longer}; record with --off-cpu to see where and why.",
+    ReasonKind.NO_WORK: (
+        "It spent {longer} with no work recorded on its thread: it was probably waiting."
+    ),
+}
+_HELD = {Cause.LOCK: "held the lock", Cause.LIKELY_LOCK: "probably held the lock"}
+
+
+def findings(spans: list[SpanLatency]) -> Iterator[str]:
+    yield from (_deadline_finding(s, s.deadline_ns) for s in spans if s.deadline_ns is not None)
+    for latency in spans:
+        at_least = "At least " if latency.slow > len(latency.slowest) else ""
+        for slow in latency.slowest:
+            if slow.same_cause:
+                yield f"{slow.finding} {at_least}{slow.same_cause} more had the same main cause."
+            elif slow.same_cause is not None:
+                yield slow.finding
+
+
+def _deadline_finding(latency: SpanLatency, deadline_ns: int) -> str:
+    deadline = f"its {duration(deadline_ns).text} deadline"
+    outcome = (
+        f"missed {deadline} {plural(latency.misses, 'time')} in {latency.count:,} "
+        f"({share(latency.misses, latency.count).text})"
+        if latency.misses
+        else f"met {deadline} every time ({plural(latency.count, 'span')})"
+    )
+    return f"'{latency.name}' {outcome}; the worst took {duration(latency.worst_ns).text}."
+
+
+def describe_slow_span(latency: SpanLatency, slow: SlowSpan) -> str:
+    took = duration(slow.duration_ns).text
+    text = f"'{latency.name}' at {moment(slow.start_ns).text} took {took}"
+    if latency.typical_ns:
+        text += f", against a typical {duration(latency.typical_ns).text}"
+    reasons = [_describe_reason(latency, slow, reason) for reason in slow.reasons]
+    return f"{text}. {' '.join(reasons) or 'No one cause stands out.'}"
+
+
+def _describe_reason(latency: SpanLatency, slow: SlowSpan, reason: Reason) -> str:
+    time = duration(reason.excess_ns).text
+    longer = time if latency.typical_ns is None else f"{time} longer"
+    if reason.wait:
+        return _blocked(reason, reason.wait, longer) + _ending(reason, reason.wait)
+    if path := reason.hot_path:
+        text = f"It ran {longer}, {'mostly' if path.has_most else 'partly'} in {_chain(path)}"
+        if path.callee:
+            text += f", which was calling {brief_name(path.callee)}"
+        if path.span_samples is not None:
+            text += f" ({plural(path.span_samples, 'sample')} in the span)"
+        return f"{text}."
+    instead = waits.instead_sentence(slow.ran_instead, slow.runnable_ns)
+    return _REASONS[reason.kind].format(time=time, longer=longer, instead=instead)
+
+
+def _chain(path: HotPath) -> str:
+    return call_chain(path.stack.frames, waits.CHAIN_DEPTH, in_prose=True)
+
+
+def _blocked(reason: Reason, wait: SpanWait, longer: str) -> str:
+    text = f"{thread_name(reason.thread) if reason.thread else 'It'} was blocked {longer}"
+    if not wait.stack.frames:
+        return f"{text}; record with --off-cpu to see where."
+    return f"{text}{'' if wait.cause is Cause.UNKNOWN else ','}{waits.describe_wait(wait)}."
+
+
+def _ending(reason: Reason, wait: SpanWait) -> str:
+    """Who ended the longest wait, and what they had been doing."""
+    waker = wait.waker
+    if waker and waker.thread and reason.waker_activity:
+        held, chain = _HELD.get(wait.cause), waits.waker_chain(waker)
+        action = f"{held}, and released it" if held else "ended the wait"
+        text = f" {thread_name(waker.thread)} {action}{f' in {chain}' if chain else ''}."
+        return text + _meanwhile(reason.waker_activity)
+    if waker and wait.cause is not Cause.SLEEP:
+        is_timer = any("timer" in frame.name for frame in waker.stack.frames)
+        return f" The wait was ended by {'a timer' if is_timer else 'an interrupt'}."
+    if reason.needs_wakeups:
+        return " Naming the thread that ended the wait needs the sched_waking tracepoint."
+    return ""
+
+
+def _meanwhile(waker: WakerActivity) -> str:
+    parts, instead = [], ""
+    if waker.hot_path:
+        parts.append(f"ran {_chain(waker.hot_path)} for {duration(waker.running_ns).text}")
+    if waker.wait:
+        where = waits.describe_wait(waker.wait)
+        parts.append(f"was itself blocked for {duration(waker.wait.total_ns).text}{where}")
+    if waker.runnable_ns:
+        parts.append(f"waited {duration(waker.runnable_ns).text} for a CPU")
+        if waits.are_known(waker.ran_instead, waker.runnable_ns):
+            instead = waits.instead_sentence(waker.ran_instead, waker.runnable_ns)
+    return f" Meanwhile it {', and '.join(parts)}.{instead}" if parts else ""
+
+
+def sections(spans: list[SpanLatency], rows: int) -> Iterator[Section]:
+    columns = ["Count", "Median", "99th pct", "Worst", "Deadline", "Missed", "Span"]
+    yield Section("Spans", [top_table(columns, spans, rows, _latency_cells)])
+    if slowest := [(latency, slow) for latency in spans for slow in latency.slowest]:
+        columns = ["At", "Took", "Running", "Blocked", "Waiting for a CPU", "Not running"]
+        table = top_table(
+            [*columns, "Span", "Ran longer"],
+            slowest,
+            rows,
+            lambda pair: _slow_cells(*pair),
+            out_of=sum(latency.slow for latency in spans),
+        )
+        in_findings = (slow for _, slow in slowest if slow.same_cause is not None)
+        reported = (reason.wait for slow in in_findings for reason in slow.reasons if reason.wait)
+        yield Section("Slow spans", [table, *waits.skipped_caller_note(reported)])
+
+
+def _latency_cells(latency: SpanLatency) -> list[Cell]:
+    return [
+        count(latency.count),
+        *map(duration, (latency.median_ns, latency.p99_ns, latency.worst_ns)),
+        "" if latency.deadline_ns is None else duration(latency.deadline_ns),
+        "" if latency.misses is None else count(latency.misses),
+        latency.name,
+    ]
+
+
+def _slow_cells(latency: SpanLatency, slow: SlowSpan) -> list[Cell]:
+    least_ns = (slow.duration_ns - (latency.typical_ns or 0)) / 10
+    ran_longer = slow.running_ns - (latency.typical_running_ns or 0) > least_ns
+    return [
+        moment(slow.start_ns),
+        duration(slow.duration_ns),
+        duration(slow.running_ns),
+        *(duration(time_ns) if time_ns > 0 else "" for time_ns in slow.off_ns),
+        latency.name,
+        listing(
+            f"{brief_name(function)} +{duration(extra_ns).text}"
+            for function in slow.functions[:2]
+            if ran_longer and (extra_ns := function.self_ns - function.typical_self_ns) > least_ns
+        ),
+    ]

@@ -1,0 +1,111 @@
+"""What samples show: functions and their callers, and the work in a stretch of time."""
+
+from typing import Literal
+
+from msgspec import field
+
+from perfboard_analyzer.results.base import Function, Result, Stack, Time
+from perfboard_converters.model import FrameKind
+
+
+class FunctionTime(Function, kw_only=True):
+    """The total is with its callees, and counts a recursive call once."""
+
+    self_weight: int
+    total_weight: int
+    self_samples: int
+
+
+class LibraryTime(Result):
+    """A binary, or for JavaScript a script."""
+
+    name: str
+    self_weight: int
+    total_weight: int
+
+
+class ThreadTime(Result):
+    pid: int
+    tid: int
+    name: str
+    process: str
+    active_weight: int
+
+
+class StackTime(Result):
+    stack: Stack = field(name="frames")
+    self_weight: int
+
+
+class Activity(Result):
+    """`load` is how many threads ran on average. It is null where the samples cannot show that."""
+
+    state: Literal["idle", "partly busy", "busy"] | None
+    load: float | None
+    active_weight: int
+    idle_weight: int
+    program_weight: int
+    gc_weight: int
+    off_cpu_weight: int
+
+    @property
+    def inactive(self) -> dict[FrameKind, int]:
+        return {
+            FrameKind.IDLE: self.idle_weight,
+            FrameKind.PROGRAM: self.program_weight,
+            FrameKind.GC: self.gc_weight,
+            FrameKind.OFF_CPU: self.off_cpu_weight,
+        }
+
+    @property
+    def busy_weight(self) -> int:
+        """Collecting garbage and running the engine's own code are not idleness."""
+        return self.active_weight + self.gc_weight + self.program_weight
+
+
+class Call(Function, kw_only=True):
+    total_weight: int
+
+
+class Calls(FunctionTime, kw_only=True):
+    """Callers are those of the outermost call, and callees those of the innermost.
+
+    So callers add up to the total, as do callees with the function's own weight.
+    """
+
+    callers: list[Call]
+    callees: list[Call]
+    other_matches: list[Function]
+
+
+class Region(Result):
+    number: int
+    start_ns: Time
+    duration_ns: Time
+    activity: Activity
+    functions: list[FunctionTime]
+    first_stacks: list[Stack]
+
+
+class RegionSearch(Result):
+    """`bucket_us` is null where only spans matched, since they keep their own bounds."""
+
+    count: int
+    total_ns: Time
+    bucket_ns: Time | None
+    problems: list[str]
+
+
+class Milestone(Result):
+    """From the first X to the first Y after it. Without times, `problem` says which is missing."""
+
+    from_pattern: str = field(name="from")
+    to_pattern: str = field(name="to")
+    from_match: str | None
+    to_match: str | None
+    start_ns: Time | None
+    duration_ns: Time | None
+    problem: str = ""
+    activity: Activity | None = None
+    functions: list[FunctionTime] | None = None
+    other_functions: list[FunctionTime] = field(default_factory=list)
