@@ -27,6 +27,10 @@ UNFINISHED = "unfinished"  # in a slice's details: its duration is only a lower 
 TIME_UNIT = "ns"
 COUNT_UNIT = "count"
 
+# A stack's key is an int, which costs half the memory of a tuple. The factor is above any index,
+# and odd: with a shift, all of a frame's stacks would share their low bits, and collide in a dict.
+_KEY_FACTOR = 0x9E3779B1
+
 _int8s = partial(array, "b")
 _int16s = partial(array, "h")
 _int32s = partial(array, "i")
@@ -116,9 +120,7 @@ class StackTable:
         return index
 
     def add_stack(self, parent: int, frame_index: int) -> int:
-        # An int costs half the memory of a tuple. The factor is above any index, and odd: with a
-        # shift, all of a frame's stacks would share their low bits, and collide in the dict.
-        key = parent * 0x9E3779B1 + frame_index
+        key = parent * _KEY_FACTOR + frame_index
         index = self._stack_indexes.get(key)
         if index is None:
             index = self._stack_indexes[key] = len(self.parent)
@@ -133,9 +135,10 @@ class StackTable:
 
     def add_tree(self, parents: Iterable[int], frame_indexes: Iterable[int]) -> array[int]:
         """The stack of each node of another tree, in which parents come before their children."""
-        stacks, add_stack = _int32s(), self.add_stack
-        for parent, frame in zip(parents, frame_indexes, strict=True):
-            stacks.append(add_stack(stacks[parent] if parent != NO_STACK else parent, frame))
+        stacks, known = _int32s(), self._stack_indexes.get
+        for node, frame in zip(parents, frame_indexes, strict=True):
+            parent = stacks[node] if node != NO_STACK else NO_STACK
+            stacks.append(known(parent * _KEY_FACTOR + frame) or self.add_stack(parent, frame))
         return stacks
 
     def copy(self) -> StackTable:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from operator import getitem
+from itertools import compress, count
+from operator import getitem, not_
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.columns import BLOCK_ROWS, extend, pick
@@ -16,7 +17,7 @@ from perfboard_converters.symbols.ranges import BEYOND, Ranges
 from perfboard_converters.symbols.symbolizer import Frames, Symbolizer
 from perfboard_converters.tables import gather
 
-_NOT_LOOKED_UP = -1
+_NOT_LOOKED_UP = 0  # the number of no frames
 
 
 def name_samples(
@@ -44,7 +45,7 @@ class _Names:
         self._raw = raw
         self._table = raw.table
         self._symbolizer = symbolizer
-        self._frames: list[Frames] = []
+        self._frames: list[Frames] = [()]
         self._numbers: dict[Frames, int] = {}  # the index of each in `_frames`
         self._known = [Ranges(_NOT_LOOKED_UP) for _ in raw.code]  # numbers, by offset
         self._of_row = array("i")
@@ -59,9 +60,8 @@ class _Names:
             offsets = self._table.offset[first : first + BLOCK_ROWS].tolist()
             positions = map(bisect_right, pick(bounds, codes), offsets)
             numbers = list(map(getitem, pick(values, codes), positions))
-            for index, number in enumerate(numbers):
-                if number == _NOT_LOOKED_UP:
-                    numbers[index] = self._look_up(codes[index], offsets[index])
+            for index in compress(count(), map(not_, numbers)):
+                numbers[index] = self._look_up(codes[index], offsets[index])
             extend(self._of_row, numbers)
 
     def _look_up(self, code_index: int, offset: int) -> int:
@@ -121,7 +121,7 @@ class _Names:
 
     def build_stacks(self, stacks: StackTable) -> array[int]:
         """The stack of each row."""
-        used = {number: self._frames[number] for number in dict.fromkeys(self._of_row)}
+        used = {number: self._frames[number] for number in sorted(set(self._of_row))}
         if all(len(frames) == 1 for frames in used.values()):
             indexes = {number: stacks.add_frame(frames[0]) for number, frames in used.items()}
             return stacks.add_tree(self._table.caller, map(indexes.__getitem__, self._of_row))

@@ -82,9 +82,10 @@ class _Encoder:
             locations = gather(samples.location, rows) if samples.location else repeat(NO_STACK)
             counts: Counter[tuple[int, int]] = Counter()
             sums: Counter[tuple[int, int]] = Counter()
-            for place, weight in zip(zip(stacks, locations, strict=False), weights, strict=True):
-                counts[place] += 1
-                sums[place] += weight
+            alike = Counter(zip(stacks, locations, weights, strict=False))
+            for (stack, row, weight), count in alike.items():
+                counts[stack, row] += count
+                sums[stack, row] += count * weight
             for place, count in counts.items():
                 self._add_sample(*place, count, sums[place], labels)
                 if len(self._part.sample) == _SAMPLES_IN_A_PART:

@@ -30,6 +30,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.collector import collector_paused
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.attributes import UndecodableError
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 # What only some recordings need is imported where it is used, since imports are slow on a board.
 
 
+@collector_paused()
 def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     """Names come from the bundle beside the file, from `options.symfs` and from this machine."""
     for root in options.symfs:

@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
+from perfboard_converters.columns import extend
 from perfboard_converters.model import NO_STACK, Frame
 from perfboard_converters.symbols.dso import CALL_BYTES, Dso, RawLocations
 from perfboard_converters.symbols.ranges import Ranges
@@ -30,9 +31,8 @@ _FIRST_MARKER, _DEFERRED_MARKER = _WORD - 4095, _WORD - 640
 _KERNEL_BYTES, _USER_BYTES = struct.pack("<Q", KERNEL_MARKER), struct.pack("<Q", USER_MARKER)
 _CODE_ADDRESS_BITS = (1 << 48) - 1  # above them, arm64 may keep a pointer's signature
 _CACHE_BYTES = 6 << 20
-_SHARED_CACHE_BYTES = 8 << 20
+_SHARED_CACHE_BYTES = 12 << 20
 _CACHE_ENTRY_BYTES = 100
-_ROW_FACTOR = 0x9E3779B1  # above any row, and odd, so that keys spread over a dict's slots
 _chain_head = struct.Struct("<QQQ").unpack_from
 _chain_of_two = struct.Struct("<QQQQ").unpack
 _word_at = struct.Struct("<Q").unpack_from
@@ -46,6 +46,8 @@ _NO_REGION = (_UNMAPPED, 0)
 
 DsoOffset = tuple[Dso, int]
 UserStack = tuple[DsoOffset | None, ...]  # innermost first
+
+_Place = tuple[int, int, int]  # what a row holds: its caller, its code and its offset
 
 
 @dataclass(eq=False, slots=True)
@@ -70,14 +72,15 @@ class AddressSpace:
 class ChainDecoder:
     def __init__(self, kernel: Dso) -> None:
         self.locations = RawLocations(code=[*_FIRST_CODE])
-        self._table = self.locations.table
+        self._new_rows: list[_Place] = []  # a block at a time is far cheaper to add to the table
+        self._stored_count = 0
         self._code_indexes: dict[Dso | Frame, int] = {}
         self._kernel_regions = Ranges((self.index_of(kernel), 0))
         # Rows that are shared, apart by how naming must treat them.
-        self._exact: dict[int, int] = {}
-        self._returns: dict[int, int] = {}
-        self._after_links: dict[int, int] = {}
-        self._unwound: dict[int, int] = {}
+        self._exact: dict[_Place, int] = {}
+        self._returns: dict[_Place, int] = {}
+        self._after_links: dict[_Place, int] = {}
+        self._unwound: dict[_Place, int] = {}
         self._unwound_chains: dict[tuple[bytes, UserStack], int] = {}
         self._kernel_rows: dict[bytes, dict[int, int]] = {}  # by return addresses, then by caller
         self._unmapped_caller: int | None = None  # the row of a lone one, once it is seen
@@ -115,6 +118,15 @@ class ChainDecoder:
             rows.append(self._add_chain(space, chain) if row is None else row)
         return rows
 
+    def store_rows(self) -> None:
+        """Move the rows that were handed out so far into the table."""
+        table = self.locations.table
+        columns = (table.caller, table.binary, table.offset)
+        for column, values in zip(columns, zip(*self._new_rows, strict=True), strict=False):
+            extend(column, values)
+        self._new_rows.clear()
+        self._stored_count = len(table)
+
     def unwound_row(self, chain: bytes, user: UserStack, is_checked: bool) -> int:
         """The chain's kernel part, called from user frames that were found elsewhere."""
         kernel = chain[16:].partition(_USER_BYTES)[0] if chain[8:16] == _KERNEL_BYTES else b""
@@ -123,7 +135,7 @@ class ChainDecoder:
             row, marks = NO_STACK, None if is_checked else self.locations.unwound_rows
             for place in reversed(user):
                 code, offset = (self.index_of(place[0]), place[1]) if place else _NO_REGION
-                row = self._shared(self._unwound, row, code, offset, marks)
+                row = self._shared(self._unwound, (row, code, offset), marks)
             if len(kernel) >= 8:
                 row = self._kernel_leaf(row, _word_at(kernel)[0], kernel[8:])
             self._use_shared_room(len(kernel) + 2 * _CACHE_ENTRY_BYTES)
@@ -151,7 +163,8 @@ class ChainDecoder:
             if caller is None and (caller := space.caller_rows.get(chain[24:])) is None:
                 caller = self._add_callers(space, chain[24:])
             code, bias = regions[bisect_right(bounds, address)]
-            row = self._add_row(caller, code, address + bias)
+            row = self._stored_count + len(self._new_rows)
+            self._new_rows.append((caller, code, address + bias))
         else:
             row = self._add_any_chain(space, chain)
             if space.is_idle and row != NO_STACK:
@@ -183,14 +196,16 @@ class ChainDecoder:
         bounds, regions = space.regions.bounds, space.regions.values
         for address in _words(callers)[::-1]:
             code, bias = regions[bisect_right(bounds, address)]
+            known, marks = self._exact, None
             if code == _UNMAPPED:
-                if address < _FIRST_MARKER:  # junk, and so not worth a row for each value
-                    row = self._shared(self._exact, row, code, 0)
-            elif is_return and address + bias >= CALL_BYTES:
-                offset = address + bias - CALL_BYTES
-                row = self._shared(self._returns, row, code, offset, self.locations.return_rows)
+                if address >= _FIRST_MARKER:
+                    continue
+                place = row, code, 0  # junk, and so not worth a row for each value
+            elif is_return and (offset := address + bias - CALL_BYTES) >= 0:
+                place, known, marks = (row, code, offset), self._returns, self.locations.return_rows
             else:
-                row, is_return = self._shared(self._exact, row, code, address + bias), True
+                place, is_return = (row, code, address + bias), True
+            row = known.get(place) or self._shared(known, place, marks)
         if len(callers) == 8 and row != NO_STACK and not is_return:
             self._unmapped_caller = row
         self._room -= len(callers) + _CACHE_ENTRY_BYTES
@@ -211,11 +226,11 @@ class ChainDecoder:
             link_code, link_bias = space.regions.at(returned)
             if link_code != _UNMAPPED:
                 offset = max(returned + link_bias - CALL_BYTES, 0)
-                caller = self._shared(self._exact, caller, link_code, offset)
+                caller = self._shared(self._exact, (caller, link_code, offset))
                 known, marks = self._after_links, self.locations.link_rows
         if is_leaf:
-            return self._add_row(caller, code, address + bias, marks)
-        return self._shared(known, caller, code, address + bias, marks)
+            return self._add_row((caller, code, address + bias), marks)
+        return self._shared(known, (caller, code, address + bias), marks)
 
     def _kernel_leaf(self, user_row: int, address: int, callers: bytes) -> int:
         by_user_row = self._kernel_rows.get(callers)
@@ -223,7 +238,7 @@ class ChainDecoder:
         if row is None:
             row = self._add_kernel_callers(user_row, callers)
         code, bias = self._kernel_regions.at(address)
-        return self._add_row(row, code, address + bias)
+        return self._add_row((row, code, address + bias))
 
     def _add_kernel_callers(self, user_row: int, callers: bytes) -> int:
         row, words = user_row, _words(callers)
@@ -233,9 +248,9 @@ class ChainDecoder:
         for address in words[::-1]:
             if address < _FIRST_MARKER:
                 code, bias = regions[bisect_right(bounds, address)]
-                row = self._shared(self._exact, row, code, address + bias)
+                row = self._shared(self._exact, (row, code, address + bias))
         is_new = callers not in self._kernel_rows
-        self._use_shared_room(len(callers) + 3 * _CACHE_ENTRY_BYTES if is_new else 50)
+        self._use_shared_room(_CACHE_ENTRY_BYTES + is_new * (len(callers) + 2 * _CACHE_ENTRY_BYTES))
         self._kernel_rows.setdefault(callers, {})[user_row] = row
         return row
 
@@ -254,31 +269,21 @@ class ChainDecoder:
                 places.append((_GUEST, address))
         row = NO_STACK
         for code, offset in places[:0:-1]:
-            row = self._shared(self._exact, row, code, offset)
-        return self._add_row(row, *places[0]) if places else NO_STACK
+            row = self._shared(self._exact, (row, code, offset))
+        return self._add_row((row, *places[0])) if places else NO_STACK
 
     def _shared(
-        self,
-        known: dict[int, int],
-        caller: int,
-        code: int,
-        offset: int,
-        marks: array[int] | None = None,
+        self, known: dict[_Place, int], place: _Place, marks: array[int] | None = None
     ) -> int:
-        # An int costs half the memory of a tuple.
-        key = (offset * _ROW_FACTOR + code) * _ROW_FACTOR + caller
-        row = known.get(key)
+        row = known.get(place)
         if row is None:
-            self._use_shared_room(_CACHE_ENTRY_BYTES)
-            row = known[key] = self._add_row(caller, code, offset, marks)
+            self._use_shared_room(2 * _CACHE_ENTRY_BYTES)
+            row = known[place] = self._add_row(place, marks)
         return row
 
-    def _add_row(self, caller: int, code: int, offset: int, marks: array[int] | None = None) -> int:
-        table = self._table
-        row = len(table.caller)
-        table.caller.append(caller)
-        table.binary.append(code)
-        table.offset.append(offset)
+    def _add_row(self, place: _Place, marks: array[int] | None = None) -> int:
+        row = self._stored_count + len(self._new_rows)
+        self._new_rows.append(place)
         if marks is not None:
             marks.append(row)
         return row

@@ -118,6 +118,7 @@ class SampleDecoder:
 
     def end_batch(self) -> None:
         self.resolve_before(MAX_TIME_NS + 1)
+        self._chains.store_rows()
         if self.payloads:
             self.damaged += self.payloads.add(self._batch)
         self._batch = []
