@@ -17,7 +17,7 @@ from functools import partial
 from perfboard_converters.model import Samples
 
 WINDOW_ROWS = 4096  # shared among the streams; few enough to stay in the CPU's cache
-MIN_STREAM_ROWS = 64  # but visiting a stream for fewer would cost more than sorting them
+MIN_STREAM_ROWS = 128  # but visiting a stream for fewer would cost more than sorting them
 
 _ROW_BYTES = 24  # a time and a weight of 64 bits, then a thread and a stack of 32
 _MANY_ROWS = struct.Struct(f"{_ROW_BYTES}s" * 256)

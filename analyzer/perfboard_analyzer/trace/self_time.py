@@ -31,7 +31,7 @@ _SCRIPT_WRAPPERS = ("V8.Execute", "v8.run", "v8.callFunction")
 _ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so a child may seem to outlast its parent
 _FOREVER_NS = 2**64
 _END_OF_ROWS = -1
-_BLOCK_ROWS = 128  # the merge holds a block of every thread, of which there may be thousands
+_BLOCK_ROWS = 256  # the merge holds a block of every thread, of which there may be thousands
 
 
 class _Stretches(NamedTuple):
