@@ -97,10 +97,8 @@ def _with_frames(profile: Profile, frames: list[Frame]) -> Profile:
     """Stacks are numbered anew, since two generated functions may be one original."""
     table = StackTable()
     new_frame = [table.add_frame(frame) for frame in frames]
-    new_stack = [NO_STACK] * (len(profile.stacks) + 1)  # the last is what NO_STACK indexes
-    for stack, parent in enumerate(profile.stacks.parent):
-        frame = new_frame[profile.stacks.frame[stack]]
-        new_stack[stack] = table.add_stack(new_stack[parent], frame)
+    new_stack = table.add_tree(profile.stacks.parent, (new_frame[f] for f in profile.stacks.frame))
+    new_stack.append(NO_STACK)  # which NO_STACK (-1) indexes
 
     def renumbered(stacks: array[int]) -> array[int]:
         return array("i", map(new_stack.__getitem__, stacks))

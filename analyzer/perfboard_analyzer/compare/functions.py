@@ -14,7 +14,7 @@ from perfboard_analyzer.compare.matching import match_functions
 from perfboard_analyzer.functions import CallTree, Fold, fold
 from perfboard_analyzer.results.comparison import FunctionChange, WeightChange
 from perfboard_analyzer.trace import SLICE_EVENT
-from perfboard_converters.model import NO_STACK, Frame, FrameKind, Samples, StackTable
+from perfboard_converters.model import Frame, FrameKind, Samples, StackTable
 
 # These add up to the 5 % chance that any interval of a comparison's totals and functions misses.
 # Functions divide theirs by weight, so hundreds of small ones do not blunt the test of a large one.
@@ -139,10 +139,7 @@ def _merge(*sides: Sequence[SampledRun]) -> tuple[StackTable, list[list[_Run]]]:
 
     def folds(table: StackTable, samples: Samples) -> list[Fold]:
         frames = [merged.add_frame(matches[frame]) for frame in table.frames]
-        moved: list[int] = []
-        for parent, frame in zip(table.parent, table.frame, strict=True):
-            caller = NO_STACK if parent == NO_STACK else moved[parent]
-            moved.append(merged.add_stack(caller, frames[frame]))
+        moved = merged.add_tree(table.parent, map(frames.__getitem__, table.frame))
         stacks = list(map(moved.__getitem__, samples.stack))
         squares = list(map(mul, samples.weight, samples.weight))
         return [fold(stacks, samples.weight), fold(stacks, squares)]
