@@ -44,7 +44,7 @@ def event_totals(scope: Scope, *, is_filtered: bool) -> list[EventTotal]:
             else total
             for total in run.event_totals
         ]
-    sampled = [s for s in by_event.values() if s and s.role is events.EventRole.MEASUREMENT]
+    sampled = [s for s in by_event.values() if s and not scope.profile.explains_switches(s)]
     return [_sampled_total(scope, samples) for samples in sampled] if len(sampled) > 1 else []
 
 

@@ -20,7 +20,7 @@ from perfboard_converters.model import (
     Wakeups,
 )
 from perfboard_core.diagnostics import Diagnostic, merged
-from perfboard_core.events import scheduling_role
+from perfboard_core.events import role_of
 
 
 @dataclass(slots=True)
@@ -78,9 +78,8 @@ class ProfileBuilder:
 
     def build(self) -> Profile:
         """The profile takes the tables, so the builder is not used again."""
-        # With no switches to explain, a scheduler's event was sampled for its own sake.
-        for samples in self.samples.values() if self.switches else ():
-            samples.role = scheduling_role(samples.event)
+        for samples in self.samples.values():
+            samples.role = role_of(samples.event)
         self.diagnostics = merged(self.diagnostics)
         return Profile(**{name: getattr(self, name) for name in _shared_fields()})
 

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from perfboard_core.diagnostics import WARNING, Diagnostic, Origin, merged
+from perfboard_core.diagnostics import WARNING, Diagnostic, Origin
 from perfboard_core.events import EventRole
 from perfboard_core.manifest import EventTotal, Manifest, Pass
 
@@ -336,7 +336,7 @@ class RunInfo:
     whole_board: Profile | None = None  # where only some of the recorded processes were kept
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Profile:
     """Made by a `ProfileBuilder`, and never changed afterwards.
 
@@ -367,7 +367,6 @@ class Profile:
     run: RunInfo | None = None
     source_path: Path | None = None  # so that no output replaces it
     selected_event: str | None = None  # the key of `samples` that a filter chose
-    _thread_indexes: dict[tuple[int, int], int] = field(default_factory=dict)
 
     @property
     def warnings(self) -> list[str]:
@@ -375,18 +374,9 @@ class Profile:
         found = (each for each in self.diagnostics if each.origin is Origin.READING)
         return [each.text for each in found if each.level == WARNING]
 
-    def add_thread(self, pid: int, tid: int) -> int:
-        """The index of this thread, which is added if it is new."""
-        index = self._thread_indexes.get((pid, tid))
-        if index is None:
-            index = self._thread_indexes[pid, tid] = len(self.threads)
-            self.threads.append(Thread(pid, tid))
-        return index
-
-    def replace_threads(self, threads: list[Thread]) -> None:
-        """Start from other threads. The caller renumbers whatever refers to the old ones."""
-        self.threads = threads
-        self._thread_indexes = {(t.pid, t.tid): index for index, t in enumerate(threads)}
+    def explains_switches(self, samples: Samples) -> bool:
+        """With no switches to explain, a scheduler's event was sampled for its own sake."""
+        return samples.role is not EventRole.MEASUREMENT and bool(self.switches)
 
     def family_threads(self, pids: Iterable[int]) -> set[int]:
         """The threads of these processes and of their descendants."""
@@ -398,10 +388,3 @@ class Profile:
             family.add(pid := pending.pop())
             pending += children.pop(pid, ())
         return {index for index, thread in enumerate(self.threads) if thread.pid in family}
-
-    def warn(self, diagnostic: Diagnostic | str) -> None:
-        if isinstance(diagnostic, str):
-            diagnostic = Diagnostic(
-                "conversion", diagnostic, "", origin=Origin.READING, subject=diagnostic
-            )
-        self.diagnostics = merged([*self.diagnostics, diagnostic])

@@ -56,7 +56,7 @@ def main_samples(profile: Profile) -> Samples | None:
     sampled = [samples for samples in profile.samples.values() if samples]
     work = [samples for samples in sampled if samples.role is EventRole.MEASUREMENT]
     if not work and not profile.switches:
-        work = sampled  # a file of ours that holds only such an event
+        work = sampled  # with no switches to explain, they were sampled for their own sake
     return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
 
 
@@ -108,11 +108,7 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
     """Only this stretch of the profile's own clock. Slices are cut to it; spans stay whole."""
     samples = {event: _between(s, start_ns, end_ns) for event, s in profile.samples.items()}
     for event, all_samples in profile.samples.items():
-        if (
-            all_samples.role is EventRole.SWITCH
-            and profile.switches
-            and event != profile.selected_event
-        ):
+        if _shows_waits(profile, all_samples) and event != profile.selected_event:
             samples[event] = _with_state_at_start(all_samples, start_ns, end_ns)
         elif all_samples.unit == TIME_UNIT and profile.source_format in _LASTING_SAMPLES:
             samples[event] = _cut_samples(all_samples, start_ns, end_ns)
@@ -132,6 +128,10 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
         marks=[mark for mark in profile.marks if start_ns <= mark.time_ns <= end_ns],
         counters=[_between(counter, start_ns, end_ns) for counter in profile.counters],
     )
+
+
+def _shows_waits(profile: Profile, samples: Samples) -> bool:
+    return samples.role is EventRole.SWITCH and profile.explains_switches(samples)
 
 
 def _is_empty(profile: Profile) -> bool:
@@ -159,7 +159,7 @@ def _keep_event(profile: Profile, wanted: str) -> Profile:
         event: samples
         for event, samples in profile.samples.items()
         # The samples taken at switches say where threads waited, whichever event is shown.
-        if event == found[0] or samples.role is EventRole.SWITCH
+        if event == found[0] or _shows_waits(profile, samples)
     }
     return dataclasses.replace(profile, samples=samples, selected_event=found[0])
 

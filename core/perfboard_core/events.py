@@ -51,6 +51,5 @@ def is_clock(name: str) -> bool:
     return plain_name(name) in (CLOCK, "task-clock")
 
 
-def scheduling_role(name: str) -> EventRole:
-    """The event's role in a recording that has context switches for it to explain."""
+def role_of(name: str) -> EventRole:
     return _ROLES.get(plain_name(name), EventRole.MEASUREMENT)

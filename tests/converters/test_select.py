@@ -4,8 +4,9 @@ import json
 import pytest
 
 from perfboard.commands.options import parse_duration_ns
+from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.load import load
-from perfboard_converters.model import COUNT_UNIT, TIME_UNIT
+from perfboard_converters.model import COUNT_UNIT, TIME_UNIT, Frame, Samples
 from perfboard_converters.select import Selection, main_samples, select
 from perfboard_core.errors import InputError
 from tests.converters.profiles import MS, add_samples, start_profile
@@ -91,3 +92,15 @@ def test_durations():
     for text in ["", "-1s", "nan", "1e999", "3 parsecs", "1,5s"]:
         with pytest.raises(ValueError, match="not a duration"):
             parse_duration_ns(text)
+
+
+def test_a_schedulers_event_is_the_main_one_only_if_it_is_alone():
+    builder = ProfileBuilder("perf.data")
+    stack = builder.stacks.add_path([Frame("work")])
+    for event in ("sched:sched_switch", "cycles"):
+        builder.samples[event] = Samples(event, COUNT_UNIT)
+        builder.samples[event].append(0, builder.add_thread(1, 1), stack, 1)
+    profile = builder.build()
+    assert main_samples(profile).event == "cycles"
+    alone = {"sched:sched_switch": profile.samples["sched:sched_switch"]}
+    assert main_samples(dataclasses.replace(profile, samples=alone)).event == "sched:sched_switch"

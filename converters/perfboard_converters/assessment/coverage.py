@@ -49,14 +49,16 @@ def check_sample_count(profile: Profile, samples: Samples, work_count: int) -> I
             origin=Origin.READING,
         )
     elif work_count < FEW_SAMPLES:
-        has_waits = any(each.is_scheduling_log for each in profile.samples.values())
+        has_waits = any(map(profile.explains_switches, profile.samples.values()))
         yield diagnose(
             "few-samples",
-            f"only {work_count} of the samples are of work, too few for exact shares",
+            f"only {work_count} of the samples are of work, too few for exact shares"
+            if samples
+            else "the input holds no samples of work",
             "record for longer",
             _change_frequency("raise the frequency", profile),
             *([] if has_waits else [actions.RECORD_OFF_CPU]),
-            origin=Origin.SAMPLES,
+            origin=Origin.SAMPLES if any(profile.samples.values()) else Origin.READING,
         )
 
 

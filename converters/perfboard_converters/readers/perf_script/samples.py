@@ -70,7 +70,7 @@ class SampleReader:
         if samples is None:
             samples = self.builder.samples[event] = Samples(event, COUNT_UNIT)
         samples.append(time_ns, thread, stack, _NO_PERIOD if period is None else period, cpu)
-        is_wakeup = rest and events.scheduling_role(event) is events.EventRole.WAKEUP
+        is_wakeup = rest and events.role_of(event) is events.EventRole.WAKEUP
         if is_wakeup and (woken := _WOKEN.search(rest)):
             wakeups = self.builder.wakeups
             wakeups.time_ns.append(time_ns)
