@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from perfboard_converters import export
 from perfboard_converters.load import load
+from perfboard_converters.locations import without_locations
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import STDIN
@@ -40,9 +41,9 @@ class Conversion:
         if source_path := source if isinstance(source, Path) else source.source_path:
             _check_output(source_path, output)
         if output == STDOUT:
-            return self._write(self._read(source), sys.stdout.buffer, to)
+            return self._write(self._read(source, to), sys.stdout.buffer, to)
         with export.atomic_output(output) as stream:  # opened first, so that a bad path fails soon
-            return self._write(self._read(source), stream, to)
+            return self._write(self._read(source, to), stream, to)
 
     def to_folder(self, path: Path, folder: Path | None) -> tuple[list[Path], list[Diagnostic]]:
         """Write a run's Trace files, by default over its own. Returns them and its verdict."""
@@ -81,8 +82,10 @@ class Conversion:
         if self.selection != Selection():
             raise InputError("a run's own files are never filtered: give -o another folder")
 
-    def _read(self, source: Path | Profile) -> Profile:
+    def _read(self, source: Path | Profile, to: str) -> Profile:
         profile = source if isinstance(source, Profile) else load(source, self.read_options)
+        if to != "pprof":  # the only format that has addresses
+            profile = without_locations(profile)
         return select(profile, self.selection)
 
     def _write(self, profile: Profile, stream: BinaryIO, to: str) -> list[str]:

@@ -1,9 +1,19 @@
 """Where in the code samples were taken: for views that are finer than a function."""
 
+from array import array
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
-from perfboard_converters.model import NO_STACK, UNKNOWN, Binary, Frame, Profile, Samples
+from perfboard_converters.model import (
+    NO_STACK,
+    UNKNOWN,
+    Binary,
+    Frame,
+    LocationTable,
+    Profile,
+    Samples,
+)
 
 
 class Location(NamedTuple):
@@ -40,6 +50,14 @@ def self_weights(profile: Profile, samples: Samples) -> Counter[Location]:
     for (stack, row), weight in by_row.items():
         weights[split_innermost(profile, stack, row)[0]] += weight
     return weights
+
+
+def without_locations(profile: Profile) -> Profile:
+    """For work on functions alone. The memory is freed once nothing holds the original."""
+    if not profile.locations:
+        return profile
+    samples = {event: replace(each, location=array("i")) for event, each in profile.samples.items()}
+    return replace(profile, locations=LocationTable(), samples=samples)
 
 
 def split_innermost(profile: Profile, stack: int, row: int) -> tuple[Location, int, int]:

@@ -38,13 +38,14 @@ def take(table: Table, rows: Sequence[int]) -> Table:
     return dataclasses.replace(table, **picked)
 
 
-def gather(column: "array[Any]", rows: Sequence[int]) -> "array[Any]":
-    if isinstance(rows, range) and rows.step == 1:
+def gather(column: "array[Any]", rows: Sequence[int], typecode: str = "") -> "array[Any]":
+    """Raises struct.error if a value does not fit the `typecode`, where one is given."""
+    if isinstance(rows, range) and rows.step == 1 and not typecode:
         return column[rows.start : rows.stop]
     # A column that grows is moved as it does, and leaves holes that the process keeps.
-    picked = array(column.typecode, [0]) * len(rows)
+    picked = array(typecode or column.typecode, [0]) * len(rows)
     for first in range(0, len(rows), columns.BLOCK_ROWS):
-        block = array(column.typecode)
+        block = array(picked.typecode)
         columns.extend(block, columns.pick(column, rows[first : first + columns.BLOCK_ROWS]))
         picked[first : first + len(block)] = block
     return picked

@@ -10,7 +10,7 @@ import pytest
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.load import load
-from perfboard_converters.locations import location_path, self_weights
+from perfboard_converters.locations import location_path, self_weights, without_locations
 from perfboard_converters.model import MissingSymbols
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import call_chains, decoding, read_perf_data
@@ -134,3 +134,11 @@ def test_the_reader_does_not_import_the_bundles_entry_point():
         "sys.exit('perfboard_converters.symbols.bundle' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_dropping_locations_keeps_the_frames():
+    profile = read_perf_data(TINY, WITH_SYMBOLS)
+    bare = without_locations(profile)
+    frames = [[[each.frames for each in path] for path in paths(p)] for p in (profile, bare)]
+    assert frames[0] == frames[1]
+    assert (len(bare.locations), paths(bare)[0][-1].binary) == (0, None)

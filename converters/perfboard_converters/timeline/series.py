@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
@@ -50,8 +51,16 @@ def _series(
         thread,
         gather(samples.time_ns, rows if timed else ()),
         gather(samples.stack, rows),
-        memoryview(samples.weight)[: len(rows)] if is_uniform else gather(samples.weight, rows),
+        memoryview(samples.weight)[: len(rows)] if is_uniform else _weights(samples, rows),
     )
+
+
+def _weights(samples: Samples, rows: array[int]) -> array[int]:
+    """Few weights need 64 bits, and this copy is held at a conversion's peak of memory."""
+    try:
+        return gather(samples.weight, rows, "i")
+    except struct.error:
+        return gather(samples.weight, rows)
 
 
 def waits_by_thread(profile: Profile) -> dict[int, list[Wait]]:

@@ -74,6 +74,7 @@ def _lay_out(
         layout = v8.end_to_end(series, samples, start_us, lead_us)
         last_us = start_us - lead_us + sum(layout.delta_us)
         start_us, lead_us = layout.end_us, layout.end_us - last_us
+        del series  # or it would still be held while the next thread's is copied out
         yield layout, ids
     provenance.wall_clock = False
     provenance.note = "The time axis is not the wall clock: samples lie end to end, by thread."
