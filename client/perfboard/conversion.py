@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -40,10 +41,13 @@ class Conversion:
             raise InputError(f"'{to}' is not a format; there are: {', '.join(export.FORMATS)}")
         if source_path := source if isinstance(source, Path) else source.source_path:
             _check_output(source_path, output)
-        if output == STDOUT:
-            return self._write(self._read(source, to), sys.stdout.buffer, to)
-        with export.atomic_output(output) as stream:  # opened first, so that a bad path fails soon
-            return self._write(self._read(source, to), stream, to)
+        # The output is opened first, so that a bad path fails soon.
+        opening = (
+            nullcontext(sys.stdout.buffer) if output == STDOUT else export.atomic_output(output)
+        )
+        with opening as stream:
+            profile = self._read(source, self.read_options, keep_locations=to == "pprof")
+            return self._write(profile, stream, to)
 
     def to_folder(self, path: Path, folder: Path | None) -> tuple[list[Path], list[Diagnostic]]:
         """Write a run's Trace files, by default over its own. Returns them and its verdict."""
@@ -58,10 +62,12 @@ class Conversion:
             self._check_in_place(run)
         staged = []
         with run_export.staging_folder(folder) as staging:
+            options = self.read_options
+            if is_in_place and options.symfs:  # so that the run keeps the names from now on
+                options = dataclasses.replace(options, updated_bundle_folder=staging)
             for recorded in {each.name: each for each in passes}.values():
-                options = dataclasses.replace(self.read_options, run_pass=recorded.name)
                 paths, summary = run_export.convert_pass(
-                    select(load(path, options), self.selection),
+                    self._read(path, dataclasses.replace(options, run_pass=recorded.name)),
                     staging,
                     max_trace_bytes=self.max_trace_bytes,
                     progress=options.progress,
@@ -69,8 +75,9 @@ class Conversion:
                 staged += paths
                 run.manifest.record_conversion(recorded, summary)
             paths = run_export.publish(staged, folder)
+            bundles = run_export.publish(list(staging.iterdir()), folder)
         if is_in_place:
-            run.save_converted(paths)
+            run.save_converted([*paths, *bundles])
         return paths, run.manifest.verdict(chosen.name)
 
     def _check_in_place(self, run: RunFolder) -> None:
@@ -82,9 +89,11 @@ class Conversion:
         if self.selection != Selection():
             raise InputError("a run's own files are never filtered: give -o another folder")
 
-    def _read(self, source: Path | Profile, to: str) -> Profile:
-        profile = source if isinstance(source, Profile) else load(source, self.read_options)
-        if to != "pprof":  # the only format that has addresses
+    def _read(
+        self, source: Path | Profile, options: ReadOptions, *, keep_locations: bool = False
+    ) -> Profile:
+        profile = source if isinstance(source, Profile) else load(source, options)
+        if not keep_locations:
             profile = without_locations(profile)
         return select(profile, self.selection)
 
@@ -93,7 +102,7 @@ class Conversion:
             from perfboard_analyzer.trace import with_slice_samples
 
             profile = with_slice_samples(profile)
-            message = "The trace holds no samples, so its slices' own times stand for them"
+            message = "the trace holds no samples, so its slices' own times stand for them"
             assumed = skipped(message, "record with a sampling profiler to see functions")
             profile = dataclasses.replace(profile, diagnostics=[*profile.diagnostics, assumed])
         progress = self.read_options.progress

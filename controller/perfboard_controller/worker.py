@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 
 from perfboard_converters.load import load
+from perfboard_converters.locations import without_locations
 from perfboard_converters.options import Progress, ReadOptions
 from perfboard_converters.run_export import convert_pass
 from perfboard_converters.symbols.bundle import save_bundle
@@ -66,7 +67,7 @@ def _work(folder: Path, name: str, options: ReadOptions, *, write: bool) -> Pass
     if not write:
         save_bundle(folder / RunFolder.open(folder).choose_pass(name).data, options)
         return None
-    profile = load(folder, replace(options, run_pass=name, save_symbols=True))
+    profile = without_locations(load(folder, replace(options, run_pass=name, save_symbols=True)))
     return convert_pass(profile, folder)[1]
 
 

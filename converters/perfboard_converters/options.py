@@ -16,3 +16,4 @@ class ReadOptions:
     run_pass: str | None = None  # which pass of a run folder; by default its main one
     progress: Progress | None = None
     save_symbols: bool = False  # on the board: write the symbol bundle beside a perf.data file
+    updated_bundle_folder: Path | None = None  # for a copy of the bundle with the names found here

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from perfboard_analyzer.parts import find_part
@@ -100,7 +102,7 @@ def test_a_milestone_that_never_comes_says_so(session):
 
 
 def test_regions_need_a_wall_clock(session):
-    session.has_wall_clock = False
+    session = dataclasses.replace(session, has_wall_clock=False)
     with pytest.raises(InputError, match="need a timeline"):
         answers(session, regions=["save"])
 

@@ -115,6 +115,21 @@ def test_symfs_renames_everything_in_a_run(perf, stripped, tmp_path):
     for file in stored["files"]:
         assert hashlib.sha256((run / file["name"]).read_bytes()).hexdigest() == file["sha256"]
 
+    shutil.rmtree(symfs)
+    assert analyze(run)["functions"][0]["name"] == "heavy"
+
+
+def test_names_from_a_file_that_could_not_be_checked_are_not_kept(perf, build, tmp_path):
+    program, run, symfs = tmp_path / "duty", tmp_path / "run", tmp_path / "symfs"
+    unstripped = symfs / program.relative_to("/")
+    unstripped.parent.mkdir(parents=True)
+    shutil.copy(build("duty.c", "-Wl,--build-id=none"), unstripped)
+    subprocess.run(["strip", "-o", program, unstripped], check=True)
+    result = record(run, "--symfs", symfs, "--", program, 3)
+    assert "heavy" in result.stdout
+    assert "was used unchecked" in result.stderr
+    assert analyze(run)["functions"][0]["name"] == "[duty]"
+
 
 @pytest.mark.parametrize("flags", [(), ("-s",), ("-s", "-static")], ids=["named", "-s", "static"])
 def test_a_program_with_frame_pointers_is_not_told_to_add_them(perf, build, tmp_path, flags):

@@ -76,7 +76,6 @@ def command(
             warnings = [e.text for e in verdict if e.origin is not Origin.RECORDING]
             if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
                 write_report_page(source, read_options)
-                paths.append(source / REPORT_PAGE)
         else:
             output = _file_output(output, to)
             paths, warnings = [output], conversion.to_file(source, output, to)

@@ -46,6 +46,7 @@ class FileFinder:
         self.host = host
         self.symfs = tuple(symfs)
         self.warn = warn
+        self.used_unchecked = False  # a file with no build id to check it by
 
     def find(self, dso: Dso, known: SymbolFiles | None) -> SymbolFiles:
         """`known` is what the board saved about the binary; this machine may be another."""
@@ -192,6 +193,7 @@ class FileFinder:
                 f"{elf.source!s} was used unchecked, as no build id was recorded for it: "
                 "if it is not the build that ran, its names are wrong"
             )
+            self.used_unchecked = True
             remedy = "link with -Wl,--build-id, and let perf record build ids"
             self.warn(skipped(message, "make sure that it is that build", remedy))
             return [elf, *(other for other in files if other.has_code and _same_code(elf, other))]

@@ -175,6 +175,7 @@ class KernelFinder:
                 shift = self._shift(table.address_of(dso.anchor))
                 found.sources.append(ShiftedSymbols(table, shift))
                 if path in offered:
+                    self._files.used_unchecked = True
                     message = f"{path} was used unchecked, as it has no build id"
                     self._files.warn(skipped(message, "give the kernel's vmlinux in its place"))
                 return

@@ -159,6 +159,10 @@ class Symbolizer:
                 self._diagnostics.append(skipped(str(error), remedy))
         return frames
 
+    @property
+    def used_unchecked_file(self) -> bool:
+        return self._files.used_unchecked
+
     def release(self) -> None:
         """Free the tables now: cycles would keep them while a writer needs the room."""
         self.used.clear()

@@ -64,7 +64,7 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
 
         through_perf = read_through_perf(path, options, str(reason))
         if options.save_symbols:
-            _save_bundle(path, None, None)
+            _save_bundle(path, path.parent, None, None)
         return through_perf
     saved = bundle.binaries if bundle else ()
     symbolizer = Symbolizer(decoded.host, decoded.kernel, options.symfs, saved)
@@ -75,7 +75,10 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
 
         add_group_members(profile, path, options)
     if options.save_symbols:
-        _save_bundle(path, symbolizer, decoded)
+        _save_bundle(path, path.parent, symbolizer, decoded)
+    # A bundle's names are trusted above all others, so one that may be wrong must not get in.
+    if options.updated_bundle_folder and bundle and not symbolizer.used_unchecked_file:
+        _save_bundle(path, options.updated_bundle_folder, symbolizer, decoded)
     profile.diagnostics += symbolizer.diagnostics()
     symbolizer.release()
     return profile.build()
@@ -101,11 +104,13 @@ def _open_bundle(data_path: Path, profile: ProfileBuilder) -> Bundle | None:
         return None
 
 
-def _save_bundle(path: Path, symbolizer: Symbolizer | None, decoded: Decoded | None) -> None:
+def _save_bundle(
+    path: Path, folder: Path, symbolizer: Symbolizer | None, decoded: Decoded | None
+) -> None:
     from perfboard_converters.symbols.bundle_format import FORMAT, Bundle, fingerprint, write_bundle
 
     used = symbolizer.used if symbolizer else {}
     bundle = Bundle(FORMAT, fingerprint(path), [each.to_saved() for each in used.values()])
     if decoded and decoded.user_stacks:
         bundle.unwound = decoded.user_stacks.to_saved(bundle.binaries)
-    write_bundle(bundle, symbol_bundle_path(path))
+    write_bundle(bundle, symbol_bundle_path(folder / path.name))
