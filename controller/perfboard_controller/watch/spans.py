@@ -1,6 +1,5 @@
 """Noticing, as marker lines arrive, a span that took too long."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
@@ -30,9 +29,12 @@ class SpanWatcher:
 
 def _markers(lines: bytes) -> Iterator[Marker]:
     for line in lines.split(b"\n"):
-        with contextlib.suppress(ValueError):  # the reader counts bad lines
-            if (marker := parse_marker(line)) and marker.ph != "M":
-                yield marker
+        try:  # not contextlib.suppress, which costs as much as parsing the line
+            marker = parse_marker(line)
+        except ValueError:
+            continue  # the reader counts bad lines
+        if marker and marker.ph != "M":
+            yield marker
 
 
 def _trigger(rule: SpanRule, begin: Marker, end: Marker, now_ns: int) -> Trigger:
