@@ -76,7 +76,8 @@ def test_the_new_daemons_files_and_reports(released, old_client, name):
             "main_pass": manifest["main_pass"],
             "passes": [
                 [each[key] for key in ("name", "data", "call_graph", "frequency_hz", "ended_by")]
-                for each in manifest["passes"]
+                # Passes that run together are listed as they happen to attach.
+                for each in sorted(manifest["passes"], key=lambda each: each["name"])
             ],
             "events": [[each["name"], each["scope"], each["unit"]] for each in usage["events"]],
             "type": report["JsonType"],
