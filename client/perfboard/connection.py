@@ -78,8 +78,8 @@ class Connection:
         raise LinkError(self._why_unreachable(was_reached))
 
     def _denied(self, reason: str) -> BoardError:
-        cure = f"run `perfboard keys pair {self._name}`"
-        return BoardError(f"{self._name} {reason}: {cure}", "not-permitted")
+        fix = f"run `perfboard keys pair {self._name}`"
+        return BoardError(f"{self._name} {reason}: {fix}", "not-permitted")
 
     def _mismatch(self) -> BoardError:
         if not self._has_key:

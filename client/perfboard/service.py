@@ -44,7 +44,7 @@ class Root:
             elif here.is_symlink():
                 links += 1
                 if links > _MAX_LINKS:
-                    raise InputError(f"the links at {here} form a loop: mend them")
+                    raise InputError(f"the links at {here} form a loop: fix them")
                 target = os.readlink(here)
                 found = [] if target.startswith("/") else found
                 pending = target.split("/") + pending
