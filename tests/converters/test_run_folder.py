@@ -224,3 +224,9 @@ def test_a_run_is_untouched_when_one_pass_fails_or_files_go_elsewhere(tmp_path):
     assert run_cli("convert", run, "--pass", "process", "-o", tmp_path / "out").returncode == 0
     assert {path: path.read_bytes() for path in run.iterdir()} == before
     assert len(list((tmp_path / "out").glob("Trace-process.thread-*.cpuprofile"))) == 3
+
+
+def test_converting_a_run_prints_a_note_as_a_note(tmp_path):
+    unnamed = "app 10/10 1.100000: 1000000 cpu-clock:\n\t1 [unknown] (/lib.so)\n"
+    result = run_cli("convert", make_run(tmp_path / "run", (DATA + unnamed).encode()))
+    assert "note: about 3% of the samples" in result.stderr

@@ -73,14 +73,14 @@ def command(
         conversion = Conversion(read_options, selection, max_trace_mb * _MB)
         if source.is_dir() and to is None and (output is None or _is_folder(output)):
             paths, verdict = conversion.to_folder(source, output)
-            warnings = [e.text for e in verdict if e.origin is not Origin.RECORDING]
             if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
                 write_report_page(source, read_options)
+            terminal.report(each for each in verdict if each.origin is not Origin.RECORDING)
         else:
             output = _file_output(output, to)
-            paths, warnings = [output], conversion.to_file(source, output, to)
-    for warning in warnings:
-        terminal.warn(warning)
+            paths = [output]
+            for warning in conversion.to_file(source, output, to):
+                terminal.warn(warning)
     for path in paths:
         if path != STDOUT and not is_stream(path):
             click.echo(printable(str(path)))
