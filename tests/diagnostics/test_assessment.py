@@ -35,7 +35,7 @@ def profile_of(*stacks, call_graph="fp", recorded=None, **changes):
             samples.append(
                 len(samples), builder.add_thread(1, 1), builder.stacks.add_path(frames), 1
             )
-    run = recorded and RunInfo(Manifest(passes=[recorded]), recorded)
+    run = recorded and RunInfo(Manifest(passes=[recorded], main_pass="first"), recorded)
     return replace(builder.build(), run=run, **changes)
 
 
@@ -110,3 +110,27 @@ def test_only_a_binary_without_frame_pointers_is_to_be_rebuilt(frames, rebuild):
 @pytest.mark.parametrize("frames", [[WHOLE[0]], [unnamed(LIBC), Frame("worker", "/app")]])
 def test_a_short_stack_that_reaches_its_threads_start_is_whole(frames):
     assert "shallow-stacks" not in found((50, frames))
+
+
+@pytest.mark.parametrize(("count", "is_shallow"), [(9, False), (10, True)])
+def test_a_few_stacks_from_a_programs_start_say_nothing_of_its_callers(count, is_shallow):
+    assert ("shallow-stacks" in found((count, [Frame("brk", LIBC)]))) == is_shallow
+
+
+def test_a_binary_with_a_sliver_of_the_short_stacks_is_not_blamed():
+    shallow = found((97, [Frame("work", "/app")]), (3, [Frame("crc", "/libz.so")]))
+    assert "libz" not in shallow["shallow-stacks"].text
+
+
+@pytest.mark.parametrize(
+    ("recorded", "is_advised"),
+    [
+        (Pass("first", ""), True),
+        (Pass("second", ""), True),
+        (Pass("first", "", off_cpu=True), False),
+        (Pass("process", ""), False),
+    ],
+)
+def test_off_cpu_is_advised_only_for_a_pass_that_it_would_change(recorded, is_advised):
+    few = found((20, WHOLE), recorded=recorded)["few-samples"]
+    assert ("--off-cpu" in few.remedy) == is_advised

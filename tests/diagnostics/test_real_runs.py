@@ -160,3 +160,12 @@ def test_generated_code_needs_a_map_and_not_symfs(perf, tmp_path):
     assert "--perf-basic-prof" in unknown.actions[0].text
     # Node's own binary or the C library may be stripped as well.
     assert ("--symfs" in unknown.remedy) == ("(stripped)" in unknown.message)
+
+
+def test_a_sleeping_target_is_told_the_settings_of_its_own_pass(perf, tmp_path):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as sleeper:
+        record(tmp_path / "run", "--pid", sleeper.pid, "-d", 0.2, "--second-duration", 0.2)
+    few = by_code(manifest_of(tmp_path / "run")["quality"]["findings"])["few-samples"]
+    assert "the target was asleep" in few["message"]
+    settings = [action["setting"] for action in few["actions"] if "setting" in action]
+    assert settings == ["firstAnalysis.frequency", "offCpu"]

@@ -24,6 +24,8 @@ def assess(profile: Profile) -> list[Diagnostic]:
     found = [each for each in stored if each.origin is Origin.RECORDING]
     found += profile.diagnostics
     if profile.source_format in _PERF_FORMATS:
+        if reworded := coverage.report_of_quiet_target(profile):
+            found.remove(reworded)
         found += _assess_samples(profile)
     if any(each.code == "no-samples" for each in found):
         found = [each for each in found if each.code != "few-samples"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from perfboard_converters.model import Profile, Samples
 from perfboard_core import actions
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose
+from perfboard_core.spec import SECOND_PASS
 
 FEW_SAMPLES = 50
 _NOTICEABLE_CPU_S = 0.2
@@ -49,17 +50,36 @@ def check_sample_count(profile: Profile, samples: Samples, work_count: int) -> I
             origin=Origin.READING,
         )
     elif work_count < FEW_SAMPLES:
-        has_waits = any(map(profile.explains_switches, profile.samples.values()))
+        message = "the input holds no samples of work"
+        if samples:
+            message = f"only {work_count} of the samples are of work, too few for exact shares"
+        elif reported := report_of_quiet_target(profile):
+            message = reported.message
         yield diagnose(
             "few-samples",
-            f"only {work_count} of the samples are of work, too few for exact shares"
-            if samples
-            else "the input holds no samples of work",
+            message,
             "record for longer",
             _change_frequency("raise the frequency", profile),
-            *([] if has_waits else [actions.RECORD_OFF_CPU]),
+            *([actions.RECORD_OFF_CPU] if _would_off_cpu_add_waits(profile) else []),
             origin=Origin.SAMPLES if any(profile.samples.values()) else Origin.READING,
         )
+
+
+def report_of_quiet_target(profile: Profile) -> Diagnostic | None:
+    """A reader's word that a whole file has no samples. Its settings may be another pass's."""
+    for each in profile.diagnostics:
+        has_settings = any(action.setting for action in each.actions)
+        if each.code == "few-samples" and has_settings and not profile.lost_samples:
+            return each
+    return None
+
+
+def _would_off_cpu_add_waits(profile: Profile) -> bool:
+    if run := profile.run:
+        is_for_events = run.recorded.name not in (run.manifest.main_pass, SECOND_PASS)
+        if is_for_events or run.recorded.off_cpu:
+            return False
+    return not any(map(profile.explains_switches, profile.samples.values()))
 
 
 def check_kernel(samples: Samples) -> Iterator[Diagnostic]:

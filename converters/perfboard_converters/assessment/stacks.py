@@ -22,6 +22,8 @@ SHALLOW_SHARE = 0.3
 UNWINDING = "unwinding"  # the subject of a reader's own report that callers are missing
 _NOTABLE_SHARE = 0.01
 _SHALLOW_DEPTH = 2
+_MIN_STACKS = 10  # any program has a few short ones, from the loader that starts it
+_BLAMED_SHARE = 0.1  # of the short stacks
 _MAX_NAMED_BINARIES = 5
 _UNMAPPED = ("", "[unknown]")
 _ENTRY_POINTS = re.compile(
@@ -90,9 +92,9 @@ def check_callers(profile: Profile, samples: Samples, work: Counter[int]) -> Ite
             if len(frames) <= _SHALLOW_DEPTH and not _reaches_start(frames):
                 cut_in[frames[-1].library] += count
     share = cut_in.total() / max(1, sampled_in.total())
-    if share < SHALLOW_SHARE:
+    if share < SHALLOW_SHARE or sampled_in.total() < _MIN_STACKS:
         return
-    worst = [path for path, n in cut_in.most_common(3) if n >= _NOTABLE_SHARE * cut_in.total()]
+    worst = [path for path, n in cut_in.most_common(3) if n >= _BLAMED_SHARE * cut_in.total()]
     if samples.call_graph == "dwarf":
         remedies = [
             Action("build with -fasynchronous-unwind-tables"),
