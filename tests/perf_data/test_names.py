@@ -140,6 +140,18 @@ def test_kallsyms_that_cannot_be_used(tmp_path, monkeypatch, kernel_id, kallsyms
     assert any(reason in text and "--symfs" in text for text in profile.warnings)
 
 
+def test_an_old_perfs_mapping_of_the_kernel_with_no_build_id(tmp_path, monkeypatch):
+    """It begins at 0 and spans most of the address space, and its offset is that of `_text`."""
+    text = 0xFFFFFFFF81000000
+    pretend_kernel(monkeypatch, b"%x T _text\n%x T schedule\n" % (text, text + 0x100))
+    path = write(
+        tmp_path / "p.data",
+        mmap(0, -1, 0, 0xFFFFFFFF9FFFFFFF, "[kernel.kallsyms]_text", text),
+        sample(1, 7, text + 0x110, kernel=True),
+    )
+    assert named_stacks(read_perf_data(path, NO_PERF)) == [("schedule",)]
+
+
 def test_vmlinux_and_a_module_under_symfs(tmp_path):
     (tmp_path / "boot").mkdir()
     vmlinux, module = tmp_path / "boot" / "vmlinux", tmp_path / "cam.ko"

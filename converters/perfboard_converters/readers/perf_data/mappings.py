@@ -34,8 +34,10 @@ def parse_mmap(kind: int, record: bytes) -> MappedCode | None:
     misc, pid, start, size, offset = struct.unpack_from("<4xH2xi4xQQQ", record)
     if misc & _IS_DATA or misc & 7 in _GUEST_MODES:
         return None
-    size = min(size, (1 << 64) - offset)  # so that any offset in it fits a word
-    mapping, in_kernel = Mapping(pid, start, size, offset), misc & 7 == _KERNEL_MODE
+    in_kernel = misc & 7 == _KERNEL_MODE
+    if not in_kernel:  # the kernel's `offset` is an address
+        size = min(size, (1 << 64) - offset)  # so that any offset in the file fits a word
+    mapping = Mapping(pid, start, size, offset)
     if kind == MMAP:
         return MappedCode(mapping, text_at(record, 40), in_kernel)
     inode = Inode(*struct.unpack_from("<IIQQ", record, 40))
