@@ -14,7 +14,6 @@ import msgspec
 from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples, SwitchKind
 from perfboard_converters.timeline.series import uniform_weight
 from perfboard_core.diagnostics import Diagnostic
-from perfboard_core.events import EventRole
 
 FORMAT = 1
 BOARD_FACTS = ("arch", "hostname", "kernel", "perf_version")
@@ -85,7 +84,6 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     form: Form
     event: str | None = None
     unit: Literal["ns", "count"] | None = None
-    role: EventRole = EventRole.MEASUREMENT
     is_complete: bool = False
     wall_clock: bool
     note: str | None = None
@@ -112,13 +110,8 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
 
     def empty_samples(self) -> Samples:
         """A table for the event that was written."""
-        return Samples(
-            self.event or "",
-            self.unit or TIME_UNIT,
-            period_ns=self.period_ns,
-            role=self.role,
-            is_complete=self.is_complete,
-        )
+        event, unit = self.event or "", self.unit or TIME_UNIT
+        return Samples(event, unit, period_ns=self.period_ns, is_complete=self.is_complete)
 
 
 def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
@@ -128,7 +121,6 @@ def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
         form=form,
         event=samples.event or None,
         unit="ns" if samples.unit == TIME_UNIT else "count",
-        role=samples.role,
         is_complete=samples.is_complete,
         wall_clock=profile.has_wall_clock,
         start_ns=profile.start_ns,

@@ -349,6 +349,15 @@ def test_an_events_role_comes_back(read_back, to, is_complete):
         assert roles(read_back(profile, to)) == [(EventRole.MEASUREMENT, False), switches]
 
 
+def test_a_trace_of_switches_that_names_no_role_comes_back_as_one_event(tmp_path):
+    switches = [(2, 11, "BLOCKED"), (8, 11, "IN")]
+    profile = make_profile([(1.9, 11, "lock")], switches, "sched:sched_switch", COUNT_UNIT)
+    document = json.loads(written(select(profile, Selection(event="sched:sched_switch")), "trace"))
+    document["metadata"]["perfboard"].pop("role", None)
+    (tmp_path / "f").write_text(json.dumps(document))
+    assert list(load(tmp_path / "f").samples) == ["sched:sched_switch"]
+
+
 def test_arguments_beyond_64_bits_are_written_whole():
     builder = start_profile([(0, 11, "a")])
     builder.marks.append(Mark("big", 0, 0, {"id": 2**70}))

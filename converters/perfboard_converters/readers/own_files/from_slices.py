@@ -22,7 +22,7 @@ from perfboard_converters.model import (
 from perfboard_converters.provenance import WAIT_STATES, Provenance, slice_name
 from perfboard_converters.tables import gather, in_time_order, rows_by_thread
 from perfboard_core.errors import InputError
-from perfboard_core.events import SWITCHES, EventRole
+from perfboard_core.events import SWITCHES, EventRole, role_of
 
 MAX_SAMPLES = 50_000_000  # a few bytes of counts must not ask for many gigabytes
 _KINDS = {state: kind for kind, state in WAIT_STATES.items()}
@@ -60,8 +60,8 @@ def restore_from_slices(builder: ProfileBuilder, provenance: Provenance) -> None
         raise InputError("the trace's weights do not fit in 64 bits, so it is damaged") from error
     samples = merge_samples(([part] for part in parts), provenance.empty_samples())
     builder.samples = {samples.event: samples} if samples else {}
-    if restorer.leaving and samples.role is not EventRole.SWITCH:
-        builder.samples.setdefault(SWITCHES, in_time_order(restorer.leaving))
+    if restorer.leaving and role_of(samples.event) is not EventRole.SWITCH:
+        builder.samples[SWITCHES] = in_time_order(restorer.leaving)
     builder.switches = in_time_order(builder.switches)
     builder.slices = Slices()
 
@@ -80,8 +80,7 @@ class _Restorer:
             builder.stacks.add_frame(known.get(label) or Frame(*label))
             for label in builder.slices.labels
         ]
-        is_complete = not provenance.off_cpu_sampled
-        self.leaving = Samples(SWITCHES, COUNT_UNIT, role=EventRole.SWITCH, is_complete=is_complete)
+        self.leaving = Samples(SWITCHES, COUNT_UNIT, is_complete=not provenance.off_cpu_sampled)
 
     def samples(self, thread: int, rows: Iterable[tuple[int, int, int]]) -> Samples:
         samples = Samples("", "")
