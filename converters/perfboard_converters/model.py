@@ -184,7 +184,7 @@ class PayloadField:
     """One field of a tracepoint. `field[row]` is its value in that row of the samples."""
 
     column: array[int]  # of the type that the tracepoint declares, or of indexes in `values`
-    values: list[PayloadValue] | None = None  # for strings and arrays, which mostly repeat
+    values: Sequence[PayloadValue] | None = None  # for strings and arrays
 
     def __getitem__(self, row: int) -> PayloadValue:
         return self.column[row] if self.values is None else self.values[self.column[row]]
@@ -203,7 +203,10 @@ class Thread:
 
 @dataclass(slots=True)
 class Samples:
-    """One event's samples, in time order. Every sample has a stack of at least one frame."""
+    """One event's samples, in time order. Every sample has a stack of at least one frame.
+
+    A .cpuprofile's reader gives `thread` and `weight` narrower types, so assume no typecode.
+    """
 
     event: str
     unit: str  # TIME_UNIT or COUNT_UNIT: what `weight` measures

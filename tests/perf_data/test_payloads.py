@@ -3,6 +3,7 @@
 import re
 import struct
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import read_perf_data
+from perfboard_converters.readers.perf_data.records import strided
 from perfboard_converters.readers.perf_data.tracepoints import parse_tracing_data
 from perfboard_converters.select import Selection, select
 from tests.perf_data.crafted import FIELDS, sample, tracing_data, with_payload, write
@@ -130,6 +132,26 @@ def test_a_short_payload_is_reported_and_makes_no_wakeup(tmp_path):
     assert list(profile.wakeups.woken_tid) == [42]
     for fact in ("damaged records", "wakeups were left out"):
         assert any(fact in text for text in profile.warnings)
+
+
+def test_an_unaligned_field_of_an_empty_batch():
+    """A probe's arguments are packed, and a batch may end before a rare event's next sample."""
+    assert not strided(b"", 17, 32, "Q")
+
+
+def test_arrays_that_never_repeat_cost_little_more_than_their_bytes(tmp_path):
+    """The arguments of system calls are such."""
+    count = 5000
+    payloads = [struct.pack("<6Q", *range(n << 32, (n << 32) + 6)) for n in range(count)]
+    tracemalloc.start()
+    try:
+        profile = read(tmp_path, [("unsigned long args[6]", 0, 48, 0)], payloads)
+        held_bytes = tracemalloc.get_traced_memory()[0]
+        profile.samples["probe"].payload.clear()
+        held_bytes -= tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held_bytes < 2 * 48 * count
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from operator import itemgetter
 
+from perfboard_converters.columns import extend
 from perfboard_converters.model import PayloadField, PayloadValue, Samples
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.header import text_at
@@ -41,27 +43,61 @@ class PayloadDecoder:
         return damaged
 
 
+class _PackedArrays(Sequence[PayloadValue]):
+    """Arrays laid end to end.
+
+    Many never repeat, as with the arguments of system calls, and a tuple is six times their size.
+    """
+
+    def __init__(self, typecode: str) -> None:
+        self._typecode = typecode
+        self._bytes = bytearray()
+        self._bounds = array("q", [0])
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def __getitem__(self, index: int) -> PayloadValue:  # type: ignore[override]
+        items = array(self._typecode)
+        start, end = self._bounds[index], self._bounds[index + 1]
+        items.frombytes(self._bytes[start : end - (end - start) % items.itemsize])
+        return tuple(items)
+
+    def add(self, contents: list[bytes]) -> Sequence[int]:
+        """Returns the index of each."""
+        first = len(self)
+        extend(self._bounds, list(accumulate(map(len, contents), initial=self._bounds.pop())))
+        self._bytes += b"".join(contents)
+        return range(first, len(self))
+
+
 class _FieldDecoder:
     def __init__(self, field_format: FieldFormat) -> None:
         self.format = field_format
-        self._values: list[PayloadValue] = []
-        self._indexes: dict[bytes, int] = {}  # in `_values`
+        self._arrays = _PackedArrays(field_format.typecode)
+        self._strings: list[str] = []
+        self._indexes: dict[bytes, int] = {}  # in `_strings`
         if field_format.kind is FieldKind.INTEGER:
             self.decoded = PayloadField(array(field_format.typecode))
         else:
-            self.decoded = PayloadField(array("i"), self._values)
+            is_string = field_format.kind is FieldKind.STRING
+            self.decoded = PayloadField(array("i"), self._strings if is_string else self._arrays)
 
     def add(self, payloads: list[bytes], fixed_parts: bytes, stride: int) -> None:
+        column = self.decoded.column
         if self.format.kind is FieldKind.INTEGER:
-            integers = strided(fixed_parts, self.format.offset, stride, self.format.typecode)
-            self.decoded.column.extend(integers)
-            return
-        contents = list(self._contents(payloads, fixed_parts, stride))
+            column.extend(strided(fixed_parts, self.format.offset, stride, self.format.typecode))
+        else:
+            add = self._add_strings if self.format.kind is FieldKind.STRING else self._arrays.add
+            extend(column, add(list(self._contents(payloads, fixed_parts, stride))))
+
+    def _add_strings(self, contents: list[bytes]) -> Sequence[int]:
+        """Returns the index of each. Most are threads' names, which repeat."""
         for content in dict.fromkeys(contents):
             if content not in self._indexes:
-                self._indexes[content] = len(self._values)
-                self._values.append(self._value(content))
-        self.decoded.column.extend(map(self._indexes.__getitem__, contents))
+                self._indexes[content] = len(self._strings)
+                self._strings.append(text_at(content, 0))
+        return list(map(self._indexes.__getitem__, contents))
 
     def _contents(self, payloads: list[bytes], fixed_parts: bytes, stride: int) -> Iterable[bytes]:
         offset, size, storage = self.format.offset, self.format.size, self.format.storage
@@ -73,12 +109,6 @@ class _FieldDecoder:
             payload[base + start : base + start + length]
             for payload, start, length in zip(payloads, starts, lengths, strict=True)
         )
-
-    def _value(self, content: bytes) -> PayloadValue:
-        if self.format.kind is FieldKind.STRING:
-            return text_at(content, 0)
-        whole_items = len(content) - len(content) % self.format.item_bytes
-        return tuple(array(self.format.typecode, content[:whole_items]))
 
 
 def merge_payloads(
@@ -94,5 +124,5 @@ def merge_payloads(
             merged[name] = PayloadField(field.column + other.column)
         elif field.values is not None and other.values is not None:
             moved = array("i", (index + len(field.values) for index in other.column))
-            merged[name] = PayloadField(field.column + moved, field.values + other.values)
+            merged[name] = PayloadField(field.column + moved, [*field.values, *other.values])
     return merged

@@ -25,7 +25,7 @@ _record_head = struct.Struct("<I2xH").unpack_from
 def strided(rows: bytes, offset: int, stride: int, typecode: str) -> array[int]:
     """One integer from each of some joined rows, whose length is a whole number of words."""
     values = array(typecode)
-    if skew := offset % values.itemsize:
+    if rows and (skew := offset % values.itemsize):
         rows = rows[skew:] + bytes(skew)
     values.frombytes(rows)
     return values[offset // values.itemsize :: stride // values.itemsize]
