@@ -12,6 +12,7 @@ import msgspec
 MAX_LINE_BYTES = 1 << 16
 _MAX_BRACKETS = 64  # in a line; keeps its arguments within what every JSON writer can nest
 _MAX_OPEN_SEARCHED = 64
+_MAX_LIMITED_DEPTH = 256
 _MAX_US = 4e15  # a time and a duration add up within 64 bits of nanoseconds
 _PHASES = ("X", "B", "E", "b", "e", "i", "I", "n", "R", "C")
 
@@ -90,7 +91,7 @@ class OpenSpans(Generic[Begin]):
         opened = self._tracks.setdefault(track, [])
         opened.append((name, begin))
         if self._limit:
-            del opened[: -self._limit]
+            del opened[: -min(self._limit, _MAX_LIMITED_DEPTH)]
             if len(self._tracks) > self._limit:
                 del self._tracks[next(iter(self._tracks))]
 

@@ -73,3 +73,10 @@ def test_spans_that_never_end_are_forgotten_oldest_first():
     for number in range(100):
         open_spans.begin(number // 10, "leak", number)
     assert list(open_spans) == [77, 78, 79, 87, 88, 89, 97, 98, 99]
+
+
+def test_room_for_many_threads_does_not_let_each_leak_as_many_spans():
+    open_spans = OpenSpans(limit=4096)
+    for number in range(5000):
+        open_spans.begin("thread", "leak", number)
+    assert list(open_spans) == list(range(5000 - 256, 5000))
