@@ -160,12 +160,17 @@ class Manifest(Struct, kw_only=True):
         pass_name = pass_name or self.main_pass
         diagnostics = self.quality.findings
         if found is not None:
-            kept = [
-                each
-                for each in diagnostics
-                if each.origin in (Origin.RECORDING, Origin.WRITING) or pass_name not in each.passes
-            ]
-            diagnostics = merged(_in_pass(pass_name, found) + kept)
+            fresh = {each.cause: each for each in _in_pass(pass_name, found)}
+            kept = []
+            for each in merged(diagnostics):  # the first release stored one for each pass
+                if (
+                    each.origin in (Origin.RECORDING, Origin.WRITING)
+                    or pass_name not in each.passes
+                ):
+                    kept.append(each)
+                elif each.cause in fresh:
+                    fresh[each.cause] = replace(fresh[each.cause], passes=each.passes)
+            diagnostics = merged([*fresh.values(), *kept])
         return [_naming_its_pass(each, pass_name) for each in diagnostics]
 
     def _replace_diagnostics(self, pass_name: str, found: Sequence[Diagnostic]) -> None:

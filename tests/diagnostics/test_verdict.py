@@ -3,8 +3,9 @@
 import json
 
 from perfboard_core import actions
-from perfboard_core.diagnostics import NOTE, Origin, diagnose, merged
+from perfboard_core.diagnostics import NOTE, Diagnostic, Origin, diagnose, merged
 from perfboard_core.manifest import Manifest, Pass, PassSummary
+from perfboard_core.migration import upgrade_diagnostics
 from perfboard_core.run_folder import RunFolder
 
 
@@ -74,3 +75,21 @@ def test_the_findings_of_the_first_release_are_kept_and_can_be_replaced(tmp_path
     convert(manifest, "first")
     codes = ["ignored-setting", "ignored-setting", "few-samples"]
     assert [each.code for each in manifest.verdict()] == codes
+
+
+def test_a_cause_that_is_found_again_keeps_its_other_passes():
+    manifest = two_passes()
+    convert(manifest, "first", unknown("90 %"))
+    convert(manifest, "second", unknown("80 %"))
+    (again,) = manifest.verdict("first", found=[unknown("40 %")])
+    assert (again.message, again.passes) == ("40 %", ("first", "second"))
+
+
+def test_new_names_clear_what_the_first_release_stored_for_each_pass():
+    manifest = two_passes()
+    manifest.quality.findings = [
+        Diagnostic("unknown-symbols", f"90% of pass '{name}' have no name", "old advice")
+        for name in ("first", "second")
+    ]
+    upgrade_diagnostics(manifest)
+    assert manifest.verdict("first", found=[]) == []
