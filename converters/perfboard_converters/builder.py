@@ -72,6 +72,12 @@ class ProfileBuilder:
         self.threads = threads
         self._thread_indexes = {(t.pid, t.tid): index for index, t in enumerate(threads)}
 
+    def set_extent(self) -> None:
+        """Start and end with the samples and switches, which must be in time order."""
+        columns = [each.time_ns for each in self.samples.values()] + [self.switches.time_ns]
+        self.start_ns = min((times[0] for times in columns if times), default=0)
+        self.end_ns = max((times[-1] for times in columns if times), default=0)
+
     def warn(self, diagnostic: Diagnostic) -> None:
         if diagnostic not in self.diagnostics:
             self.diagnostics.append(diagnostic)

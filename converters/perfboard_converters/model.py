@@ -27,6 +27,8 @@ UNFINISHED = "unfinished"  # in a slice's details: its duration is only a lower 
 TIME_UNIT = "ns"
 COUNT_UNIT = "count"
 
+CallGraphMethod = Literal["fp", "dwarf", "lbr"]
+
 # A stack's key is an int, which costs half the memory of a tuple. The factor is above any index,
 # and odd: with a shift, all of a frame's stacks would share their low bits, and collide in a dict.
 _KEY_FACTOR = 0x9E3779B1
@@ -141,6 +143,11 @@ class StackTable:
             stacks.append(known(parent * _KEY_FACTOR + frame) or self.add_stack(parent, frame))
         return stacks
 
+    def add_table(self, other: StackTable, frames: Iterable[Frame]) -> array[int]:
+        """The index here of each of another table's stacks, with `frames` in place of its own."""
+        indexes = list(map(self.add_frame, frames))
+        return self.add_tree(other.parent, map(indexes.__getitem__, other.frame))
+
     def copy(self) -> StackTable:
         """For adding stacks to those of a built profile, whose indexes stay valid."""
         table = StackTable()
@@ -218,7 +225,7 @@ class Samples:
     period_ns: int | None = None  # the nominal time between a busy thread's samples
     role: EventRole = EventRole.MEASUREMENT  # declared when the profile is built
     is_complete: bool = False  # every occurrence is here, and not one in so many
-    call_graph: Literal["fp", "dwarf", "lbr"] | None = None  # how callers were asked for
+    call_graph: CallGraphMethod | None = None  # how callers were asked for
     user_only: bool = False  # the kernel was left out
     # The innermost row in `Profile.locations`. Empty where the input has no addresses.
     location: array[int] = field(default_factory=_int32s)

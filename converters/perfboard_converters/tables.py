@@ -8,16 +8,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from perfboard_converters import columns
-from perfboard_converters.model import (
-    Counter,
-    Frame,
-    PayloadField,
-    Samples,
-    Slices,
-    StackTable,
-    Switches,
-    Wakeups,
-)
+from perfboard_converters.model import Counter, PayloadField, Samples, Slices, Switches, Wakeups
 
 Table = TypeVar("Table", Samples, Switches, Wakeups, Slices, Counter)
 TimedTable = TypeVar("TimedTable", Samples, Switches, Wakeups, Counter)
@@ -64,12 +55,3 @@ def rows_by_thread(thread_column: Sequence[int]) -> dict[int, "array[int]"]:
     for row, thread in enumerate(thread_column):
         rows[thread].append(row)
     return rows
-
-
-def replace_frames(stacks: StackTable, frames: Sequence[Frame]) -> StackTable:
-    """The same stacks over other frames, which must differ from each other as the old ones do."""
-    table = StackTable()
-    indexes = [table.add_frame(frame) for frame in frames]
-    for parent, frame in zip(stacks.parent, stacks.frame, strict=True):
-        table.add_stack(parent, indexes[frame])
-    return table

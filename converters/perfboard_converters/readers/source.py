@@ -60,7 +60,7 @@ def valid_utf8(stream: BinaryIO) -> io.BufferedReader:
 def _as_utf8(head: bytes, chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Text in any Unicode encoding as UTF-8, with no BOM and with U+FFFD for each stray byte.
 
-    This is the one place that deals with encodings. It gives bytes because the JSON decoder takes
+    No reader of text deals with encodings itself. This gives bytes because the JSON decoder takes
     those, and whatever a reader cuts from them at ASCII characters decodes without an error.
     """
     text = codecs.iterdecode(chunks, json.detect_encoding(head), errors="replace")

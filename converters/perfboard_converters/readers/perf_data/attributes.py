@@ -4,8 +4,8 @@ import re
 import struct
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
+from perfboard_converters.model import CallGraphMethod
 from perfboard_core.errors import InputError
 
 # sample_type
@@ -103,7 +103,7 @@ class EventAttr:
         return not (self.flags & FREQUENCY or self.is_clock) and self.rate <= 1
 
     @property
-    def call_graph(self) -> Literal["fp", "dwarf", "lbr"] | None:
+    def call_graph(self) -> CallGraphMethod | None:
         if self.sample_type & STACK_USER:
             return "dwarf"
         if self.sample_type & BRANCH_STACK and self.branch_type & _BRANCH_CALL_STACK:

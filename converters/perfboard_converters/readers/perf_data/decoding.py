@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.columns import sort_by_time
-from perfboard_converters.model import Samples, Switches
+from perfboard_converters.model import Samples
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import problems
@@ -110,10 +110,7 @@ def _columns(samples: Samples) -> tuple[array[int], ...]:
 def _describe(
     profile: ProfileBuilder, header: Header, replay: Replay, scanner: RecordScanner
 ) -> None:
-    tables: list[Samples | Switches] = [*profile.samples.values()]
-    tables += [profile.switches] if profile.switches else []
-    profile.start_ns = min((table.time_ns[0] for table in tables), default=0)
-    profile.end_ns = max((table.time_ns[-1] for table in tables), default=0)
+    profile.set_extent()
     profile.has_wall_clock = all(event.sample_type & layout.TIME for event in replay.decoders)
     profile.epoch_offset_ns = header.epoch_offset_ns if profile.has_wall_clock else None
     counts = replay.counts

@@ -59,10 +59,7 @@ def add_group_members(profile: ProfileBuilder, path: Path, options: ReadOptions)
         message = f"only each group's leader was read; for the rest, {why}"
         profile.warn(skipped(message, _RUN_PERF_SCRIPT))
         return
-    frames = [profile.stacks.add_frame(frame) for frame in printed.stacks.frames]
-    stacks = profile.stacks.add_tree(
-        printed.stacks.parent, map(frames.__getitem__, printed.stacks.frame)
-    )
+    stacks = profile.stacks.add_table(printed.stacks, printed.stacks.frames)
     threads = array("i", (profile.add_thread(each.pid, each.tid) for each in printed.threads))
     profile.samples = {
         event: replace(each, stack=gather(stacks, each.stack), thread=gather(threads, each.thread))

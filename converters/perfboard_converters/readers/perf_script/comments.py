@@ -1,8 +1,9 @@
 """What the `#` lines of `perf script --header` say of the board and of each event."""
 
 import re
-from typing import Any, Literal
+from typing import Any
 
+from perfboard_converters.model import CallGraphMethod
 from perfboard_core.events import split_modifiers
 
 _FACT = re.compile(r"# (hostname|arch|os release|perf version) : (.*)")
@@ -27,7 +28,7 @@ class Comments:
         elif event := _EVENT.match(line):
             self._attributes[event[1]] = event[2]
 
-    def call_graph(self, event: str) -> Literal["fp", "dwarf", "lbr"] | None:
+    def call_graph(self, event: str) -> CallGraphMethod | None:
         attributes = self._attributes.get(event, "")
         if "STACK_USER" in attributes:
             return "dwarf"

@@ -10,13 +10,14 @@ from perfboard_converters.model import (
     COUNT_UNIT,
     TIME_UNIT,
     Samples,
+    StackTable,
     SwitchKind,
 )
 from perfboard_converters.readers.idle import idle_or_work
 from perfboard_converters.readers.perf_script import lines
 from perfboard_converters.readers.perf_script.chains import Chains
 from perfboard_converters.readers.perf_script.comments import Comments
-from perfboard_converters.tables import in_time_order, replace_frames, rows_by_thread
+from perfboard_converters.tables import in_time_order, rows_by_thread
 from perfboard_core import events
 from perfboard_core.diagnostics import skipped
 
@@ -86,13 +87,11 @@ class SampleReader:
             self._weigh(builder.samples[event])
         builder.switches = in_time_order(builder.switches)
         builder.wakeups = in_time_order(builder.wakeups)
-        times = [samples.time_ns for samples in builder.samples.values()]
-        times += [builder.switches.time_ns] if builder.switches else []
-        builder.start_ns = min((column[0] for column in times), default=0)
-        builder.end_ns = max((column[-1] for column in times), default=0)
+        builder.set_extent()
         self._name_processes()
         if frames := self.chains.frames_with_sources():
-            builder.stacks = replace_frames(builder.stacks, frames)
+            plain, builder.stacks = builder.stacks, StackTable()
+            builder.stacks.add_table(plain, frames)  # the frames still differ, so no index moves
         if not builder.has_wall_clock:
             message = (
                 "the text has no timestamps, so the samples are in order but their times are "
