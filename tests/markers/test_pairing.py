@@ -2,6 +2,7 @@
 
 import io
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -80,3 +81,14 @@ def test_room_for_many_threads_does_not_let_each_leak_as_many_spans():
     for number in range(5000):
         open_spans.begin("thread", "leak", number)
     assert list(open_spans) == list(range(5000 - 256, 5000))
+
+
+def test_a_span_that_never_ends_does_not_hold_its_arguments():
+    watcher = SpanWatcher([parse_rule("span:frame>1ms")])
+    (line,) = lines_of([{"ph": "B", "name": "frame", "ts": 1, "args": {"body": "x" * 50_000}}])
+    tracemalloc.start()
+    for _ in range(100):
+        watcher.check(line, NOW_NS)
+    held_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held_bytes < 500_000

@@ -34,6 +34,7 @@ def _markers(lines: bytes) -> Iterator[Marker]:
         except ValueError:
             continue  # the reader counts bad lines
         if marker and marker.ph != "M":
+            marker.args = None  # no rule reads them, and a span that never ends would hold them
             yield marker
 
 
