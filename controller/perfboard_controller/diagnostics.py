@@ -126,11 +126,13 @@ def _event_names(totals: Sequence[EventTotal]) -> str:
 
 def profiler_cpu(spec: RecordingSpec, cpu_s: float, recorded_s: float) -> Diagnostic:
     is_heavy = recorded_s > 2 and cpu_s > HEAVY_PROFILER_SHARE * recorded_s + 0.5
+    # A light load is mostly start-up, which no setting lowers.
+    remedies = _record_less(spec) if is_heavy else [Action("allow for it in the system's usage")]
     return diagnose(
         "profiler-cpu",
         f"perf and the daemon used {cpu_s:.2f} s of CPU time, start-up included, to record for "
         f"{recorded_s:.1f} s",
-        *_record_less(spec),
+        *remedies,
         level=WARNING if is_heavy else NOTE,
     )
 
@@ -222,8 +224,8 @@ def perf_killed(pass_name: str) -> Diagnostic:
 def not_converted(reason: str, level: str = WARNING) -> Diagnostic:
     return diagnose(
         "not-converted",
-        f"the recording was kept but not converted, because {reason}, so its samples have not "
-        "been checked yet",
+        f"the recording was kept but not converted, because {reason}, so the board has not "
+        "checked its samples",
         "convert and check it on the host with `perfboard fetch`",
         level=level,
         origin=Origin.WRITING,

@@ -1,8 +1,11 @@
 """What the daemon reports of a recording: one diagnostic for a cause, with advice that helps."""
 
+import asyncio
 import json
 import signal
+import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +14,9 @@ from perfboard_controller import diagnostics
 from perfboard_controller.adapter.reports import add_findings
 from perfboard_controller.adapter.watch_request import watch_spec
 from perfboard_controller.errors import Problem
-from perfboard_core.manifest import EventTotal
+from perfboard_controller.runs import conversion
+from perfboard_core.manifest import EventTotal, Manifest, Pass
+from perfboard_core.run_folder import RunFolder
 from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import timed
 from tests.daemon.test_adapter import spec_of
@@ -60,6 +65,7 @@ def test_advice_that_cannot_help_is_not_given():
     assert "--max-size" not in diagnostics.size_limit(attached, 1, is_boards=True).remedy
     assert "storage." not in diagnostics.size_limit(attached, 1, is_boards=False).remedy
     assert not controls(diagnostics.overlapped(is_own=False))
+    assert not controls(diagnostics.profiler_cpu(launched, 0.5, 1))
 
 
 @pytest.mark.parametrize("make", [diagnostics.no_off_cpu, diagnostics.no_wakers])
@@ -116,7 +122,7 @@ def test_passes_and_launches_that_share_a_cause_share_a_diagnostic(daemon, root)
     assert ["left 2 processes" in f.Message for f in findings(report, "leftovers-stopped")] == [
         True
     ]
-    assert "not been checked yet" in findings(report, "not-converted")[0].Message
+    assert "the board has not checked its samples" in findings(report, "not-converted")[0].Message
     assert all(finding.Remedy and finding.Actions for finding in report.Findings)
 
 
@@ -154,3 +160,17 @@ def test_the_commands_print_flags(daemon, root):
     daemon.client().stop_watch()
     for result in (recorded, armed):
         assert "lower the frequency with -F" in result.stderr and "setting" not in result.stderr
+
+
+def test_a_conversion_adds_its_diagnostic_on_the_loop_that_adds_the_others(tmp_path, monkeypatch):
+    recorded, threads = Pass("first", "perf-first.data"), []
+    (tmp_path / recorded.data).touch()
+    monkeypatch.setattr(conversion, "_SYMBOLS_BYTES", 2**63)
+    monkeypatch.setattr(
+        Manifest, "add_diagnostic", lambda *_: threads.append(threading.current_thread())
+    )
+    full_store = SimpleNamespace(clear_disk_for=lambda _: False)
+    services = SimpleNamespace(converter_lock=asyncio.Lock(), store=full_store)
+    folder = RunFolder(tmp_path, Manifest(passes=[recorded]))
+    asyncio.run(conversion.convert(services, folder, recorded, print))
+    assert threads == [threading.current_thread()]

@@ -11,7 +11,7 @@ from perfboard_controller.errors import Code, Failure
 from perfboard_controller.processes.child import Child, describe_exit, python_command
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of
-from perfboard_core.diagnostics import NOTE
+from perfboard_core.diagnostics import NOTE, Diagnostic
 from perfboard_core.manifest import Pass, PassSummary
 from perfboard_core.run_folder import RunFolder
 
@@ -29,32 +29,32 @@ async def convert(
 ) -> None:
     """Cancelling it kills the worker, and keeps the recording."""
     async with services.converter_lock:
-        task = await asyncio.to_thread(_prepare, services, folder, recorded)
+        task, diagnostic = await asyncio.to_thread(_choose_task, services, folder, recorded)
+        if diagnostic:  # added on the loop, where the next stage may be adding its own
+            folder.manifest.add_diagnostic(diagnostic)
         if task is None:
             return
+        await asyncio.to_thread(folder.publish_so_far)
         result = await _run_worker(services, folder, recorded, task, on_progress)
     if result.summary:
         folder.manifest.record_conversion(recorded, result.summary)
 
 
-def _prepare(services: Services, folder: RunFolder, recorded: Pass) -> str | None:
+def _choose_task(
+    services: Services, folder: RunFolder, recorded: Pass
+) -> tuple[str | None, Diagnostic | None]:
     """The worker's task: `convert`, only `symbols`, or on a disk that is quite full, none."""
     if not folder.complete(recorded.data):
         raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recorded.name}'")
-    task = "convert"
+    if folder.manifest.skip_conversion:
+        return "symbols", diagnostics.not_converted("the request said so", NOTE)
     # The files are seldom larger than a recording without stack dumps.
     needed_bytes = (folder.path / recorded.data).stat().st_size
     needed_bytes //= 10 if recorded.call_graph == "dwarf" else 1
-    if folder.manifest.skip_conversion:
-        folder.manifest.add_diagnostic(diagnostics.not_converted("the request said so", NOTE))
-        task = "symbols"
-    elif not services.store.clear_disk_for(needed_bytes):
-        folder.manifest.add_diagnostic(diagnostics.not_converted("the board has no room"))
-        if shutil.disk_usage(folder.path).free < _SYMBOLS_BYTES:
-            return None
-        task = "symbols"
-    folder.publish_so_far()
-    return task
+    if services.store.clear_disk_for(needed_bytes):
+        return "convert", None
+    task = "symbols" if shutil.disk_usage(folder.path).free >= _SYMBOLS_BYTES else None
+    return task, diagnostics.not_converted("the board has no room")
 
 
 async def _run_worker(
