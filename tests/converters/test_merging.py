@@ -24,7 +24,9 @@ def test_a_merge_is_a_stable_sort_by_time(threads, block_rows, window_rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(merging, "WINDOW_ROWS", window_rows)
         patch.setattr(merging, "MIN_STREAM_ROWS", 1)
-        merged = merging.merge_samples(streams, Samples("", ""))
+        merged = merging.merge_samples(
+            [map(merging.pack_rows, s) for s in streams], Samples("", "")
+        )
     expected = [(*row, thread) for thread, rows in enumerate(threads) for row in rows]
     found = zip(merged.time_ns, merged.stack, merged.weight, merged.thread, strict=True)
     assert list(found) == sorted(expected, key=lambda row: row[0])

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
 
 from perfboard_analyzer.trace.index import SliceIndex
-from perfboard_converters import columns
-from perfboard_converters.merging import merge_samples
+from perfboard_converters.merging import ROW_WORDS, merge_samples, pack_words, thread_word
 from perfboard_converters.model import (
     GC_FRAME,
     NO_STACK,
@@ -31,13 +29,7 @@ _SCRIPT_WRAPPERS = ("V8.Execute", "v8.run", "v8.callFunction")
 _ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so a child may seem to outlast its parent
 _FOREVER_NS = 2**64
 _END_OF_ROWS = -1
-_BLOCK_ROWS = 256  # the merge holds a block of every thread, of which there may be thousands
-
-
-class _Stretches(NamedTuple):
-    time_ns: list[int]
-    stack: list[int]
-    weight: list[int]
+_BLOCK_WORDS = 256 * ROW_WORDS  # the merge holds a block of each of what may be many threads
 
 
 def with_slice_samples(profile: Profile, index: SliceIndex | None = None) -> Profile:
@@ -46,7 +38,7 @@ def with_slice_samples(profile: Profile, index: SliceIndex | None = None) -> Pro
         return profile
     index = index or SliceIndex(profile)
     nesting = Nesting(index, profile.stacks.copy())
-    streams = map(nesting.sample_blocks, index.by_thread)
+    streams = map(nesting.packed_rows, index.by_thread)
     samples = merge_samples(streams, Samples(SLICE_EVENT, TIME_UNIT))
     diagnostics = list(profile.diagnostics)
     if count := nesting.overlap_count:
@@ -71,22 +63,26 @@ class Nesting:
         self._gc_stacks: set[int] = set()
         self._known: dict[tuple[int, int, int], int] = {}
 
-    def sample_blocks(self, thread: int) -> Iterator[Samples]:
-        for stretches in self.self_times(self._index.nested_order(thread)):
-            threads = array("i", [thread]) * len(stretches.time_ns)
-            block = Samples(SLICE_EVENT, TIME_UNIT, thread=threads)
-            filled = (block.time_ns, block.stack, block.weight)
-            for column, values in zip(filled, stretches, strict=True):
-                columns.extend(column, values)
-                values.clear()  # or every waiting thread would hold its block twice
-            yield block
+    def packed_rows(self, thread: int) -> Iterator[bytes]:
+        for words in self._stretches(self._index.nested_order(thread), thread_word(thread)):
+            packed = pack_words(words)
+            words.clear()  # or every waiting thread would hold its block twice
+            yield packed
 
-    def self_times(self, ordered_rows: Iterable[int]) -> Iterator[_Stretches]:
-        """The stretches in which each slice is the innermost, a block at a time."""
+    def self_times(self, ordered_rows: Iterable[int]) -> dict[int, int]:
+        """By stack."""
+        times_ns: dict[int, int] = defaultdict(int)
+        for words in self._stretches(ordered_rows, 0):
+            for weight, stack in zip(words[1::ROW_WORDS], words[2::ROW_WORDS], strict=True):
+                times_ns[stack] += weight
+        return times_ns
+
+    def _stretches(self, ordered_rows: Iterable[int], thread: int) -> Iterator[list[int]]:
+        """Where each slice is the innermost, as blocks of the words of the merge's rows."""
         slices, known = self._index.slices, self._known
         starts, durations, labels = slices.start_ns, slices.duration_ns, slices.label
         details = slices.details
-        times, stacks, weights = _Stretches([], [], [])
+        words: list[int] = []
         callers: list[tuple[int, int]] = []
         stack, until_ns, now_ns = NO_STACK, _FOREVER_NS, 0
         for row in chain(ordered_rows, [_END_OF_ROWS]):
@@ -99,18 +95,16 @@ class Nesting:
             while callers:  # each open slice runs until it ends or this one begins
                 next_ns = until_ns if until_ns < start_ns else start_ns
                 if next_ns > now_ns:
-                    times.append(now_ns)
-                    stacks.append(stack)
-                    weights.append(next_ns - now_ns)
+                    words += (now_ns, next_ns - now_ns, thread + stack)
                     now_ns = next_ns
                 if until_ns > start_ns:
                     if end_ns <= until_ns + _ROUNDING_NS:
                         break
                     self.overlap_count += 1
                 stack, until_ns = callers.pop()
-            if times and (row == _END_OF_ROWS or len(times) >= _BLOCK_ROWS):
-                yield _Stretches(times, stacks, weights)
-                times, stacks, weights = [], [], []
+            if words and (row == _END_OF_ROWS or len(words) >= _BLOCK_WORDS):
+                yield words
+                words = []
             if row == _END_OF_ROWS:
                 return
             callers.append((stack, until_ns))

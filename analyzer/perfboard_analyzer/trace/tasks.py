@@ -32,11 +32,7 @@ def long_tasks(index: SliceIndex, limit_ns: int) -> tuple[list[LongTask], list[L
     sampled = _SampledTasks(index, rows + other_rows)
 
     def task(row: int) -> LongTask:
-        by_stack: dict[int, int] = defaultdict(int)
-        for block in nesting.self_times(index.within(row)):
-            for stack, weight in zip(block.stack, block.weight, strict=True):
-                by_stack[stack] += weight
-        slices = _by_function(nesting.stacks, by_stack)
+        slices = _by_function(nesting.stacks, nesting.self_times(index.within(row)))
         return LongTask(**asdict(index.slice(row)), slices=slices, functions=sampled.inside(row))
 
     return list(map(task, rows)), list(map(task, other_rows))

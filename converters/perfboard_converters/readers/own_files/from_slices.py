@@ -8,7 +8,7 @@ from operator import le
 
 from perfboard_converters import columns
 from perfboard_converters.builder import ProfileBuilder
-from perfboard_converters.merging import merge_samples
+from perfboard_converters.merging import merge_samples, pack_rows
 from perfboard_converters.model import (
     COUNT_UNIT,
     NO_STACK,
@@ -58,7 +58,8 @@ def restore_from_slices(builder: ProfileBuilder, provenance: Provenance) -> None
         parts = [restorer.samples(*track) for track in tracks]
     except OverflowError as error:
         raise InputError("the trace's weights do not fit in 64 bits, so it is damaged") from error
-    samples = merge_samples(([part] for part in parts), provenance.empty_samples())
+    streams = ([pack_rows(parts.pop(0))] for _ in range(len(parts)))  # frees each as it goes
+    samples = merge_samples(streams, provenance.empty_samples())
     builder.samples = {samples.event: samples} if samples else {}
     if restorer.leaving and role_of(samples.event) is not EventRole.SWITCH:
         builder.samples[SWITCHES] = in_time_order(restorer.leaving)
