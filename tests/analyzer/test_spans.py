@@ -1,3 +1,4 @@
+import dataclasses
 import statistics
 
 import pytest
@@ -5,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_analyzer.spans import slow_spans, span_statistics
-from perfboard_converters.model import SwitchKind
+from perfboard_converters.model import RunInfo, SwitchKind
 from perfboard_converters.select import Selection
 from perfboard_core.errors import InputError
+from perfboard_core.manifest import Manifest, Pass
 from tests.analyzer.building import MS, Builder, answers, findings, named, report
 
 LOCKING = "main;frame;c:pthread_mutex_lock;k:futex_wait;k:schedule"
@@ -93,7 +95,14 @@ def test_an_interrupt_blames_no_thread():
     assert "on disk I/O in read ← frame ← main. The wait was ended by an interrupt." in text
 
 
-def test_what_was_not_recorded_is_said_with_the_cure():
+def test_a_run_with_off_cpu_stacks_is_not_advised_to_record_them():
+    run = RunInfo(Manifest(passes=[]), Pass("process", "", off_cpu=True))
+    text = findings(dataclasses.replace(frames().wait(1004, 1044).build(), run=run))
+    assert "blocked 40.0 ms longer, in a wait whose stack is not in the recording" in text
+    assert "--off-cpu" not in text
+
+
+def test_what_was_not_recorded_is_said_with_the_fix():
     assert "blocked 40.0 ms longer; record with --off-cpu" in findings(
         frames().wait(1004, 1044).build()
     )

@@ -16,6 +16,7 @@ from perfboard_analyzer.results.waits import Cause, Replacement, Waker
 from perfboard_analyzer.scope import TimeRange
 from perfboard_converters import timeline
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, SwitchKind
+from perfboard_core.events import EventRole
 
 
 class State(enum.IntEnum):
@@ -71,6 +72,10 @@ _FIELDS = len(Stall._fields)
 class Schedule:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
+        # Even so, a wait that began before the recording has none.
+        self.has_stacks = bool(profile.run and profile.run.recorded.off_cpu) or any(
+            each.role is EventRole.SWITCH and each.is_complete for each in profile.samples.values()
+        )
         self._sites: dict[tuple[int, int], Site] = {}
         self._states: dict[int, State] = {}
 

@@ -53,7 +53,7 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
         if rank < _BUSIEST_THREADS or time.runnable_ns * 100 >= time.total_ns:
             time.ran_instead = schedule.replacements(schedule.stalls_during(thread, extent))
     waits.sort(key=lambda wait: -wait.total_ns)
-    return OffCpu([time for _, time in ranked], waits, schedule.is_system_wide)
+    return OffCpu([time for _, time in ranked], waits, schedule.is_system_wide, schedule.has_stacks)
 
 
 def _add_up(

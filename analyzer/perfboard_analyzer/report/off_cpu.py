@@ -43,7 +43,7 @@ def _describe_thread(off_cpu: OffCpu, times: ThreadStates, main_wait: ThreadWait
     if off_ns - times.runnable_ns > _NOTABLE_SHARE * alive_ns:
         if main_wait:
             text += f" Its main wait is {_describe_wait(main_wait)}."
-        elif not off_cpu.waits:
+        elif not off_cpu.waits and not off_cpu.has_stacks:
             text += " Record with --off-cpu to see where it blocks."
     return text
 

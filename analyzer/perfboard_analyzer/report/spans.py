@@ -23,7 +23,7 @@ _REASONS = {
     ReasonKind.OUTSIDE_RECORDING: "{time} of it lie outside the recording, and are unexplained.",
     ReasonKind.RUNNING: "It ran {longer}, but too few samples fell in it to say where.",
     ReasonKind.RUNNABLE: "It waited {longer} for a CPU.{instead}",
-    ReasonKind.OFF_CPU: "It was off the CPU {longer}; record with --off-cpu to see where and why.",
+    ReasonKind.OFF_CPU: "It was off the CPU {longer}{advice}.",
     ReasonKind.NO_WORK: (
         "It spent {longer} with no work recorded on its thread: it was probably waiting."
     ),
@@ -74,8 +74,9 @@ def _describe_reason(latency: SpanLatency, slow: SlowSpan, reason: Reason) -> st
         if path.span_samples is not None:
             text += f" ({plural(path.span_samples, 'sample')} in the span)"
         return f"{text}."
+    advice = "; record with --off-cpu to see where and why" if reason.needs_stacks else ""
     instead = waits.instead_sentence(slow.ran_instead, slow.runnable_ns)
-    return _REASONS[reason.kind].format(time=time, longer=longer, instead=instead)
+    return _REASONS[reason.kind].format(time=time, longer=longer, instead=instead, advice=advice)
 
 
 def _chain(path: HotPath) -> str:
@@ -85,7 +86,9 @@ def _chain(path: HotPath) -> str:
 def _blocked(reason: Reason, wait: SpanWait, longer: str) -> str:
     text = f"{thread_name(reason.thread) if reason.thread else 'It'} was blocked {longer}"
     if not wait.stack.frames:
-        return f"{text}; record with --off-cpu to see where."
+        if reason.needs_stacks:
+            return f"{text}; record with --off-cpu to see where."
+        return f"{text}, in a wait whose stack is not in the recording."
     return f"{text}{'' if wait.cause is Cause.UNKNOWN else ','}{waits.describe_wait(wait)}."
 
 

@@ -88,6 +88,7 @@ class OffCpu(Result):
     threads: list[ThreadStates]  # the busiest first
     waits: list[ThreadWait]  # the longest first
     is_system_wide: bool
+    has_stacks: bool = False  # off-CPU stacks were asked for
 
 
 class SpanFunction(Function, kw_only=True):
@@ -135,6 +136,7 @@ class Reason(Result):
     wait: SpanWait | None = None
     thread: ThreadInfo | None = None
     waker_activity: WakerActivity | None = None
+    needs_stacks: bool = False  # recording off-CPU stacks would say where
     needs_wakeups: bool = False  # recording them would name the waker
 
 

@@ -46,7 +46,8 @@ def _not_running(excess: Excess, least_ns: float) -> Iterator[Reason]:
     off = ReasonKind.OFF_CPU if span.thread in excess.schedule.threads else ReasonKind.NO_WORK
     for state, kind in ((State.RUNNABLE, ReasonKind.RUNNABLE), (State.OFF, off)):
         if (excess_ns := excess.off_excess_ns(state)) > least_ns:
-            yield Reason(kind, Time(round(excess_ns)))
+            needs_stacks = kind is ReasonKind.OFF_CPU and not excess.schedule.has_stacks
+            yield Reason(kind, Time(round(excess_ns)), needs_stacks=needs_stacks)
 
 
 def _blocked(excess: Excess, site: SiteExcess) -> Reason:
@@ -57,6 +58,7 @@ def _blocked(excess: Excess, site: SiteExcess) -> Reason:
         wait=excess.wait(site),
         thread=None if span.thread == span.end_thread else ThreadInfo.of(profile, stall.thread),
         waker_activity=None if stall.waker == UNKNOWN else _waker_activity(excess, stall),
+        needs_stacks=not excess.schedule.has_stacks,
         needs_wakeups=site.site.cause in (Cause.LOCK, Cause.FUTEX) and not profile.wakeups,
     )
 

@@ -31,6 +31,7 @@ def find_jit_map(dso: Dso, files: FileFinder, saved: bool) -> SymbolFiles:
             if not stat.S_ISREG(status.st_mode):
                 continue
             if status.st_size <= MAX_MAP_BYTES:
+                files.used_unchecked |= saved  # a map has no build id to check it by
                 return SymbolFiles([listed_symbols(_entries(path))])
             message = f"{path} was not used: it is larger than {MAX_MAP_BYTES >> 20} MiB"
             files.warn(skipped(message, "restart the process, so that it writes a new map"))
