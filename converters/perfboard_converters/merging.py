@@ -92,12 +92,16 @@ class _Source:
     def next_ns(self) -> int:
         return self._times[self._at]
 
+    def _read_block(self) -> bool:
+        block = next(self._blocks, None)
+        if block is not None:
+            self._hold(self._rows[self._at * _ROW_BYTES :] + block)
+        return block is not None
+
     def top_up(self, count: int) -> bool:
         """Hold more than so many rows, or all that are left. False if none are."""
-        while (
-            len(self._times) - self._at <= count and (block := next(self._blocks, None)) is not None
-        ):
-            self._hold(self._rows[self._at * _ROW_BYTES :] + block)
+        while len(self._times) - self._at <= count and self._read_block():
+            pass
         return self._at < len(self._times)
 
     def time_after(self, count: int) -> float:
@@ -106,6 +110,8 @@ class _Source:
         return self._times[row] if row < len(self._times) else math.inf
 
     def take(self, until_ns: float) -> bytes:
+        while self._times[-1] <= until_ns and self._read_block():
+            pass  # the next block may begin with the same time
         first, self._at = self._at, bisect_right(self._times, until_ns, self._at)
         return self._rows[first * _ROW_BYTES : self._at * _ROW_BYTES]
 

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from perfboard_converters import merging
@@ -17,6 +17,7 @@ def blocks(thread, rows, size):
         yield block
 
 
+@example([[(0, 0, 0)] * 3, [(0, 0, 0)]], 1, 1)
 @given(st.lists(ROWS, max_size=5), st.integers(1, 9), st.integers(1, 9))
 def test_a_merge_is_a_stable_sort_by_time(threads, block_rows, window_rows):
     threads = [sorted(rows, key=lambda row: row[0]) for rows in threads]
