@@ -199,6 +199,16 @@ def test_unlike_conditions_are_warned_of():
     assert "After: 12 samples were lost" in text
 
 
+def test_every_warning_gives_its_remedy():
+    before = with_spans(frames_ms(4), profile=sampled({"a": 100}, ended_by="duration"))
+    after = with_spans([1], "tick", with_spans(frames_ms(4)))
+    result = compare([before], [after], GATE).result
+    codes = {each.code for each in result.diagnostics}
+    assert codes >= {"one-side-cut", "unmatched-spans", "few-spans", "only-spans"}
+    for diagnostic, warning in zip(result.diagnostics, result.warnings, strict=True):
+        assert diagnostic.remedy in warning
+
+
 def test_different_events_are_shown_but_not_judged():
     time, cycles = sampled({"a": 100}), sampled({"a": 900}, "cycles", "count")
     result = compare([time], [cycles])

@@ -11,7 +11,7 @@ from perfboard_analyzer.compare.functions import SampledChange, compare_samples
 from perfboard_analyzer.compare.options import CompareOptions
 from perfboard_analyzer.compare.sides import SIDES, Run, measured, select_runs, summarize_side
 from perfboard_analyzer.compare.spans import compare_spans
-from perfboard_analyzer.report.comparison import comparison_document, warning_text
+from perfboard_analyzer.report.comparison import comparison_document
 from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.results.base import encode_json
 from perfboard_analyzer.results.comparison import ComparisonResult, Difference, Outcome
@@ -63,7 +63,7 @@ def compare(
     found = gate.find_differences(sampled, spans, options.material_percent)
     own = list(conditions.check_conditions(old, new, runs, spans, is_gated=limit is not None))
     of_inputs = conditions.input_diagnostics(runs)
-    warnings = list(map(warning_text, own))
+    warnings = [each.text for each in own]
     warnings += (d.text for d in of_inputs if d.level == WARNING and d.origin is Origin.READING)
     result = ComparisonResult(
         schema=1,

@@ -93,7 +93,7 @@ def _check_machine(before: Side, after: Side) -> Iterator[Diagnostic]:
             f"The CPU frequency differs: {old:,.0f} MHz before and {new:,.0f} MHz after. "
             "Times differ by that alone",
             "fix the governor's frequency",
-            "compare --event cycles",
+            Action("compare cycles", "--event cycles"),
         )
     old, new = before.temperature_c, after.temperature_c
     if old is not None and new is not None and abs(new - old) >= _TEMPERATURE_TOLERANCE_C:

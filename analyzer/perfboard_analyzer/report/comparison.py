@@ -18,7 +18,6 @@ from perfboard_analyzer.results.comparison import (
     Side,
     SpanChange,
 )
-from perfboard_core.diagnostics import Diagnostic
 
 _CHANGE_COLUMNS = ["Before", "After", "Change", "Interval", "Verdict"]
 _MOST_NAMED = 4
@@ -34,16 +33,6 @@ def comparison_document(result: ComparisonResult, rows: int) -> Document:
     summary = f"Before: {_describe(before)}. After: {_describe(after)}."
     title = f"{before.label} vs {after.label}"
     return Document(title, summary, _findings(result), result.warnings, sections)
-
-
-def warning_text(diagnostic: Diagnostic) -> str:
-    """A comparison's own diagnostic as a sentence, with its remedy unless that is obvious."""
-    message, remedy = diagnostic.message, diagnostic.remedy
-    if diagnostic.code in ("different-events", "different-frequencies", "different-temperatures"):
-        return f"{message}: {remedy}."
-    if diagnostic.code == "fixed-length":
-        return f"{message}. {remedy.capitalize()}."
-    return f"{message}."
 
 
 def _describe(side: Side) -> str:
