@@ -6,11 +6,12 @@ import pytest
 
 from perfboard_analyzer.compare import CompareOptions, compare, conditions
 from perfboard_analyzer.results.comparison import Outcome
-from perfboard_converters.model import GC_FRAME, IDLE_FRAME, Frame, FrameKind
+from perfboard_converters.assessment import assess
+from perfboard_converters.model import GC_FRAME, IDLE_FRAME, Frame, FrameKind, RunInfo
 from perfboard_converters.select import Selection
 from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
-from perfboard_core.manifest import EventTotal
+from perfboard_core.manifest import EventTotal, Manifest, Pass
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
 from tests.schemas import validated
 from tests.support import REPOSITORY
@@ -197,6 +198,17 @@ def test_unlike_conditions_are_warned_of():
     assert "1.00 s before and 1.50 s after" in text
     assert "Both sides were cut at a fixed length" in text
     assert "After: 12 samples were lost" in text
+
+
+def test_lost_samples_are_summed_and_keep_the_remedy_of_their_pass():
+    whole = sampled({"a": 100})
+    run = RunInfo(Manifest(passes=[]), Pass("second", ""))
+    lossy = replace(whole, lost_samples=6, run=run)
+    lossy = replace(lossy, diagnostics=assess(lossy))
+    result = compare([whole, whole], [lossy, lossy]).result
+    (lost,) = (each for each in result.diagnostics if each.code == "lost-samples")
+    assert lost.message.startswith("After: 12 samples were lost")
+    assert lost.remedy == "lower the frequency with --second-frequency, or use a faster disk"
 
 
 def test_every_warning_gives_its_remedy():

@@ -148,11 +148,13 @@ def input_diagnostics(runs: Sequence[list[Run]]) -> list[Diagnostic]:
 
 
 def _check_losses(side: list[Run]) -> Iterator[Diagnostic]:
-    """Over all of a side's runs, in place of what each says of its own."""
+    """Over all of a side's runs, in place of each one's own count, but with its remedy."""
     if lost := sum(run.profile.lost_samples for run in side):
         message = f"{lost:,} samples were lost, so its times are too low"
         remedy = change_frequency("lower the frequency")
-        yield diagnose("lost-samples", message, remedy, origin=Origin.READING)
+        general = diagnose("lost-samples", message, remedy, origin=Origin.READING)
+        own = (d for run in side for d in run.profile.diagnostics if d.cause == general.cause)
+        yield replace(next(own, general), message=message)
 
 
 def coverage_notes(before: Side, after: Side, spans: Sequence[SpanChange]) -> list[str]:
