@@ -4,6 +4,7 @@ import msgspec
 
 from perfboard_converters.model import Counter, RunInfo
 from perfboard_converters.select import Selection
+from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.manifest import EventTotal, Manifest, Pass
 from tests.analyzer.building import MS, Builder, answers, named, report
 
@@ -74,6 +75,14 @@ def test_the_trigger_leads_and_only_warnings_are_findings():
     assert "perf used" not in str(result["findings"])
     assert result["run"]["trigger"]["at_us"] == 600_000
     assert report(profile).endswith("Note: perf used 1 %.")
+
+
+def test_a_note_in_this_pass_does_not_hide_the_warning_of_another():
+    cause = {"code": "unknown-symbols", "remedy": "give symbols", "origin": "reading"}
+    profile = run_with(quality={"findings": [cause | {"message": "22%", "passes": ["system"]}]})
+    note = msgspec.convert(cause | {"message": "2%", "level": "note"}, Diagnostic)
+    findings = answers(dataclasses.replace(profile, diagnostics=[note]))["findings"]
+    assert findings[-1] == "Caution: 22% (give symbols)."
 
 
 def test_a_run_that_failed_says_so_first():

@@ -52,7 +52,7 @@ def cautions(result: AnalysisResult) -> list[str]:
     """The warnings that are not among `result.warnings`, with those of a run's other passes."""
     found = [each for each in result.diagnostics if each.origin is not Origin.READING]
     if result.run:
-        causes = {each.cause for each in result.diagnostics}
+        causes = {each.cause for each in result.diagnostics if each.level == WARNING}
         found += [each for each in result.run.verdict if each.cause not in causes]
     return [f"Caution: {each.text}." for each in found if each.level == WARNING]
 
