@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfboard_analyzer.spans import slow_spans, span_statistics
+from perfboard_analyzer.spans.statistics import slow_spans, span_statistics
 from perfboard_converters.model import RunInfo, SwitchKind
 from perfboard_converters.select import Selection
 from perfboard_core.errors import InputError

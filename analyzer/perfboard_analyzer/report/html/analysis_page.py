@@ -26,7 +26,7 @@ from perfboard_analyzer.report.html.page import Graphs, Legend, write_page
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
 from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.scope import Scope
-from perfboard_analyzer.spans import slow_spans
+from perfboard_analyzer.spans.statistics import slow_spans
 from perfboard_analyzer.trace import SLICE_EVENT, with_slice_samples
 from perfboard_converters.model import (
     TIME_UNIT,
