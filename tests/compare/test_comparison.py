@@ -1,3 +1,4 @@
+import pickle
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -144,6 +145,12 @@ def test_several_runs_give_their_mean_and_a_lone_run_borrows_their_spread():
     result = compare(before, [sampled({"a": 4000})])
     assert (result.sampled.total.before, result.sampled.total.outcome) == (3000 * MS, Outcome.NOISE)
     assert "lone run" in " ".join(result.result.notes)
+
+
+def test_regressions_can_be_returned_from_another_process():
+    regressions = one_each({"a": 2000}, {"a": 4000}).regressions
+    assert regressions
+    assert pickle.loads(pickle.dumps(regressions)) == regressions
 
 
 def test_like_runs_give_no_warning():

@@ -102,7 +102,13 @@ def _with_times(kind: type[Result], units: tuple[str, ...]) -> tuple[type[Any], 
     weights = [name for name, key in keys.items() if key.endswith("_weight")]
     names = [name for name, unit in zip(weights, cycle(units)) if unit == TIME_UNIT]
     fields = [(n, Time, msgspec.field(name=keys[n].replace("_weight", "_us"))) for n in names]
-    return msgspec.defstruct(kind.__name__, fields, bases=(kind,), kw_only=True), names
+
+    def reduce(result: Result) -> tuple[Any, ...]:  # pickle cannot find the subclass by its name
+        return in_unit, (kind(**msgspec.structs.asdict(result)), *units)
+
+    methods = {"__reduce__": reduce}
+    timed = msgspec.defstruct(kind.__name__, fields, bases=(kind,), kw_only=True, namespace=methods)
+    return timed, names
 
 
 def encode_json(result: Result, *, indent: bool = False) -> bytes:
