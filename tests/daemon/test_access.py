@@ -50,7 +50,7 @@ def test_pairing_takes_one_command_on_each_side(locked):
         assert "Paired with" in laptop.communicate(on_board.stdout)[0]
     with Client(host) as client:
         client.report(client.start(2, command="true", settings={"conversion": "skip"}))
-    assert f"on 'true', asked by {instruction[4]} at 127.0.0.1" in locked.log
+    assert f"recording 'true', asked by {instruction[4]} at 127.0.0.1" in locked.log
     assert stat.S_IMODE((locked.data_dir / "keys/board.json").stat().st_mode) == 0o600
     assert stat.S_IMODE((locked.folder / "socket").stat().st_mode) == 0o600
 
