@@ -98,12 +98,15 @@ def skipped(
 
 
 def merged(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """One for each cause: its first warning, or else its first note, with all of its passes."""
+    """One for each cause: its first warning, or else its first note, with all of its passes.
+
+    The pass that it describes comes first.
+    """
     by_cause: dict[tuple[str, str], Diagnostic] = {}
     for each in diagnostics:
         first = by_cause.setdefault(each.cause, each)
         shown = each if (first.level, each.level) == (NOTE, WARNING) else first
-        passes = tuple(dict.fromkeys(first.passes + each.passes))
+        passes = tuple(dict.fromkeys(shown.passes + first.passes + each.passes))
         by_cause[each.cause] = replace(shown, passes=passes)
     return list(by_cause.values())
 

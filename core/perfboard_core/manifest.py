@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from perfboard_core.diagnostics import Diagnostic, Origin, merged
+from perfboard_core.diagnostics import NOTE, WARNING, Diagnostic, Origin, merged
 from perfboard_core.events import alias_of, plain_name
 
 FORMAT = 1
@@ -168,8 +168,13 @@ class Manifest(Struct, kw_only=True):
                     or pass_name not in each.passes
                 ):
                     kept.append(each)
-                elif each.cause in fresh:
-                    fresh[each.cause] = replace(fresh[each.cause], passes=each.passes)
+                elif (again := fresh.get(each.cause)) is None:
+                    continue
+                elif (again.level, each.level) == (NOTE, WARNING) and each.passes[0] != pass_name:
+                    fresh[each.cause] = each  # it is worse in another pass
+                else:
+                    passes = tuple(dict.fromkeys(again.passes + each.passes))
+                    fresh[each.cause] = replace(again, passes=passes)
             diagnostics = merged([*fresh.values(), *kept])
         return [_naming_its_pass(each, pass_name) for each in diagnostics]
 
@@ -194,7 +199,7 @@ def _in_pass(name: str, found: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 def _naming_its_pass(diagnostic: Diagnostic, shown_pass: str) -> Diagnostic:
     """One that the first release stored has no actions, and names its pass itself."""
-    is_elsewhere = diagnostic.passes and shown_pass not in diagnostic.passes
+    is_elsewhere = diagnostic.passes and diagnostic.passes[0] != shown_pass
     if is_elsewhere and diagnostic.actions and diagnostic.origin is not Origin.RECORDING:
         return replace(
             diagnostic, message=f"in pass '{diagnostic.passes[0]}', {diagnostic.message}"

@@ -85,6 +85,16 @@ def test_a_cause_that_is_found_again_keeps_its_other_passes():
     assert (again.message, again.passes) == ("40 %", ("first", "second"))
 
 
+def test_a_note_in_the_main_pass_leaves_the_warning_of_another():
+    manifest = two_passes()
+    little = diagnose("unknown-symbols", "2 %", "x", level=NOTE, origin=Origin.READING)
+    convert(manifest, "first", little)
+    expected = ("in pass 'second', 22 %", ("second", "first"))
+    assert convert(manifest, "second", unknown("22 %")) == [expected]
+    (shown,) = manifest.verdict("first", found=[little])
+    assert (shown.level, shown.message, shown.passes) == ("warning", *expected)
+
+
 def test_new_names_clear_what_the_first_release_stored_for_each_pass():
     manifest = two_passes()
     manifest.quality.findings = [
