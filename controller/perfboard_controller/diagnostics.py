@@ -15,7 +15,8 @@ from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_core import actions
 from perfboard_core.diagnostics import NOTE, WARNING, Action, Diagnostic, Origin, diagnose
 from perfboard_core.manifest import EventTotal, Manifest
-from perfboard_core.spec import SNAPSHOT_PASS, PassSpec, RecordingSpec
+from perfboard_core.run_files import SNAPSHOT_PASS
+from perfboard_core.spec import PassSpec, RecordingSpec
 
 HEAVY_PROFILER_SHARE = 0.1
 _FULLY_COUNTED = 0.99

@@ -5,13 +5,13 @@ some, and sorts them. So Python takes a step for each stream and window, and non
 
 Rows travel packed, as three 64-bit words: the time, the weight, and the thread with the stack.
 Sorting those makes two objects for each row. Sorting row numbers and picking from each column makes
-five, and takes half as long again.
+five, and takes half as long again. CPython compares integers below 2^30 several times faster than
+others, so no window crosses a multiple of that, and rows are sorted by their times' low bits.
 """
 
 from __future__ import annotations
 
 import heapq
-import math
 import struct
 import sys
 from array import array
@@ -28,8 +28,12 @@ MIN_STREAM_ROWS = 128  # but visiting a stream for fewer would cost more than so
 ROW_WORDS = 3
 _ROW_BYTES = 8 * ROW_WORDS
 _MANY_ROWS = struct.Struct(f"{_ROW_BYTES}s" * 256)
-# Where the two halves of a row's last word lie, counted in 32 bits.
-_STACK_AT, _THREAD_AT = (4, 5) if sys.byteorder == "little" else (5, 4)
+# Where the halves of a row's words lie, counted in 32 bits, and a half's highest byte.
+_LOW_TIME_AT, _STACK_AT, _THREAD_AT, _TOP_BYTE = (
+    (0, 4, 5, 3) if sys.byteorder == "little" else (1, 5, 4, 0)
+)
+_KEY_MASK = 2**30 - 1
+_MASK_TOP_BYTE = bytes(byte & _KEY_MASK >> 24 for byte in range(256))
 
 
 def thread_word(thread: int) -> int:
@@ -62,10 +66,10 @@ def merge_samples(streams: Iterable[Iterable[bytes]], merged: Samples) -> Sample
     step = max(WINDOW_ROWS // max(len(sources), 1), MIN_STREAM_ROWS)
     waiting = sorted((each.next_ns, key) for key, each in sources.items() if each.top_up(step))
     while waiting:
-        keys, until_ns = [], math.inf
+        keys, until_ns = [], waiting[0][0] | _KEY_MASK
         while waiting and waiting[0][0] <= until_ns:
             keys.append(heapq.heappop(waiting)[1])
-            until_ns = min(until_ns, sources[keys[-1]].time_after(step))
+            until_ns = sources[keys[-1]].limit(step, until_ns)
         parts = []
         for key in sorted(keys):
             source = sources[key]
@@ -104,12 +108,12 @@ class _Source:
             pass
         return self._at < len(self._times)
 
-    def time_after(self, count: int) -> float:
-        """Infinite if the stream ends before that."""
+    def limit(self, count: int, until_ns: int) -> int:
+        """That time, or an earlier one if more than so many rows come before it."""
         row = self._at + count
-        return self._times[row] if row < len(self._times) else math.inf
+        return min(self._times[row], until_ns) if row < len(self._times) else until_ns
 
-    def take(self, until_ns: float) -> bytes:
+    def take(self, until_ns: int) -> bytes:
         while self._times[-1] <= until_ns and self._read_block():
             pass  # the next block may begin with the same time
         first, self._at = self._at, bisect_right(self._times, until_ns, self._at)
@@ -121,8 +125,9 @@ def _sorted(packed: bytes) -> bytes:
     for some in _MANY_ROWS.iter_unpack(packed + bytes(-len(packed) % _MANY_ROWS.size)):
         rows += some
     del rows[len(packed) // _ROW_BYTES :]
-    keys = array("q", packed)[::ROW_WORDS]
-    rows.sort(key=partial(next, iter(keys)))  # it takes each key once, in order
+    keys = bytearray(array("I", packed)[_LOW_TIME_AT::6])
+    keys[_TOP_BYTE::4] = keys[_TOP_BYTE::4].translate(_MASK_TOP_BYTE)
+    rows.sort(key=partial(next, iter(array("I", keys))))  # it takes each key once, in order
     return b"".join(rows)
 
 

@@ -1,7 +1,7 @@
 """The remedies that have a flag or a setting, so that each pair is named in one place."""
 
 from perfboard_core.diagnostics import Action
-from perfboard_core.spec import FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS
+from perfboard_core.run_files import FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS
 
 USE_DWARF = Action("copy the stacks", "--call-graph dwarf", "callGraph", "dwarf")
 USE_FRAME_POINTERS = Action("take smaller samples", "--call-graph fp", "callGraph", "fp")

@@ -11,6 +11,7 @@ FRAMES = "frames.jsonl"  # becomes part of usage.json
 REPORT_PAGE = "report.html"  # added by the host to its copy
 PARTIAL = ".part"  # the suffix of a file that is still growing
 RECORDING_PREFIX = "perf-"
+FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS = "first", "second", "snapshot"  # parts of files' names
 
 _RUN_FILE = re.compile(
     r"(manifest|usage)\.json|markers\.jsonl|output\.log"

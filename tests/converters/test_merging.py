@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from perfboard_converters import merging
 from perfboard_converters.model import Samples
 
-TIMES = st.integers(-3, 3) | st.integers(-(2**63), 2**63 - 1)
+TIMES = st.integers(-3, 3) | st.integers(2**30 - 3, 2**30 + 3) | st.integers(-(2**63), 2**63 - 1)
 ROWS = st.lists(st.tuples(TIMES, st.integers(0, 2**31 - 1), st.integers(0, 2**63 - 1)))
 
 

@@ -11,10 +11,11 @@ from statistics import fmean
 from perfboard_analyzer.compare.change import Estimate, judge, unjudged, with_units
 from perfboard_analyzer.compare.distributions import poisson_limits
 from perfboard_analyzer.compare.matching import match_functions
-from perfboard_analyzer.functions import CallTree, Fold, fold
+from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs
 from perfboard_analyzer.results.comparison import FunctionChange, WeightChange
 from perfboard_analyzer.trace import SLICE_EVENT
 from perfboard_converters.model import Frame, FrameKind, Samples, StackTable
+from perfboard_converters.tables import gather
 
 # These add up to the 5 % chance that any interval of a comparison's totals and functions misses.
 # Functions divide theirs by weight, so hundreds of small ones do not blunt the test of a large one.
@@ -140,9 +141,9 @@ def _merge(*sides: Sequence[SampledRun]) -> tuple[StackTable, list[list[_Run]]]:
     def folds(table: StackTable, samples: Samples) -> list[Fold]:
         frames = [merged.add_frame(matches[frame]) for frame in table.frames]
         moved = merged.add_tree(table.parent, map(frames.__getitem__, table.frame))
-        stacks = list(map(moved.__getitem__, samples.stack))
-        squares = list(map(mul, samples.weight, samples.weight))
-        return [fold(stacks, samples.weight), fold(stacks, squares)]
+        stacks = gather(moved, samples.stack)
+        weights, squares = samples.weight, map(mul, samples.weight, samples.weight)
+        return [fold(stacks, weights), fold_pairs(zip(stacks, squares, strict=True))]
 
     folded = [[folds(*run) for run in side] for side in sides]
     tree = CallTree(merged)

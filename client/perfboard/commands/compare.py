@@ -15,6 +15,7 @@ from perfboard_analyzer.compare.options import Part
 from perfboard_analyzer.report.text import write_text
 from perfboard_converters.export import atomic_output
 from perfboard_converters.load import load
+from perfboard_converters.locations import without_locations
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
 
@@ -146,7 +147,8 @@ def command(
     _check_paths((before, after), html)
     with terminal.StatusLine() as line:
         read_options = dataclasses.replace(read_options, progress=line.progress)
-        profiles = {path: load(path, read_options) for path in dict.fromkeys(before + after)}
+        paths = dict.fromkeys(before + after)
+        profiles = {path: without_locations(load(path, read_options)) for path in paths}
     comparison = compare(
         [profiles[path] for path in before],
         [profiles[path] for path in after],

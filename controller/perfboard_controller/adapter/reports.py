@@ -8,9 +8,8 @@ from pathlib import Path
 from perfboard_controller.adapter.run_request import final_report_type
 from perfboard_controller.errors import Failure
 from perfboard_core.diagnostics import Diagnostic
-from perfboard_core.run_files import MANIFEST, USAGE, trace_name
+from perfboard_core.run_files import FIRST_PASS, MANIFEST, SECOND_PASS, USAGE, trace_name
 from perfboard_core.run_folder import RunFolder, describe_file, folder_bytes
-from perfboard_core.spec import FIRST_PASS, SECOND_PASS
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
 

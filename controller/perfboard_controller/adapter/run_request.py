@@ -15,11 +15,10 @@ from perfboard_controller.adapter.settings import (
 )
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.perf.selectors import check_name
+from perfboard_core.run_files import FIRST_PASS, SECOND_PASS
 from perfboard_core.spec import (
     DEFAULT_DURATION_S,
     DEFAULT_FREQUENCY_HZ,
-    FIRST_PASS,
-    SECOND_PASS,
     CallGraph,
     Frequency,
     PassSpec,

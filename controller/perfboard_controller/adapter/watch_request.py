@@ -13,7 +13,8 @@ from perfboard_controller.adapter.settings import (
 )
 from perfboard_controller.config import Watch
 from perfboard_controller.errors import Code, Failure
-from perfboard_core.spec import SNAPSHOT_PASS, PassSpec, Purpose, Scope, WatchSpec
+from perfboard_core.run_files import SNAPSHOT_PASS
+from perfboard_core.spec import PassSpec, Purpose, Scope, WatchSpec
 from perfboard_proto import perfboard_pb2 as wire
 
 MAX_RULES = 32

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from perfboard_converters.model import Profile, Samples
 from perfboard_core import actions
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose
-from perfboard_core.spec import SECOND_PASS
+from perfboard_core.run_files import SECOND_PASS
 
 FEW_SAMPLES = 50
 _NOTICEABLE_CPU_S = 0.2

@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from perfboard_converters import columns
+from perfboard_converters.merging import ROW_WORDS, pack_rows, pack_words, thread_word
 from perfboard_converters.model import TIME_UNIT, Samples
 from perfboard_converters.readers.cpuprofile import times
 from perfboard_converters.readers.cpuprofile.narrow_arrays import extend_ids, extend_times
@@ -59,7 +60,7 @@ class ChunkedProfile:
         self.tree.add(self._nodes)
         self._nodes.clear()
 
-    def sample_blocks(self) -> Iterator[Samples]:
+    def packed_rows(self) -> Iterator[bytes]:
         """The samples, of which there must be some, in time order. This can be done only once."""
         self._flush_nodes()
         self.tree.resolve()
@@ -70,7 +71,7 @@ class ChunkedProfile:
         ):
             yield from self._blocks_from_deltas(start_ns, end_ns)
         else:
-            yield self._sorted_samples(start_ns, end_ns)
+            yield pack_rows(self._sorted_samples(start_ns, end_ns))
         del self._deltas_us[:], self._node_ids[:]
 
     def _order_chunks(self) -> int:
@@ -84,12 +85,14 @@ class ChunkedProfile:
             self._deltas_us = _in_order(self._deltas_us, chunks)
         return to_ns(guessed_us if self.start_us is None else self.start_us)
 
-    def _blocks_from_deltas(self, start_ns: int, end_ns: int | None) -> Iterator[Samples]:
+    def _blocks_from_deltas(self, start_ns: int, end_ns: int | None) -> Iterator[bytes]:
         """Once the samples are in order, each one's weight is the next one's delta.
 
         Unlike sorting, this never holds a whole profile's samples beside the merged ones.
         """
-        deltas_us = self._deltas_us
+        deltas_us, node_ids, thread = self._deltas_us, self._node_ids, thread_word(self.thread)
+        sampled = array(node_ids.typecode, sorted(set(node_ids)))
+        word_of = dict(zip(sampled, map(thread.__add__, self.tree.stacks(sampled)), strict=True))
         self.period_ns = times.typical(memoryview(deltas_us)[1:]) * 1000
         self.first_ns = self.last_ns = start_ns + deltas_us[0] * 1000
         for first in range(0, len(deltas_us), BLOCK_ROWS):
@@ -102,24 +105,20 @@ class ChunkedProfile:
                 times_ns.pop()  # it begins the next block
             else:
                 weights.append(times.last_weight(self.last_ns, end_ns, self.period_ns))
-            block = self._block(self._node_ids[first:after])
-            columns.extend(block.time_ns, times_ns)
-            columns.extend(block.weight, weights)
-            yield block
+            words = weights * ROW_WORDS
+            words[0::3], words[1::3] = times_ns, weights
+            words[2::3] = columns.pick(word_of, node_ids[first:after].tolist())
+            yield pack_words(words)
 
     def _sorted_samples(self, start_ns: int, end_ns: int | None) -> Samples:
-        block = self._block(self._node_ids)
+        block = Samples(times.EVENT, TIME_UNIT, stack=self.tree.stacks(self._node_ids))
+        block.thread = array("i", [self.thread]) * len(block.stack)
         block.time_ns = times.sample_times(self._deltas_us, start_ns)
         columns.sort_by_time(block.time_ns, block.stack)
         lengths_ns, self.period_ns = times.sample_lengths(block.time_ns, end_ns)
         block.weight = array("q", lengths_ns)
         self.first_ns, self.last_ns = block.time_ns[0], block.time_ns[-1]
         return block
-
-    def _block(self, node_ids: array[int]) -> Samples:
-        """With its threads and stacks, and as yet no times."""
-        threads = array("i", [self.thread]) * len(node_ids)
-        return Samples(times.EVENT, TIME_UNIT, thread=threads, stack=self.tree.stacks(node_ids))
 
 
 def _in_order(column: array[Any], chunks: list[tuple[float, tuple[int, int]]]) -> array[Any]:

@@ -90,9 +90,17 @@ class TraceReader:
         """Most events are passed over or taken in bulk, since a Python call for each is slow."""
         if timing := set(filter(self._is_user_timing, {e.cat for e in events})):
             events = self._take_user_timing(events, timing)
-        complete = [e for e in events if e.ph == "X" and e.ts is not None]
-        if len(complete) < len(events):
-            self._add_others([e for e in events if e.ph != "X" or e.ts is None], complete)
+        complete, others, untimed = [], [], []
+        for event in events:
+            if event.ph == "X" and event.ts is not None:
+                complete.append(event)
+            elif event.ph != "M" and event.ts is not None:
+                others.append(event)
+            else:
+                untimed.append(event)
+        self._add_untimed(untimed)
+        if others:
+            self._add_others(others, complete)
         if complete:
             self._cover(*self._slices.add_complete(complete))
 
@@ -109,12 +117,8 @@ class TraceReader:
 
     def _add_others(self, events: list[Any], complete: list[Event]) -> None:
         self._pids |= {e.pid for e in events}
-        times_us = [e.ts for e in events if e.ph != "M" and e.ts is not None]
-        if times_us:
-            self._cover(to_ns(min(times_us)), to_ns(max(times_us)))
-        if len(times_us) < len(events):
-            self._add_untimed([e for e in events if e.ph == "M" or e.ts is None])
-            events = [e for e in events if e.ph != "M" and e.ts is not None]
+        times_us = [e.ts for e in events]
+        self._cover(to_ns(min(times_us)), to_ns(max(times_us)))
         for event in [e for e in events if e.ph in _WANTED_PHASES or e.name in _WANTED_NAMES]:
             self._add_other(event, complete)
 
@@ -137,6 +141,7 @@ class TraceReader:
 
     def _add_untimed(self, events: list[Event]) -> None:
         for event in events:
+            self._pids.add(event.pid)
             if event.ph != "M":
                 self._skip(1, "no `ts`")
                 continue

@@ -7,7 +7,7 @@ from itertools import pairwise
 import msgspec
 
 from perfboard_converters.builder import ProfileBuilder
-from perfboard_converters.merging import merge_samples, pack_rows
+from perfboard_converters.merging import merge_samples
 from perfboard_converters.model import TIME_UNIT, Samples
 from perfboard_converters.readers.cpuprofile import times
 from perfboard_converters.readers.cpuprofile.times import Microseconds
@@ -95,7 +95,7 @@ class ProfileReader:
             self._builder.warn(skipped(message, "record the trace again", subject="profile events"))
         sampled = [profile for profile in self._profiles.values() if profile.sample_count]
         if sampled:
-            streams = [map(pack_rows, profile.sample_blocks()) for profile in sampled]
+            streams = [profile.packed_rows() for profile in sampled]
             samples = merge_samples(streams, Samples(times.EVENT, TIME_UNIT))
             samples.period_ns = max(sampled, key=lambda each: each.sample_count).period_ns or None
             self._builder.samples[samples.event] = samples
