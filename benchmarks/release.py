@@ -1,16 +1,20 @@
 """This checkout beside the latest release, on the other benchmarks' workloads.
 
-The two take turns on the same inputs, so that a change in the machine's load reaches both. It
-needs what convert.py and analyze.py need, and takes about twenty minutes. Arguments choose among
-the parts: convert, analyze and daemon.
+A shared machine's speed can change by half from one second to the next. So the two run at once on
+one core, which gives both the same speed, and CPU times are compared round by round. The daemons
+take turns. It needs what convert.py and analyze.py need, and takes about fifteen minutes. Arguments
+choose among the parts: convert, analyze and daemon.
 """
 
+import os
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import analyze
@@ -20,7 +24,8 @@ import psutil
 from live import compile_program, cpu_s, resident_mib, running_daemon
 from measure import BUILD, PERFBOARD, REPOSITORY, WITH_BYTECODE, measure, print_table
 
-RUNS = 3
+RUNS = 5
+DAEMON_RUNS = 3
 STREAM_S = 20
 LIMIT = 1.1
 
@@ -35,21 +40,28 @@ def released_command() -> Command:
     return [f"{folder.splitlines()[-1]}/venv/bin/python", "-m", "perfboard"]
 
 
-def in_turns(title: str, work: Callable[[Command], Figures], runs: int = RUNS) -> Iterator[Row]:
-    sides = (released_command(), PERFBOARD)
-    rounds = [[work(side) for side in sides] for _ in range(runs)]
+def compared(title: str, rounds: list[list[Figures]]) -> Iterator[Row]:
+    """Each round has the release's figures and then this checkout's."""
     for name in rounds[0][0]:
         old, new = (statistics.median(each[side][name] for each in rounds) for side in (0, 1))
-        ratio = f"{new / old:.2f}" if new <= LIMIT * old else f"**{new / old:.2f}**"
-        yield f"{title}, {name}", f"{old:.3g}", f"{new:.3g}", ratio
+        ratio = statistics.median(after[name] / before[name] for before, after in rounds)
+        shown = f"{ratio:.2f}" if ratio <= LIMIT else f"**{ratio:.2f}**"
+        yield f"{title}, {name}", f"{old:.3g}", f"{new:.3g}", shown
 
 
-def run(*arguments: object) -> Callable[[Command], Figures]:
+def on_one_core(title: str, *arguments: object, runs: int = RUNS) -> Iterator[Row]:
+    """Each side has its own folder, for the files that it writes."""
+    pin = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
+
     def work(perfboard: Command) -> Figures:
-        cost = measure([*perfboard, *arguments], stderr=subprocess.DEVNULL, env=WITH_BYTECODE)
+        with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+            command = [*pin, *perfboard, *arguments]
+            cost = measure(command, stderr=subprocess.DEVNULL, env=WITH_BYTECODE, cwd=folder)
         return {"CPU s": cost.cpu_s, "peak MiB": cost.peak_mib}
 
-    return work
+    sides = (released_command(), PERFBOARD)
+    with ThreadPoolExecutor(len(sides)) as pool:
+        return compared(title, [list(pool.map(work, sides)) for _ in range(runs)])
 
 
 def converting() -> Iterator[Row]:
@@ -57,15 +69,15 @@ def converting() -> Iterator[Row]:
     folder.mkdir(parents=True, exist_ok=True)
     mixed = convert.record_mixed("mixed", convert.MIXED_SECONDS)
     for title, path, runs in (
-        ("mixed.cpp", mixed, 5),
-        ("A build", convert.record_build(), 5),
+        ("mixed.cpp", mixed, RUNS),
+        ("A build", convert.record_build(), RUNS),
         ("mixed.cpp ten times", convert.record_mixed("long", 10 * convert.MIXED_SECONDS), 1),
     ):
         for suffix in (".cpuprofile", ".json"):
-            work = run("convert", path, "-o", folder / f"output{suffix}")
-            yield from in_turns(f"{title} to {suffix}", work, runs)
-    yield from in_turns("mixed.cpp to a page", run("analyze", mixed, "--html", folder / "p.html"))
-    yield from in_turns("mixed.cpp compared", run("compare", mixed, mixed))
+            arguments = ("convert", path, "-o", f"output{suffix}")
+            yield from on_one_core(f"{title} to {suffix}", *arguments, runs=runs)
+    yield from on_one_core("mixed.cpp to a page", "analyze", mixed, "--html", "page.html")
+    yield from on_one_core("mixed.cpp compared", "compare", mixed, mixed)
     shutil.rmtree(folder)
 
 
@@ -77,7 +89,7 @@ def analyzing() -> Iterator[Row]:
         (".cpuprofile of nodes", analyze.write_wide_profile),
     ):
         with analyze.built(write, 150) as (path, _):
-            yield from in_turns(f"{title}, 150 MB", run("analyze", path, "--json"))
+            yield from on_one_core(f"{title}, 150 MB", "analyze", path, "--json")
 
 
 def core_percent(processes: list[psutil.Process], meanwhile: Callable[[], object]) -> float:
@@ -112,13 +124,14 @@ def serve(perfboard: Command) -> Figures:
     return figures
 
 
+def serving() -> Iterator[Row]:
+    sides = (released_command(), PERFBOARD)
+    return compared("The daemon", [list(map(serve, sides)) for _ in range(DAEMON_RUNS)])
+
+
 def main() -> None:
     BUILD.mkdir(exist_ok=True)
-    parts = {
-        "convert": converting,
-        "analyze": analyzing,
-        "daemon": partial(in_turns, "The daemon", serve),
-    }
+    parts = {"convert": converting, "analyze": analyzing, "daemon": serving}
     for name in sys.argv[1:] or parts:
         print_table(("", "Release", "This checkout", f"Ratio, at most {LIMIT}"), parts[name]())
 

@@ -3,12 +3,11 @@
 import heapq
 from collections import Counter
 from collections.abc import Mapping
-from itertools import chain, compress, count
+from itertools import compress, count
 
 from perfboard_analyzer.results.base import Stack, in_unit
 from perfboard_analyzer.results.samples import FunctionTime, LibraryTime, StackTime, ThreadTime
 from perfboard_analyzer.scope import Scope
-from perfboard_converters.columns import blocks, pick
 from perfboard_converters.model import NO_STACK
 
 
@@ -40,7 +39,7 @@ def _active_by_thread(scope: Scope) -> list[int]:
     is_active = [kind is None for kind in scope.tree.inactive_kind]
     totals = [0] * len(scope.profile.threads)
     threads, weights = samples.thread, samples.weight
-    flags = chain.from_iterable(pick(is_active, block) for block in blocks(samples.stack))
+    flags = map(is_active.__getitem__, samples.stack)
     for row in compress(count(), flags):  # most of a trace's samples are idle
         totals[threads[row]] += weights[row]
     return totals

@@ -41,7 +41,7 @@ class SliceIndex:
     @cached_property
     def tops(self) -> dict[int, array[int]]:
         """Each thread's outermost slices."""
-        rows_by_thread = self.by_thread | self._nested_orders  # which are quicker to sort again
+        rows_by_thread = self.by_thread | self._nested_orders  # which need no sorting
         return {thread: self._outermost(rows) for thread, rows in rows_by_thread.items()}
 
     @cached_property
@@ -73,18 +73,20 @@ class SliceIndex:
         slices = self.slices
         return sorted(rows, key=lambda row: (-slices.duration_ns[row], slices.start_ns[row]))
 
-    def _outermost(self, rows: Iterable[int]) -> array[int]:
+    def _outermost(self, rows: Sequence[int]) -> array[int]:
         """Of one thread's rows, those that no other covers, in time order."""
         starts, durations = self.slices.start_ns, self.slices.duration_ns
         tops: list[int] = []
         top_start_ns = covered_ns = -(2**63)
-        for row in sorted(rows, key=starts.__getitem__):
+        for row in rows:
             start_ns = starts[row]
-            if start_ns + durations[row] > covered_ns:
+            if start_ns < top_start_ns:  # most traces come in order, so sort only on need
+                return self._outermost(sorted(rows, key=starts.__getitem__))
+            if (end_ns := start_ns + durations[row]) > covered_ns:
                 if start_ns == top_start_ns:
                     tops.pop()
                 tops.append(row)
-                top_start_ns, covered_ns = start_ns, start_ns + durations[row]
+                top_start_ns, covered_ns = start_ns, end_ns
         return array("I", tops)
 
     def outermost_by_thread(self, rows: Iterable[int]) -> dict[int, array[int]]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
 
 from perfboard_analyzer.trace.index import SliceIndex
 from perfboard_converters.merging import ROW_WORDS, merge_samples, pack_words, thread_word
@@ -28,8 +27,7 @@ GC_NAMES = ("MinorGC", "MajorGC")
 _SCRIPT_WRAPPERS = ("V8.Execute", "v8.run", "v8.callFunction")
 _ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so a child may seem to outlast its parent
 _FOREVER_NS = 2**64
-_END_OF_ROWS = -1
-_BLOCK_WORDS = 256 * ROW_WORDS  # the merge holds a block of each of what may be many threads
+_BLOCK_ROWS = 128  # the merge holds a block of each of what may be many threads
 
 
 def with_slice_samples(profile: Profile, index: SliceIndex | None = None) -> Profile:
@@ -61,7 +59,7 @@ class Nesting:
         self.stacks = stacks
         self.overlap_count = 0
         self._gc_stacks: set[int] = set()
-        self._known: dict[tuple[int, int, int], int] = {}
+        self._known: dict[int, dict[object, int]] = {}  # stacks, by caller and slice
 
     def packed_rows(self, thread: int) -> Iterator[bytes]:
         for words in self._stretches(self._index.nested_order(thread), thread_word(thread)):
@@ -69,7 +67,7 @@ class Nesting:
             words.clear()  # or every waiting thread would hold its block twice
             yield packed
 
-    def self_times(self, ordered_rows: Iterable[int]) -> dict[int, int]:
+    def self_times(self, ordered_rows: Sequence[int]) -> dict[int, int]:
         """By stack."""
         times_ns: dict[int, int] = defaultdict(int)
         for words in self._stretches(ordered_rows, 0):
@@ -77,46 +75,47 @@ class Nesting:
                 times_ns[stack] += weight
         return times_ns
 
-    def _stretches(self, ordered_rows: Iterable[int], thread: int) -> Iterator[list[int]]:
+    def _stretches(self, ordered_rows: Sequence[int], thread: int) -> Iterator[list[int]]:
         """Where each slice is the innermost, as blocks of the words of the merge's rows."""
         slices, known = self._index.slices, self._known
         starts, durations, labels = slices.start_ns, slices.duration_ns, slices.label
         details = slices.details
-        words: list[int] = []
         callers: list[tuple[int, int]] = []
         stack, until_ns, now_ns = NO_STACK, _FOREVER_NS, 0
-        for row in chain(ordered_rows, [_END_OF_ROWS]):
-            start_ns = end_ns = _FOREVER_NS
-            if row != _END_OF_ROWS:
-                start_ns = starts[row]
-                end_ns = start_ns + durations[row]
-                if end_ns == start_ns:
+        for first in range(0, len(ordered_rows), _BLOCK_ROWS):
+            words: list[int] = []
+            for row in ordered_rows[first : first + _BLOCK_ROWS]:
+                if not (duration_ns := durations[row]):
                     continue
-            while callers:  # each open slice runs until it ends or this one begins
-                next_ns = until_ns if until_ns < start_ns else start_ns
-                if next_ns > now_ns:
-                    words += (now_ns, next_ns - now_ns, thread + stack)
-                    now_ns = next_ns
-                if until_ns > start_ns:
-                    if end_ns <= until_ns + _ROUNDING_NS:
-                        break
-                    self.overlap_count += 1
-                stack, until_ns = callers.pop()
-            if words and (row == _END_OF_ROWS or len(words) >= _BLOCK_WORDS):
-                yield words
-                words = []
-            if row == _END_OF_ROWS:
-                return
-            callers.append((stack, until_ns))
-            # Equal details are one object.
-            key = (stack, labels[row], id(details[row]) if row in details else 0)
-            try:
-                stack = known[key]
-            except KeyError:
-                stack = known[key] = self._call(stack, row)
-            now_ns = start_ns
-            if end_ns < until_ns:
-                until_ns = end_ns
+                start_ns = starts[row]
+                end_ns = start_ns + duration_ns
+                while callers:  # each open slice runs until it ends or this one begins
+                    next_ns = until_ns if until_ns < start_ns else start_ns
+                    if next_ns > now_ns:
+                        words += (now_ns, next_ns - now_ns, thread + stack)
+                        now_ns = next_ns
+                    if until_ns > start_ns:
+                        if end_ns <= until_ns or end_ns - until_ns <= _ROUNDING_NS:
+                            break
+                        self.overlap_count += 1
+                    stack, until_ns = callers.pop()
+                callers.append((stack, until_ns))
+                # Equal details are one object.
+                key = (labels[row], id(details[row])) if row in details else labels[row]
+                try:
+                    stack = known[stack][key]
+                except KeyError:
+                    callees = known.setdefault(stack, {})
+                    stack = callees[key] = self._call(stack, row)
+                now_ns = start_ns
+                if end_ns < until_ns:
+                    until_ns = end_ns
+            yield words
+        while callers:
+            if until_ns > now_ns:
+                yield [now_ns, until_ns - now_ns, thread + stack]
+                now_ns = until_ns
+            stack, until_ns = callers.pop()
 
     def _call(self, caller: int, row: int) -> int:
         """The stack of this slice. The steps of a collection all count as the collector."""

@@ -11,6 +11,7 @@ import struct
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import compress, count
 from operator import add
 from typing import Any
 
@@ -87,7 +88,7 @@ class SliceReader:
         starts_ns = _extend_ns(slices.start_ns, [e.ts * 1000 for e in events])
         durations_ns = _extend_ns(slices.duration_ns, durations_ns)
         _extend_ns(slices.cpu_ns, [UNKNOWN if e.tdur is None else e.tdur * 1000 for e in events])
-        for at in [at for at, label in enumerate(labels) if label in detailed]:
+        for at in compress(count(), map(detailed.__contains__, labels)):
             slices.details.setdefault(first_row + at, self._details.read(events[at]))
         return min(starts_ns), max(map(add, starts_ns, durations_ns))
 
