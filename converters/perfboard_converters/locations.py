@@ -53,10 +53,16 @@ def self_weights(profile: Profile, samples: Samples) -> Counter[Location]:
 
 
 def without_locations(profile: Profile) -> Profile:
-    """For work on functions alone. The memory is freed once nothing holds the original."""
+    """For work on functions alone: no sample keeps its addresses, or the CPU that it was on.
+
+    The memory is freed once nothing holds the original.
+    """
     if not profile.locations:
         return profile
-    samples = {event: replace(each, location=array("i")) for event, each in profile.samples.items()}
+    samples = {
+        event: replace(each, location=array("i"), cpu=array("h"))
+        for event, each in profile.samples.items()
+    }
     return replace(profile, locations=LocationTable(), samples=samples)
 
 

@@ -16,6 +16,7 @@ from perfboard_analyzer.results.comparison import FunctionChange, WeightChange
 from perfboard_analyzer.trace import SLICE_EVENT
 from perfboard_converters.model import Frame, FrameKind, Samples, StackTable
 from perfboard_converters.tables import gather
+from perfboard_converters.timeline.series import uniform_weight
 
 # These add up to the 5 % chance that any interval of a comparison's totals and functions misses.
 # Functions divide theirs by weight, so hundreds of small ones do not blunt the test of a large one.
@@ -142,8 +143,11 @@ def _merge(*sides: Sequence[SampledRun]) -> tuple[StackTable, list[list[_Run]]]:
         frames = [merged.add_frame(matches[frame]) for frame in table.frames]
         moved = merged.add_tree(table.parent, map(frames.__getitem__, table.frame))
         stacks = gather(moved, samples.stack)
-        weights, squares = samples.weight, map(mul, samples.weight, samples.weight)
-        return [fold(stacks, weights), fold_pairs(zip(stacks, squares, strict=True))]
+        sums = fold(stacks, samples.weight)
+        if each := uniform_weight(samples):
+            return [sums, Fold({s: total * each for s, total in sums.weight.items()}, sums.samples)]
+        squares = map(mul, samples.weight, samples.weight)
+        return [sums, fold_pairs(zip(stacks, squares, strict=True))]
 
     folded = [[folds(*run) for run in side] for side in sides]
     tree = CallTree(merged)

@@ -13,10 +13,18 @@ from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
 
 from perfboard.client import DEFAULT_PATIENCE_S, Client
-from perfboard.commands.terminal import WarningHandler
+from perfboard.commands.terminal import warn
 from perfboard.private import private_daemon
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class WarningHandler(logging.Handler):
+    """Shows what the Python client logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
 
 board_option: Decorator = click.option(
     "--board",

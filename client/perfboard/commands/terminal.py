@@ -1,6 +1,5 @@
 """What commands say on stderr as they work: one line of progress, and warnings."""
 
-import logging
 import os
 import sys
 import time
@@ -60,10 +59,3 @@ def warn(text: str, level: str = WARNING) -> None:
 def report(diagnostics: Iterable[Diagnostic]) -> None:
     for diagnostic in diagnostics:
         warn(diagnostic.text, diagnostic.level)
-
-
-class WarningHandler(logging.Handler):
-    """Shows what the Python client logs."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage())

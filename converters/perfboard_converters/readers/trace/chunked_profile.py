@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -36,6 +36,7 @@ class ChunkedProfile:
         self.period_ns = self.first_ns = self.last_ns = 0  # known once the samples are taken
         self._nodes: list[Node] = []
         self._node_ids = array("H")
+        self._word_of_node: dict[int, int] = {}
         self._deltas_us: array[Any] = array("i")
         self._chunk_times_us = array("d")  # when each was written
         self._chunk_bounds = array("q", [0])  # its first row, and the row after the last chunk
@@ -73,6 +74,7 @@ class ChunkedProfile:
         else:
             yield pack_rows(self._sorted_samples(start_ns, end_ns))
         del self._deltas_us[:], self._node_ids[:]
+        self._word_of_node.clear()
 
     def _order_chunks(self) -> int:
         """Returns the time that the first delta follows."""
@@ -90,9 +92,7 @@ class ChunkedProfile:
 
         Unlike sorting, this never holds a whole profile's samples beside the merged ones.
         """
-        deltas_us, node_ids, thread = self._deltas_us, self._node_ids, thread_word(self.thread)
-        sampled = array(node_ids.typecode, sorted(set(node_ids)))
-        word_of = dict(zip(sampled, map(thread.__add__, self.tree.stacks(sampled)), strict=True))
+        deltas_us = self._deltas_us
         self.period_ns = times.typical(memoryview(deltas_us)[1:]) * 1000
         self.first_ns = self.last_ns = start_ns + deltas_us[0] * 1000
         for first in range(0, len(deltas_us), BLOCK_ROWS):
@@ -107,8 +107,17 @@ class ChunkedProfile:
                 weights.append(times.last_weight(self.last_ns, end_ns, self.period_ns))
             words = weights * ROW_WORDS
             words[0::3], words[1::3] = times_ns, weights
-            words[2::3] = columns.pick(word_of, node_ids[first:after].tolist())
+            words[2::3] = self._last_words(self._node_ids[first:after].tolist())
             yield pack_words(words)
+
+    def _last_words(self, node_ids: list[int]) -> Sequence[int]:
+        try:
+            return columns.pick(self._word_of_node, node_ids)
+        except KeyError:
+            new = array(self._node_ids.typecode, {*node_ids}.difference(self._word_of_node))
+            words = map(thread_word(self.thread).__add__, self.tree.stacks(new))
+            self._word_of_node.update(zip(new, words, strict=True))
+            return columns.pick(self._word_of_node, node_ids)
 
     def _sorted_samples(self, start_ns: int, end_ns: int | None) -> Samples:
         block = Samples(times.EVENT, TIME_UNIT, stack=self.tree.stacks(self._node_ids))
