@@ -10,6 +10,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from perfboard import api
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.locations import without_locations
 from perfboard_converters.model import IDLE_FRAME
 from tests.converters.profiles import MS, make_run, record
 from tests.support import require
@@ -49,9 +51,12 @@ def files(perf, build, tmp_path_factory):
     api.convert(profile, folder / "duty.cpuprofile")
 
     # As a whole board's: with the idle task on several CPUs at once.
-    samples, idle = profile.samples["cpu-clock:u"], profile.stacks.add_path([IDLE_FRAME])
+    board = ProfileBuilder.extending(without_locations(profile))
+    samples, idle = board.samples["cpu-clock:u"], board.stacks.add_path([IDLE_FRAME])
     for row in range(200):
-        samples.append(profile.end_ns + row // 2 * MS, profile.add_thread(0, 0), idle, MS, row % 2)
+        samples.append(profile.end_ns + row // 2 * MS, board.add_thread(0, 0), idle, MS)
+    del samples.cpu[:]
+    profile = board.build()
     api.convert(profile, folder / "board.json")
     api.convert(profile, folder / "board.cpuprofile")
     return folder
