@@ -7,7 +7,8 @@ from msgspec.structs import asdict
 from perfboard_analyzer import names
 from perfboard_analyzer.patterns import loose_matcher, suggest
 from perfboard_analyzer.results.base import Function, in_unit
-from perfboard_analyzer.results.samples import Call, Calls, FunctionTime
+from perfboard_analyzer.results.questions import Call, Calls
+from perfboard_analyzer.results.samples import FunctionTime
 from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import NO_STACK, Frame
 from perfboard_core.errors import InputError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from perfboard_analyzer.patterns import Match, no_match, resolve
 from perfboard_analyzer.report.numbers import moment
 from perfboard_analyzer.results.base import Time
-from perfboard_analyzer.results.samples import Milestone
+from perfboard_analyzer.results.questions import Milestone
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_analyzer.work import measure_work
 

@@ -5,7 +5,7 @@ from itertools import compress
 
 from perfboard_analyzer.patterns import Match, no_match
 from perfboard_analyzer.results.base import Stack, Time
-from perfboard_analyzer.results.samples import Region, RegionSearch
+from perfboard_analyzer.results.questions import Region, RegionSearch
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_analyzer.work import measure_work
 from perfboard_core.errors import InputError

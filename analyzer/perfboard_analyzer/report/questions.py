@@ -9,7 +9,7 @@ from perfboard_analyzer.report.document import Cell, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, describe_load, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
-from perfboard_analyzer.results.samples import Call, Calls, Milestone, Region, RegionSearch
+from perfboard_analyzer.results.questions import Call, Calls, Milestone, Region, RegionSearch
 
 
 def findings(result: AnalysisResult) -> Iterator[str]:

@@ -5,15 +5,12 @@ from typing import Literal
 from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Time
+from perfboard_analyzer.results.questions import Calls, Milestone, Region, RegionSearch
 from perfboard_analyzer.results.run import Ratio, RunSummary, Series
 from perfboard_analyzer.results.samples import (
     Activity,
-    Calls,
     FunctionTime,
     LibraryTime,
-    Milestone,
-    Region,
-    RegionSearch,
     StackTime,
     ThreadTime,
 )
