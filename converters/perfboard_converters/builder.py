@@ -8,6 +8,7 @@ from typing import Any
 from perfboard_converters.model import (
     Binary,
     Counter,
+    Gap,
     LocationTable,
     Mark,
     Profile,
@@ -19,6 +20,7 @@ from perfboard_converters.model import (
     Thread,
     Wakeups,
 )
+from perfboard_converters.trace_model import TraceRecords
 from perfboard_core.diagnostics import Diagnostic, merged
 from perfboard_core.events import role_of
 
@@ -33,12 +35,14 @@ class ProfileBuilder:
     locations: LocationTable = field(default_factory=LocationTable)
     threads: list[Thread] = field(default_factory=list)
     samples: dict[str, Samples] = field(default_factory=dict)
+    gaps: list[Gap] = field(default_factory=list)
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
     slices: Slices = field(default_factory=Slices)
     spans: list[Span] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
+    trace: TraceRecords = field(default_factory=TraceRecords)
     start_ns: int = 0
     end_ns: int = 0
     has_wall_clock: bool = True

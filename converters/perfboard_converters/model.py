@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from perfboard_converters.trace_model import ArgsTable, TraceRecords
 from perfboard_core.diagnostics import WARNING, Diagnostic, Origin
 from perfboard_core.events import EventRole
 from perfboard_core.manifest import EventTotal, Manifest, Pass
@@ -298,13 +299,26 @@ class Slices:
     duration_ns: array[int] = field(default_factory=_int64s)
     cpu_ns: array[int] = field(default_factory=_int64s)
     details: dict[int, dict[str, Any]] = field(default_factory=dict)  # by row; only what is used
+    own_labels: frozenset[int] = frozenset()  # those that the program wrote, and not its engine
+    args: array[int] = field(default_factory=_int32s)  # in `args_table`; empty if none has any
+    args_table: ArgsTable = field(default_factory=ArgsTable)
+    # By row, for those that a time range cut: the start and duration that they had before.
+    uncut_ns: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.label)
 
 
+class Gap(NamedTuple):
+    """A stretch between two of a thread's samples, too long for the first to stand for it."""
+
+    thread: int
+    start_ns: int
+    end_ns: int
+
+
 class Span(NamedTuple):
-    """A stretch of time that the program named itself: a marker span or a user timing measure."""
+    """A stretch of time that the program named itself: a marker span, a measure or a timer."""
 
     name: str
     start_ns: int
@@ -313,6 +327,7 @@ class Span(NamedTuple):
     end_thread: int  # where it ended; differs for a `b`/`e` pair that crosses threads
     asynchronous: bool = False  # from a `b`/`e` pair, so it may overlap others on its thread
     args: dict[str, Any] | None = None
+    category: str | None = None  # of a trace's event; None for markers and user timing
 
 
 class Mark(NamedTuple):
@@ -322,6 +337,7 @@ class Mark(NamedTuple):
     time_ns: int
     thread: int = UNKNOWN
     args: dict[str, Any] | None = None
+    category: str | None = None  # as for a span
 
 
 @dataclass(slots=True)
@@ -360,12 +376,14 @@ class Profile:
     locations: LocationTable = field(default_factory=LocationTable)
     threads: list[Thread] = field(default_factory=list)
     samples: dict[str, Samples] = field(default_factory=dict)  # by event, in recorded order
+    gaps: Sequence[Gap] = ()  # in time order; only where samples last until the next
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
     slices: Slices = field(default_factory=Slices)
     spans: list[Span] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
+    trace: TraceRecords = field(default_factory=TraceRecords)
     start_ns: int = 0  # the first and last timestamps of the input
     end_ns: int = 0
     has_wall_clock: bool = True  # False when times were missing, or threads lie end to end

@@ -95,6 +95,8 @@ def keep_threads(profile: Profile, threads: Collection[int]) -> Profile:
             event: take(samples, _rows_in(samples.thread, threads))
             for event, samples in profile.samples.items()
         },
+        gaps=[gap for gap in profile.gaps if gap.thread in threads],
+        trace=profile.trace.keeping(lambda thread, *_: thread in threads),
         switches=take(profile.switches, _rows_in(profile.switches.thread, threads)),
         wakeups=take(profile.wakeups, _rows_in(profile.wakeups.woken_tid, tids)),
         slices=_take_slices(profile.slices, _rows_in(profile.slices.thread, threads)),
@@ -117,6 +119,8 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
         start_ns=start_ns,
         end_ns=end_ns,
         samples=samples,
+        gaps=[gap for gap in profile.gaps if gap.start_ns < end_ns and gap.end_ns > start_ns],
+        trace=profile.trace.keeping(lambda _, first, last: first <= end_ns and last >= start_ns),
         switches=_with_state_at_start(profile.switches, start_ns, end_ns),
         wakeups=_between(profile.wakeups, start_ns, end_ns),
         slices=_cut_slices(profile.slices, start_ns, end_ns),
@@ -269,8 +273,9 @@ def _last_rows(threads: Sequence[int], before: int) -> list[int]:
 
 def _take_slices(slices: Slices, rows: Sequence[int]) -> Slices:
     kept = take(slices, rows)
-    details = slices.details
+    details, uncut_ns = slices.details, slices.uncut_ns
     kept.details = {new: details[old] for new, old in enumerate(rows) if old in details}
+    kept.uncut_ns = {new: uncut_ns[old] for new, old in enumerate(rows) if old in uncut_ns}
     return kept
 
 
@@ -282,6 +287,7 @@ def _cut_slices(slices: Slices, start_ns: int, end_ns: int) -> Slices:
     kept = _take_slices(slices, rows)
     for row, (start, length) in enumerate(zip(kept.start_ns, kept.duration_ns, strict=True)):
         if start < start_ns or start + length > end_ns:
+            kept.uncut_ns.setdefault(row, (start, length))
             kept.start_ns[row] = max(start, start_ns)
             kept.duration_ns[row] = min(start + length, end_ns) - max(start, start_ns)
             kept.cpu_ns[row] = UNKNOWN  # how it divides between the parts was not recorded

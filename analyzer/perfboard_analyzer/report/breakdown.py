@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from perfboard_analyzer import names
 from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.document import Cell, Section
+from perfboard_analyzer.report.load import describe_load
 from perfboard_analyzer.report.numbers import plural, share, weight
-from perfboard_analyzer.report.work import describe_functions, describe_load, function_table
+from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import StackTime
 

@@ -6,8 +6,9 @@ from perfboard_analyzer import names
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.document import Cell, Section
+from perfboard_analyzer.report.load import describe_load
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, weight
-from perfboard_analyzer.report.work import describe_functions, describe_load, function_table
+from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.questions import Call, Calls, Milestone, Region, RegionSearch
 

@@ -3,21 +3,12 @@
 from perfboard_analyzer import names
 from perfboard_analyzer.report.cells import listing, top_table
 from perfboard_analyzer.report.document import Table
-from perfboard_analyzer.report.numbers import count, decimal, duration, share, weight
+from perfboard_analyzer.report.numbers import count, share, weight
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import Activity, FunctionTime
 from perfboard_converters.model import FrameKind
 
 _FUNCTIONS_NAMED = 3
-
-
-def describe_load(activity: Activity, load: float, duration_ns: int) -> str:
-    """`busy: 950 ms of work in 1.00 s (95.0 %)`."""
-    length = duration(duration_ns).text
-    if not activity.busy_weight:
-        return f"idle: no work was recorded in its {length}"
-    extent = f"{decimal(load).text} threads at once" if load > 1.05 else share(min(load, 1)).text
-    return f"{activity.state}: {duration(activity.busy_weight).text} of work in {length} ({extent})"
 
 
 def describe_functions(activity: Activity, functions: list[FunctionTime]) -> str:

@@ -104,6 +104,16 @@ class Cursor:
         """Pass over a value of any size."""
         self._pass_value(keep=False)
 
+    def small_value(self, most_bytes: int) -> bytes | None:
+        """Pass over a value of any size, and return its text unless that is longer."""
+        self.peek()
+        while len(self._buffer) - self._at < most_bytes and self._read_more():
+            pass
+        buffer, at, start = self._buffer, self._at, self.offset
+        self.skip_value()
+        size = self.offset - start
+        return _strict(buffer[at : at + size]) if size <= most_bytes else None
+
     def number_runs(self, kind: Any, key: str, what: str) -> Iterator[list[Any]]:
         """An array of numbers, as lists of many."""
         decode = msgspec.json.Decoder(list[kind], strict=False).decode

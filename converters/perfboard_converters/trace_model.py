@@ -1,0 +1,96 @@
+"""What only a trace has, beside its slices, spans and marks."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+NO_ARGS = 0
+
+
+class ArgsTable:
+    """The `args` of slices, as the JSON text that they came in. Few are ever decoded."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+        self._ends = array("q", [0])
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self._text)
+
+    def add(self, text: bytes) -> int:
+        self._text += text
+        self._ends.append(len(self._text))
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        """Empty for NO_ARGS."""
+        return bytes(self._text[self._ends[index - 1] : self._ends[index]]) if index else b""
+
+
+class LooseSlice(NamedTuple):
+    """An event that is written as a slice, but is no known stretch of a thread's time."""
+
+    time_ns: int
+    thread: int
+    name: str
+    category: str
+    args: bytes = b""  # JSON text
+    duration_ns: int = 0
+
+
+class InputEvent(NamedTuple):
+    """One event of a user's interaction, from the input to the frame that shows its effect."""
+
+    time_ns: int
+    thread: int
+    type: str
+    interaction_id: int
+    processing_start_ns: int
+    processing_end_ns: int
+    end_ns: int
+
+
+class LayoutShift(NamedTuple):
+    time_ns: int
+    thread: int
+    score: float  # weighted by the frame's share of the viewport
+    follows_input: bool  # so the user expected it
+
+
+class Page(NamedTuple):
+    """A document that a renderer process held from some time on."""
+
+    time_ns: int
+    pid: int
+    url: str
+    is_main_frame: bool
+    is_inspected: bool  # in the tab that was being recorded
+
+
+@dataclass(frozen=True, slots=True)
+class TraceRecords:
+    """Each list is in time order."""
+
+    is_engines: bool = False  # a browser or Node wrote it, and not a program's own code
+    started_ns: int | None = None  # when tracing began; older events were left in a buffer
+    unended: Sequence[LooseSlice] = ()
+    summaries: Sequence[LooseSlice] = ()  # sums of other slices, as in clang's `Total` rows
+    inputs: Sequence[InputEvent] = ()
+    layout_shifts: Sequence[LayoutShift] = ()
+    pages: Sequence[Page] = ()
+    members: Mapping[str, Any] = field(default_factory=dict)  # the file's other top-level keys
+    omitted_members: Sequence[str] = ()  # too large to keep
+
+    def keeping(self, wanted: Callable[[int, int, int], bool]) -> TraceRecords:
+        """Only the records whose thread, start and end pass the test."""
+        return replace(
+            self,
+            unended=[e for e in self.unended if wanted(e.thread, e.time_ns, e.time_ns)],
+            summaries=(),  # they are of the whole trace
+            inputs=[e for e in self.inputs if wanted(e.thread, e.time_ns, e.end_ns)],
+            layout_shifts=[e for e in self.layout_shifts if wanted(e.thread, e.time_ns, e.time_ns)],
+        )
