@@ -146,7 +146,9 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
 
 def _answer_questions(result: AnalysisResult, scope: Scope, options: AnalysisOptions) -> None:
     result.calls = [find_calls(scope, result.functions, name) for name in options.functions]
-    result.milestones = [find_milestone(scope, *pair) for pair in options.milestones]
+    result.milestones = [
+        find_milestone(scope, *pair, options.bucket_ns) for pair in options.milestones
+    ]
     if matches := [resolve(scope.profile, pattern) for pattern in options.regions]:
         result.patterns = {match.pattern: match.names(scope.profile) for match in matches}
         result.region_search, result.regions = find_regions(

@@ -72,7 +72,7 @@ def _sampled_total(scope: Scope, samples: Samples) -> EventTotal:
         total=folded.total,
         unit=samples.unit,
         sampled=True,
-        top_functions=_shares(scope, folded)[:_TOP_OF_SAMPLED],
+        top_functions=_shares(scope, scope.tree.active(folded))[:_TOP_OF_SAMPLED],
     )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.patterns import no_match, resolve
@@ -11,13 +12,16 @@ from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_converters.model import Profile, Samples
 from perfboard_core.errors import InputError
 
-_NUMBERED = re.compile(r"(.+)#(\d{1,9})", re.DOTALL)
+
+class FoundPart(NamedTuple):
+    ranges: list[TimeRange]  # in time order and never overlapping; there is at least one
+    frames: Sequence[int] = ()  # if these are the regions of functions
 
 
 def find_part(
     profile: Profile, samples: Samples | None, part: str, bucket_ns: int = DEFAULT_BUCKET_NS
-) -> list[TimeRange]:
-    """The stretches that `part` names, in time order and never overlapping. There is at least one.
+) -> FoundPart:
+    """The stretches that `part` names.
 
     `PATTERN` is every region of a function, span or mark, `PATTERN#2` the second of them, and
     `X..Y` the stretch between two milestones.
@@ -25,22 +29,15 @@ def find_part(
     scope = Scope(profile, samples)
     first, dots, second = part.partition("..")
     if dots:
-        milestone = find_milestone(scope, first, second)
+        milestone = find_milestone(scope, first, second, bucket_ns)
         if milestone.start_ns is None or milestone.duration_ns is None:
             raise InputError(milestone.problem)
         start_ns = scope.origin_ns + milestone.start_ns
-        return [TimeRange(start_ns, start_ns + milestone.duration_ns)]
-    numbered = _NUMBERED.fullmatch(part)
-    pattern = numbered[1] if numbered else part
-    match = resolve(profile, pattern)
+        return FoundPart([TimeRange(start_ns, start_ns + milestone.duration_ns)])
+    match = resolve(profile, part).narrowed(profile)
     if not match:
-        raise InputError(no_match(profile, pattern))
+        raise InputError(no_match(profile, match.unnumbered))
     regions = region_bounds(scope, [match], bucket_ns)
     if not regions:
-        raise InputError(f"no sample has '{pattern}' on its stack")
-    if not numbered:
-        return regions
-    number = int(numbered[2])
-    if not 1 <= number <= len(regions):
-        raise InputError(f"there is no '{part}': its regions are numbered 1 to {len(regions)}")
-    return [regions[number - 1]]
+        raise InputError(f"no sample has '{match.unnumbered}' on its stack")
+    return FoundPart(regions, match.frames)

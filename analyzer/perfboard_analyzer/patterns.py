@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from perfboard_analyzer.names import base_name
 from perfboard_converters.model import Mark, Profile, Span
@@ -13,8 +14,10 @@ from perfboard_core.errors import InputError
 
 _KINDS = ("function", "span", "mark", "end")
 _SEPARATORS = re.compile(r"[\s_.:-]+")
+_NUMBERED = re.compile(r"(.+)#(\d{1,9})", re.DOTALL)
 _SUGGESTIONS = 6
 _NAMES_SEARCHED_FOR_SUGGESTIONS = 20_000
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Match:
     spans: list[Span] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     at_end: bool = False  # as a milestone, a span stands for its end rather than its start
+    number: int | None = None  # from 1: of `NAME#2`, which means only that occurrence
 
     def __bool__(self) -> bool:
         return bool(self.frames or self.spans or self.marks)
@@ -31,6 +35,26 @@ class Match:
     def names(self, profile: Profile) -> list[str]:
         found = {profile.stacks.frames[frame].name for frame in self.frames}
         return sorted(found | {span.name for span in self.spans} | {m.name for m in self.marks})
+
+    @property
+    def unnumbered(self) -> str:
+        return self.pattern if self.number is None else self.pattern.rpartition("#")[0]
+
+    def narrowed(self, profile: Profile) -> Match:
+        """Only the functions of exactly this name, if there are any: `parse` without `parseNew`."""
+        name = _split(self.unnumbered)[1]
+        exact = [frame for frame in self.frames if profile.stacks.frames[frame].name == name]
+        return replace(self, frames=exact or self.frames)
+
+    def pick(self, occurrences: list[_T], what: str) -> list[_T]:
+        """All of them, or the one that the pattern's number chooses."""
+        if self.number is None or not occurrences:
+            return occurrences
+        if not 1 <= self.number <= len(occurrences):
+            raise InputError(
+                f"there is no '{self.pattern}': its {what} are numbered 1 to {len(occurrences):,}"
+            )
+        return [occurrences[self.number - 1]]
 
 
 def loose_matcher(pattern: str) -> Callable[[str], bool]:
@@ -55,8 +79,18 @@ def _plain(text: str) -> str:
 def resolve(profile: Profile, pattern: str) -> Match:
     """A span or mark of exactly this name; else functions, loosely; else spans or marks, loosely.
 
-    A prefix of `function:`, `span:`, `mark:` or `end:` (of a span) says which is meant.
+    A prefix of `function:`, `span:`, `mark:` or `end:` (of a span) says which is meant. A suffix
+    such as `#2` is a number, unless it is part of a name.
     """
+    match = _resolve_name(profile, pattern)
+    if not match and (numbered := _NUMBERED.fullmatch(pattern)):
+        return replace(
+            _resolve_name(profile, numbered[1]), pattern=pattern, number=int(numbered[2])
+        )
+    return match
+
+
+def _resolve_name(profile: Profile, pattern: str) -> Match:
     kind, name = _split(pattern)
     spans = profile.spans if kind in ("", "span", "end") else []
     marks = profile.marks if kind in ("", "mark") else []

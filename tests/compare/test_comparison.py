@@ -178,9 +178,10 @@ def test_an_inputs_diagnostic_is_given_once_with_the_sides_that_have_it():
 
 
 def test_the_page_on_comparing_lists_every_code():
-    source = Path(conditions.__file__).read_text(encoding="utf-8")
+    modules = Path(conditions.__file__).parent.glob("*.py")
+    source = "".join(module.read_text(encoding="utf-8") for module in modules)
     page = (REPOSITORY / "docs" / "compare.md").read_text(encoding="utf-8")
-    codes = set(re.findall(r'_warning\(\s*"([a-z-]+)"', source))
+    codes = set(re.findall(r'\bwarning\(\s*"([a-z-]+)"', source))
     assert codes == set(re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", page, re.MULTILINE))
 
 

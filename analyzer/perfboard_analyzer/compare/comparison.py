@@ -16,7 +16,7 @@ from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.results.base import encode_json
 from perfboard_analyzer.results.comparison import ComparisonResult, Difference, Outcome
 from perfboard_converters.model import Profile
-from perfboard_core.diagnostics import WARNING, Origin
+from perfboard_core.diagnostics import WARNING, Diagnostic, Origin
 from perfboard_core.errors import InputError
 
 DEFAULT_ROWS = 10
@@ -50,7 +50,12 @@ def compare(
     for flag, percent in (("--fail-over", limit or 0), ("--min-share", options.material_percent)):
         if not 0 <= percent < math.inf:
             raise InputError(f"{flag} takes a percentage of 0 or more, not {percent}")
-    runs = select_runs(0, before, options), select_runs(1, after, options)
+    runs = [select_runs(0, before, options), select_runs(1, after, options)]
+    own: list[Diagnostic] = []
+    if options.parts != (None, None):
+        from perfboard_analyzer.compare.separation import separate_parts
+
+        runs, own = separate_parts(runs, options.parts)
     sampled = _compare_sampled(*runs)
     old, new = (summarize_side(index, side, options) for index, side in enumerate(runs))
     profiles = [[run.profile for run in side] for side in runs]
@@ -61,7 +66,7 @@ def compare(
     if limit is not None and sampled and sampled.total.outcome is Outcome.UNJUDGED:
         raise InputError(f"--fail-over cannot judge {old.event} against {new.event}: use --event")
     found = gate.find_differences(sampled, spans, options.material_percent)
-    own = list(conditions.check_conditions(old, new, runs, spans, is_gated=limit is not None))
+    own += conditions.check_conditions(old, new, runs, spans, is_gated=limit is not None)
     of_inputs = conditions.input_diagnostics(runs)
     warnings = [each.text for each in own]
     warnings += (d.text for d in of_inputs if d.level == WARNING and d.origin is Origin.READING)

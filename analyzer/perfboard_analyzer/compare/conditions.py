@@ -22,7 +22,7 @@ _MOST_SPANS_NAMED = 4
 _RECORD_ALIKE = "record both alike"
 
 
-def _warning(code: str, message: str, *remedies: Action | str, subject: str = "") -> Diagnostic:
+def warning(code: str, message: str, *remedies: Action | str, subject: str = "") -> Diagnostic:
     return diagnose(code, message, *remedies, origin=Origin.SAMPLES, subject=subject)
 
 
@@ -41,7 +41,7 @@ def check_conditions(
     yield from _check_spans([span for span in spans if is_gated or span.deadline_ns is not None])
     if empty := unsampled_sides(before, after):
         message = f"There are no samples {empty}, so only spans are compared"
-        yield _warning("only-spans", message, "give inputs with samples to compare functions")
+        yield warning("only-spans", message, "give inputs with samples to compare functions")
 
 
 def unsampled_sides(*sides: Side) -> str:
@@ -53,7 +53,7 @@ def _check_events(before: Side, after: Side) -> Iterator[Diagnostic]:
     if old and new and old != new:
         same = measured(old, before.event_unit) == measured(new, after.event_unit)
         effect = "That alone may move the figures" if same else "Their figures are not judged"
-        yield _warning(
+        yield warning(
             "different-events",
             f"The sides sampled different events, {old} and {new}. {effect}",
             _RECORD_ALIKE,
@@ -64,7 +64,7 @@ def _check_events(before: Side, after: Side) -> Iterator[Diagnostic]:
 def _check_lengths(before: Side, after: Side, runs: Sequence[list[Run]]) -> Iterator[Diagnostic]:
     old, new = before.duration_ns, after.duration_ns
     if old and new and _differ(old, new, _LENGTH_TOLERANCE):
-        yield _warning(
+        yield warning(
             "different-lengths",
             f"The sides differ in length: {duration(old).text} before and {duration(new).text} "
             "after. Times are not scaled, which is right only if both did the same work",
@@ -72,7 +72,7 @@ def _check_lengths(before: Side, after: Side, runs: Sequence[list[Run]]) -> Iter
         )
     fixed = [n for n, side in zip(SIDES, runs, strict=True) if any(r.fixed_length for r in side)]
     if len(fixed) == 2:
-        yield _warning(
+        yield warning(
             "fixed-length",
             "Both sides were cut at a fixed length. A busy program fills that time however slow "
             "it is, so its total cannot show a slowdown, and when one function slows the others "
@@ -82,13 +82,13 @@ def _check_lengths(before: Side, after: Side, runs: Sequence[list[Run]]) -> Iter
         )
     elif fixed:
         message = f"Only the {fixed[0]} side was cut at a fixed length, so it may hold less work"
-        yield _warning("one-side-cut", message, _RECORD_ALIKE)
+        yield warning("one-side-cut", message, _RECORD_ALIKE)
 
 
 def _check_machine(before: Side, after: Side) -> Iterator[Diagnostic]:
     old, new = before.frequency_mhz, after.frequency_mhz
     if old and new and _differ(old, new, _FREQUENCY_TOLERANCE):
-        yield _warning(
+        yield warning(
             "different-frequencies",
             f"The CPU frequency differs: {old:,.0f} MHz before and {new:,.0f} MHz after. "
             "Times differ by that alone",
@@ -97,7 +97,7 @@ def _check_machine(before: Side, after: Side) -> Iterator[Diagnostic]:
         )
     old, new = before.temperature_c, after.temperature_c
     if old is not None and new is not None and abs(new - old) >= _TEMPERATURE_TOLERANCE_C:
-        yield _warning(
+        yield warning(
             "different-temperatures",
             f"The temperature differs: {old:.0f} °C before and {new:.0f} °C after. "
             "A hot board may throttle",
@@ -112,10 +112,10 @@ def _differ(old: float, new: float, tolerance: float) -> bool:
 def _check_spans(spans: Sequence[SpanChange]) -> Iterator[Diagnostic]:
     if lone := [span.name for span in spans if not span.measures]:
         message = f"These spans are on one side only, so they are not judged: {some(lone)}"
-        yield _warning("unmatched-spans", message, "give the spans the same names on both sides")
+        yield warning("unmatched-spans", message, "give the spans the same names on both sides")
     scarce = [span for span in spans if _unjudged_measures(span)]
     for span in scarce[:_MOST_SPANS_NAMED]:
-        yield _warning(
+        yield warning(
             "few-spans",
             f"Too few '{span.name}' spans ({span.count.before:,} before, {span.count.after:,} "
             f"after) to judge their {', '.join(_unjudged_measures(span))}. "
@@ -126,7 +126,7 @@ def _check_spans(spans: Sequence[SpanChange]) -> Iterator[Diagnostic]:
         )
     if rest := scarce[_MOST_SPANS_NAMED:]:
         message = f"There are also too few spans of: {some(span.name for span in rest)}"
-        yield _warning("few-spans", message, "record for longer", "give more runs")
+        yield warning("few-spans", message, "record for longer", "give more runs")
 
 
 def _unjudged_measures(span: SpanChange) -> list[str]:

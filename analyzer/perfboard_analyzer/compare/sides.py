@@ -30,6 +30,8 @@ class Run:
     samples: Samples | None
     length_ns: int
     fixed_length: bool  # ended by a clock, and not by the work being done
+    ranges: Sequence[TimeRange]  # of its input
+    part_frames: Sequence[int] = ()  # the functions whose regions those are
 
 
 def measured(event: str, unit: str) -> str:
@@ -101,15 +103,16 @@ def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run
     profile = select(whole, dataclasses.replace(selection, start_ns=None, end_ns=None))
     profile = with_slice_samples(profile)
     samples = main_samples(profile)
-    run = Run(profile, samples, whole.end_ns - whole.start_ns, _ended_by_the_clock(whole))
+    extent = TimeRange(whole.start_ns, whole.end_ns)
+    run = Run(profile, samples, extent.duration_ns, _ended_by_the_clock(whole), [extent])
     if times != Selection():
         kept = select(profile, times)
         # Neighbouring ranges must not share a sample, but the input's last one must be kept.
         time = TimeRange(kept.start_ns, kept.end_ns + (kept.end_ns == whole.end_ns))
         run = _cut(run, [time], run.fixed_length or times.end_ns is not None)
     if isinstance(part, str):
-        ranges = find_part(run.profile, run.samples, part, options.bucket_ns)
-        run = _cut(run, ranges, fixed_length=False)
+        ranges, frames = find_part(run.profile, run.samples, part, options.bucket_ns)
+        run = dataclasses.replace(_cut(run, ranges, fixed_length=False), part_frames=frames)
     return run
 
 
@@ -127,7 +130,7 @@ def _cut(run: Run, ranges: list[TimeRange], fixed_length: bool) -> Run:
     samples = None if run.samples is None else _within(run.profile, run.samples, ranges)
     kept = keep_range(run.profile, ranges[0].start_ns, ranges[-1].end_ns)
     kept = dataclasses.replace(kept, spans=[s for s in kept.spans if is_inside(s.start_ns)])
-    return Run(kept, samples, sum(time.duration_ns for time in ranges), fixed_length)
+    return Run(kept, samples, sum(time.duration_ns for time in ranges), fixed_length, ranges)
 
 
 def _within(profile: Profile, samples: Samples, ranges: list[TimeRange]) -> Samples:

@@ -10,11 +10,14 @@ from perfboard_analyzer.report.load import describe_load
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
-from perfboard_analyzer.results.questions import Call, Calls, Milestone, Region, RegionSearch
+from perfboard_analyzer.results.questions import Call, Calls, Milestone, Pairs, Region, RegionSearch
 
 
 def findings(result: AnalysisResult) -> Iterator[str]:
-    yield from map(_milestone_finding, result.milestones)
+    for milestone in result.milestones:
+        yield _milestone_finding(milestone)
+        if (pairs := milestone.pairs) and (pairs.count > 1 or pairs.unpaired):
+            yield _pairs_finding(milestone, pairs)
     if result.region_search:
         yield from _region_findings(result, result.region_search)
     yield from (_calls_finding(result, calls) for calls in result.calls)
@@ -46,6 +49,21 @@ def _milestone_finding(milestone: Milestone) -> str:
     return text
 
 
+def _pairs_finding(milestone: Milestone, pairs: Pairs) -> str:
+    text = "That is the only pair."
+    if pairs.count > 1:
+        text = (
+            f"That is the first of {pairs.count:,} pairs: median {duration(pairs.median_ns).text}, "
+            f"worst {duration(pairs.worst_ns).text} (at {moment(pairs.worst_start_ns).text})."
+        )
+    if pairs.unpaired:
+        text += (
+            f" {pairs.unpaired:,} more of '{milestone.from_pattern}' came while a pair was open, "
+            f"or had no '{milestone.to_pattern}' afterwards."
+        )
+    return text
+
+
 def _region_findings(result: AnalysisResult, search: RegionSearch) -> Iterator[str]:
     yield from (f"Regions: {problem}." for problem in search.problems)
     wanted = " or ".join(f"'{pattern}'" for pattern, found in result.patterns.items() if found)
@@ -69,7 +87,10 @@ def _regions_section(
     shown = sorted(longest, key=lambda region: region.number)
     note = f"Matched {some(sorted(set().union(*result.patterns.values())))}."
     if search.bucket_ns:
-        note += f" Bounds are whole buckets of {duration(search.bucket_ns).text} (--bucket)."
+        note += (
+            f" Buckets of {duration(search.bucket_ns).text} (--bucket) group the matching samples, "
+            "and a region runs from its first to its last. A mark stands for its whole bucket."
+        )
     if search.count > len(shown):
         note += " These are the longest."
     table = top_table(
@@ -106,7 +127,7 @@ def _calls_finding(result: AnalysisResult, calls: Calls) -> str:
     for role, others in (("caller", calls.callers), ("callee", calls.callees)):
         for main in others[:1]:
             part = share(main.total_weight, total).text
-            text += f" Its main {role} is {names.brief_name(main)} ({part})."
+            text += f" Its main {role} is {names.brief_name(main)} ({part} of that total)."
     return text
 
 
@@ -115,7 +136,8 @@ def _calls_section(calls: Calls, unit: str, rows: int) -> Section:
         figures = weight(call.total_weight, unit), share(call.total_weight, calls.total_weight)
         return [*figures, names.function_name(call), names.location(call)]
 
-    section = Section(f"Callers and callees of {names.brief_name(calls)}")
+    name, total = names.brief_name(calls), weight(calls.total_weight, unit).text
+    section = Section(f"Callers and callees of {name}", [f"Shares are of its total, {total}."])
     for role, others in (("Caller", calls.callers), ("Callee", calls.callees)):
         table = top_table(["Total", "%", role, "Where"], others, rows, cells)
         section.blocks.append(table if others else f"No {role.lower()} was sampled.")

@@ -8,19 +8,27 @@ from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import Activity, FunctionTime
 from perfboard_converters.model import FrameKind
 
-_FUNCTIONS_NAMED = 3
+_NAMED = 3
 
 
 def describe_functions(activity: Activity, functions: list[FunctionTime]) -> str:
-    """`parse 60.0 %, (garbage collector) 30.0 %`: by self weight, as shares of busy time."""
-    parts = [(each.self_weight, names.brief_name(each)) for each in functions[:_FUNCTIONS_NAMED]]
+    """`parse 60.0 %, read 40.0 %`: by self weight, with the shares that the tables give.
+
+    Those are of active work. The collector is no part of that, so its share is of busy time.
+    """
+    parts = [(each.self_weight, names.brief_name(each), True) for each in functions[:_NAMED]]
     for kind in (FrameKind.GC, FrameKind.PROGRAM):
-        parts.append((activity.inactive[kind], names.INACTIVE_NAMES[kind]))
-    parts.sort(key=lambda part: -part[0])
-    busy = activity.busy_weight
-    return listing(
-        f"{name} {share(own, busy).text}" for own, name in parts[:_FUNCTIONS_NAMED] if own
-    )
+        parts.append((activity.inactive[kind], names.INACTIVE_NAMES[kind], False))
+    parts = sorted((part for part in parts if part[0]), key=lambda part: -part[0])[:_NAMED]
+    # Where active work is all that kept it busy, a share can be of nothing else.
+    whole = " of active work" if activity.active_weight != activity.busy_weight else ""
+    texts = []
+    for own, name, is_active in parts:
+        if is_active:
+            texts.append(f"{name} {share(own, activity.active_weight).text}{whole}")
+        else:
+            texts.append(f"{name} {share(own, activity.busy_weight).text} of busy time")
+    return listing(texts)
 
 
 def function_table(

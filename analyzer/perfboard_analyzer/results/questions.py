@@ -39,6 +39,16 @@ class RegionSearch(Result):
     problems: list[str]
 
 
+class Pairs(Result):
+    """Each X with the first Y after it. The next pair starts at the first X after that Y."""
+
+    count: int
+    median_ns: Time
+    worst_ns: Time
+    worst_start_ns: Time
+    unpaired: int  # marks or spans X that came while a pair was open, or that no Y follows
+
+
 class Milestone(Result):
     """From the first X to the first Y after it. Without times, `problem` says which is missing."""
 
@@ -49,6 +59,7 @@ class Milestone(Result):
     start_ns: Time | None
     duration_ns: Time | None
     problem: str = ""
+    pairs: Pairs | None = None
     activity: Activity | None = None
     functions: list[FunctionTime] | None = None
     other_functions: list[FunctionTime] = field(default_factory=list)

@@ -1,0 +1,80 @@
+"""Two code paths in one profile."""
+
+import json
+from pathlib import Path
+
+from perfboard_analyzer.compare import CompareOptions, compare
+from tests.analyzer.building import MS, Builder
+from tests.support import run_cli
+
+
+def compared(builder, before="parseOld", after="parseNew", **options):
+    """The totals in ms, and the warnings about the parts by code."""
+    profile = builder.build()
+    result = compare([profile], [profile], CompareOptions(parts=(before, after), **options)).result
+    warnings = {each.code: each.message for each in result.diagnostics}
+    warnings.pop("different-lengths", None)
+    return (result.total.before / MS, result.total.after / MS), warnings
+
+
+def test_two_paths_within_one_bucket():
+    path = Path(__file__).with_name("two-paths.cpuprofile")
+    parts = ("--before-part", "parseOld", "--after-part", "parseNew")
+    result = run_cli("compare", path, *parts, "--json")
+    total = json.loads(result.stdout)["total"]
+    assert (total["before_us"], total["after_us"], total["verdict"]) == (300_000, 100_000, "faster")
+    assert "overlap" not in result.stderr
+
+
+def test_a_name_that_begins_the_other_means_only_itself():
+    builder = Builder().run(0, 300, "main;parse").run(300, 400, "main;parseFast")
+    assert compared(builder, "parse", "parseFast") == ((300, 100), {})
+
+
+def test_interleaved_calls_count_only_their_own_samples():
+    builder = Builder()
+    for at in range(0, 500, 5):
+        builder.run(at, at + 3, "parseOld;lex").sample(at + 3, "parseNew;lex").sample(at + 4, "log")
+    totals, warnings = compared(builder)
+    assert totals == (300, 100)
+    assert list(warnings) == ["overlapping-parts"]
+    assert "both" not in warnings["overlapping-parts"]
+
+
+def test_a_function_within_the_other_counts_on_both_sides():
+    builder = Builder().run(0, 200, "parseOld").run(200, 300, "parseOld;parseNew")
+    totals, warnings = compared(builder)
+    assert totals == (300, 100)
+    assert "count on both sides" in warnings["overlapping-parts"]
+
+
+def test_overlapping_time_ranges():
+    builder = Builder().run(0, 400, "work")
+    totals, warnings = compared(builder, (0, 300 * MS), (200 * MS, None))
+    assert totals == (300, 200)
+    assert "overlap for 100 ms" in warnings["overlapping-parts"]
+    assert "overlapping-parts" not in compared(builder, (0, 200 * MS), (200 * MS, None))[1]
+
+
+def test_the_same_part_of_two_inputs_is_no_overlap():
+    before, after = (Builder().run(0, 100, "parse").build() for _ in range(2))
+    assert not compare([before], [after], CompareOptions(parts=("parse", "parse"))).result.warnings
+
+
+def test_other_threads_are_left_out_with_a_warning():
+    builder = Builder().run(0, 300, "parseOld").run(300, 400, "parseNew")
+    builder.run(300, 400, "index", thread="one").run(300, 400, "index", thread="two")
+    totals, warnings = compared(builder)
+    assert totals == (300, 100)
+    assert list(warnings) == ["other-threads"]
+    assert "200 ms" in warnings["other-threads"]
+
+
+def test_work_between_the_calls_is_named_and_the_remedy_removes_it():
+    builder = Builder().run(1000, 1100, "parseNew")
+    for at in range(0, 300, 10):
+        builder.run(at, at + 2, "parseOld").run(at + 2, at + 10, "draw")
+    totals, warnings = compared(builder)
+    assert totals == (292, 100)
+    assert "Only 60.0 ms of the before side's 292 ms" in warnings["work-between-calls"]
+    assert compared(builder, bucket_ns=1000) == ((60, 100), {})
