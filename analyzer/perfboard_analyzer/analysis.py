@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from perfboard_analyzer import breakdown
 from perfboard_analyzer.calls import find_calls
-from perfboard_analyzer.event_totals import event_ratios, event_totals
+from perfboard_analyzer.event_totals import core_kind_shares, event_ratios, event_totals
 from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.overview import summarize_run, summarize_selection
 from perfboard_analyzer.patterns import resolve
@@ -32,6 +32,7 @@ from perfboard_analyzer.trace import (
 from perfboard_analyzer.usage import usage_series
 from perfboard_analyzer.work import measure_work
 from perfboard_converters.collector import collector_paused
+from perfboard_converters.core_kinds import recorded_counts
 from perfboard_converters.model import TIME_UNIT, Profile
 from perfboard_converters.select import Selection, main_samples, select
 
@@ -122,7 +123,7 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
         schema=1,
         format=whole.source_format,
         samples=sum(map(len, whole.samples.values())),
-        samples_by_event={event: len(s) for event, s in whole.samples.items() if s},
+        samples_by_event=recorded_counts(whole.samples.values()),
         lost_samples=whole.lost_samples,
         duration_ns=Time(whole.end_ns - whole.start_ns),
         has_wall_clock=whole.has_wall_clock,
@@ -137,6 +138,7 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
         libraries=breakdown.library_times(scope, functions),
         threads=breakdown.thread_times(scope),
         stacks=breakdown.hottest_stacks(scope, scope.active.weight, _HOTTEST_STACKS),
+        core_kinds=core_kind_shares(scope),
         events=totals,
         derived=event_ratios(totals) if totals else None,
         usage=usage_series(scope),

@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 
 from perfboard_analyzer.functions import Fold, fold
-from perfboard_analyzer.results.run import SAMPLED_SCOPE, Ratio, is_scaled
+from perfboard_analyzer.results.base import in_unit
+from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, is_scaled
 from perfboard_analyzer.scope import Scope
+from perfboard_converters.core_kinds import on_core_kind, samples_asked_for
 from perfboard_converters.model import Samples
 from perfboard_core import events
 from perfboard_core.manifest import EventTotal, FunctionShare
@@ -50,13 +52,8 @@ def event_totals(scope: Scope, *, is_filtered: bool) -> list[EventTotal]:
 
 def _with_present_names(scope: Scope, total: EventTotal) -> EventTotal:
     """The stored top functions have the names that the board found, and --symfs may give more."""
-    name = events.plain_name(total.name)
-    by_event = {
-        event: _shares(scope, scope.tree.active(fold(samples.stack, samples.weight)))
-        for event, samples in scope.profile.samples.items()
-        if events.plain_name(event) == name or event == events.alias_of(total.name)
-    }
-    top = total.with_functions(by_event).top_functions
+    samples = samples_asked_for(scope.profile.samples, total.name)
+    top = _shares(scope, scope.tree.active(fold(samples.stack, samples.weight))) if samples else []
     top = [replace(each, share=round(each.share, 4)) for each in top]
     # Equal shares stay in the manifest's order.
     ranks = {each.name: rank for rank, each in enumerate(total.top_functions)}
@@ -80,6 +77,19 @@ def _shares(scope: Scope, folded: Fold) -> list[FunctionShare]:
     total = folded.total
     functions = (each for each in scope.tree.functions(folded) if each.self_weight)
     return [FunctionShare(each.name, each.library, each.self_weight / total) for each in functions]
+
+
+def core_kind_shares(scope: Scope) -> list[CoreKindShare]:
+    """How the active work divides between the kinds of core, the largest part first."""
+    shares = []
+    for index, kind in enumerate(scope.samples.core_kinds):
+        samples = on_core_kind(scope.samples, index)
+        active = scope.tree.active(fold(samples.stack, samples.weight))
+        share = active.total / (scope.active.total or 1)
+        top = _shares(scope, active)[:_TOP_OF_SAMPLED]
+        part = CoreKindShare(kind.pmu, kind.event, len(samples), active.total, share, top)
+        shares.append(in_unit(part, scope.unit))
+    return sorted(shares, key=lambda each: -each.share)
 
 
 def event_ratios(totals: list[EventTotal]) -> list[Ratio]:

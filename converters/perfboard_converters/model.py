@@ -209,6 +209,13 @@ class Thread:
     parent_pid: int | None = None  # of the process that started this one
 
 
+class CoreKind(NamedTuple):
+    """One kind of core on which an event was sampled."""
+
+    pmu: str
+    event: str  # the name that perf recorded for it there
+
+
 @dataclass(slots=True)
 class Samples:
     """One event's samples, in time order. Every sample has a stack of at least one frame.
@@ -231,6 +238,9 @@ class Samples:
     # The innermost row in `Profile.locations`. Empty where the input has no addresses.
     location: array[int] = field(default_factory=_int32s)
     payload: dict[str, PayloadField] = field(default_factory=dict)  # a tracepoint's, by field
+    # Where the event was sampled on several kinds of core: those, and each sample's index in them.
+    core_kinds: tuple[CoreKind, ...] = ()
+    core_kind: array[int] = field(default_factory=_int16s)
 
     @property
     def is_scheduling_log(self) -> bool:

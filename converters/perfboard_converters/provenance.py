@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from perfboard_converters.core_kinds import on_core_kind
 from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples, SwitchKind
 from perfboard_converters.timeline.series import uniform_weight
 from perfboard_core.diagnostics import Diagnostic
@@ -94,6 +95,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     total_weight: int
     sample_weight: _Natural | None = None  # where all samples have the same
     period_ns: _Natural | None = None
+    core_kinds: dict[str, int] = {}  # the weight on each, where there were several
     lost_samples: _Natural = 0
     throttle_count: _Natural = 0
     folded_below_us: int | None = None
@@ -129,6 +131,10 @@ def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
         total_weight=sum(samples.weight),
         sample_weight=uniform_weight(samples),
         period_ns=samples.period_ns,
+        core_kinds={
+            kind.pmu: sum(on_core_kind(samples, index).weight)
+            for index, kind in enumerate(samples.core_kinds)
+        },
         lost_samples=profile.lost_samples,
         throttle_count=profile.throttle_count,
         board={key: str(value) for key in BOARD_FACTS if (value := profile.metadata.get(key))},

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from perfboard_converters.core_kinds import samples_asked_for
 from perfboard_converters.export import write_pass_files
 from perfboard_converters.model import FrameKind, Profile, Samples, StackTable
 from perfboard_converters.options import Progress
@@ -35,10 +36,13 @@ def convert_pass(
         profile, folder, stem, max_trace_bytes=max_trace_bytes, progress=progress
     )
     main = main_samples(profile)
-    by_event = {
-        samples.event: top_functions(profile.stacks, samples)
-        for samples in sorted(profile.samples.values(), key=lambda samples: samples is not main)
-    }
+    events = sorted(profile.samples.values(), key=lambda samples: samples is not main)
+    for name in profile.run.recorded.events:  # one may be a kind of core's part of an event
+        if (
+            asked := samples_asked_for(profile.samples, name)
+        ) and asked.event not in profile.samples:
+            events.append(asked)
+    by_event = {samples.event: top_functions(profile.stacks, samples) for samples in events}
     return paths, PassSummary(len(main or ()), by_event, merged([*profile.diagnostics, *found]))
 
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import chain
 from typing import TypeVar
 
+from perfboard_converters.core_kinds import by_recorded_name, on_core_kind
 from perfboard_converters.model import (
     TIME_UNIT,
     UNKNOWN,
@@ -19,7 +20,7 @@ from perfboard_converters.model import (
 )
 from perfboard_converters.tables import TimedTable, take
 from perfboard_core.errors import InputError
-from perfboard_core.events import EventRole, plain_name
+from perfboard_core.events import EventName, EventRole, plain_name
 
 _MAX_LISTED = 20
 _LASTING_SAMPLES = ("cpuprofile", "trace")  # formats whose samples are stretches, not moments
@@ -153,19 +154,30 @@ def _no_match(what: str, wanted: object, choices: Iterable[str]) -> InputError:
 
 
 def _keep_event(profile: Profile, wanted: str) -> Profile:
-    found = [wanted] if wanted in profile.samples else []
-    found = found or [event for event in profile.samples if plain_name(event) == wanted]
+    chosen = _find_event(profile, wanted)
+    samples = {
+        # The samples taken at switches say where threads waited, whichever event is shown.
+        **{event: each for event, each in profile.samples.items() if _shows_waits(profile, each)},
+        chosen.event: chosen,
+    }
+    return dataclasses.replace(profile, samples=samples, selected_event=chosen.event)
+
+
+def _find_event(profile: Profile, wanted: str) -> Samples:
+    """By its name, however that is spelt, or else by its name without modifiers."""
+    parts = by_recorded_name(profile.samples.values())
+    names, asked = [*profile.samples, *parts], EventName.parse(wanted)
+    found = (
+        [name for name in names if name == wanted]
+        or [name for name in profile.samples if asked.covers(EventName.parse(name))]
+        or [name for name in parts if asked.covers(EventName.parse(name))]
+        or [name for name in profile.samples if plain_name(name) == wanted]
+    )
     if not found:
-        raise _no_match("sampled event", wanted, profile.samples)
+        raise _no_match("sampled event", wanted, names)
     if len(found) > 1:
         raise InputError(f"the event '{wanted}' could be {' or '.join(found)}: name one of them")
-    samples = {
-        event: samples
-        for event, samples in profile.samples.items()
-        # The samples taken at switches say where threads waited, whichever event is shown.
-        if event == found[0] or _shows_waits(profile, samples)
-    }
-    return dataclasses.replace(profile, samples=samples, selected_event=found[0])
+    return on_core_kind(*parts[found[0]]) if found[0] in parts else profile.samples[found[0]]
 
 
 def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:

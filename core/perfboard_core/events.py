@@ -2,6 +2,8 @@
 
 import enum
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 CLOCK = "cpu-clock"
 SWITCHES = "context-switches"
@@ -9,6 +11,13 @@ WAKEUPS = "sched:sched_waking"
 
 _MODIFIERS = "[ukhIGHpPSDWebR]+"
 _WITH_MODIFIERS = re.compile(rf"(.*/)({_MODIFIERS})|(.*):({_MODIFIERS})")
+# By name, since a memory controller or an interconnect may have a `cycles` of its own.
+_CORE_PMU = re.compile(r"cpu_(core|atom|lowpower)|armv\d+_\w+|apple_\w+_pmu", re.IGNORECASE)
+_ANY_CORE = "cpu"
+# Terms that say how often or how deep an event is sampled, rather than which event it is.
+SAMPLING_TERM = re.compile(
+    r"(?:period|freq|call-graph|stack-size|max-stack|time|(?:no-)?(?:overwrite|inherit))(?:=\w+)?"
+)
 
 
 class EventRole(enum.Enum):
@@ -53,3 +62,59 @@ def is_clock(name: str) -> bool:
 
 def role_of(name: str) -> EventRole:
     return _ROLES.get(plain_name(name), EventRole.MEASUREMENT)
+
+
+def is_core_pmu(pmu: str) -> bool:
+    """Whether a PMU is named after a kind of core, as on big.LITTLE and hybrid CPUs."""
+    return _CORE_PMU.fullmatch(pmu) is not None
+
+
+class EventName(NamedTuple):
+    """What a name says is counted, however it is spelt and however often it was sampled."""
+
+    core_kind: str  # the PMU, if it is that of one kind of core
+    counted: str  # as it is named on any core: `cycles`, or `cpu/event=0x11/`
+    modifiers: str
+
+    @classmethod
+    def parse(cls, name: str) -> "EventName":
+        base, modifiers = split_modifiers(name)
+        if not base.endswith("/"):
+            return cls("", base, modifiers)
+        prefix, _, inside = base[:-1].partition("/")
+        inside, inner_modifiers = split_modifiers(inside)  # `cpu_core/cycles:u/`
+        modifiers = inner_modifiers + modifiers
+        terms = [term for term in inside.split(",") if term and not SAMPLING_TERM.fullmatch(term)]
+        kind = prefix if is_core_pmu(prefix) and terms else ""
+        if given := [term.removeprefix("name=") for term in terms if term.startswith("name=")]:
+            return cls(kind, given[-1].strip("'"), modifiers)
+        if not terms:
+            return cls("", prefix, modifiers)
+        if (kind or prefix == _ANY_CORE) and len(terms) == 1 and "=" not in terms[0]:
+            return cls(kind, terms[0], modifiers)
+        return cls(kind, f"{_ANY_CORE if kind else prefix}/{','.join(terms)}/", modifiers)
+
+    @property
+    def on_any_core(self) -> str:
+        """`cycles:u` for `cpu_core/cycles/u`."""
+        colon = ":" if self.modifiers and not self.counted.endswith("/") else ""
+        return f"{self.counted}{colon}{self.modifiers}"
+
+    def covers(self, other: "EventName") -> bool:
+        """Whether it is the same event, on the same kind of core or on any."""
+        is_same = (self.counted, sorted(self.modifiers)) == (other.counted, sorted(other.modifiers))
+        return is_same and self.core_kind in ("", other.core_kind)
+
+
+def recorded_name(asked: str, recorded: Iterable[str]) -> str | None:
+    """Which of a recording's events is the one that perf was asked for."""
+    names = {name: EventName.parse(name) for name in recorded}
+    if asked in names:
+        return asked
+    exact, alias = EventName.parse(asked), EventName.parse(alias_of(asked))
+    in_user_space = exact._replace(modifiers=exact.modifiers + "u")  # as it is without root
+    for wanted in (exact, alias, alias._replace(modifiers=exact.modifiers), in_user_space):
+        found = [name for name, parsed in names.items() if wanted.covers(parsed)]
+        if found:
+            return min(found, key=lambda name: names[name].core_kind != wanted.core_kind)
+    return None

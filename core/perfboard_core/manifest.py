@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from perfboard_core.diagnostics import NOTE, WARNING, Diagnostic, Origin, merged
-from perfboard_core.events import alias_of, plain_name
+from perfboard_core.events import recorded_name
 
 FORMAT = 1
 UNFINISHED = ("recording", "converting")
@@ -67,9 +67,8 @@ class EventTotal(Struct):
 
     def with_functions(self, by_event: dict[str, list[FunctionShare]]) -> "EventTotal":
         """With the top functions of its own event, which perf may have recorded by another name."""
-        alike = [event for event in by_event if plain_name(event) == plain_name(self.name)]
-        names = (self.name, alias_of(self.name), *reversed(alike))
-        return replace(self, top_functions=next((by_event[n] for n in names if n in by_event), []))
+        event = recorded_name(self.name, by_event)
+        return replace(self, top_functions=by_event[event] if event else [])
 
 
 class Board(Struct):

@@ -36,7 +36,7 @@ class Run:
 
 def measured(event: str, unit: str) -> str:
     """Equal for events whose weights can be set against each other."""
-    return TIME_UNIT if unit == TIME_UNIT else events.plain_name(event)
+    return TIME_UNIT if unit == TIME_UNIT else events.EventName.parse(event).counted
 
 
 def summarize_side(index: int, runs: list[Run], options: CompareOptions) -> Side:

@@ -27,6 +27,7 @@ def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str
     if result.trace and result.format == "trace":
         yield from trace.findings(result.trace, thresholds, result.selected.duration_ns)
     yield from breakdown.findings(result)
+    yield from counts.core_kind_findings(result)
     if result.off_cpu:
         yield from off_cpu.findings(result.off_cpu)
     yield from counts.ratio_findings(result.derived or [])
@@ -84,6 +85,7 @@ def _all_sections(
     yield from breakdown.sections(result, call_chains, rows or _BRIEF_ROWS, brief=rows is None)
     if result.off_cpu:
         yield from off_cpu.sections(result.off_cpu, rows or _BRIEF_ROWS)
+    yield from counts.core_kind_sections(result)
     yield from counts.event_sections(result)
     yield from counts.usage_sections(result, rows or _BRIEF_USAGE_ROWS)
 

@@ -7,8 +7,8 @@ from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.cells import listing, top_table
 from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline
 from perfboard_analyzer.results.analysis import AnalysisResult
-from perfboard_analyzer.results.run import SAMPLED_SCOPE, Ratio, Series, is_scaled
-from perfboard_core.manifest import EventTotal
+from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, Series, is_scaled
+from perfboard_core.manifest import EventTotal, FunctionShare
 
 _TOP_FUNCTIONS = 3
 _SCOPES = {"process": "In the target", "system": "On the whole board"}
@@ -24,6 +24,28 @@ def ratio_findings(ratios: list[Ratio]) -> Iterator[str]:
         by_scope[ratio.scope].append(f"{ratio.name} {about}{figure.text}")
     for scope, figures in by_scope.items():
         yield f"{_SCOPES.get(scope, 'Going by samples')}: {', '.join(figures)}."
+
+
+def core_kind_findings(result: AnalysisResult) -> Iterator[str]:
+    if result.core_kinds and result.activity.active_weight:
+        parts = (f"{numbers.share(kind.share).text} on {kind.name}" for kind in result.core_kinds)
+        yield f"By kind of core, {result.event} divides into {', '.join(parts)}."
+
+
+def core_kind_sections(result: AnalysisResult) -> Iterator[Section]:
+    def cells(kind: CoreKindShare) -> list[Cell]:
+        amount = numbers.weight(kind.active_weight, result.weight_unit)
+        figures = (amount, numbers.share(kind.share), numbers.count(kind.samples))
+        return [*figures, kind.name, _top_functions(kind.top_functions)]
+
+    if result.core_kinds:
+        columns = ["Active", "%", "Samples", "Kind of core", "Top functions"]
+        yield Section("Kinds of core", [top_table(columns, result.core_kinds, None, cells)])
+
+
+def _top_functions(functions: list[FunctionShare]) -> str:
+    top = functions[:_TOP_FUNCTIONS]
+    return listing(f"{each.name} {numbers.share(each.share).text}" for each in top)
 
 
 def event_sections(result: AnalysisResult) -> Iterator[Section]:
@@ -45,8 +67,7 @@ def _event_cells(event: EventTotal) -> list[Cell]:
     scope = "" if event.scope == SAMPLED_SCOPE else event.scope
     if event.total is None:
         return [event.name, scope, "unavailable", "", event.reason or ""]
-    top = event.top_functions[:_TOP_FUNCTIONS]
-    functions = listing(f"{each.name} {numbers.share(each.share).text}" for each in top)
+    functions = _top_functions(event.top_functions)
     counted = numbers.share(event.counted_share or 0) if is_scaled(event) else ""
     return [event.name, scope, numbers.weight(event.total, event.unit), counted, functions]
 

@@ -14,7 +14,9 @@ def summary(result: AnalysisResult) -> str:
     selected, contents = result.selected, []
     if result.trace and result.trace.events:
         contents.append(plural(result.trace.events, "event"))
-    if selected.is_sampled and (samples := result.samples_by_event.get(result.event or "")):
+    recorded = {kind.event for kind in result.core_kinds} or {result.event or ""}
+    samples = sum(result.samples_by_event.get(event, 0) for event in recorded)
+    if selected.is_sampled and samples:
         contents.append(plural(samples, f"{result.event} sample"))
     text = f"{result.format}: {' and '.join(contents) or 'no samples'}"
     if result.has_wall_clock:

@@ -6,7 +6,7 @@ from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Time
 from perfboard_analyzer.results.questions import Calls, Milestone, Region, RegionSearch
-from perfboard_analyzer.results.run import Ratio, RunSummary, Series
+from perfboard_analyzer.results.run import CoreKindShare, Ratio, RunSummary, Series
 from perfboard_analyzer.results.samples import (
     Activity,
     FunctionTime,
@@ -55,6 +55,7 @@ class AnalysisResult(Result):
     libraries: list[LibraryTime]
     threads: list[ThreadTime]
     stacks: list[StackTime]
+    core_kinds: list[CoreKindShare] = field(default_factory=list)
     patterns: dict[str, list[str]] = field(default_factory=dict)
     regions: list[Region] | None = None
     region_search: RegionSearch | None = None

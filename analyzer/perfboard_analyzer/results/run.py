@@ -4,7 +4,7 @@ from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Time
 from perfboard_core.diagnostics import Diagnostic
-from perfboard_core.manifest import Board, EventTotal, Target
+from perfboard_core.manifest import Board, EventTotal, FunctionShare, Target
 
 SAMPLED_SCOPE = "sampled"  # of an event whose total is the sum of its samples' periods
 _FULLY_COUNTED = 0.995
@@ -33,6 +33,17 @@ class RunSummary(Result):
     trigger: SnapshotTrigger | None
     verdict: list[Diagnostic]
     error: str | None = None
+
+
+class CoreKindShare(Result):
+    """One kind of core's part of an event. `event` is the name that perf recorded for it."""
+
+    name: str
+    event: str
+    samples: int
+    active_weight: int
+    share: float
+    top_functions: list[FunctionShare]
 
 
 class Ratio(Result):

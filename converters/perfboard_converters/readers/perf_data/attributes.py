@@ -7,6 +7,7 @@ from functools import cached_property
 
 from perfboard_converters.model import CallGraphMethod
 from perfboard_core.errors import InputError
+from perfboard_core.events import SAMPLING_TERM
 
 # sample_type
 IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK = (
@@ -35,11 +36,7 @@ _NAMES = {
 }
 _CACHES = ("L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node")
 _CACHE_ACCESSES = (("load", "loads"), ("store", "stores"), ("prefetch", "prefetches"))
-# Terms that say how often or how deep an event is sampled, rather than which event it is.
-_SAMPLING_TERM = (
-    r"(?:period|freq|call-graph|stack-size|max-stack|time|(?:no-)?(?:overwrite|inherit))"
-)
-_WITH_TERMS = re.compile(rf"([^/]+)/(?:{_SAMPLING_TERM}(?:=\w+)?,?)*/(\w*)")
+_WITH_TERMS = re.compile(rf"([^/]+)/(?:{SAMPLING_TERM.pattern},?)*/(\w*)")
 
 
 class UndecodableError(Exception):
@@ -109,6 +106,11 @@ class EventAttr:
         if self.sample_type & BRANCH_STACK and self.branch_type & _BRANCH_CALL_STACK:
             return "lbr"
         return "fp" if self.sample_type & CALLCHAIN else None
+
+    @property
+    def pmu_type(self) -> int:
+        """A generic event has the number of its PMU, if it names one, above its own."""
+        return self.config >> 32 if self.type in (HARDWARE, CACHE) else self.type
 
     @property
     def is_clock(self) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.columns import sort_by_time
+from perfboard_converters.core_kinds import join_core_kinds
 from perfboard_converters.model import Samples
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import attributes as layout
@@ -85,13 +86,18 @@ def decode(
 
 
 def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) -> None:
-    """Events of one name, as from each kind of core, become one."""
+    """Events of one name become one, and so do those of each kind of core."""
+    recorded, pmus = [], []
     for event in header.events:
         decoder = replay.decoders.get(event)
         if decoder is None or not decoder.samples:
             continue
-        samples = decoder.samples
-        samples.event = event.name
+        decoder.samples.event = event.name
+        if decoder.out_of_order:
+            _sort(decoder.samples)
+        recorded.append(decoder.samples)
+        pmus.append(header.pmu_names.get(event.pmu_type, ""))
+    for samples in join_core_kinds(recorded, pmus):
         merged = profile.samples.setdefault(samples.event, samples)
         if merged is not samples:
             for column, more in zip(_columns(merged), _columns(samples), strict=True):
@@ -99,8 +105,11 @@ def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) ->
             merged.payload = merge_payloads(merged.payload, samples.payload)
             merged.is_complete &= samples.is_complete
             merged.user_only &= samples.user_only
-        if merged is not samples or decoder.out_of_order:
-            sort_by_time(*_columns(merged), *(each.column for each in merged.payload.values()))
+            _sort(merged)
+
+
+def _sort(samples: Samples) -> None:
+    sort_by_time(*_columns(samples), *(each.column for each in samples.payload.values()))
 
 
 def _columns(samples: Samples) -> tuple[array[int], ...]:

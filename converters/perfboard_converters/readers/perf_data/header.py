@@ -24,7 +24,7 @@ MAX_SECTION_BYTES = 64 << 20
 PIPE_HEADER_SIZE = 16
 
 _TRACING_DATA, _BUILD_IDS, _CPU_COUNT, _COMMAND, _EVENT_NAMES = 1, 2, 7, 11, 12
-_DIRECTORY, _CLOCK_DATA = 24, 29
+_PMU_NAMES, _DIRECTORY, _CLOCK_DATA = 16, 24, 29
 _TEXT_FEATURES = {3: "hostname", 4: "kernel", 5: "perf_version", 6: "arch", 8: "cpu"}
 _USED_FEATURES = {
     _TRACING_DATA,
@@ -32,6 +32,7 @@ _USED_FEATURES = {
     _CPU_COUNT,
     _COMMAND,
     _EVENT_NAMES,
+    _PMU_NAMES,
     _CLOCK_DATA,
     *_TEXT_FEATURES,
 }
@@ -59,6 +60,7 @@ class Header:
     build_ids: dict[str, str] = field(default_factory=dict)  # by path
     facts: dict[str, str] = field(default_factory=dict)
     cpu_count: int = 0
+    pmu_names: dict[int, str] = field(default_factory=dict)  # by type
     command: list[str] = field(default_factory=list)
     tracepoints: dict[int, Tracepoint] = field(default_factory=dict)  # by an event's `config`
     epoch_offset_ns: int | None = None  # perf 5.9 and later note it when given a clock (-k)
@@ -94,6 +96,8 @@ class Header:
                 self._add_command(data)
             elif feature == _EVENT_NAMES:
                 self._add_event_names(data)
+            elif feature == _PMU_NAMES:
+                self._add_pmu_names(data)
             elif feature == _CLOCK_DATA:
                 wall_ns, clock_ns = struct.unpack_from("<8xQQ", data)
                 self.epoch_offset_ns = wall_ns - clock_ns
@@ -126,6 +130,13 @@ class Header:
             (size,) = struct.unpack_from("<I", data, position)
             self.command.append(text_at(data, position + 4, position + 4 + size))
             position += 4 + size
+
+    def _add_pmu_names(self, data: bytes) -> None:
+        position = 4
+        for _ in range(int.from_bytes(data[:4], "little")):
+            pmu_type, size = struct.unpack_from("<II", data, position)
+            self.pmu_names[pmu_type] = text_at(data, position + 8, position + 8 + size)
+            position += 8 + size
 
     def _add_event_names(self, data: bytes) -> None:
         count, attribute_size = struct.unpack_from("<II", data)

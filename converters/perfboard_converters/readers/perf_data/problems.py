@@ -1,7 +1,5 @@
 """Saying what is missing from a recording, or had to be left out of it."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 
 from perfboard_converters.builder import ProfileBuilder
@@ -72,14 +70,6 @@ def of_the_samples(profile: ProfileBuilder, header: Header) -> Iterator[Diagnost
         why, *remedies = _why_empty(profile, header)
         message = f"the recording holds no samples{why}"
         yield diagnose("few-samples", message, *remedies, origin=Origin.READING)
-    per_pmu = Counter(m[1] for name in profile.samples if (m := re.match(r"\w+/(.+)/", name)))
-    for event in (event for event, count in per_pmu.items() if count > 1):
-        yield skipped(
-            f"{event} was sampled as one event for each kind of core, and each covers only its "
-            "own cores",
-            Action("choose one", "--event"),
-            "record them under one `name=`",
-        )
 
 
 def _why_empty(

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from perfboard_converters.model import CallGraphMethod
-from perfboard_core.events import split_modifiers
+from perfboard_core.events import EventName
 
 _FACT = re.compile(r"# (hostname|arch|os release|perf version) : (.*)")
 _FACT_KEYS = {"os release": "kernel", "perf version": "perf_version"}
@@ -37,7 +37,7 @@ class Comments:
         return "fp" if "CALLCHAIN" in attributes else None
 
     def is_user_only(self, event: str) -> bool:
-        _, modifiers = split_modifiers(event)
+        modifiers = EventName.parse(event).modifiers
         is_named_so = "u" in modifiers and "k" not in modifiers
         return is_named_so or bool(_NO_KERNEL.search(self._attributes.get(event, "")))
 

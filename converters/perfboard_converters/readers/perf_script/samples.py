@@ -6,6 +6,7 @@ from array import array
 from itertools import pairwise
 
 from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.core_kinds import join_core_kinds
 from perfboard_converters.model import (
     COUNT_UNIT,
     TIME_UNIT,
@@ -85,6 +86,7 @@ class SampleReader:
             builder.samples[event] = in_time_order(samples)
             self._declare(builder.samples[event])
             self._weigh(builder.samples[event])
+        builder.samples = {s.event: s for s in join_core_kinds(list(builder.samples.values()))}
         builder.switches = in_time_order(builder.switches)
         builder.wakeups = in_time_order(builder.wakeups)
         builder.set_extent()
