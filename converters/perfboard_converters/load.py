@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,12 +11,10 @@ from pathlib import Path
 from perfboard_converters.assessment import assess
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
-from perfboard_converters.readers.source import PERF_DATA_MAGICS, STDIN, open_input
+from perfboard_converters.readers.source import JSON_START, PERF_DATA_MAGICS, STDIN, open_input
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.errors import InputError
 
-# A bracket alone is not enough: perf script text may begin with a thread named `[ET_NET 0]`.
-_JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]]|[\[{]\s*$)')
 _DEFAULTS = ReadOptions()
 
 
@@ -83,7 +80,7 @@ def _read_stream(stream: io.BufferedReader, options: ReadOptions) -> Profile:
             with open(unpacked, "wb") as file:
                 shutil.copyfileobj(stream, file)
             return _read_perf_data(unpacked, options)
-    if _JSON_START.match(head):
+    if JSON_START.match(head):
         from perfboard_converters.readers.json_stream import read_json
 
         return read_json(stream, options)
