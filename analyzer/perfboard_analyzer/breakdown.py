@@ -8,7 +8,8 @@ from itertools import compress, count
 from perfboard_analyzer.results.base import Stack, in_unit
 from perfboard_analyzer.results.samples import FunctionTime, LibraryTime, StackTime, ThreadTime
 from perfboard_analyzer.scope import Scope
-from perfboard_converters.model import NO_STACK
+from perfboard_converters.model import NO_STACK, Samples
+from perfboard_converters.thread_names import split_by_name
 
 
 def library_times(scope: Scope, functions: list[FunctionTime]) -> list[LibraryTime]:
@@ -24,20 +25,23 @@ def library_times(scope: Scope, functions: list[FunctionTime]) -> list[LibraryTi
 
 
 def thread_times(scope: Scope) -> list[ThreadTime]:
+    """A thread that was renamed has an entry for each name."""
+    threads, samples = split_by_name(scope.profile.threads, scope.samples)
     times = [
         in_unit(ThreadTime(each.pid, each.tid, each.name, each.process_name, weight), scope.unit)
-        for each, weight in zip(scope.profile.threads, _active_by_thread(scope), strict=True)
+        for each, weight in zip(
+            threads, _active_by_thread(scope, samples, len(threads)), strict=True
+        )
         if weight
     ]
     return sorted(times, key=lambda time: -time.active_weight)
 
 
-def _active_by_thread(scope: Scope) -> list[int]:
-    samples = scope.samples
-    if len(scope.profile.threads) == 1:
+def _active_by_thread(scope: Scope, samples: Samples, thread_count: int) -> list[int]:
+    if thread_count == 1:
         return [scope.active.total]
     is_active = [kind is None for kind in scope.tree.inactive_kind]
-    totals = [0] * len(scope.profile.threads)
+    totals = [0] * thread_count
     threads, weights = samples.thread, samples.weight
     flags = map(is_active.__getitem__, samples.stack)
     for row in compress(count(), flags):  # most of a trace's samples are idle

@@ -198,8 +198,18 @@ class PayloadField:
         return self.column[row] if self.values is None else self.values[self.column[row]]
 
 
+class EarlierName(NamedTuple):
+    """What a thread and its process were called before an exec or a renaming."""
+
+    until_ns: int  # not included
+    name: str
+    process_name: str
+
+
 @dataclass(slots=True)
 class Thread:
+    """Its names are the last that it had."""
+
     pid: int
     tid: int
     name: str = ""
@@ -207,6 +217,7 @@ class Thread:
     start_ns: int | None = None  # set where the input saw the thread begin or end
     end_ns: int | None = None
     parent_pid: int | None = None  # of the process that started this one
+    earlier_names: tuple[EarlierName, ...] = ()  # those under which it was sampled, oldest first
 
 
 class CoreKind(NamedTuple):

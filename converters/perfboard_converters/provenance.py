@@ -13,6 +13,7 @@ import msgspec
 
 from perfboard_converters.core_kinds import on_core_kind
 from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Profile, Samples, SwitchKind
+from perfboard_converters.thread_names import count_earlier_samples
 from perfboard_converters.timeline.series import uniform_weight
 from perfboard_core.diagnostics import Diagnostic
 
@@ -65,6 +66,16 @@ class ThreadEntry(msgspec.Struct, omit_defaults=True):
     weights: Sequence[_Natural] | None = None
 
 
+class EarlierNameEntry(msgspec.Struct):
+    """What a thread was called for so many of its samples, after those of its earlier entries."""
+
+    pid: int
+    tid: int
+    name: str
+    process_name: str
+    sample_count: _Natural
+
+
 class SpanTrackEntry(msgspec.Struct, omit_defaults=True):
     """A made-up thread that shows spans or marks, and the real ones that they belong to."""
 
@@ -106,6 +117,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     board: dict[str, str] = {}
     board_pid: int | None = None  # the made-up process that shows the board's counters
     threads: list[ThreadEntry] = []
+    earlier_names: list[EarlierNameEntry] = []
     span_tracks: list[SpanTrackEntry] = []
     counters: list[CounterEntry] = []
     frames: list[FrameEntry] = []
@@ -135,6 +147,10 @@ def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
             kind.pmu: sum(on_core_kind(samples, index).weight)
             for index, kind in enumerate(samples.core_kinds)
         },
+        earlier_names=[
+            EarlierNameEntry(thread.pid, thread.tid, earlier.name, earlier.process_name, count)
+            for thread, earlier, count in count_earlier_samples(profile.threads, samples)
+        ],
         lost_samples=profile.lost_samples,
         throttle_count=profile.throttle_count,
         board={key: str(value) for key in BOARD_FACTS if (value := profile.metadata.get(key))},

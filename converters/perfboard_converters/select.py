@@ -3,6 +3,7 @@
 import dataclasses
 from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -17,10 +18,13 @@ from perfboard_converters.model import (
     Samples,
     Slices,
     Switches,
+    Thread,
 )
+from perfboard_converters.off_cpu_totals import only_totals
 from perfboard_converters.tables import TimedTable, take
+from perfboard_converters.thread_names import keep_names, under_each_name
 from perfboard_core.errors import InputError
-from perfboard_core.events import EventName, EventRole, plain_name
+from perfboard_core.events import OFF_CPU_TIME, EventName, EventRole, plain_name
 
 _MAX_LISTED = 20
 _LASTING_SAMPLES = ("cpuprofile", "trace")  # formats whose samples are stretches, not moments
@@ -58,7 +62,7 @@ def main_samples(profile: Profile) -> Samples | None:
     work = [samples for samples in sampled if samples.role is EventRole.MEASUREMENT]
     if not work and not profile.switches:
         work = sampled  # with no switches to explain, they were sampled for their own sake
-    return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
+    return min(work, key=lambda s: (s.event == OFF_CPU_TIME, s.unit != TIME_UNIT), default=None)
 
 
 def select(profile: Profile, selection: Selection, *, allow_idle: bool = False) -> Profile:
@@ -74,7 +78,7 @@ def select(profile: Profile, selection: Selection, *, allow_idle: bool = False) 
     if selection.categories:
         profile = _keep_categories(profile, selection.categories)
     if selection.processes or selection.threads:
-        profile = keep_threads(profile, _matching_threads(profile, selection))
+        profile = _keep_matching_threads(profile, selection)
     if selection.start_ns is not None or selection.end_ns is not None:
         may_be_empty |= allow_idle and not _is_empty(profile)
         profile = keep_range(profile, *_absolute_range(profile, selection))
@@ -111,7 +115,9 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
     """Only this stretch of the profile's own clock. Slices are cut to it; spans stay whole."""
     samples = {event: _between(s, start_ns, end_ns) for event, s in profile.samples.items()}
     for event, all_samples in profile.samples.items():
-        if _shows_waits(profile, all_samples) and event != profile.selected_event:
+        if event == OFF_CPU_TIME:  # totals of the whole recording, which no stretch has a part of
+            samples[event] = take(all_samples, range(0))
+        elif _shows_waits(profile, all_samples) and event != profile.selected_event:
             samples[event] = _with_state_at_start(all_samples, start_ns, end_ns)
         elif all_samples.unit == TIME_UNIT and profile.source_format in _LASTING_SAMPLES:
             samples[event] = _cut_samples(all_samples, start_ns, end_ns)
@@ -155,6 +161,8 @@ def _no_match(what: str, wanted: object, choices: Iterable[str]) -> InputError:
 
 def _keep_event(profile: Profile, wanted: str) -> Profile:
     chosen = _find_event(profile, wanted)
+    if chosen.event == OFF_CPU_TIME:
+        return only_totals(profile)
     samples = {
         # The samples taken at switches say where threads waited, whichever event is shown.
         **{event: each for event, each in profile.samples.items() if _shows_waits(profile, each)},
@@ -197,8 +205,23 @@ def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:
     return dataclasses.replace(profile, slices=_take_slices(profile.slices, rows))
 
 
-def _matching_threads(profile: Profile, selection: Selection) -> set[int]:
-    candidates = dict(enumerate(profile.threads))
+def _keep_matching_threads(profile: Profile, selection: Selection) -> Profile:
+    """A thread that was renamed is kept for as long as its names match."""
+    stretches = [(i, each) for i, t in enumerate(profile.threads) for each in under_each_name(t)]
+    matching: dict[int, list[Thread]] = defaultdict(list)
+    for number in sorted(_matching_threads([each for _, each in stretches], selection)):
+        matching[stretches[number][0]].append(stretches[number][1])
+    partly = {
+        index: kept
+        for index, kept in matching.items()
+        if len(kept) <= len(profile.threads[index].earlier_names)
+    }
+    profile = keep_threads(profile, matching)
+    return keep_names(profile, partly) if partly else profile
+
+
+def _matching_threads(threads: list[Thread], selection: Selection) -> set[int]:
+    candidates = dict(enumerate(threads))
     if selection.processes:
         names = {index: (t.pid, t.process_name) for index, t in candidates.items()}
         found = _matching("process", names, selection.processes)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 CLOCK = "cpu-clock"
 SWITCHES = "context-switches"
 WAKEUPS = "sched:sched_waking"
+OFF_CPU_TIME = "offcpu-time"  # of `perf record --off-cpu`: nanoseconds of waiting, in totals
 
 _MODIFIERS = "[ukhIGHpPSDWebR]+"
 _WITH_MODIFIERS = re.compile(rf"(.*/)({_MODIFIERS})|(.*):({_MODIFIERS})")

@@ -36,7 +36,8 @@ class Run:
 
 def measured(event: str, unit: str) -> str:
     """Equal for events whose weights can be set against each other."""
-    return TIME_UNIT if unit == TIME_UNIT else events.EventName.parse(event).counted
+    is_cpu_time = unit == TIME_UNIT and event != events.OFF_CPU_TIME
+    return TIME_UNIT if is_cpu_time else events.EventName.parse(event).counted
 
 
 def summarize_side(index: int, runs: list[Run], options: CompareOptions) -> Side:

@@ -38,11 +38,11 @@ class _WaitSums:
 
 def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
     """Filters choose the threads and the time. The schedule also knows the other threads."""
-    extent = TimeRange(selected.start_ns, selected.end_ns)
     times: dict[int, ThreadStates] = {}
     waits: list[ThreadWait] = []
     for thread in sorted(schedule.threads_of(selected)):
         info = ThreadInfo.of(selected, thread)
+        extent = _extent(selected, schedule, thread)
         off_ns, by_site = _add_up(schedule, thread, extent)
         waits += (_wait(schedule, info, site, sums) for site, sums in by_site.items())
         if alive_ns := schedule.lifetime(thread).overlap_ns(extent):
@@ -51,9 +51,21 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
     ranked = sorted(times.items(), key=lambda item: -item[1].running_ns)
     for rank, (thread, time) in enumerate(ranked):
         if rank < _BUSIEST_THREADS or time.runnable_ns * 100 >= time.total_ns:
+            extent = _extent(selected, schedule, thread)
             time.ran_instead = schedule.replacements(schedule.stalls_during(thread, extent))
     waits.sort(key=lambda wait: -wait.total_ns)
     return OffCpu([time for _, time in ranked], waits, schedule.is_system_wide, schedule.has_stacks)
+
+
+def _extent(selected: Profile, schedule: Schedule, thread: int) -> TimeRange:
+    """A filter by name keeps a renamed thread only for as long as it had that name."""
+    kept, whole = selected.threads[thread], schedule.profile.threads[thread]
+    start_ns, end_ns = selected.start_ns, selected.end_ns
+    if kept.start_ns != whole.start_ns:
+        start_ns = max(start_ns, kept.start_ns or start_ns)
+    if kept.end_ns != whole.end_ns:
+        end_ns = min(end_ns, kept.end_ns or end_ns)
+    return TimeRange(start_ns, max(start_ns, end_ns))
 
 
 def _add_up(

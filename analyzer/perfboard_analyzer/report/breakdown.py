@@ -10,6 +10,7 @@ from perfboard_analyzer.report.numbers import plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import StackTime
+from perfboard_core.events import OFF_CPU_TIME
 
 CallChains = Callable[[int], tuple[list[StackTime], int]]  # so many of the hottest, and the count
 
@@ -42,9 +43,11 @@ def _hottest(result: AnalysisResult) -> str:
     elif (place := names.location(top)) and place not in name:
         name += f" ({place})"
     what = "active time" if result.unit == "us" else result.event
+    is_waiting = result.event == OFF_CPU_TIME  # summed in the kernel, and not sampled
+    what = "the time off the CPU" if is_waiting else what
     amount = weight(top.self_weight, result.weight_unit).text
     active_samples = sum(each.self_samples for each in result.functions)
-    if result.selected.is_sampled and active_samples < _FEW_SAMPLES:
+    if result.selected.is_sampled and active_samples < _FEW_SAMPLES and not is_waiting:
         amount += f"; rough, from {top.self_samples} of {plural(active_samples, 'sample')}"
     text = f"{name} takes {share(top.self_weight, total).text} of {what} ({amount})"
     if top.self_weight >= _NOTABLE_SHARE * total:

@@ -25,7 +25,9 @@ STDIN = Path("-")
 PERF_DATA_MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 GZIP_MAGIC = b"\x1f\x8b"
 # A bracket alone is not enough: perf script text may begin with a thread named `[ET_NET 0]`.
-JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*[{\]]|[\[{]\s*$)')
+# Nor are two, where a thread id and then a time or a padded period follow them.
+_SAMPLE_START = rb".{1,16} {1,8}[\d/]+ {1,8}(?:\[\d+\] )? {0,9}(?:\d+\.\d{6,9}| \d+ \S{1,99}): "
+JSON_START = re.compile(rb"(?!" + _SAMPLE_START + rb')\s*(\{\s*["}]|\[\s*[{\]]|[\[{]\s*$)')
 HEAD_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 17  # stays in the CPU's cache while it is checked and copied
 

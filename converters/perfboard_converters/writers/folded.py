@@ -4,6 +4,7 @@ from collections import Counter
 from typing import BinaryIO
 
 from perfboard_converters.model import NO_STACK, Frame, StackTable
+from perfboard_converters.thread_names import split_by_name
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.totals import totals
 from perfboard_core.text import printable
@@ -15,12 +16,13 @@ def write_folded(job: Job, stream: BinaryIO) -> None:
     named = StackTable()
     frames = [named.add_frame(_named(frame.name)) for frame in profile.stacks.frames]
     weights: Counter[int] = Counter()
-    for total in totals(job.samples):
+    threads, samples = split_by_name(profile.threads, job.samples)
+    for total in totals(samples):
         path, stack = [], total.stack
         while stack != NO_STACK:
             path.append(frames[profile.stacks.frame[stack]])
             stack = profile.stacks.parent[stack]
-        thread = profile.threads[total.thread]
+        thread = threads[total.thread]
         stack = named.add_path([_named(thread.name or str(thread.tid))])
         for frame in reversed(path):
             stack = named.add_stack(stack, frame)

@@ -17,8 +17,9 @@ from itertools import repeat
 from typing import BinaryIO
 
 from perfboard_converters.locations import Location, split_innermost
-from perfboard_converters.model import NO_STACK, TIME_UNIT, Binary, Frame, Profile, Samples
+from perfboard_converters.model import NO_STACK, TIME_UNIT, Binary, Frame, Profile, Samples, Thread
 from perfboard_converters.tables import gather, rows_by_thread
+from perfboard_converters.thread_names import split_by_name
 from perfboard_converters.writers import pprof_pb2 as pb
 from perfboard_converters.writers.job import Job
 
@@ -76,8 +77,9 @@ class _Encoder:
         self._callers: dict[tuple[int, int], tuple[int, int, int]] = {}
 
     def parts(self, samples: Samples) -> Iterator[pb.Profile]:
+        threads, samples = split_by_name(self._profile.threads, samples)
         for index, rows in rows_by_thread(samples.thread).items():
-            labels = self._labels(index)
+            labels = self._labels(threads[index])
             stacks, weights = gather(samples.stack, rows), gather(samples.weight, rows)
             locations = gather(samples.location, rows) if samples.location else repeat(NO_STACK)
             counts: Counter[tuple[int, int]] = Counter()
@@ -99,8 +101,7 @@ class _Encoder:
     def _string(self, text: str) -> int:
         return self._strings.setdefault(text, len(self._strings))
 
-    def _labels(self, thread_index: int) -> list[pb.Label]:
-        thread = self._profile.threads[thread_index]
+    def _labels(self, thread: Thread) -> list[pb.Label]:
         labels = {"thread": thread.name, "pid": str(thread.pid), "tid": str(thread.tid)}
         return [pb.Label(key=self._string(k), str=self._string(v)) for k, v in labels.items() if v]
 

@@ -5,6 +5,7 @@ import msgspec
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.provenance import FORMAT, Provenance
 from perfboard_converters.readers.own_files.annotations import restore_annotations
+from perfboard_converters.readers.own_files.earlier_names import restore_earlier_names
 from perfboard_converters.readers.own_files.from_slices import restore_from_slices
 from perfboard_converters.readers.own_files.from_v8 import restore_v8_samples
 from perfboard_core.diagnostics import Diagnostic, Origin, skipped
@@ -23,6 +24,7 @@ def restore(builder: ProfileBuilder) -> None:
         restore_from_slices(builder, provenance)
     elif provenance.form != "copied-slices":
         restore_v8_samples(builder, provenance)
+    restore_earlier_names(builder, provenance)
     if provenance.form != "cpuprofile":
         builder.start_ns = provenance.start_ns - provenance.origin_ns
         builder.end_ns = provenance.end_ns - provenance.origin_ns

@@ -10,6 +10,7 @@ from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.columns import sort_by_time
 from perfboard_converters.core_kinds import join_core_kinds
 from perfboard_converters.model import Samples
+from perfboard_converters.off_cpu_totals import place_totals
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import problems
@@ -24,6 +25,7 @@ from perfboard_converters.readers.perf_data.samples import SampleDecoder
 from perfboard_converters.readers.perf_data.scheduling import woken_tids
 from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_converters.symbols.dso import Dso, RawLocations, RecordingHost
+from perfboard_core.events import OFF_CPU_TIME
 
 if TYPE_CHECKING:
     from perfboard_converters.readers.perf_data.unwinding import UserStacks
@@ -73,12 +75,14 @@ def decode(
         dsos = Dsos(header)
         chains = ChainDecoder(dsos.kernel)
         tasks = Tasks(profile, dsos, chains)
+        tasks.keeps_exited = any(event.name == OFF_CPU_TIME for event in header.events)
         replay = Replay(path, header, profile, tasks, make_decoder)
         scanner = RecordScanner(stream, header, show_progress)
         replay.run(scanner)
     chains.clear_caches()
     _collect_samples(profile, header, replay)
     replay.switches.finish(header)
+    place_totals(profile)
     tasks.describe_threads(woken_tids(profile, header))
     replay.counts["damaged"] += chains.damaged
     _describe(profile, header, replay, scanner)
@@ -119,8 +123,7 @@ def _columns(samples: Samples) -> tuple[array[int], ...]:
 def _describe(
     profile: ProfileBuilder, header: Header, replay: Replay, scanner: RecordScanner
 ) -> None:
-    profile.set_extent()
-    profile.has_wall_clock = all(event.sample_type & layout.TIME for event in replay.decoders)
+    profile.has_wall_clock &= all(event.sample_type & layout.TIME for event in replay.decoders)
     profile.epoch_offset_ns = header.epoch_offset_ns if profile.has_wall_clock else None
     counts = replay.counts
     lost = max(counts["lost"], counts["lost in all"]) + counts["lost by hardware"]

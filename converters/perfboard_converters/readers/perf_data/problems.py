@@ -8,6 +8,7 @@ from perfboard_converters.readers.perf_data.records import RecordScanner
 from perfboard_converters.readers.perf_data.replay import Replay
 from perfboard_core.actions import change_duration, change_frequency
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose, skipped
+from perfboard_core.events import OFF_CPU_TIME
 
 _COPY_AGAIN = "copy or record it again"
 _STOP_CLEANLY = "let perf end, or stop it with SIGINT, before reading its file"
@@ -63,7 +64,7 @@ def of_the_records(replay: Replay) -> Iterator[Diagnostic]:
 
 
 def of_the_samples(profile: ProfileBuilder, header: Header) -> Iterator[Diagnostic]:
-    if not profile.has_wall_clock:
+    if not profile.has_wall_clock and list(profile.samples) != [OFF_CPU_TIME]:
         message = "the samples have no times, so they are laid end to end"
         yield skipped(message, "record with `perf record -T`")
     if not profile.samples:

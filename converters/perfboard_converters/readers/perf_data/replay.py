@@ -18,7 +18,7 @@ from typing import NamedTuple
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import UNKNOWN
 from perfboard_converters.readers.perf_data import attributes as layout
-from perfboard_converters.readers.perf_data import records
+from perfboard_converters.readers.perf_data import off_cpu, records
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.header import Header, text_at
 from perfboard_converters.readers.perf_data.overwrite import (
@@ -31,6 +31,7 @@ from perfboard_converters.readers.perf_data.records import RecordScanner
 from perfboard_converters.readers.perf_data.samples import MAX_TIME_NS, SampleDecoder
 from perfboard_converters.readers.perf_data.scheduling import SWITCH_KINDS, SwitchLog
 from perfboard_converters.readers.perf_data.tasks import Tasks
+from perfboard_core.events import OFF_CPU_TIME
 
 # The least size of each record that changes a process, without its trailer.
 _CHANGE_SIZES = {
@@ -85,6 +86,7 @@ class Replay:
         self.unknown_types: set[int] = set()
         self.rings = Rings()
         self._changes: list[Change] = []
+        self._off_cpu_totals: dict[EventAttr, list[bytes]] = {}
         self._queues: dict[bytes, Callable[[bytes], None]] = {}  # by the bytes of an event's id
         self._trailers: dict[bytes, _Trailer | None] = {}
         self._safe_until_ns = 0
@@ -118,6 +120,18 @@ class Replay:
                 self._profile.warn(problem)
             self._changes = backdate_listing(self._changes)
         self._play(MAX_TIME_NS)
+        self._play_off_cpu_totals()
+
+    def _play_off_cpu_totals(self) -> None:
+        """They have no time, so their addresses are looked up in each process's last mappings."""
+        for event, totals in self._off_cpu_totals.items():
+            decoder = self.decoders[event] = self._make_decoder(off_cpu.plain_event(event))
+            for record in totals:
+                try:
+                    decoder.pending.append(off_cpu.plain_sample(event, record))
+                except struct.error:
+                    self.counts["damaged"] += 1
+            self._play(MAX_TIME_NS)
 
     def _end_round(self, scanner: RecordScanner, marked: bool) -> None:
         held = scanner.bytes_scanned - self._round_began
@@ -169,7 +183,7 @@ class Replay:
             self.counts["unclaimed"] += len(samples)
         elif len(events) == 1 or not (at := _id_offset(events[0])):
             if samples:
-                self._decoder(events[0]).pending += samples
+                self._pending(events[0]).extend(samples)
         else:
             queues, id_bytes = self._queues, slice(at, at + 8)
             for record in samples:
@@ -181,13 +195,15 @@ class Replay:
         event = self._header.events_by_id.get(number) if number else self._header.events[0]
         if event is None:
             return lambda _: self.counts.update(["unclaimed"])
-        queue = self._queues[event_id] = self._decoder(event).pending.append
+        queue = self._queues[event_id] = self._pending(event).append
         return queue
 
-    def _decoder(self, event: EventAttr) -> SampleDecoder:
+    def _pending(self, event: EventAttr) -> list[bytes]:
+        if event.name == OFF_CPU_TIME:
+            return self._off_cpu_totals.setdefault(event, [])
         if event not in self.decoders:
             self.decoders[event] = self._make_decoder(event)
-        return self.decoders[event]
+        return self.decoders[event].pending
 
     def _read_trailer(self, record: bytes) -> tuple[int, int, int] | None:
         """The task, the time and the CPU. Layouts differ only where the id comes last."""

@@ -27,6 +27,7 @@ from perfboard_converters.readers.perf_data.call_chains import (
 from perfboard_converters.readers.perf_data.payloads import PayloadDecoder
 from perfboard_converters.readers.perf_data.records import strided
 from perfboard_converters.readers.perf_data.tasks import Tasks
+from perfboard_core.events import OFF_CPU_TIME
 
 if TYPE_CHECKING:
     from perfboard_converters.readers.perf_data.unwinding import UserStacks
@@ -47,7 +48,7 @@ class SampleDecoder:
         self._chains = chains
         self.samples = Samples(
             event.name,
-            TIME_UNIT if event.is_clock else COUNT_UNIT,
+            TIME_UNIT if event.is_clock or event.name == OFF_CPU_TIME else COUNT_UNIT,
             period_ns=_period_ns(event),
             is_complete=event.is_complete,
             call_graph=event.call_graph,

@@ -16,6 +16,7 @@ from perfboard_converters.readers.perf_data.call_chains import AddressSpace, Cha
 from perfboard_converters.readers.perf_data.header import text_at
 from perfboard_converters.readers.perf_data.mappings import Dsos, MappedCode, parse_mmap
 from perfboard_converters.symbols.dso import KERNEL_PATH, DsoKind
+from perfboard_converters.thread_names import Renaming, set_earlier_names
 
 _Value = TypeVar("_Value")
 
@@ -52,7 +53,9 @@ class Tasks:
         self._chains = chains
         self._processes = {0: _Process(AddressSpace(is_idle=True))}
         self._exited: deque[tuple[int, _Process]] = deque()
+        self.keeps_exited = False  # for samples that come after every process has ended
         self._names = {0: "swapper"}  # by tid
+        self._renamings: dict[int, list[Renaming]] = {}  # by tid
         self._pids: dict[int, int] = {}  # by tid
         self._parents: dict[int, int] = {}
         self._started_ns: dict[int, int] = {}
@@ -78,7 +81,7 @@ class Tasks:
                 self.map(code)
         elif kind == records.COMM:
             misc, pid, tid = struct.unpack_from("<4xH2xii", record)
-            self.name(pid, tid, text_at(record, 16, 32))
+            self.name(pid, tid, text_at(record, 16, 32), time_ns)
             if misc & EXEC_OR_LISTED:
                 self._exec(pid)
         elif kind == records.FORK:
@@ -105,7 +108,9 @@ class Tasks:
             space.regions.insert(start, start + size, region)
             space.clear_caches()
 
-    def name(self, pid: int, tid: int, name: str) -> None:
+    def name(self, pid: int, tid: int, name: str, time_ns: int = 0) -> None:
+        if time_ns and tid > 0 and (old := self._names.get(tid)) and old != name:
+            self._renamings.setdefault(tid, []).append((time_ns, old))
         self._names[tid], self._pids[tid] = name, pid
         self.process(pid).living_tids.add(tid)
 
@@ -131,7 +136,7 @@ class Tasks:
         if not listed:
             self._started_ns.setdefault(tid, time_ns)
             self._ended_ns.pop(tid, None)
-            self.name(pid, tid, self._names.get(parent_tid, ""))
+            self.name(pid, tid, self._names.get(parent_tid, ""), time_ns)
 
     def _exit(self, time_ns: int, pid: int, tid: int) -> None:
         self._ended_ns[tid] = time_ns
@@ -141,7 +146,7 @@ class Tasks:
             return
         process.space.clear_caches()
         self._exited.append((pid, process))
-        if len(self._exited) > _EXITED_KEPT:
+        if len(self._exited) > _EXITED_KEPT and not self.keeps_exited:
             pid, process = self._exited.popleft()
             if self._processes.get(pid) is process and pid in self._ended_ns:
                 del self._processes[pid]
@@ -167,3 +172,5 @@ class Tasks:
             thread.parent_pid = parent = self._parents.get(thread.pid)
             if parent is not None and parent in self._parents:
                 profile.add_thread(parent, parent)
+        renamings = self._renamings
+        set_earlier_names(profile.threads, profile.samples.values(), renamings, renamings)

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
-from perfboard_converters.readers.perf_script import lines
+from perfboard_converters.readers.perf_script import lines, trailing
 from perfboard_converters.readers.perf_script.samples import UNNAMED_EVENT, SampleReader
 from perfboard_core.diagnostics import skipped
 from perfboard_core.errors import InputError
@@ -16,6 +16,7 @@ _MAX_LEADING_NOISE = 1000  # lines; a saved terminal session has only a few befo
 _MAX_REMEMBERED = 200_000
 _MAX_STRAY_NULS = 8
 _QUOTED_CHARACTERS = 60
+_NOT_ONLY_HEADERS = "\t#|"  # these begin frames, comments and source code, and a name may too
 
 _NOT_A_PROFILE = (
     "this is not a format that perfboard reads: perf.data, `perf script` text, .cpuprofile, "
@@ -40,6 +41,13 @@ def _is_cut(unended_line: bytes, builder: ProfileBuilder) -> bool:
     """Where frames have libraries, a whole sample ends with one, or with a source line."""
     has_libraries = any(frame.library for frame in builder.stacks.frames)
     line = unended_line.decode().rstrip()
+    if (
+        trailing.is_only_fields(line)
+        or trailing.is_instruction(line)
+        or trailing.is_source_code(line)
+    ):
+        return False
+    line = trailing.without_fields(line)
     return has_libraries and not (line.endswith(")") or lines.parse_source(line))
 
 
@@ -110,14 +118,44 @@ class _LineReader:
 
     def _read_new_line(self, raw: bytes, number: int) -> None:
         line = raw.decode()
-        if not line.startswith(("\t", "# ")) and (header := lines.parse_header(line)):
+        header = lines.parse_timed_header(line)
+        if header and (line[0] not in _NOT_ONLY_HEADERS or lines.names_a_thread(header.who)):
             self._end_sample(number)
             self._header = header
-            return
-        line = line.rstrip()
-        if line.startswith("#"):
-            self._samples.comments.add(line)
-        elif part := self._parse_chain_line(line, number):
+        elif self._header and self._last_blank != number - 1 and trailing.is_only_fields(line):
+            self._last_blank = number  # it stands where the blank line would
+        elif self._header and trailing.is_instruction(line):
+            self._last_blank = number
+        elif line.startswith("#"):
+            self._read_comment(line.rstrip(), number)
+        elif header := self._untimed_header(line):
+            self._end_sample(number)
+            self._header = header
+        elif self._header and trailing.is_source_code(line):
+            self._last_blank = number
+        else:
+            self._read_other_line(raw, line.rstrip(), number)
+
+    def _untimed_header(self, line: str) -> lines.Header | None:
+        header = lines.parse_untimed_header(line)
+        if header is None:
+            return None
+        if line[0] in _NOT_ONLY_HEADERS:
+            return header if lines.names_a_thread(header.who) else None
+        # In `  a.c:1 ilen: 3`, a source line and a field look like an id and an event.
+        is_source = lines.parse_source(trailing.without_fields(line)) and ":" in header.who
+        return None if is_source else header
+
+    def _read_comment(self, line: str, number: int) -> None:
+        """It may be a sample of a thread whose name begins with `#`, if frames follow."""
+        self._samples.comments.add(line)
+        header = lines.parse_untimed_header(line) or lines.parse_bare_header(line)
+        if header and lines.names_a_thread(header.who):
+            self._end_sample(number)
+            self._header, self._bare_header = header, (number, line)
+
+    def _read_other_line(self, raw: bytes, line: str, number: int) -> None:
+        if part := self._parse_chain_line(line, number):
             if len(self._known_lines) >= _MAX_REMEMBERED:
                 self._known_lines.clear()
             self._known_lines[raw] = self._samples.chains.add_line(part)
@@ -139,7 +177,8 @@ class _LineReader:
     ) -> lines.FrameLine | lines.SourceLine | None:
         if not self._header:
             return None
-        part = lines.parse_source(line) or lines.parse_frame(line)
+        source = line.startswith("  ") and lines.parse_source(trailing.without_fields(line))
+        part = source or lines.parse_frame(line)
         # A word such as `dd` or `cc1`, or a padded id, reads as an address; a frame shows more.
         is_indented = line[0].isspace() and not lines.is_only_numbers(line)
         is_doubtful = isinstance(part, lines.FrameLine) and not (part.library or is_indented)
@@ -147,7 +186,8 @@ class _LineReader:
 
     def _end_sample(self, number: int) -> None:
         if self._bare_header and not self._chain:
-            self._skip(*self._bare_header)
+            if not self._bare_header[1].startswith("#"):
+                self._skip(*self._bare_header)
         elif self._header:
             self._samples.add(self._header, self._chain)
             self._framed_samples += bool(self._chain)

@@ -4,10 +4,17 @@ import re
 from typing import NamedTuple
 
 from perfboard_converters.model import UNKNOWN
+from perfboard_converters.off_cpu_totals import MADE_UP_TIME_NS
+from perfboard_converters.readers.perf_script.trailing import without_fields
+from perfboard_core.events import OFF_CPU_TIME
 
 _MAX_PREFIX = 200  # thread name, ids, CPU and time; the bound keeps the patterns quick
+_NAME_COLUMNS = 16  # to which a thread's name may be padded; the name itself has at most 15
+_MAX_SOURCE = 4096
+_LAST_NS = 2**62
 
 _TIME = re.compile(r"(?<!\S)([1-8]?\d{1,9})\.(\d{3,9}):(?!\S)", re.ASCII)
+_MADE_UP_TIME = re.compile(rf"(?<!\S){MADE_UP_TIME_NS // 10**9}\.\d{{3,9}}:(?!\S)", re.ASCII)
 _IDS = r"(?<!\S)(?:(?P<pid>-?\d{1,9})/)?(?P<tid>-?\d{1,9})"
 _CPU = r"(?<!\S)\[(?P<cpu>-?\d{1,4})\]"
 _MODE = r"(?<=\s)[KUHGgMESp]{1,3}"
@@ -25,6 +32,7 @@ _PERIOD_COLUMNS = 11
 
 _ADDRESS = re.compile(r"\s*(?:0x)?([0-9a-f]{1,16})(?:\s+|$)")
 _ADDRESS_COLUMN = re.compile(r" (?=[ 0-9a-f]{15}[0-9a-f] [^ ])")
+_LIBRARY = re.compile(r" \([/\[](?:[^()]|\([^()]*\))*\)(?: \(inlined\))?(?=\s|$)")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 # Under a frame, perf prints `file:line`, or else `library[address]` or `symbol+offset`. The file is
 # empty or `??` where addr2line knows none, and the symbol is empty where perf does not show it.
@@ -69,13 +77,43 @@ class SourceLine(NamedTuple):
     inlined: bool
 
 
-def parse_header(line: str) -> Header | None:
-    if match := _TIME.search(line, 0, _MAX_PREFIX):
-        time_ns = int(match[1] + match[2].ljust(9, "0"))
-        return Header(line[: match.start()], time_ns, line[match.end() :])
-    if match := _UNTIMED.search(line, 0, _MAX_PREFIX):
-        return _untimed_header(line[: match.start()], line[match.end() :])
-    return None
+def parse_timed_header(line: str) -> Header | None:
+    match = _TIME.search(line, 0, _MAX_PREFIX)
+    if not match:
+        return None
+    if match.end() <= _NAME_COLUMNS:
+        match = _past_the_name(_TIME, match)
+    time_ns = int(match[1] + match[2].ljust(9, "0"))
+    return Header(line[: match.start()], time_ns, line[match.end() :])
+
+
+def parse_untimed_header(line: str) -> Header | None:
+    if match := _MADE_UP_TIME.search(line, 0, _MAX_PREFIX):
+        period, event, rest = parse_what(line[match.end() :])
+        what = f" {'' if period is None else period} {event or OFF_CPU_TIME}: {rest}"
+        is_total = event in (None, OFF_CPU_TIME)
+        return Header(line[: match.start()], _LAST_NS, what) if is_total else None
+    match = _UNTIMED.search(line, 0, _MAX_PREFIX)
+    if not match:
+        return None
+    if match.end() < _NAME_COLUMNS:
+        match = _past_the_name(_UNTIMED, match)
+    return _untimed_header(line[: match.start()], line[match.end() :])
+
+
+def _past_the_name(pattern: re.Pattern[str], first: re.Match[str]) -> re.Match[str]:
+    """A thread's name may hold what looks like the time or the event that comes after it."""
+    for later in pattern.finditer(first.string, first.end(), _MAX_PREFIX):
+        who = first.string[: later.start()]
+        who = who if pattern is _TIME else _untimed_header(who, "").who
+        if names_a_thread(who) and parse_who(who).tid is not None:
+            first = later
+    return first
+
+
+def names_a_thread(who: str) -> bool:
+    """Whether what comes before any ids is short enough for a name."""
+    return len(parse_who(who).comm) < _NAME_COLUMNS
 
 
 def _untimed_header(who: str, what: str) -> Header:
@@ -121,6 +159,11 @@ def parse_what(text: str) -> What:
 
 def parse_lone_frame(rest: str) -> FrameLine | None:
     """The frame that ends a sample's own line, after any payload, where there is no call chain."""
+    first_column = _ADDRESS_COLUMN.search(rest)
+    rest = without_fields(rest, first_column.end() + 1 if first_column else 0)
+    libraries = [] if rest.endswith(")") else list(_LIBRARY.finditer(rest, 0, _MAX_SOURCE))
+    if libraries and not _ADDRESS_COLUMN.search(rest + " .", libraries[-1].end()):
+        rest = rest[: libraries[-1].end()]  # a field that is not known here, such as a cgroup
     for column in reversed(list(_ADDRESS_COLUMN.finditer(rest))):
         if " " not in rest[column.end() : column.end() + 16].lstrip():
             return parse_frame(rest[column.end() :])
@@ -157,7 +200,7 @@ def _split_library(text: str) -> tuple[str, str]:
 
 
 def parse_source(line: str) -> SourceLine | None:
-    match = _SOURCE.fullmatch(line) if len(line) < 4096 else None
+    match = _SOURCE.fullmatch(line) if len(line) < _MAX_SOURCE else None
     if not match:
         return None
     file = "" if match["file"] in (None, "??") else match["file"]

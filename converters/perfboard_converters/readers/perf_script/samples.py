@@ -3,6 +3,7 @@
 import re
 import statistics
 from array import array
+from bisect import bisect_left
 from itertools import pairwise
 
 from perfboard_converters.builder import ProfileBuilder
@@ -14,17 +15,21 @@ from perfboard_converters.model import (
     StackTable,
     SwitchKind,
 )
+from perfboard_converters.off_cpu_totals import place_totals
 from perfboard_converters.readers.idle import idle_or_work
 from perfboard_converters.readers.perf_script import lines
 from perfboard_converters.readers.perf_script.chains import Chains
 from perfboard_converters.readers.perf_script.comments import Comments
+from perfboard_converters.readers.perf_script.delta_times import undo_delta_times
 from perfboard_converters.tables import in_time_order, rows_by_thread
+from perfboard_converters.thread_names import Renaming, set_earlier_names
 from perfboard_core import events
 from perfboard_core.diagnostics import skipped
 
 UNNAMED_EVENT = "samples"
 _UNTIMED_STEP_NS = 1_000_000
 _NO_PERIOD = -1
+_METRIC = "metric"  # `-F +metric` repeats a sample's header, with this in place of its event
 _MAX_REMEMBERED = 10_000
 
 _RECORD = re.compile(r"\s*PERF_RECORD_([A-Z_0-9]+)(.*)")
@@ -43,9 +48,11 @@ class SampleReader:
         self._places: dict[str, tuple[int, int, str]] = {}
         self._whats: dict[str, lines.What] = {}
         self._lone_frames: dict[lines.FrameLine, int] = {}
+        self._lone_chains: dict[str, list[int]] = {}
         self._idle_stacks: dict[int, int] = {}
         self._pid_of_tid: dict[int, int] = {}
         self._tid_of_name: dict[str, int] = {}
+        self._renamings: dict[int, list[Renaming]] = {}  # by tid
         self.comments = Comments(self.builder.metadata)
         self._has_chains = False
         self._time_ns = 0
@@ -56,8 +63,15 @@ class SampleReader:
             self.records += 1
             self._add_record(header, record[1], record[2])
             return
+        time_ns = self._time(header)
         thread, cpu = self._place(header.who)
         period, event, rest = self._what(header.what)
+        event = event or UNNAMED_EVENT
+        samples = self.builder.samples.get(event)
+        if samples is None:
+            if event == _METRIC and period is None:
+                return
+            samples = self.builder.samples[event] = Samples(event, COUNT_UNIT)
         self._has_chains |= len(chain) > 0
         if rest and not (chain and isinstance(self.chains.lines[chain[0]], lines.FrameLine)):
             chain = [*self._lone_frame(rest), *chain]
@@ -66,11 +80,6 @@ class SampleReader:
             if stack not in self._idle_stacks:
                 self._idle_stacks[stack] = idle_or_work(self.builder.stacks, stack)
             stack = self._idle_stacks[stack]
-        time_ns = self._time(header)
-        event = event or UNNAMED_EVENT
-        samples = self.builder.samples.get(event)
-        if samples is None:
-            samples = self.builder.samples[event] = Samples(event, COUNT_UNIT)
         samples.append(time_ns, thread, stack, _NO_PERIOD if period is None else period, cpu)
         is_wakeup = rest and events.role_of(event) is events.EventRole.WAKEUP
         if is_wakeup and (woken := _WOKEN.search(rest)):
@@ -82,6 +91,9 @@ class SampleReader:
 
     def finish(self) -> ProfileBuilder:
         builder = self.builder
+        lacked_times = not builder.has_wall_clock
+        if undo_delta_times(builder):
+            self._renamings.clear()
         for event, samples in builder.samples.items():
             builder.samples[event] = in_time_order(samples)
             self._declare(builder.samples[event])
@@ -89,12 +101,14 @@ class SampleReader:
         builder.samples = {s.event: s for s in join_core_kinds(list(builder.samples.values()))}
         builder.switches = in_time_order(builder.switches)
         builder.wakeups = in_time_order(builder.wakeups)
-        builder.set_extent()
+        place_totals(builder)
         self._name_processes()
+        of_pid = self._process_renamings()
+        set_earlier_names(builder.threads, builder.samples.values(), self._renamings, of_pid)
         if frames := self.chains.frames_with_sources():
             plain, builder.stacks = builder.stacks, StackTable()
             builder.stacks.add_table(plain, frames)  # the frames still differ, so no index moves
-        if not builder.has_wall_clock:
+        if lacked_times:
             message = (
                 "the text has no timestamps, so the samples are in order but their times are "
                 "made up"
@@ -122,9 +136,15 @@ class SampleReader:
             )
             place = self._places[text] = (thread, cpu, "" if comm == f":{tid}" else comm)
         thread, cpu, name = place
-        if name:
-            self.builder.threads[thread].name = name
+        if name != self.builder.threads[thread].name:
+            self._rename(thread, name)
         return thread, cpu
+
+    def _rename(self, index: int, name: str) -> None:
+        thread = self.builder.threads[index]
+        if name and thread.name and name != thread.name and thread.tid > 0:
+            self._renamings.setdefault(thread.tid, []).append((self._time_ns, thread.name))
+        thread.name = name or thread.name
 
     def _what(self, text: str) -> lines.What:
         what = self._whats.get(text)
@@ -135,13 +155,19 @@ class SampleReader:
         return what
 
     def _lone_frame(self, rest: str) -> list[int]:
-        frame = lines.parse_lone_frame(rest)
-        if frame and frame not in self._lone_frames:
-            self._lone_frames[frame] = self.chains.add_line(frame)
-        return [self._lone_frames[frame]] if frame else []
+        chain = self._lone_chains.get(rest)
+        if chain is None:
+            if len(self._lone_chains) >= _MAX_REMEMBERED:
+                self._lone_chains.clear()
+            frame = lines.parse_lone_frame(rest)
+            if frame and frame not in self._lone_frames:
+                self._lone_frames[frame] = self.chains.add_line(frame)
+            chain = self._lone_chains[rest] = [self._lone_frames[frame]] if frame else []
+        return chain
 
     def _add_record(self, header: lines.Header, kind: str, text: str) -> None:
         builder = self.builder
+        self._time_ns = header.time_ns or self._time_ns
         if kind.startswith("SWITCH") and header.time_ns is not None:
             self._add_switch(header.time_ns, *self._place(header.who), text.split()[:2])
         elif kind in ("FORK", "EXIT") and (family := _FAMILY.match(text)):
@@ -157,7 +183,7 @@ class SampleReader:
         elif kind == "COMM" and (named := _NEW_NAME.fullmatch(text)):
             pid, tid = int(named[2]), int(named[3])
             self._pid_of_tid[tid] = pid
-            builder.threads[builder.add_thread(pid, tid)].name = named[1]
+            self._rename(builder.add_thread(pid, tid), named[1].strip())
         elif kind.startswith("LOST") and (lost := _LOST.search(text)):
             builder.lost_samples += int(lost[1])
         elif kind == "THROTTLE":
@@ -193,6 +219,8 @@ class SampleReader:
             usual = usual or self.comments.period_ns or self._estimate_period_ns(samples)
             if usual:
                 samples.unit, samples.period_ns = TIME_UNIT, usual
+        elif usual and samples.event == events.OFF_CPU_TIME:
+            samples.unit = TIME_UNIT
         if _NO_PERIOD in samples.weight:
             if samples.unit != TIME_UNIT and not _is_tracepoint(samples.event):
                 message = (
@@ -228,6 +256,29 @@ class SampleReader:
                 names[thread.pid] = thread.name
         for thread in self.builder.threads:
             thread.process_name = names.get(thread.pid, "")
+
+    def _process_renamings(self) -> dict[int, list[Renaming]]:
+        """A new name shows only at the main thread's next sample, which may come long after.
+
+        So for its other threads, the old name ends when any of them last had it.
+        """
+        threads, renamings = self.builder.threads, {}
+        for pid in {t.pid for t in threads if t.tid != t.pid} & self._renamings.keys():
+            renamings[pid] = [
+                (self._last_sample_ns(pid, name, before_ns) + 1, name)
+                for before_ns, name in self._renamings[pid]
+            ]
+        return renamings
+
+    def _last_sample_ns(self, pid: int, name: str, before_ns: int) -> int:
+        threads = enumerate(self.builder.threads)
+        bearers = {i for i, t in threads if t.pid == pid and (t.tid == pid or t.name == name)}
+        last_ns = -1
+        for samples in self.builder.samples.values():
+            rows = reversed(range(bisect_left(samples.time_ns, before_ns)))
+            found = (samples.time_ns[row] for row in rows if samples.thread[row] in bearers)
+            last_ns = max(last_ns, next(found, -1))
+        return last_ns
 
 
 def _is_tracepoint(event: str) -> bool:
