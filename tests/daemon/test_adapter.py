@@ -159,3 +159,19 @@ def test_any_settings_give_a_sound_spec_or_a_refusal(mode, settings):
     else:
         for each in spec.passes:
             assert each.duration_s >= 0 and (each.frequency == "max" or each.frequency >= 1)
+
+
+@pytest.mark.parametrize("mode", [1, 2, 3])
+@pytest.mark.parametrize(
+    "untouched",
+    [
+        {"environmentVariables": [{"key": "", "value": ""}, {"key": " ", "value": "x"}, {}]},
+        {"environmentVariables": {}},
+        {"checkedEvents": []},
+        {"checkedEvents": {"process": [""], "system": {}}},
+        {"firstAnalysis": [], "pids": {}},
+    ],
+)
+def test_a_forms_untouched_fields_are_accepted_in_silence(mode, untouched):
+    spec = spec_of(mode, untouched)
+    assert (spec.stages, spec.ignored) == (spec_of(mode, {}).stages, ())

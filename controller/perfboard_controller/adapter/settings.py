@@ -26,6 +26,7 @@ MAX_TARGETS = 1024
 MAX_DURATION_S = 30 * 24 * 3600
 LAUNCH, ATTACH = 1, 2  # RunType
 _MAX_UNKNOWN_REPORTED = 20
+_BLANKS: tuple[object, ...] = ("", None, [], {})  # what an IDE's form sends for an untouched field
 
 RequestMessage = wire.RunPerfRecordS | wire.StartWatchS
 _Text = Annotated[str, Meta(pattern="^[^\0]*$")]
@@ -70,6 +71,12 @@ class Settings(Struct, frozen=True, rename="camel"):
         default=None, name="maxSizeMiB"
     )
 
+    @property
+    def variables(self) -> tuple[tuple[str, str], ...]:
+        """A row with no key is a form's spare one."""
+        rows = self.environment_variables
+        return tuple((row.key, str(row.value)) for row in rows if row.key.strip())
+
 
 def parse_settings(text: str) -> tuple[Settings, list[Diagnostic]]:
     """The settings, and a diagnostic for each key that is not one."""
@@ -87,11 +94,10 @@ def parse_settings(text: str) -> tuple[Settings, list[Diagnostic]]:
 
 
 def _without_blanks(value: Any) -> Any:
-    """An IDE's form sends an empty string or null for a field that was left alone."""
     if isinstance(value, dict):
-        return {key: _without_blanks(item) for key, item in value.items() if item not in ("", None)}
+        return {key: _without_blanks(item) for key, item in value.items() if item not in _BLANKS}
     if isinstance(value, list):
-        return [_without_blanks(item) for item in value if item not in ("", None)]
+        return [_without_blanks(item) for item in value if item not in _BLANKS]
     return value
 
 
@@ -125,9 +131,7 @@ def make_target(command: str, pid: int, settings: Settings, run_type: int = 0) -
             Code.INVALID, "both a command and a process are given: drop one, or set RunType"
         )
     if launches:
-        rows = settings.environment_variables
-        variables = tuple((row.key, str(row.value)) for row in rows if row.key)
-        return TargetSpec(command, settings.working_directory, variables)
+        return TargetSpec(command, settings.working_directory, settings.variables)
     if attaches and pid < 0:
         raise Failure(Code.INVALID, f"RunPid is {pid}: a PID is positive")
     return TargetSpec(pids=pids, names=settings.process_names) if attaches else None
@@ -141,7 +145,7 @@ def make_spec(
     call_graph: CallGraph | None,
     ignored: list[Diagnostic],
 ) -> RecordingSpec:
-    if settings.environment_variables and not (target and target.command):
+    if settings.variables and not (target and target.command):
         ignored = [*ignored, diagnostics.ignored("environmentVariables", "no command is launched")]
     return RecordingSpec(
         target,
