@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from perfboard.folder_lock import locked_folder
 from perfboard_converters import export
 from perfboard_converters.load import load
 from perfboard_converters.locations import without_locations
@@ -51,13 +52,16 @@ class Conversion:
 
     def to_folder(self, path: Path, folder: Path | None) -> tuple[list[Path], list[Diagnostic]]:
         """Write a run's Trace files, by default over its own. Returns them and its verdict."""
+        with locked_folder(folder or path):
+            return self._convert_run(path, folder or path)
+
+    def _convert_run(self, path: Path, folder: Path) -> tuple[list[Path], list[Diagnostic]]:
         from perfboard_converters import run_export
 
         run = RunFolder.open(path)
         chosen = run.choose_pass(self.read_options.run_pass)
         passes = [chosen] if self.read_options.run_pass else run.manifest.passes
-        folder = folder or path
-        is_in_place = folder.exists() and folder.samefile(path)
+        is_in_place = folder.samefile(path)
         if is_in_place:
             self._check_in_place(run)
         staged = []

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from perfboard.errors import BoardError
+from perfboard.folder_lock import locked_folder
 from perfboard.link import Link, body_of
 from perfboard_converters.options import Progress
 from perfboard_core.errors import InputError
@@ -84,8 +85,14 @@ class Download:
         """`local_copy` is the run's folder on this machine, as a private daemon's is."""
         files = sorted(self._report.Files, key=lambda file: file.Name != MANIFEST)
         self._check(files)
+        with locked_folder(self._folder):
+            self._bring(files, notice, local_copy)
+
+    def _bring(
+        self, files: list[wire.FileInfo], notice: Callable[[str], None], local_copy: Path | None
+    ) -> None:
         check_destination(self._folder)
-        self._staging.mkdir(parents=True, exist_ok=True)
+        self._staging.mkdir(exist_ok=True)
         is_same_run = False
         for file in files:
             staged = self._staging / file.Name

@@ -68,9 +68,7 @@ def top_functions(stacks: StackTable, samples: Samples) -> list[FunctionShare]:
 @contextmanager
 def staging_folder(folder: Path) -> Iterator[Path]:
     """Where files wait until all of them are whole; a rename then puts each into `folder`."""
-    is_new = not folder.exists()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=".convert-", dir=folder)
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}") from error
@@ -78,8 +76,6 @@ def staging_folder(folder: Path) -> Iterator[Path]:
         yield Path(staging.name)
     finally:
         staging.cleanup()
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
 
 
 def publish(staged: Iterable[Path], folder: Path) -> list[Path]:

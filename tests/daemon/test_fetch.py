@@ -8,6 +8,8 @@ import pytest
 import zmq
 
 from perfboard import BoardError, Client
+from perfboard.commands.results import next_folder
+from perfboard.folder_lock import locked_folder
 from perfboard_controller.config import MIB, Storage
 from perfboard_controller.runs.store import Store
 from perfboard_proto import perfboard_pb2 as wire
@@ -111,3 +113,42 @@ def test_record_rides_out_a_dropped_link_and_converts_on_the_host(board, build, 
     assert "heavy" in fetched.stdout and list(tmp_path.glob("perfboard-runs/*-0002/report.html"))
     assert run_cli("rm", "1", "2", "--board", board.endpoint).returncode == 0
     eventually(lambda: not board.client().runs().Runs)
+
+
+def test_a_second_fetch_into_one_folder_waits_and_the_runs_do_not_mix(board, tmp_path, caplog):
+    other_path = add_run(Store(board.data_dir, Storage()), 1).path
+    second = threading.Thread(target=board.client().fetch, args=("2", tmp_path))
+
+    def start_the_second_half_way(stage, done, total):
+        if done > total / 2 and second.ident is None:
+            second.start()
+            eventually(lambda: "waiting for it" in caplog.text)
+
+    board.client().fetch("1", tmp_path, start_the_second_half_way)
+    second.join()
+    for copy, original in ((tmp_path, other_path), (tmp_path / "earlier-1", board.run_path)):
+        for name in (DATA, "manifest.json"):
+            assert (copy / name).read_bytes() == (original / name).read_bytes()
+
+
+@pytest.mark.parametrize("command", ["record", "fetch", "convert"])
+def test_every_command_waits_for_a_folder_that_is_being_written(daemon, tmp_path, command):
+    client = daemon.client()
+    client.fetch(client.start(2, command="true", settings={"conversion": "skip"}), tmp_path)
+    arguments = {
+        "record": ["--board", daemon.endpoint, "-o", tmp_path, "--", "true"],
+        "fetch": ["--board", daemon.endpoint, "-o", tmp_path],
+        "convert": [tmp_path],
+    }[command]
+    with locked_folder(tmp_path):
+        before = sorted(tmp_path.iterdir())
+        waiter = subprocess.Popen([*PERFBOARD, command, *arguments], stderr=subprocess.PIPE)
+        assert any(b"waiting for it" in line for line in waiter.stderr)
+        assert sorted(tmp_path.iterdir()) == before
+    _, complaints = waiter.communicate()
+    assert waiter.returncode == 0, complaints
+    assert (tmp_path / "Trace-process.json").exists()
+
+
+def test_a_default_folder_is_given_out_once(tmp_path):
+    assert [next_folder(tmp_path).name for _ in range(2)] == ["0001", "0002"]

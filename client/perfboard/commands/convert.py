@@ -9,6 +9,7 @@ import click
 
 from perfboard.commands import options, terminal
 from perfboard.conversion import STDOUT, Conversion, write_report_page
+from perfboard.folder_lock import locked_folder
 from perfboard_converters.export import FORMATS, SUFFIXES, is_stream
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
@@ -72,9 +73,10 @@ def command(
         read_options = dataclasses.replace(read_options, progress=line.progress)
         conversion = Conversion(read_options, selection, max_trace_mb * _MB)
         if source.is_dir() and to is None and (output is None or _is_folder(output)):
-            paths, verdict = conversion.to_folder(source, output)
-            if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
-                write_report_page(source, read_options)
+            with locked_folder(output or source):
+                paths, verdict = conversion.to_folder(source, output)
+                if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
+                    write_report_page(source, read_options)
             terminal.report(each for each in verdict if each.origin is not Origin.RECORDING)
         else:
             output = _file_output(output, to)

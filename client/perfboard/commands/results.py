@@ -15,6 +15,7 @@ from perfboard.commands.board import Decorator
 from perfboard.download import check_destination
 from perfboard.errors import BoardError
 from perfboard.findings import diagnostics_of
+from perfboard.folder_lock import locked_folder
 from perfboard_converters.options import ReadOptions
 from perfboard_core.errors import InputError
 from perfboard_proto import perfboard_pb2 as wire
@@ -31,8 +32,12 @@ symfs_option: Decorator = click.option(
 
 
 def next_folder(parent: Path) -> Path:
+    """It is made here, so that two commands never choose the same one."""
     folders = (parent / f"{number:04d}" for number in itertools.count(1))
-    return next(folder for folder in folders if not os.path.lexists(folder))
+    while True:
+        with contextlib.suppress(FileExistsError):
+            (folder := next(folders)).mkdir(parents=True)
+            return folder
 
 
 def make_folder(folder: Path) -> Path:
@@ -68,6 +73,13 @@ def raise_if_failed(report: wire.ReportToFrontR) -> None:
 
 
 def bring_home(
+    client: Client, run: str, folder: Path, symfs: tuple[Path, ...]
+) -> wire.ReportToFrontR:
+    with locked_folder(folder):  # to the end, so that the answer is of the run that was fetched
+        return _fetch_and_show(client, run, folder, symfs)
+
+
+def _fetch_and_show(
     client: Client, run: str, folder: Path, symfs: tuple[Path, ...]
 ) -> wire.ReportToFrontR:
     with terminal.StatusLine() as line:

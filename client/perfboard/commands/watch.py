@@ -165,7 +165,8 @@ class _Follower:
     def _fetch_new(self, state: wire.WatchStateR) -> bool:
         new = [run_id for run_id in state.RunIds if run_id not in self._fetched]
         for run_id in new:
-            folder = self._folders.setdefault(run_id, results.next_folder(self._output))
+            folder = self._folders.get(run_id) or results.next_folder(self._output)
+            self._folders[run_id] = folder
             report = results.bring_home(self._client, run_id, folder, self._symfs)
             self._fetched.add(run_id)
             try:
