@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from perfboard.cli import perfboard
+from perfboard.command_group import perfboard
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "cli.md"
 HEADING = "## Reference\n"

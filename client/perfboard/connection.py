@@ -12,6 +12,7 @@ from zmq.utils.monitor import recv_monitor_message
 from perfboard import pairing
 from perfboard.errors import BoardError, LinkError
 from perfboard_controller.keys import to_z85
+from perfboard_core import limits
 from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -19,11 +20,14 @@ CONNECT_TIMEOUT_S = 8
 _OPTIONS = {zmq.LINGER: 0, zmq.SNDTIMEO: 15_000, zmq.MAXMSGSIZE: 8 * envelope.MAX_FRAME_BYTES}
 # A pulled cable closes nothing, so silence has to count as a dropped link.
 _TCP_OPTIONS = {zmq.HEARTBEAT_IVL: 2000, zmq.HEARTBEAT_TIMEOUT: 15_000}
+_MIN_DESCRIPTORS = 20  # libzmq aborts if it runs out as it starts
 _REFUSALS_TO_BELIEVE = 3  # a handshake also fails if the link drops during it
 
 
 class Connection:
     def __init__(self, endpoint: str, board_key: str | None, *, has_worked: bool = False) -> None:
+        if shortage := limits.too_few_descriptors(_MIN_DESCRIPTORS):
+            raise BoardError(shortage)
         self._endpoint = endpoint
         self._has_worked = has_worked
         self._name = pairing.short_name(endpoint)

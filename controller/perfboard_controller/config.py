@@ -11,11 +11,12 @@ from msgspec import Meta, Struct, field
 
 from perfboard_controller import locations
 from perfboard_controller.errors import SetupError
+from perfboard_core.faults import TRACEBACK_VARIABLE
 
 MIB = 1024 * 1024
 PREFIX = "PERFBOARD_"
 CONFIG_VARIABLE = "PERFBOARD_CONFIG"
-_CLIENT_VARIABLES = {"PERFBOARD_BOARD", "PERFBOARD_HOME", "PERFBOARD_MARKERS"}
+_CLIENT_VARIABLES = {"PERFBOARD_BOARD", "PERFBOARD_HOME", "PERFBOARD_MARKERS", TRACEBACK_VARIABLE}
 
 Size = Annotated[float, Meta(gt=0, le=1e9)]
 AbsolutePath = Annotated[str, Meta(pattern="^/")]

@@ -4,6 +4,7 @@ import enum
 import logging
 from typing import NamedTuple
 
+from perfboard_core import limits
 from perfboard_proto.envelope import Unreadable
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,9 @@ class Failure(Exception):
     @classmethod
     def of(cls, error: Exception) -> "Failure":
         """Any exception, as something that can be reported to a client."""
+        if found := limits.exhausted(error):  # whatever it was taken for on the way up
+            cause, fix = found
+            return cls(Code.FAILED, f"in the daemon, {cause}", fix)
         if isinstance(error, Failure):
             return error
         if isinstance(error, Unreadable):

@@ -49,7 +49,7 @@ async def examine(probe: Probe, config: Config) -> wire.AbilitiesR:
                 Name=event.name, Counted=event.counted, Sampled=event.sampled, Reason=reason
             )
     except Failure as failure:
-        message, remedy = map(wire_text, failure.problem)
+        message, remedy = map(wire_text, Failure.of(failure).problem)
         remedy = remedy or "check that this perf suits the kernel"
         result.Checks.add(Code="perf", Level="error", Message=message, Remedy=remedy)
     result.Checks.extend(await asyncio.to_thread(lambda: list(_board_checks(config))))

@@ -1,0 +1,86 @@
+"""This process's limits on descriptors, memory and threads: living within them, and naming them."""
+
+import contextlib
+import errno
+import sys
+import threading
+
+_MIB = 1024 * 1024
+_THREAD_STACK_BYTES = _MIB
+_M_ARENA_MAX = -8  # of glibc's mallopt
+
+
+def _soft_limit(name: str) -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    soft, _ = resource.getrlimit(getattr(resource, name))
+    return None if soft == resource.RLIM_INFINITY else soft
+
+
+def descriptor_limit() -> int | None:
+    return _soft_limit("RLIMIT_NOFILE")
+
+
+def too_few_descriptors(needed: int) -> str | None:
+    """Raise the limit to this if it is lower. Where that is not allowed, say so, with the fix."""
+    limit = descriptor_limit()
+    if limit is None or limit >= needed:
+        return None
+    import resource
+
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    except (ValueError, OSError):
+        return (
+            f"{needed} file descriptors are needed, and the limit is {hard}: raise it with "
+            "`ulimit -n`, or a service's LimitNOFILE"
+        )
+    return None
+
+
+def fit_address_space() -> None:
+    """Under `ulimit -v`, keep each thread from reserving 8 MiB of stack and 64 MiB of heap."""
+    if sys.platform == "linux" and _soft_limit("RLIMIT_AS"):
+        threading.stack_size(_THREAD_STACK_BYTES)
+        with contextlib.suppress(ImportError, OSError, AttributeError):  # only glibc has arenas
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def memory_limits() -> str:
+    """The limits that are set, such as "150 MiB of address space (`ulimit -v`)"."""
+    kinds = {"RLIMIT_AS": "address space (`ulimit -v`)", "RLIMIT_DATA": "data (`ulimit -d`)"}
+    limits = ((_soft_limit(name), what) for name, what in kinds.items())
+    return " and ".join(f"{size / _MIB:.0f} MiB of {what}" for size, what in limits if size)
+
+
+def exhausted(error: BaseException | None) -> tuple[str, str] | None:
+    """The cause and the fix, if this error, or one that led to it, came of reaching a limit."""
+    while error is not None:
+        if found := _limit_reached(error):
+            return found
+        error = error.__context__
+    return None
+
+
+def _limit_reached(error: BaseException) -> tuple[str, str] | None:
+    number = getattr(error, "errno", None)  # ZeroMQ's errors have one too
+    if number == errno.EMFILE:
+        cause = f"the limit of {descriptor_limit()} file descriptors was reached"
+        return cause, "raise it with `ulimit -n`, or a service's LimitNOFILE"
+    if number == errno.ENFILE:
+        return "the system has no file descriptors left", "raise fs.file-max with sysctl"
+    if isinstance(error, RuntimeError) and "start new thread" in str(error):
+        if memory := memory_limits():
+            return f"no thread could be started within the limit of {memory}", "raise the limit"
+        return "no thread could be started", "raise `ulimit -u`, or a service's TasksMax"
+    is_unmapped = isinstance(error, ImportError) and "failed to map segment" in str(error)
+    if isinstance(error, MemoryError) or number == errno.ENOMEM or is_unmapped:
+        if memory := memory_limits():
+            return f"memory ran out at the limit of {memory}", "raise the limit"
+        return "memory ran out", "free some, or use a machine with more"
+    return None
