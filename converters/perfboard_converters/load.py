@@ -14,20 +14,22 @@ from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import JSON_START, PERF_DATA_MAGICS, STDIN, open_input
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.errors import InputError
+from perfboard_core.run_files import MANIFEST
 
 _DEFAULTS = ReadOptions()
 
 
 def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
     """Read perf.data, perf script text, a .cpuprofile, a trace or a run's folder."""
-    if path.is_dir():
+    is_perf_folder = _is_perf_folder(path)
+    if path.is_dir() and not is_perf_folder:
         from perfboard_converters.readers.run import read_run
 
         profile = read_run(path, options, _load_file)
     elif options.run_pass is not None:
         raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
     else:
-        profile = _load_file(path, options)
+        profile = _load_file(path / "data" if is_perf_folder else path, options)
     source_path = None if path == STDIN else path.absolute()
     return dataclasses.replace(profile, diagnostics=assess(profile), source_path=source_path)
 
@@ -55,6 +57,11 @@ def _naming(path: Path, damage: list[Diagnostic]) -> Iterator[None]:
         raise InputError(
             "\n".join([f"{name}: {error}", *(each.text for each in damage)])
         ) from error
+
+
+def _is_perf_folder(path: Path) -> bool:
+    """Whether it is what `perf record --threads` or `--kcore` makes in place of a file."""
+    return path.is_dir() and not (path / MANIFEST).exists() and _is_plain_perf_data(path / "data")
 
 
 def _is_plain_perf_data(path: Path) -> bool:

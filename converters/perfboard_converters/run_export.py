@@ -1,5 +1,6 @@
 """Converting a run's passes to its Trace files, as the board's worker and the host both do."""
 
+import dataclasses
 import os
 import tempfile
 from collections import Counter
@@ -11,6 +12,7 @@ from perfboard_converters.core_kinds import samples_asked_for
 from perfboard_converters.export import write_pass_files
 from perfboard_converters.model import FrameKind, Profile, Samples, StackTable
 from perfboard_converters.options import Progress
+from perfboard_converters.readers.run import CONVERTED_FILES
 from perfboard_converters.select import main_samples
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
 from perfboard_core.diagnostics import merged
@@ -30,6 +32,8 @@ def convert_pass(
     progress: Progress | None = None,
 ) -> tuple[list[Path], PassSummary]:
     """Write the Trace files of a run's pass. Returns them, and what the manifest keeps of it."""
+    lasting = [each for each in profile.diagnostics if each.subject != CONVERTED_FILES]
+    profile = dataclasses.replace(profile, diagnostics=lasting)
     assert profile.run, "only a run has passes"
     stem = trace_name(profile.run.recorded.name, suffix="")
     paths, found = write_pass_files(

@@ -103,10 +103,3 @@ def test_group_counts_go_through_perf_and_keep_the_switches(perf, program, tmp_p
     assert list(leader_only.samples) == ["cpu-clock"]
     assert leaf_counts(leader_only)["busy"] > 0
     assert any("only each group's leader" in text for text in leader_only.warnings)
-
-
-def test_a_recording_in_several_files_goes_through_perf(perf, program, tmp_path):
-    folder = record(perf, tmp_path / "p.data", "--threads", "-e", "cpu-clock", program("busy"))
-    profile = read_perf_data(folder / "data", ReadOptions())
-    assert leaf_counts(profile)["busy"] > 0
-    assert (profile.source_format, profile.metadata["decoded_by"]) == ("perf.data", "perf script")

@@ -1,7 +1,8 @@
 """Reading one pass of a run's folder, with the usage, markers and trigger that belong to it."""
 
 import dataclasses
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from perfboard_converters.builder import ProfileBuilder
@@ -12,12 +13,15 @@ from perfboard_converters.readers.markers import read_markers
 from perfboard_converters.readers.source import open_input
 from perfboard_converters.readers.usage import read_usage_frames
 from perfboard_converters.select import keep_range, keep_threads
+from perfboard_core.diagnostics import Diagnostic, skipped
 from perfboard_core.errors import InputError
-from perfboard_core.manifest import Pass
-from perfboard_core.run_files import MARKERS, USAGE
+from perfboard_core.manifest import UNFINISHED, Pass
+from perfboard_core.run_files import MARKERS, REPORT_PAGE, USAGE, trace_name
 from perfboard_core.run_folder import RunFolder
 
+CONVERTED_FILES = "converted files"  # the subject of a warning that converting makes untrue
 _FOREVER_NS = 2**62
+_MAX_NAMED_FILES = 3
 
 
 def read_run(
@@ -37,6 +41,7 @@ def read_run(
         last_ns = min(end_ns, profile.end_ns)
         profile = keep_range(profile, min(max(start_ns, profile.start_ns), last_ns), last_ns)
     builder = ProfileBuilder.extending(profile)
+    builder.diagnostics += _check_files(folder)
     if markers := folder.file(MARKERS):
         with open_input(markers, warn=builder.warn) as stream:
             read_markers(stream, builder, start_ns, end_ns)
@@ -56,6 +61,35 @@ def read_run(
         return profile
     target = keep_threads(profile, profile.family_threads(recorded.only_pids))
     return dataclasses.replace(target, run=dataclasses.replace(run, whole_board=profile))
+
+
+def _check_files(folder: RunFolder) -> Iterator[Diagnostic]:
+    """By their sizes only: hashes would cost as much as the reading."""
+    if folder.manifest.status in UNFINISHED:
+        return  # the daemon has yet to bring the list up to date
+    recorded: list[str] = []
+    converted: list[str] = []
+    for listed in folder.manifest.files:
+        path = folder.path / Path(listed.name).name
+        size = path.stat().st_size if os.path.isfile(path) else None
+        may_change = folder.manifest.conversion_pending and size is not None
+        if size != listed.size and not may_change:
+            state = "is missing" if size is None else f"has {size:,} bytes, not {listed.size:,}"
+            is_converted = listed.name.startswith(trace_name("", "")) or listed.name == REPORT_PAGE
+            (converted if is_converted else recorded).append(f"{listed.name:.80} {state}")
+    if recorded:
+        message = f"{_differences(recorded)}, so what it held may be missing here"
+        yield skipped(message, "fetch the run again", subject="recorded files")
+    if converted:
+        message = f"{_differences(converted)}, which does not change these figures"
+        remedies = "make it again with `perfboard convert RUN`", "fetch the run again"
+        yield skipped(message, *remedies, subject=CONVERTED_FILES)
+
+
+def _differences(files: list[str]) -> str:
+    more = len(files) - _MAX_NAMED_FILES
+    named = "; ".join(files[:_MAX_NAMED_FILES]) + (f"; and {more} more" if more > 0 else "")
+    return f"the run is not as its manifest lists it ({named})"
 
 
 def _bounds_ns(recorded: Pass, profile: Profile) -> tuple[int, int]:

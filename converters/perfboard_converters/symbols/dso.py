@@ -23,6 +23,11 @@ CALL_BYTES = 2
 _rows = partial(array, "i")
 
 
+def shown_path(text: str) -> str:
+    """A path, or a text with one in it, with U+FFFD for each byte that is not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 class DsoKind(enum.Enum):
     FILE = "file"  # addressed by file offset, as is the vDSO
     VDSO = "vdso"
@@ -51,6 +56,7 @@ class Dso:
     anchor: str = ""  # the kernel's symbol whose address is its mapping's offset
     users: list[Mapping] = field(default_factory=list)  # a few, for looking through /proc
     is_program: bool = False
+    file_path: str = ""  # for opening it: `path` has lost any bytes that are not UTF-8
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from perfboard_converters.model import Mapping, MissingSymbols
-from perfboard_converters.symbols.dso import DELETED, Dso, Inode, RecordingHost
+from perfboard_converters.symbols.dso import DELETED, Dso, Inode, RecordingHost, shown_path
 from perfboard_converters.symbols.elf import SHT_SYMTAB, Elf, Segment, open_elf, same_build
 from perfboard_converters.symbols.elf_symbols import symbol_sources
 from perfboard_converters.symbols.ranges import Symbol, SymbolSource, find_in_any
@@ -50,7 +50,7 @@ class FileFinder:
 
     def find(self, dso: Dso, known: SymbolFiles | None) -> SymbolFiles:
         """`known` is what the board saved about the binary; this machine may be another."""
-        path = dso.path.removesuffix(DELETED)
+        path = (dso.file_path or dso.path).removesuffix(DELETED)
         if known:
             found = SymbolFiles([], known.build_id, known.segments, known.debug_link)
             files = [] if known.build_id else self._unverified_files(dso, path, known.segments)
@@ -70,7 +70,7 @@ class FileFinder:
         files = self._files_that_ran(dso, path) or self._unverified_files(dso, path)
         if files or not (self.host.may_be_here and open_elf(Path(path))):
             return SymbolFiles(), files
-        self.warn_of_change(dso, f"{path} has changed since it ran")
+        self.warn_of_change(dso, f"{shown_path(path)} has changed since it ran")
         return SymbolFiles(replaced=True), []
 
     def by_build_id(self, build_id: str, cached_names: Iterable[str]) -> Iterator[Path]:
@@ -93,7 +93,7 @@ class FileFinder:
 
     def warn_of_mismatch(self, elf: Elf, build_id: str) -> None:
         message = (
-            f"{elf.source!s} was not used: its build id is {elf.build_id or 'missing'}, and the "
+            f"{_name(elf)} was not used: its build id is {elf.build_id or 'missing'}, and the "
             f"file that ran had {build_id}"
         )
         self.warn(skipped(message, _GIVE_THE_BUILD))
@@ -186,11 +186,11 @@ class FileFinder:
         files = [elf for elf in map(open_elf, dict.fromkeys(candidates)) if elf]
         for elf in sorted(files, key=lambda elf: not elf.table(SHT_SYMTAB)):
             if segments and [each[1:] for each in elf.segments] != [each[1:] for each in segments]:
-                message = f"{elf.source!s} was not used: its code is not the size of what ran"
+                message = f"{_name(elf)} was not used: its code is not the size of what ran"
                 self.warn(skipped(message, _GIVE_THE_BUILD))
                 continue
             message = (
-                f"{elf.source!s} was used unchecked, as no build id was recorded for it: "
+                f"{_name(elf)} was used unchecked, as no build id was recorded for it: "
                 "if it is not the build that ran, its names are wrong"
             )
             self.used_unchecked = True
@@ -260,6 +260,10 @@ def _segments_from_mapping(debug_file: Elf, mapping: Mapping) -> list[Segment]:
             if mapping.size == -(-(lead + segment.size) // page) * page:
                 return [segment._replace(offset=mapping.offset + lead)]
     return []
+
+
+def _name(elf: Elf) -> str:
+    return shown_path(str(elf.source))
 
 
 def _same_code(first: Elf, second: Elf) -> bool:

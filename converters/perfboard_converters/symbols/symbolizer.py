@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols
 from perfboard_converters.symbols.demangle import Demangler
-from perfboard_converters.symbols.dso import DELETED, Dso, DsoKind, RecordingHost
+from perfboard_converters.symbols.dso import DELETED, Dso, DsoKind, RecordingHost, shown_path
 from perfboard_converters.symbols.files import FileFinder, SymbolFiles, linked_address
 from perfboard_converters.symbols.jit import find_jit_map
 from perfboard_converters.symbols.kernel import KernelFinder
@@ -156,7 +156,7 @@ class Symbolizer:
                 frames[dso] = self.symbols(dso).read_lines(tool, wanted[dso])
             except InputError as error:
                 remedy = Action("install a newer llvm-symbolizer, or check the debug file")
-                self._diagnostics.append(skipped(str(error), remedy))
+                self._diagnostics.append(skipped(shown_path(str(error)), remedy))
         return frames
 
     @property

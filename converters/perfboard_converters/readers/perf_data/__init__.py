@@ -7,11 +7,12 @@ born, renamed, given code or ended, and a sampled address means nothing without 
 Reading has two passes, and only the first opens the recording.
 
 Decoding (`decoding.py`) turns the records into columns. perf writes one CPU's buffer after another,
-so `records.py` cuts the stream and `replay.py` restores the order of time. `tasks.py` follows each
-process's mappings as the replay advances. `samples.py` fills the columns of an event, a batch at a
-time. `call_chains.py` turns each chain of addresses into locations, which are binaries and offsets,
-by the mappings of that moment. `payloads.py` decodes a tracepoint's fields by the format that the
-recording itself gives. Nothing in this pass looks for a binary or knows a function's name.
+so `records.py` cuts the stream and `replay.py` restores the order of time, also among the
+files of `perf record --threads` (`parts.py`). `tasks.py` follows each process's mappings as the
+replay advances. `samples.py` fills the columns of an event, a batch at a time. `call_chains.py`
+turns each chain of addresses into locations, which are binaries and offsets, by the mappings of
+that moment. `payloads.py` decodes a tracepoint's fields by the format that the recording itself
+gives. Nothing in this pass looks for a binary or knows a function's name.
 
 Naming (`symbols/naming.py`) then visits each location once. It finds the function there, adds
 source lines if they were asked for, and builds the profile's stacks. Whatever depends on a name is
@@ -51,6 +52,8 @@ if TYPE_CHECKING:
 @collector_paused()
 def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     """Names come from the bundle beside the file, from `options.symfs` and from this machine."""
+    if path.is_dir():  # from `perf record --threads` or `--kcore`
+        path = path / "data"
     for root in options.symfs:
         if not root.is_dir():
             raise InputError(f"--symfs {root} is not a folder")

@@ -18,6 +18,7 @@ from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.call_chains import ChainDecoder
 from perfboard_converters.readers.perf_data.header import Header, read_header
 from perfboard_converters.readers.perf_data.mappings import Dsos
+from perfboard_converters.readers.perf_data.parts import open_parts
 from perfboard_converters.readers.perf_data.payloads import PayloadDecoder, merge_payloads
 from perfboard_converters.readers.perf_data.records import RecordScanner
 from perfboard_converters.readers.perf_data.replay import Replay
@@ -48,9 +49,10 @@ def decode(
     """Fill the profile, but for its stacks, binaries and wakeups, which need names."""
     user_stacks: UserStacks | None = None
 
-    def show_progress(position: int) -> None:
+    def show_progress() -> None:
         if options.progress:
-            options.progress("Reading", position, header.data_end)
+            position = sum(each.whole_until for each in scanners)
+            options.progress("Reading", position, sum(each.end for each in scanners))
 
     def make_decoder(event: EventAttr) -> SampleDecoder:
         """Called at an event's first sample, by when even a piped header is whole."""
@@ -77,15 +79,18 @@ def decode(
         tasks = Tasks(profile, dsos, chains)
         tasks.keeps_exited = any(event.name == OFF_CPU_TIME for event in header.events)
         replay = Replay(path, header, profile, tasks, make_decoder)
-        scanner = RecordScanner(stream, header, show_progress)
-        replay.run(scanner)
+        with open_parts(path, header, profile.warn) as parts:
+            scanners = [RecordScanner(stream, header), *parts]
+            for scanner in scanners:
+                scanner.on_block = show_progress
+            replay.run(scanners[0], parts)
     chains.clear_caches()
     _collect_samples(profile, header, replay)
     replay.switches.finish(header)
     place_totals(profile)
     tasks.describe_threads(woken_tids(profile, header))
     replay.counts["damaged"] += chains.damaged
-    _describe(profile, header, replay, scanner)
+    _describe(profile, header, replay, scanners)
     return Decoded(header, header.host(path), dsos.kernel, chains.locations, user_stacks)
 
 
@@ -121,7 +126,7 @@ def _columns(samples: Samples) -> tuple[array[int], ...]:
 
 
 def _describe(
-    profile: ProfileBuilder, header: Header, replay: Replay, scanner: RecordScanner
+    profile: ProfileBuilder, header: Header, replay: Replay, scanners: list[RecordScanner]
 ) -> None:
     profile.has_wall_clock &= all(event.sample_type & layout.TIME for event in replay.decoders)
     profile.epoch_offset_ns = header.epoch_offset_ns if profile.has_wall_clock else None
@@ -130,7 +135,9 @@ def _describe(
     profile.lost_samples = min(lost, (1 << 63) - 1)
     profile.throttle_count = counts["throttled"]
     profile.metadata.update(header.facts)
-    profile.metadata.update(piped=header.piped, compressed=scanner.compressed)
+    profile.metadata.update(
+        piped=header.piped, compressed=any(each.compressed for each in scanners)
+    )
     if header.cpu_count:
         profile.metadata["cpus"] = header.cpu_count
     if replay.is_snapshot:
@@ -138,6 +145,6 @@ def _describe(
     if any(event.call_graph == "dwarf" for event in replay.decoders):
         profile.metadata["call_graph"] = "dwarf"
     counts["damaged"] += sum(decoder.damaged for decoder in replay.decoders.values())
-    profile.diagnostics += problems.of_the_file(header, scanner)
+    profile.diagnostics += problems.of_the_file(header, scanners)
     profile.diagnostics += problems.of_the_records(replay)
     profile.diagnostics += problems.of_the_samples(profile, header)

@@ -21,8 +21,6 @@ _OPTIONAL_FIELDS = (",time,period,cpu", ",time,period", ",time", "")
 
 
 def read_through_perf(path: Path, options: ReadOptions, reason: str) -> Profile:
-    if path.name == "data" and (path.parent / "data.0").exists():
-        path = path.parent
     failure = None
     for optional in _OPTIONAL_FIELDS:
         arguments = ["-F", _FIELDS + optional, *(f"--symfs={root}" for root in options.symfs[:1])]

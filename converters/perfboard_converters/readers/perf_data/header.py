@@ -51,6 +51,7 @@ class Header:
     data_start: int
     data_end: int
     piped: bool = False
+    has_parts: bool = False  # its samples are in files beside it, from `perf record --threads`
     unfinished: bool = False  # the recorder was killed
     missing_bytes: int = 0  # of the records, in a file that was cut off
     notes_lost: bool = False
@@ -174,8 +175,10 @@ def read_header(stream: BinaryIO) -> Header:
         header.add_event(entries[end - entry_size : end - 16], ids)
     header.unfinished = not data_size
     header.missing_bytes = max(data_at + data_size - file_size, 0)
+    feature_bits = int.from_bytes(start[72:104], "little")
+    header.has_parts = bool(feature_bits >> _DIRECTORY & 1)
     if data_size:
-        _read_features(stream, header, int.from_bytes(start[72:104], "little"), file_size)
+        _read_features(stream, header, feature_bits, file_size)
     return header
 
 
@@ -192,8 +195,6 @@ def _check_magic(start: bytes) -> None:
 
 def _read_features(stream: BinaryIO, header: Header, bits: int, file_size: int) -> None:
     features = [feature for feature in range(256) if bits >> feature & 1]
-    if _DIRECTORY in features:
-        raise UndecodableError("it is one part of a folder from `perf record --threads`")
     for index, feature in enumerate(features):
         if feature in _USED_FEATURES:
             place = _section(stream, header.data_end + 16 * index, 16, file_size)

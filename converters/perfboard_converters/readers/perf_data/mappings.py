@@ -1,20 +1,22 @@
 """Records that say which code is at which address."""
 
+import os
 import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from perfboard_converters.model import Mapping
-from perfboard_converters.readers.perf_data.header import Header, text_at
+from perfboard_converters.readers.perf_data.header import Header
 from perfboard_converters.readers.perf_data.records import MMAP
-from perfboard_converters.symbols.dso import JIT_PATH, KERNEL_PATH, Dso, DsoKind, Inode
+from perfboard_converters.symbols.dso import JIT_PATH, KERNEL_PATH, Dso, DsoKind, Inode, shown_path
 from perfboard_converters.symbols.kernel import module_name
 
-_IS_DATA, _HAS_BUILD_ID = 1 << 13, 1 << 14
+_TIMED_OUT, _IS_DATA, _HAS_BUILD_ID = 1 << 12, 1 << 13, 1 << 14
 _KERNEL_MODE, _GUEST_MODES = 1, (4, 5)
 _MAX_USERS = 4
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack", "[anon")
+_INJECTED = re.compile(r"/jitted-\d+-\d+\.so$")
 _MAPS_LINE = re.compile(
     r"(?m)^([0-9a-f]{1,16})-([0-9a-f]{1,16}) ..x. ([0-9a-f]{1,16}) "
     r"([0-9a-f]+):([0-9a-f]+) (\d{1,20}) *(.*)$"
@@ -23,7 +25,7 @@ _MAPS_LINE = re.compile(
 
 class MappedCode(NamedTuple):
     mapping: Mapping
-    path: str
+    path: str  # as the file system knows it
     in_kernel: bool = False
     inode: Inode | None = None
     build_id: str = ""
@@ -39,12 +41,30 @@ def parse_mmap(kind: int, record: bytes) -> MappedCode | None:
         size = min(size, (1 << 64) - offset)  # so that any offset in the file fits a word
     mapping = Mapping(pid, start, size, offset)
     if kind == MMAP:
-        return MappedCode(mapping, text_at(record, 40), in_kernel)
+        return MappedCode(mapping, _path_at(record, 40), in_kernel)
     inode = Inode(*struct.unpack_from("<IIQQ", record, 40))
-    path = text_at(record, 72)
+    path = _path_at(record, 72)
+    if _INJECTED.search(path):  # `perf inject --jit` writes 1, whatever the file's generation is
+        inode = inode._replace(generation=0)
     if misc & _HAS_BUILD_ID:
         return MappedCode(mapping, path, in_kernel, None, record[44:64][: record[40]].hex())
     return MappedCode(mapping, path, in_kernel, inode if inode.number else None)
+
+
+def _path_at(record: bytes, start: int) -> str:
+    return os.fsdecode(record[start:].partition(b"\0")[0])
+
+
+def without_generation(record: bytes) -> bytes:
+    """For an MMAP2 record made from /proc, where perf 5.4 and older leave garbage in it."""
+    has_build_id = struct.unpack_from("<4xH", record)[0] & _HAS_BUILD_ID  # in the inode's place
+    return record if has_build_id else record[:56] + bytes(8) + record[64:]
+
+
+def timed_out_pid(record: bytes) -> int | None:
+    """The process, if this is the mapping at which perf gave up listing them."""
+    misc, pid = struct.unpack_from("<4xH2xi", record)
+    return pid if misc & _TIMED_OUT else None
 
 
 def parse_proc_maps(pid: int, text: str) -> Iterator[MappedCode]:
@@ -65,6 +85,7 @@ class Dsos:
 
     def add(self, code: MappedCode) -> tuple[Dso, int]:
         """The Dso, and what to add to an address to get its offset there."""
+        file_path, code = code.path, code._replace(path=shown_path(code.path))
         mapping, path = code.mapping, code.path
         if code.in_kernel:
             return self._add_in_kernel(code)
@@ -78,7 +99,7 @@ class Dsos:
                 dso.build_id = self._header.build_ids.get("[vdso32]", dso.build_id)
             return dso, -mapping.start
         dso = self._add(self._file_key(code), DsoKind.FILE, path, mapping, code.build_id)
-        dso.inode = dso.inode or code.inode
+        dso.inode, dso.file_path = dso.inode or code.inode, file_path
         dso.users[_MAX_USERS - 1 :] = [mapping]  # the first few, and the latest
         return dso, mapping.offset - mapping.start
 

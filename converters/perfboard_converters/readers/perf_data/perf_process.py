@@ -34,6 +34,8 @@ def perf_script(
     program = shutil.which(perf)
     if program is None:
         raise PerfFailedError(f"{perf} is not installed here")
+    if path.name == "data" and (path.parent / "data.0").exists():  # from `perf record --threads`
+        path, unfinished = path.parent, None
     source = "-" if unfinished else os.path.abspath(path)
     with tempfile.TemporaryFile() as complaints:
         process = subprocess.Popen(

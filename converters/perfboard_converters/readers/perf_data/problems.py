@@ -22,7 +22,7 @@ _SKIPPED_RECORDS = {
 }
 
 
-def of_the_file(header: Header, scanner: RecordScanner) -> Iterator[Diagnostic]:
+def of_the_file(header: Header, scanners: list[RecordScanner]) -> Iterator[Diagnostic]:
     if header.unfinished:
         yield skipped(
             "the recorder was killed, or is still running: the samples that it had written were "
@@ -36,7 +36,7 @@ def of_the_file(header: Header, scanner: RecordScanner) -> Iterator[Diagnostic]:
             "copy it again for the rest",
             subject="cut off",
         )
-    elif scanner.cut_off:
+    elif any(each.cut_off for each in scanners):
         message = "the file is cut off within a record, and the samples before the cut were read"
         yield skipped(message, _COPY_AGAIN, subject="cut off")
     elif header.notes_lost:
@@ -44,11 +44,11 @@ def of_the_file(header: Header, scanner: RecordScanner) -> Iterator[Diagnostic]:
             "the file's end is cut off or damaged, so event names and build ids may be missing"
         )
         yield skipped(message, _COPY_AGAIN, subject="cut off")
-    if scanner.damaged:
-        unread = header.data_end - scanner.whole_until
+    if damaged := [each for each in scanners if each.damaged]:
+        unread = sum(each.end - each.whole_until for each in damaged)
         message = f"the file is damaged: its last {unread:,} bytes of records could not be read"
         yield skipped(message, _COPY_AGAIN, subject="damaged file")
-    if scanner.has_auxtrace:
+    if any(each.has_auxtrace for each in scanners):
         message = "the hardware trace (AUX data) in this file was skipped"
         yield skipped(message, "decode it with `perf script`")
 
@@ -57,6 +57,15 @@ def of_the_records(replay: Replay) -> Iterator[Diagnostic]:
     for kind, (fact, remedy) in _SKIPPED_RECORDS.items():
         if count := replay.counts[kind]:
             yield skipped(f"{fact}: {count:,}", remedy, subject=fact)
+    if pids := sorted(replay.timed_out_pids):
+        yield skipped(
+            f"perf ran out of time while it listed the code of process {pids[0]}"
+            + (f" and {len(pids) - 1} more" if len(pids) > 1 else "")
+            + ", so samples in the rest of that code have no names, or lose their callers",
+            "record with a longer `perf record --proc-map-timeout`, such as 5000",
+            "start the program under the profiler",
+            subject="proc map timeout",
+        )
     if replay.unknown_types:
         types = ", ".join(map(str, sorted(replay.unknown_types)))
         message = f"records of unknown types ({types}) were skipped"

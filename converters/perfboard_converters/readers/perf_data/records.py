@@ -38,10 +38,10 @@ class _DamageError(Exception):
 class RecordScanner:
     """Adds sample records to `samples`, and yields the others with their types."""
 
-    def __init__(self, stream: BinaryIO, header: Header, on_block: Callable[[int], None]) -> None:
+    def __init__(self, stream: BinaryIO, header: Header) -> None:
         self._stream = stream
         self._header = header
-        self._on_block = on_block
+        self.on_block: Callable[[], None] = lambda: None
         self.samples: list[bytes] = []
         self.bytes_scanned = 0  # after decompression
         self.whole_until = header.data_start  # the file offset after the last whole record
@@ -51,6 +51,10 @@ class RecordScanner:
         self.has_auxtrace = False
         self._decompress: Callable[[bytes], bytes] | None = None
         self._unpacked = b""
+
+    @property
+    def end(self) -> int:
+        return self._header.data_end
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         """Between blocks it yields type 0, so that a caller can keep `samples` short."""
@@ -81,7 +85,7 @@ class RecordScanner:
             if not position or self.whole_until > end:
                 self.cut_off = True
                 return
-            self._on_block(self.whole_until)
+            self.on_block()
             yield 0, b""
         self.cut_off = bool(self._unpacked)
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 import struct
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from heapq import heappop, heappush
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import off_cpu, records
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.header import Header, text_at
+from perfboard_converters.readers.perf_data.mappings import timed_out_pid, without_generation
 from perfboard_converters.readers.perf_data.overwrite import (
     Change,
     Rings,
@@ -84,6 +86,7 @@ class Replay:
         self.switches = SwitchLog(profile, tasks)
         self.counts: Counter[str] = Counter()
         self.unknown_types: set[int] = set()
+        self.timed_out_pids: set[int] = set()
         self.rings = Rings()
         self._changes: list[Change] = []
         self._off_cpu_totals: dict[EventAttr, list[bytes]] = {}
@@ -98,20 +101,12 @@ class Replay:
         backward = any(event.flags & layout.WRITE_BACKWARD for event in self._header.events)
         return backward or "--tail-synthesize" in self._header.command
 
-    def run(self, scanner: RecordScanner) -> None:
-        for kind, record in scanner:
-            try:
-                if kind in _CHANGE_SIZES:
-                    self._add_change(kind, record, scanner)
-                elif kind in (records.SWITCH, records.SWITCH_CPU_WIDE):
-                    self._add_switch(record)
-                elif kind in (0, records.FINISHED_ROUND):
-                    self._end_round(scanner, marked=bool(kind))
-                else:
-                    self._note(kind, record)
-            except struct.error:
-                self.counts["damaged"] += 1
+    def run(self, scanner: RecordScanner, parts: Sequence[RecordScanner]) -> None:
+        stream = iter(scanner)
+        while (kind := self._take_until_pause(scanner, stream)) is not None:
+            self._end_round(scanner, marked=bool(kind))
         self._queue_samples(scanner.samples)
+        self._interleave(parts)
         self._sort()
         if self.is_snapshot:
             for event, decoder in self.decoders.items():
@@ -121,6 +116,52 @@ class Replay:
             self._changes = backdate_listing(self._changes)
         self._play(MAX_TIME_NS)
         self._play_off_cpu_totals()
+
+    def _take_until_pause(
+        self, scanner: RecordScanner, stream: Iterator[tuple[int, bytes]]
+    ) -> int | None:
+        """Returns FINISHED_ROUND after a round, 0 after a block, and None at the end."""
+        for kind, record in stream:
+            try:
+                if kind in _CHANGE_SIZES:
+                    self._add_change(kind, record, scanner)
+                elif kind in (records.SWITCH, records.SWITCH_CPU_WIDE):
+                    self._add_switch(record)
+                elif kind in (0, records.FINISHED_ROUND):
+                    return kind
+                else:
+                    self._note(kind, record)
+            except struct.error:
+                self.counts["damaged"] += 1
+        return None
+
+    def _interleave(self, parts: Sequence[RecordScanner]) -> None:
+        """Each part is one buffer, in time order. Reading on in the one that lags holds least."""
+        lagging = [(0, number, iter(part)) for number, part in enumerate(parts)]
+        held = safe_until_ns = 0
+        while lagging:
+            reached_ns, number, stream = heappop(lagging)
+            part = parts[number]
+            held -= part.bytes_scanned
+            if self._take_until_pause(part, stream) is not None:
+                last_ns = self._time_of(part.samples[-1]) if part.samples else 0
+                heappush(lagging, (max(reached_ns, last_ns), number, stream))
+            held += part.bytes_scanned
+            self._queue_samples(part.samples)
+            if lagging and held >= _MIN_ROUND_BYTES * len(lagging) and not self.is_snapshot:
+                self._sort()
+                self._play(safe_until_ns)
+                held, safe_until_ns = 0, lagging[0][0]
+
+    def _time_of(self, sample: bytes) -> int:
+        """0 if it is not known."""
+        event = self._header.events[0]
+        if at := _id_offset(event):
+            event_id = int.from_bytes(sample[at : at + 8], "little")
+            event = self._header.events_by_id.get(event_id, event)
+        at = event.offset(layout.TIME)
+        time_ns = int.from_bytes(sample[at : at + 8], "little") if at else 0
+        return time_ns if time_ns <= MAX_TIME_NS else 0
 
     def _play_off_cpu_totals(self) -> None:
         """They have no time, so their addresses are looked up in each process's last mappings."""
@@ -233,6 +274,11 @@ class Replay:
         if len(record) < _CHANGE_SIZES[kind]:
             raise struct.error
         trailer = self._read_trailer(record)
+        if kind in (records.MMAP, records.MMAP2):
+            if (pid := timed_out_pid(record)) is not None:
+                self.timed_out_pids.add(pid)
+            if kind == records.MMAP2 and not (trailer and trailer[1]):
+                record = without_generation(record)
         if trailer is not None:
             self._changes.append((trailer[1], kind, record))
             return
