@@ -7,7 +7,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perfboard_analyzer import breakdown
@@ -52,7 +51,6 @@ class AnalysisOptions:
     most_regions: int | None = None  # the longest; each span is one, and a table shows few
     milestones: Sequence[tuple[str, str]] = ()
     deadlines_ns: Mapping[str, int] = field(default_factory=dict)  # by span name
-    source_maps: Sequence[Path] = ()
     thresholds: TraceThresholds = field(default_factory=TraceThresholds)
 
 
@@ -80,10 +78,6 @@ class Analysis:
 @collector_paused()
 def analyze(whole: Profile, options: AnalysisOptions | None = None) -> Analysis:
     options = options or AnalysisOptions()
-    if options.source_maps:
-        from perfboard_analyzer.source_maps import apply_source_maps
-
-        whole = apply_source_maps(whole, options.source_maps)
     scope, index = _select(whole, options.selection)
     result = _summarize(whole, scope, options.selection)
     _answer_questions(result, scope, options)

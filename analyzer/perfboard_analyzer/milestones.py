@@ -53,8 +53,7 @@ def find_milestone(scope: Scope, from_pattern: str, to_pattern: str, bucket_ns: 
         return missing(f"'{to_pattern}' is not seen after {seen}", starts.names[0])
     times = [TimeRange(starts.times_ns[start], ends.times_ns[end]) for start, end in pairs]
     worst = max(times, key=lambda time: time.duration_ns)
-    # A function may be called many times on the way to one end, and a number asks for one pair.
-    expects_pairs = not from_match.frames and to_match.number is None
+    unpaired = len(starts.times_ns) - len(times) - (starts == ends)
     activity, functions = measure_work(scope, times[0])
     return Milestone(
         from_pattern,
@@ -68,7 +67,7 @@ def find_milestone(scope: Scope, from_pattern: str, to_pattern: str, bucket_ns: 
             Time(median(time.duration_ns for time in times)),
             Time(worst.duration_ns),
             scope.since_start(worst.start_ns),
-            len(starts.times_ns) - len(times) - (starts == ends) if expects_pairs else 0,
+            0 if to_match.number else unpaired,  # a number asks for one pair
         ),
         activity=activity,
         functions=functions[:_TOP_FUNCTIONS],

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from perfboard.inputs import with_source_maps
 from perfboard_converters import load as loading
 from perfboard_converters.model import Profile
 from perfboard_converters.options import Progress, ReadOptions
@@ -26,20 +27,23 @@ _EVERYTHING = Selection()
 
 
 def load(
-    path: PathLike,
+    path: PathLike | Iterable[PathLike],
     *,
     symfs: PathLike | Iterable[PathLike] = (),
     lines: bool = False,
     run_pass: str | None = None,
     progress: Progress | None = None,
+    source_maps: PathLike | Iterable[PathLike] = (),
+    find_source_maps: bool = True,
 ) -> Profile:
-    """Read perf.data, perf script text, a .cpuprofile, a trace or a run's folder."""
-    roots = tuple(map(Path, [symfs] if isinstance(symfs, str | os.PathLike) else symfs))
+    """Read perf.data, perf script text, a .cpuprofile, a trace, a run, or several .cpuprofiles."""
+    roots = _paths(symfs)
     for root in roots:
         if not root.is_dir():
             raise InputError(f"symfs {root} is not a folder")
     options = ReadOptions(symfs=roots, lines=lines, run_pass=run_pass, progress=progress)
-    return loading.load(Path(path), options)
+    profile = loading.load_all(_paths(path), options)
+    return with_source_maps(profile, _paths(source_maps), find_source_maps)
 
 
 def convert(
@@ -55,7 +59,7 @@ def convert(
 
     conversion = Conversion(selection=selection, max_trace_bytes=max_trace_bytes)
     return conversion.to_file(
-        source if isinstance(source, Profile) else Path(source), Path(output), to
+        source if isinstance(source, Profile) else _paths(source), Path(output), to
     )
 
 
@@ -87,6 +91,10 @@ def compare(
         selection=selection, deadlines_ns=deadlines_ns or {}, fail_over_percent=fail_over_percent
     )
     return comparing.compare(_profiles(before), _profiles(after), options)
+
+
+def _paths(given: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
+    return tuple(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
 
 
 def _profile(source: Source) -> Profile:

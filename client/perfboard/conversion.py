@@ -3,14 +3,16 @@
 import dataclasses
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from perfboard.folder_lock import locked_folder
+from perfboard.inputs import with_source_maps
 from perfboard_converters import export
-from perfboard_converters.load import load
+from perfboard_converters.load import is_run, load, load_all
 from perfboard_converters.locations import without_locations
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
@@ -34,20 +36,23 @@ class Conversion:
     read_options: ReadOptions = field(default_factory=ReadOptions)
     selection: Selection = field(default_factory=Selection)
     max_trace_bytes: int = DEFAULT_MAX_TRACE_BYTES
+    source_maps: Sequence[Path] = ()
+    find_source_maps: bool = True
 
-    def to_file(self, source: Path | Profile, output: Path, to: str | None) -> list[str]:
+    def to_file(self, source: Sequence[Path] | Profile, output: Path, to: str | None) -> list[str]:
         """Write one file, and return the warnings."""
         to = to or export.format_of(output)
         if to not in export.FORMATS:
             raise InputError(f"'{to}' is not a format; there are: {', '.join(export.FORMATS)}")
-        if source_path := source if isinstance(source, Path) else source.source_path:
-            _check_output(source_path, output)
+        for path in filter(None, [source.source_path] if isinstance(source, Profile) else source):
+            _check_output(path, output)
         # The output is opened first, so that a bad path fails soon.
         opening = (
             nullcontext(sys.stdout.buffer) if output == STDOUT else export.atomic_output(output)
         )
         with opening as stream:
             profile = self._read(source, self.read_options, keep_locations=to == "pprof")
+            _check_members(profile, output, to)
             return self._write(profile, stream, to)
 
     def to_folder(self, path: Path, folder: Path | None) -> tuple[list[Path], list[Diagnostic]]:
@@ -71,7 +76,7 @@ class Conversion:
                 options = dataclasses.replace(options, updated_bundle_folder=staging)
             for recorded in {each.name: each for each in passes}.values():
                 paths, summary = run_export.convert_pass(
-                    self._read(path, dataclasses.replace(options, run_pass=recorded.name)),
+                    self._read([path], dataclasses.replace(options, run_pass=recorded.name)),
                     staging,
                     max_trace_bytes=self.max_trace_bytes,
                     progress=options.progress,
@@ -92,11 +97,21 @@ class Conversion:
             )
         if self.selection != Selection():
             raise InputError("a run's own files are never filtered: give -o another folder")
+        if self.source_maps:
+            raise InputError("a run's own files take no source maps: give -o another folder")
 
     def _read(
-        self, source: Path | Profile, options: ReadOptions, *, keep_locations: bool = False
+        self,
+        source: Sequence[Path] | Profile,
+        options: ReadOptions,
+        *,
+        keep_locations: bool = False,
     ) -> Profile:
-        profile = source if isinstance(source, Profile) else load(source, options)
+        if isinstance(source, Profile):
+            profile = source
+        else:
+            profile = load_all(source, options)
+            profile = with_source_maps(profile, self.source_maps, self.find_source_maps)
         if not keep_locations:
             profile = without_locations(profile)
         return select(profile, self.selection)
@@ -129,15 +144,29 @@ def write_report_page(run: Path, options: ReadOptions) -> "Analysis":
     return analysis
 
 
+def _check_members(profile: Profile, output: Path, to: str) -> None:
+    """Which of a folder's files are the input is known only once it has been read."""
+    for path in profile.member_paths:
+        _check_output(path, output)
+    folder = profile.source_path if profile.member_paths and output != STDOUT else None
+    if to == "cpuprofile" and folder and output.parent.resolve() == folder.resolve():
+        raise InputError(
+            f"{output} would be read as one more of the profiles in {folder}: write it elsewhere"
+        )
+
+
 def _check_output(source: Path, output: Path) -> None:
     if output == STDOUT or not output.is_file():
         return
-    if source.is_dir():
+    if is_run(source):
         if output.parent.samefile(source) and is_run_file(output.name):
             raise InputError(
                 f"{output} is one of the run's own files: choose another name, or leave out "
                 "-o to write all of the run's Trace files again"
             )
+    elif source.is_dir():
+        if output.parent.samefile(source) and not output.name.endswith(tuple(export.SUFFIXES)):
+            raise InputError(f"{output} is part of the input: choose another name")
     elif source == STDIN or source.exists():
         status = os.fstat(sys.stdin.fileno()) if source == STDIN else source.stat()
         if os.path.samestat(status, output.stat()):

@@ -2,9 +2,10 @@
 
 import dataclasses
 import io
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,24 +15,53 @@ from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.source import JSON_START, PERF_DATA_MAGICS, STDIN, open_input
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.errors import InputError
-from perfboard_core.run_files import MANIFEST
+from perfboard_core.run_files import MANIFEST, trace_name
 
 _DEFAULTS = ReadOptions()
 
 
 def load(path: Path, options: ReadOptions = _DEFAULTS) -> Profile:
-    """Read perf.data, perf script text, a .cpuprofile, a trace or a run's folder."""
-    is_perf_folder = _is_perf_folder(path)
-    if path.is_dir() and not is_perf_folder:
+    """Read perf.data, perf script text, a .cpuprofile, a trace, a run or a folder of profiles."""
+    if is_run(path):
         from perfboard_converters.readers.run import read_run
 
         profile = read_run(path, options, _load_file)
     elif options.run_pass is not None:
         raise InputError(f"{path} is not a run's folder, so it has no passes: drop --pass")
+    elif _is_perf_folder(path):
+        profile = _load_file(path / "data", options)
+    elif path.is_dir():
+        profile = _load_several([path], options)
     else:
-        profile = _load_file(path / "data" if is_perf_folder else path, options)
+        profile = _load_file(path, options)
     source_path = None if path == STDIN else path.absolute()
     return dataclasses.replace(profile, diagnostics=assess(profile), source_path=source_path)
+
+
+def load_all(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Profile:
+    """One input of any kind, or several .cpuprofile files and folders as one program's threads."""
+    if len(paths) == 1:
+        return load(paths[0], options)
+    if not paths:
+        raise InputError("there is no input: give at least one path")
+    if run := next(filter(is_run, paths), None):
+        raise InputError(f"{run} is a run, which cannot be read with others: give it alone")
+    if options.run_pass is not None:
+        raise InputError("only a run's folder has passes: drop --pass")
+    profile = _load_several(paths, options)
+    return dataclasses.replace(profile, diagnostics=assess(profile))
+
+
+def is_run(path: Path) -> bool:
+    """Also one that has lost its manifest, whose converted files repeat each other's samples."""
+    converted = path.glob(trace_name("*", ".cpuprofile"))
+    return path.is_dir() and (os.path.lexists(path / MANIFEST) or any(converted))
+
+
+def _load_several(paths: Sequence[Path], options: ReadOptions) -> Profile:
+    from perfboard_converters.readers.several_profiles import read_several
+
+    return read_several(paths, lambda path: _load_file(path, options))
 
 
 def _load_file(path: Path, options: ReadOptions) -> Profile:
@@ -61,7 +91,7 @@ def _naming(path: Path, damage: list[Diagnostic]) -> Iterator[None]:
 
 def _is_perf_folder(path: Path) -> bool:
     """Whether it is what `perf record --threads` or `--kcore` makes in place of a file."""
-    return path.is_dir() and not (path / MANIFEST).exists() and _is_plain_perf_data(path / "data")
+    return path.is_dir() and _is_plain_perf_data(path / "data")
 
 
 def _is_plain_perf_data(path: Path) -> bool:

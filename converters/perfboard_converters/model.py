@@ -415,6 +415,7 @@ class Profile:
     metadata: dict[str, Any] = field(default_factory=dict)  # JSON values: arch, hostname, ...
     run: RunInfo | None = None
     source_path: Path | None = None  # so that no output replaces it
+    member_paths: Sequence[Path] = ()  # the files, where several profiles were read as one
     selected_event: str | None = None  # the key of `samples` that a filter chose
 
     @property

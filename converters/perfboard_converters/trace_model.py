@@ -84,6 +84,7 @@ class TraceRecords:
     pages: Sequence[Page] = ()
     members: Mapping[str, Any] = field(default_factory=dict)  # the file's other top-level keys
     omitted_members: Sequence[str] = ()  # too large to keep
+    source_maps: Mapping[str, bytes] = field(default_factory=dict)  # JSON text, by script's URL
 
     def keeping(self, wanted: Callable[[int, int, int], bool]) -> TraceRecords:
         """Only the records whose thread, start and end pass the test."""

@@ -49,6 +49,11 @@ def _differences(old, new, path):
         yield from _lost_keys(old, new, path)
         for code in codes(old) - codes(new) - REVISABLE_CODES:
             yield f"{path} no longer has {code}"
+    elif path.endswith(".regions"):
+        yield from _lost_keys(old, new, path)
+        yield from _moved_regions(old, new, path)
+    elif path.endswith(".region_search.total_us"):
+        pass  # follows from the regions' bounds
     elif path.rpartition(".")[2] in PROSE:
         yield from _lost_keys(old, new, path)
     elif isinstance(old, dict):
@@ -64,6 +69,15 @@ def _differences(old, new, path):
             yield from _differences(*pair, f"{path}[{index}]")
     elif old != new and not (isinstance(old, float) and math.isclose(old, new, abs_tol=1e-6)):
         yield f"{path} was {old!r:.100}, and is {new!r:.100}"
+
+
+def _moved_regions(old, new, path):
+    """The release gave whole buckets. The same regions now begin at their first sample in those."""
+    if len(old) != len(new):
+        yield f"{path} had {len(old)} items, and has {len(new)}"
+    for was, now in zip(old, new, strict=False):
+        if not was["start_us"] <= now["start_us"] < was["start_us"] + was["duration_us"]:
+            yield f"{path} had one from {was['start_us']}, which is now from {now['start_us']}"
 
 
 def _lost_keys(old, new, path):

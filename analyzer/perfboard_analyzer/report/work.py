@@ -21,13 +21,15 @@ def describe_functions(activity: Activity, functions: list[FunctionTime]) -> str
         parts.append((activity.inactive[kind], names.INACTIVE_NAMES[kind], False))
     parts = sorted((part for part in parts if part[0]), key=lambda part: -part[0])[:_NAMED]
     # Where active work is all that kept it busy, a share can be of nothing else.
-    whole = " of active work" if activity.active_weight != activity.busy_weight else ""
-    texts = []
+    of_active = " of active work" if activity.active_weight != activity.busy_weight else ""
+    texts, was_active = [], False
     for own, name, is_active in parts:
         if is_active:
+            whole = "" if was_active else of_active
             texts.append(f"{name} {share(own, activity.active_weight).text}{whole}")
         else:
             texts.append(f"{name} {share(own, activity.busy_weight).text} of busy time")
+        was_active = is_active
     return listing(texts)
 
 

@@ -46,7 +46,7 @@ class Pairs(Result):
     median_ns: Time
     worst_ns: Time
     worst_start_ns: Time
-    unpaired: int  # marks or spans X that came while a pair was open, or that no Y follows
+    unpaired: int  # each X that came while a pair was open, or that no Y follows
 
 
 class Milestone(Result):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,13 +11,14 @@ import click
 
 from perfboard.commands import options, terminal
 from perfboard.commands.options import DURATION, Command
+from perfboard.inputs import with_source_maps
 from perfboard_analyzer.analysis import Analysis, AnalysisOptions, analyze
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS
 from perfboard_analyzer.report.document import PAGE_ROWS
 from perfboard_analyzer.report.text import write_text
 from perfboard_analyzer.results.base import Result, encode_json
 from perfboard_analyzer.trace import TraceThresholds
-from perfboard_converters.load import load
+from perfboard_converters.load import load_all
 from perfboard_converters.options import ReadOptions
 from perfboard_core.errors import InputError
 
@@ -82,7 +84,7 @@ def _threshold_options(command: Command) -> Command:
 
 
 @click.command("analyze")
-@click.argument("source", metavar="INPUT", type=options.INPUT)
+@click.argument("sources", metavar="INPUT...", nargs=-1, required=True, type=options.INPUT)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not the report.")
 @click.option(
     "--html",
@@ -118,33 +120,30 @@ def _threshold_options(command: Command) -> Command:
     nargs=2,
     multiple=True,
     metavar="X Y",
-    help="Time from the first X to the first Y after it, and the work between. Each is a "
-    "function, span or mark, or end:SPAN. May be repeated.",
+    help="Time from the first X to the first Y after it, and the work between; also the median and "
+    "worst of all such pairs. Each is a function, span or mark, or end:SPAN. May be repeated.",
 )
 @deadline_option
-@click.option(
-    "--source-map",
-    "source_maps",
-    multiple=True,
-    metavar="FILE",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Map a minified script's names and lines back. May be repeated.",
-)
+@options.source_map_options
 @options.selection_options
 @_threshold_options
 @options.read_options
 def command(
-    source: Path,
+    sources: tuple[Path, ...],
     as_json: bool,
     html: Path | None,
     top: int | None,
+    source_maps: tuple[Path, ...],
+    find_source_maps: bool,
     read_options: ReadOptions,
     **questions: Any,
 ) -> None:
     """Say where the time went, and why the slow parts were slow.
 
     INPUT is a run's folder, perf.data, perf script text, a .cpuprofile or a trace, gzipped or not,
-    or - for standard input. A PATTERN matches any part of a name, ignoring case and separators.
+    or - for standard input. Several .cpuprofile files, or a folder of them, are read as the threads
+    of one program. A PATTERN matches any part of a name, ignoring case and separators, and NAME#2
+    is its second occurrence.
 
     \b
     perfboard analyze run/ --deadline frame=33ms
@@ -152,10 +151,14 @@ def command(
     perfboard analyze Trace.json.gz --start 1.2s --end 1.5s --html report.html
     """
     if html:
-        refuse_to_overwrite(html, source)
+        refuse_to_overwrite(html, sources)
     with terminal.StatusLine() as line:
-        profile = load(source, dataclasses.replace(read_options, progress=line.progress))
-    title = "standard input" if str(source) == "-" else source.absolute().name
+        profile = load_all(sources, dataclasses.replace(read_options, progress=line.progress))
+    if html:
+        refuse_to_overwrite(html, profile.member_paths)
+    profile = with_source_maps(profile, source_maps, find_source_maps)
+    title = "standard input" if str(sources[0]) == "-" else sources[0].absolute().name
+    title += f" and {len(sources) - 1} more" if len(sources) > 1 else ""
     most_regions = None if as_json else max(top or 0, PAGE_ROWS)
     analysis = analyze(profile, AnalysisOptions(title, most_regions=most_regions, **questions))
     for warning in analysis.result.warnings:
@@ -172,12 +175,11 @@ def print_json(result: Result) -> None:
     click.echo(encode_json(result, indent=sys.stdout.isatty()))
 
 
-def refuse_to_overwrite(html: Path, source: Path) -> None:
-    if not (html.exists() and source.exists()):
-        return
-    is_run_file = html.absolute().parent.samefile(source) and html.suffix != ".html"
-    if html.samefile(source) or is_run_file:
-        raise InputError(f"--html {html} would overwrite the input: choose another name")
+def refuse_to_overwrite(html: Path, sources: Iterable[Path]) -> None:
+    for source in filter(Path.exists, sources if html.exists() else ()):
+        is_in_folder = html.absolute().parent.samefile(source) and html.suffix != ".html"
+        if html.samefile(source) or is_in_folder:
+            raise InputError(f"--html {html} would overwrite the input: choose another name")
 
 
 def _write_page(analysis: Analysis, path: Path) -> None:

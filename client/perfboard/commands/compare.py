@@ -9,6 +9,7 @@ import click
 
 from perfboard.commands import options, terminal
 from perfboard.commands.analyze import deadline_option, print_json, refuse_to_overwrite
+from perfboard.inputs import all_with_source_maps
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.compare.comparison import DEFAULT_ROWS
 from perfboard_analyzer.compare.options import Part
@@ -64,8 +65,7 @@ def _check_paths(sides: tuple[list[Path], list[Path]], html: Path | None) -> Non
         if len(resolved) < len(side):
             raise click.UsageError("a run is given twice on one side, which would hide its spread")
         if html:
-            for path in side:
-                refuse_to_overwrite(html, path)
+            refuse_to_overwrite(html, side)
 
 
 @click.command()
@@ -115,6 +115,11 @@ def _check_paths(sides: tuple[list[Path], list[Path]], html: Path | None) -> Non
     metavar="N",
     help="Rows in each table on the terminal.",
 )
+@options.source_map_options
+@options.source_map_option(
+    "--before-source-map", "before_maps", "As --source-map, for the before side's build only."
+)
+@options.source_map_option("--after-source-map", "after_maps", "Likewise for the after side.")
 @options.selection_options
 @options.read_options
 @click.pass_context
@@ -130,13 +135,17 @@ def command(
     as_json: bool,
     html: Path | None,
     top: int,
+    source_maps: tuple[Path, ...],
+    find_source_maps: bool,
+    before_maps: tuple[Path, ...],
+    after_maps: tuple[Path, ...],
     selection: Selection,
     read_options: ReadOptions,
 ) -> None:
     """Show what became slower or faster, and what is only noise.
 
-    An input is a run's folder, or any file that `analyze` reads. Both sides should do the same
-    work. With several runs a side, the spread between runs counts too.
+    An input is a run's folder, or any file or folder that `analyze` reads. Both sides should do the
+    same work. With several runs a side, the spread between runs counts too.
 
     \b
       perfboard compare old new
@@ -149,9 +158,16 @@ def command(
         read_options = dataclasses.replace(read_options, progress=line.progress)
         paths = dict.fromkeys(before + after)
         profiles = {path: without_locations(load(path, read_options)) for path in paths}
+    if html:
+        refuse_to_overwrite(html, (p for each in profiles.values() for p in each.member_paths))
+    sides = (before, before_maps), (after, after_maps)
+    runs = all_with_source_maps(
+        [(profiles[path], (*own, *source_maps)) for side, own in sides for path in side],
+        find_source_maps,
+    )
     comparison = compare(
-        [profiles[path] for path in before],
-        [profiles[path] for path in after],
+        runs[: len(before)],
+        runs[len(before) :],
         CompareOptions(
             labels=(_label(before, before_part), _label(after, after_part)),
             selection=selection,

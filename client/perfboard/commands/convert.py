@@ -11,6 +11,7 @@ from perfboard.commands import options, terminal
 from perfboard.conversion import STDOUT, Conversion, write_report_page
 from perfboard.folder_lock import locked_folder
 from perfboard_converters.export import FORMATS, SUFFIXES, is_stream
+from perfboard_converters.load import is_run
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
@@ -23,7 +24,7 @@ _MB = 10**6
 
 
 @click.command("convert")
-@click.argument("source", metavar="INPUT", type=options.INPUT)
+@click.argument("sources", metavar="INPUT...", nargs=-1, required=True, type=options.INPUT)
 @click.option(
     "-o",
     "--output",
@@ -40,20 +41,24 @@ _MB = 10**6
     show_default=True,
     help="Fold a trace's shortest slices into their callers to keep it under this size.",
 )
+@options.source_map_options
 @options.read_options
 @options.selection_options
 def command(
-    source: Path,
+    sources: tuple[Path, ...],
     output: Path | None,
     to: str | None,
     max_trace_mb: int,
+    source_maps: tuple[Path, ...],
+    find_source_maps: bool,
     read_options: ReadOptions,
     selection: Selection,
 ) -> None:
     """Convert a recording or a profile for a viewer.
 
     INPUT is perf.data, `perf script` text, a .cpuprofile, a trace or a run's folder. It may be
-    gzipped, or - for standard input. OUTPUT's suffix picks the format:
+    gzipped, or - for standard input. Several .cpuprofile files, or a folder of them, are read as
+    the threads of one program. OUTPUT's suffix picks the format:
 
     \b
       .json        a trace, for DevTools, Perfetto and speedscope
@@ -71,8 +76,12 @@ def command(
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with terminal.StatusLine() as line:
         read_options = dataclasses.replace(read_options, progress=line.progress)
-        conversion = Conversion(read_options, selection, max_trace_mb * _MB)
-        if source.is_dir() and to is None and (output is None or _is_folder(output)):
+        conversion = Conversion(
+            read_options, selection, max_trace_mb * _MB, source_maps, find_source_maps
+        )
+        source = sources[0]
+        is_one_run = len(sources) == 1 and is_run(source)
+        if is_one_run and to is None and (output is None or _is_folder(output)):
             with locked_folder(output or source):
                 paths, verdict = conversion.to_folder(source, output)
                 if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
@@ -81,7 +90,7 @@ def command(
         else:
             output = _file_output(output, to)
             paths = [output]
-            for warning in conversion.to_file(source, output, to):
+            for warning in conversion.to_file(sources, output, to):
                 terminal.warn(warning)
     for path in paths:
         if path != STDOUT and not is_stream(path):

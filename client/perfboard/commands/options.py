@@ -63,6 +63,30 @@ def read_options(command: Command) -> Command:
     return gather
 
 
+def source_map_option(flag: str, name: str, purpose: str) -> Command:
+    paths = click.Path(exists=True, path_type=Path)
+    return click.option(flag, name, multiple=True, metavar="PATH", type=paths, help=purpose)
+
+
+def source_map_options(command: Command) -> Command:
+    """Add the options that reach the command as `source_maps` and `find_source_maps`."""
+    given = source_map_option(
+        "--source-map",
+        "source_maps",
+        "Map a minified script's names and lines back, with this map, the one that this script "
+        "names, or those in this folder. May be repeated.",
+    )
+    find = click.option(
+        "--no-source-maps",
+        "find_source_maps",
+        is_flag=True,
+        callback=lambda context, parameter, is_set: not is_set,
+        help="Do not use the maps that a trace holds, or that scripts on this disk name.",
+    )
+    with_both: Command = given(find(command))
+    return with_both
+
+
 def selection_options(command: Command) -> Command:
     """Add the filters, which reach the command as `selection`."""
 

@@ -32,24 +32,33 @@ class Segment(NamedTuple):
     name: str | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class SourceMap:
-    path: Path
+    origin: Path | str  # for messages
     content: dict[str, Any]
 
     @classmethod
     def read(cls, path: Path) -> SourceMap:
         with open_input(path) as stream:
-            text = b"".join(_limited(iter(lambda: stream.read(2**20), b""), path))
+            return cls.parse(path, b"".join(_limited(iter(lambda: stream.read(2**20), b""), path)))
+
+    @classmethod
+    def parse(cls, origin: Path | str, text: bytes) -> SourceMap:
         if text.startswith(b")]}"):  # some servers guard JSON with such a first line
             text = text.partition(b"\n")[2]
         try:
             content = orjson.loads(text)
         except orjson.JSONDecodeError as error:
-            raise _malformed(path, f"it is not JSON ({error})") from None
+            raise _malformed(origin, f"it is not JSON ({error})") from None
         if not isinstance(content, dict) or not content.keys() & {"mappings", "sections"}:
-            raise _malformed(path, "it has no `mappings`")
-        return cls(path, content)
+            raise _malformed(origin, "it has no `mappings`")
+        content.pop("sourcesContent", None)  # most of a map, and never used
+        return cls(origin, content)
+
+    @property
+    def is_bundle(self) -> bool:
+        parts = self.content.get("sections") or self.content.get("sources")
+        return isinstance(parts, list) and len(parts) > 1
 
     def segments(self, wanted_lines: Container[int]) -> dict[int, list[Segment]]:
         """By generated line, in column order."""
@@ -60,7 +69,7 @@ class SourceMap:
                 for line, segment in _decode(section["map"], section["offset"], wanted_lines):
                     lines.setdefault(line, []).append(segment)
         except (AttributeError, LookupError, TypeError, ValueError):
-            raise _malformed(self.path, "its mappings are damaged") from None
+            raise _malformed(self.origin, "its mappings are damaged") from None
         for segments in lines.values():
             segments.sort(key=lambda segment: segment.generated_column)
         return lines
@@ -75,9 +84,10 @@ def _limited(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
         yield block
 
 
-def _malformed(path: Path, reason: str) -> InputError:
+def _malformed(origin: Path | str, reason: str) -> InputError:
     return InputError(
-        f"{path} cannot be used as a source map: {reason}. Give the .map file that the build wrote"
+        f"{origin} cannot be used as a source map: {reason}. "
+        "Give the .map file that the build wrote"
     )
 
 

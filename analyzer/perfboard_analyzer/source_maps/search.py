@@ -1,0 +1,284 @@
+"""Finding each script's source map.
+
+The first of these is taken: the maps, scripts and folders that the user gave, in their order; a map
+saved in the trace; and the one that the script names, where the script is on this disk.
+"""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, unquote_to_bytes
+
+from msgspec.structs import replace
+
+from perfboard_analyzer.names import base_name
+from perfboard_analyzer.patterns import some
+from perfboard_analyzer.source_maps import scripts
+from perfboard_analyzer.source_maps.file import SourceMap
+from perfboard_analyzer.source_maps.mapping import Renaming
+from perfboard_converters.model import Frame, Profile
+from perfboard_converters.readers.source import open_input
+from perfboard_core.diagnostics import NOTE, Action, Diagnostic, skipped
+from perfboard_core.errors import InputError
+
+_MAP_SUFFIXES = (".map", ".map.gz", ".json")
+_FILE_KEY = re.compile(rb'"file"\s*:\s*"([^"]+)"')
+_LINE_END = re.compile("\r\n|[\n\r\u2028\u2029]")
+# What V8's position for a function points at: its parameters or, failing those, its first word.
+_FUNCTION_START = re.compile(
+    r".(?:\(|(?<![\w$])(?:(?:async|class|function|static)\b|[\w$]+\s*(?:=>|\()))", re.DOTALL
+)
+_LONGEST_START = 100
+_LEAST_FITTING = 0.9
+_CLOCK_SLACK_S = 2
+_GIVE_THE_MAP = Action("give the map of the build that was profiled", "--source-map")
+
+
+class _Candidate(NamedTuple):
+    path: Path  # of a map, or of a script that names one
+    names: set[str]  # of the script that it may be for
+    read: Callable[[], SourceMap]
+
+
+def map_scripts(
+    profile: Profile, given: Sequence[Path], on_disk: dict[str, Path], use_saved: bool
+) -> tuple[Profile, dict[Path, str]]:
+    """The renamed profile and, for each given path that fits none of its scripts, why not."""
+    search = _Search(profile)
+    for path in given:
+        (search.add_folder if path.is_dir() else search.add_file)(path)
+    for url, text in profile.trace.source_maps.items() if use_saved else ():
+        if url in search.urls:
+            search.try_map([url], partial(SourceMap.parse, f"the trace's map of {url}", text))
+    by_path = defaultdict(list)
+    for url, path in on_disk.items():
+        by_path[path].append(url)
+    for path, urls in by_path.items():
+        search.add_local_script(path, urls)
+    return search.renaming.apply(search.diagnostics()), search.unused
+
+
+class _Search:
+    def __init__(self, profile: Profile) -> None:
+        self.renaming = Renaming(profile)
+        self.urls = set(scripts.scripts_of(profile))
+        self.unused: dict[Path, str] = {}
+        self._profile = profile
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for url in sorted(self.urls):
+            self._by_name[unquote(base_name(url))].append(url)
+        self._problems: dict[str, str] = {}  # by URL
+        self._newer: list[str] = []
+        self._read_map = cache(SourceMap.read)  # many scripts may name one
+
+    def add_file(self, path: Path) -> None:
+        """What is wrong with a file that the user gave is an error."""
+        if path.name.endswith(scripts.SCRIPT_SUFFIXES):
+            source_map, names = self._read_linked(path), {path.name}
+        else:
+            source_map = SourceMap.read(path)
+            names = {_own_name(path), base_name(str(source_map.content.get("file") or ""))} - {""}
+        urls = self._most_alike(_Candidate(path, names, lambda: source_map))
+        if _are_several(urls):
+            raise InputError(
+                f"the source map {path} could be for {some(urls)}: "
+                "put it in folders named like those of its script"
+            )
+        if not urls:
+            self.unused[path] = (
+                f"the source map {path} is for {' or '.join(sorted(names))}, which is not in this "
+                f"profile: name it after its script, with .map added. {self._known_scripts()}"
+            )
+        self.renaming.add([url for url in urls if url not in self.renaming.maps], source_map)
+
+    def add_folder(self, folder: Path) -> None:
+        claims: dict[str, list[_Candidate]] = defaultdict(list)
+        for candidate in self._candidates_in(folder):
+            urls = self._most_alike(candidate)
+            for url in urls:
+                if _are_several(urls):
+                    self._problems[url] = f"{candidate.path} could be for {some(urls)}"
+                claims[url] += [] if _are_several(urls) else [candidate]
+        if not claims:
+            self.unused[folder] = (
+                f"the folder {folder} has no source map for a script in this profile: give the "
+                f"output folder of the build that was profiled. {self._known_scripts()}"
+            )
+        for url, candidates in claims.items():
+            most = max((_shared_folders(url, each.path) for each in candidates), default=0)
+            best = [each for each in candidates if _shared_folders(url, each.path) == most]
+            if len({each.path.parent for each in best}) > 1:
+                self._problems[url] = f"its map could be {some(str(each.path) for each in best)}"
+                continue
+            for candidate in best:
+                self.try_map([url], candidate.read)
+
+    def _candidates_in(self, folder: Path) -> Iterator[_Candidate]:
+        """In each folder the scripts come first, since their links say which map is theirs."""
+        for parent, folders, names in os.walk(folder):
+            folders[:] = sorted(name for name in folders if name not in ("node_modules", ".git"))
+            paths = [Path(parent, name) for name in sorted(names)]
+            for path in paths:
+                is_wanted = path.name in self._by_name and path.name.endswith(
+                    scripts.SCRIPT_SUFFIXES
+                )
+                if is_wanted and path.is_file() and scripts.may_have_link(path):
+                    yield _Candidate(path, {path.name}, partial(self._read_linked, path))
+            for path in paths:
+                if path.name.endswith((".map", ".map.gz")) and path.is_file():
+                    script_names = {_own_name(path), *_declared_name(path)}
+                    yield _Candidate(path, script_names, partial(self._read_map, path))
+
+    def add_local_script(self, path: Path, urls: list[str]) -> None:
+        def read() -> SourceMap | None:
+            text = _read_script(path)
+            if (link := scripts.link_in(text)) is None:
+                return None
+            # The next build has the same path, and its map would give wrong names.
+            if not _fits(text, [f for url in urls for f in self.renaming.functions[url]]):
+                raise InputError(f"{path} is not the build that was profiled")
+            source_map = self._follow(path, link)
+            if _is_newer(path, self._profile):
+                self._newer.append(path.name)
+            return source_map
+
+        self.try_map(urls, read)
+
+    def try_map(self, urls: list[str], read: Callable[[], SourceMap | None]) -> None:
+        """What is wrong with a map that was only found is a warning."""
+        if urls := [url for url in urls if url not in self.renaming.maps]:
+            try:
+                if source_map := read():
+                    self.renaming.add(urls, source_map)
+            except InputError as error:
+                self._problems.setdefault(urls[0], str(error))
+
+    def _read_linked(self, script: Path) -> SourceMap:
+        link = scripts.link_in(_read_script(script))
+        if link is None:
+            raise InputError(f"{script} has no sourceMappingURL comment: give its .map file")
+        return self._follow(script, link)
+
+    def _follow(self, script: Path, link: str) -> SourceMap:
+        if link.startswith("data:"):
+            return SourceMap.parse(f"the map inside {script}", _inline_data(script, link))
+        path = scripts.safe_file(scripts.linked_path(script, link), _MAP_SUFFIXES)
+        if path is None:
+            raise InputError(
+                f"{script} names the source map {link:.200}, which is no .map file of at most "
+                f"{scripts.MAX_FOUND_BYTES >> 20} MiB on this disk, and nothing is fetched"
+            )
+        return self._read_map(path)
+
+    def _most_alike(self, candidate: _Candidate) -> list[str]:
+        """Among the scripts of that name, those whose path is most like the candidate's."""
+        urls = (url for name in candidate.names for url in self._by_name.get(name, ()))
+        likeness = {url: _shared_folders(url, candidate.path) for url in urls}
+        most = max(likeness.values(), default=0)
+        return sorted(url for url in likeness if likeness[url] == most)
+
+    def _known_scripts(self) -> str:
+        return f"The scripts are: {some(sorted(self._by_name), 10) or 'none'}"
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        if mapped := self.renaming.maps:
+            message = f"source maps gave the names and places in {some(map(base_name, mapped))}"
+            remedy = Action("see the generated ones", "--no-source-maps")
+            yield replace(skipped(message, remedy, subject="source maps"), level=NOTE)
+        if failed := {url: why for url, why in self._problems.items() if url not in mapped}:
+            names, reason = some(map(base_name, failed)), next(iter(failed.values()))
+            message = f"no source map was used for {names}: {reason}"
+            yield skipped(message, _GIVE_THE_MAP, subject="unused source maps")
+        if self._newer:
+            message = (
+                f"{some(self._newer)} on this disk was written after the profile, so its source "
+                "map may be of a later build"
+            )
+            yield skipped(message, _GIVE_THE_MAP, subject="later source maps")
+        if uncovered := self.renaming.uncovered:
+            counts = some(f"{count} in {base_name(url)}" for url, count in uncovered.items())
+            message = (
+                f"the source map does not cover some functions ({counts}): the bundler added "
+                "them, or the map is from another build"
+            )
+            yield skipped(message, _GIVE_THE_MAP, subject="functions without a source")
+
+
+def _own_name(map_path: Path) -> str:
+    return map_path.name.removesuffix(".gz").removesuffix(".map")
+
+
+def _declared_name(map_path: Path) -> list[str]:
+    """Its `file`, if that comes early: a build's folder may hold many large maps of no use here."""
+    with suppress(InputError), open_input(map_path) as stream:
+        if found := _FILE_KEY.search(stream.peek()):
+            return [base_name(found[1].decode())]
+    return []
+
+
+def _are_several(urls: list[str]) -> bool:
+    """Node gives one file as a path and as a URL, and a page may add a query."""
+    return len({unquote(url).partition("?")[0].removeprefix("file://") for url in urls}) > 1
+
+
+def _shared_folders(url: str, path: Path) -> int:
+    folders = unquote(url).partition("?")[0].replace("\\", "/").split("/")[-2::-1]
+    own_folders = Path(os.path.abspath(path)).parts[-2::-1]
+    return [*(a == b for a, b in zip(folders, own_folders, strict=False)), False].index(False)
+
+
+def _read_script(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            size_bytes = os.fstat(file.fileno()).st_size
+            if size_bytes > scripts.MAX_FOUND_BYTES:
+                raise InputError(
+                    f"{path} is over {scripts.MAX_FOUND_BYTES >> 20} MiB: give its .map file"
+                )
+            return file.read(size_bytes)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _inline_data(script: Path, link: str) -> bytes:
+    kind, _, data = link.partition(",")
+    try:
+        text = unquote_to_bytes(data)
+        return base64.b64decode(text + b"==") if kind.endswith(";base64") else text
+    except ValueError as error:
+        raise InputError(f"the map inside {script} is damaged ({error}): build it again") from None
+
+
+def _fits(script: bytes, functions: list[Frame]) -> bool:
+    """Whether functions begin in the script where the profile says that they do."""
+    lines = _LINE_END.split(script.decode("utf-8-sig", errors="replace"))
+
+    @cache
+    def code_units(line: int) -> bytes:  # which is what columns count
+        return f" {lines[line - 1]}".encode("utf-16-le") if line <= len(lines) else b""
+
+    def begins_function(frame: Frame) -> bool:
+        units = code_units(frame.line)[2 * (frame.column - 1) : 2 * (frame.column + _LONGEST_START)]
+        return bool(_FUNCTION_START.match(units.decode("utf-16-le", errors="replace")))
+
+    # A script's top level, and what V8 makes up, such as `<static_initializer>`, begin anywhere.
+    placed = [
+        frame
+        for frame in functions
+        if frame.column and (frame.line, frame.column) > (1, 1) and not frame.name.startswith("<")
+    ]
+    return sum(map(begins_function, placed)) >= _LEAST_FITTING * len(placed)
+
+
+def _is_newer(script: Path, profile: Profile) -> bool:
+    saved = filter(None, (profile.source_path, *profile.member_paths))
+    saved_s = max((path.stat().st_mtime for path in saved if path.is_file()), default=None)
+    return saved_s is not None and script.stat().st_mtime > saved_s + _CLOCK_SLACK_S
