@@ -73,7 +73,14 @@ def test_positions_survive_their_encoding(places):
     steps = zip([(0, 0), *places], places, strict=False)
     mappings = ",".join(vlq(1, 0, new[0] - old[0], new[1] - old[1]) for old, new in steps)
     source_map = SourceMap(Path("a.map"), {"sources": ["a.ts"], "mappings": f";{mappings}"})
-    assert [(each.line, each.column) for each in source_map.segments({1})[1]] == places
+    segments = source_map.segments({1: range(len(places) + 1)})[1]
+    assert [(each.line, each.column) for each in segments] == places
+
+
+def test_only_the_needed_segments_of_a_long_line_are_kept():
+    source_map = SourceMap("a.map", {"sources": ["a.ts"], "mappings": "CAAC," * 25_000})
+    columns = [each.column for each in source_map.segments({0: [2, 24_000]})[0]]
+    assert columns == [1, 2, 23_997, 23_998, 23_999, 24_000]
 
 
 def test_an_index_map_and_two_copies_of_one_function(tmp_path):
@@ -305,3 +312,10 @@ def test_a_bundles_top_level_belongs_to_none_of_its_sources(tmp_path):
     path = write_map(tmp_path / "app.js.map", {"sources": ["a.ts", "b.ts"], "mappings": "AAAA"})
     profile = with_source_maps(profile_of(Frame("(anonymous)", "", "app.js", 1, 1)), [path])
     assert (profile.stacks.frames[0].file, profile.warnings) == ("app.js", [])
+
+
+def test_uncovered_functions_are_counted_but_not_a_bundlers_wrapper(tmp_path):
+    frames = Frame("(anonymous)", "", "app.js", 1, 2), Frame("b", "", "app.js", 2, 5)
+    path = write_map(tmp_path / "app.js.map", build_map())
+    [warning] = with_source_maps(profile_of(*frames), [path]).warnings
+    assert "does not cover some functions (1 in app.js)" in warning

@@ -68,7 +68,7 @@ def _overlap_warning(shared_ns: int, runs: Sequence[list[Run]]) -> Diagnostic:
         if any(_calls_the_other(*pair) for pair in product(*runs)):
             effect += ". Some have both, and count on both sides"
     elif any(all(run.part_frames for run in side) for side in runs):
-        effect = "so the function's samples count on both sides. Its own side has only those"
+        effect = "so the function's samples may count on both sides. Its own side has only those"
     return warning(
         "overlapping-parts",
         f"The parts overlap for {duration(shared_ns).text}, {effect}",

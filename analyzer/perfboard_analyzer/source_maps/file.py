@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import string
-from collections.abc import Container, Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +19,10 @@ from perfboard_core.errors import InputError
 
 MAX_BYTES = 512 * 2**20
 _LONGEST_SEGMENT = 5 * 7  # five 32-bit numbers
+_KEPT_SEGMENTS = 4  # before a function's place, among which its name may be
+_SPARE_SEGMENTS = 10_000
+_COLUMN = attrgetter("generated_column")
+_LINE, _SEGMENT = re.compile("([^;]*);?"), re.compile("[^,]+")
 _DIGITS = {
     digit: value
     for value, digit in enumerate(f"{string.ascii_uppercase}{string.ascii_lowercase}0123456789+/")
@@ -60,19 +67,33 @@ class SourceMap:
         parts = self.content.get("sections") or self.content.get("sources")
         return isinstance(parts, list) and len(parts) > 1
 
-    def segments(self, wanted_lines: Container[int]) -> dict[int, list[Segment]]:
-        """By generated line, in column order."""
+    def segments(self, wanted: Mapping[int, Collection[int]]) -> dict[int, list[Segment]]:
+        """By generated line, in column order: those that lead up to the wanted columns in it."""
         lines: dict[int, list[Segment]] = {}
         whole = [{"offset": {"line": 0, "column": 0}, "map": self.content}]
         try:
             for section in self.content.get("sections", whole):
-                for line, segment in _decode(section["map"], section["offset"], wanted_lines):
-                    lines.setdefault(line, []).append(segment)
+                for line, segment in _decode(section["map"], section["offset"], wanted):
+                    segments = lines.setdefault(line, [])
+                    segments.append(segment)
+                    # A minified line may have millions.
+                    if len(segments) > _SPARE_SEGMENTS + 2 * _KEPT_SEGMENTS * len(wanted[line]):
+                        lines[line] = _needed(segments, wanted[line])
         except (AttributeError, LookupError, TypeError, ValueError):
             raise _malformed(self.origin, "its mappings are damaged") from None
-        for segments in lines.values():
-            segments.sort(key=lambda segment: segment.generated_column)
-        return lines
+        return {line: _needed(segments, wanted[line]) for line, segments in lines.items()}
+
+
+def leading_up_to(column: int, segments: list[Segment]) -> list[Segment]:
+    """The last few of these sorted segments, of which the very last holds the column."""
+    end = bisect_right(segments, column, key=_COLUMN)
+    return segments[max(end - _KEPT_SEGMENTS, 0) : end]
+
+
+def _needed(segments: list[Segment], columns: Collection[int]) -> list[Segment]:
+    segments.sort(key=_COLUMN)
+    needed = (each for column in sorted(columns) for each in leading_up_to(column, segments))
+    return sorted(dict.fromkeys(needed), key=_COLUMN)
 
 
 def _limited(blocks: Iterator[bytes], path: Path) -> Iterator[bytes]:
@@ -100,10 +121,11 @@ def _decode(
     names = [str(name) for name in content.get("names", ())]
     numbers = lru_cache(maxsize=2**16)(_numbers)
     source = line = column = name = 0
-    for generated_line, text in enumerate(content["mappings"].split(";"), offset["line"]):
+    texts = map(itemgetter(1), _LINE.finditer(content["mappings"]))
+    for generated_line, text in enumerate(texts, offset["line"]):
         generated_column = offset["column"] if generated_line == offset["line"] else 0
         wanted = generated_line in wanted_lines
-        for deltas in map(numbers, filter(None, text.split(","))):
+        for deltas in map(numbers, map(itemgetter(0), _SEGMENT.finditer(text))):
             generated_column += deltas[0]
             if len(deltas) > 1:
                 source, line, column = source + deltas[1], line + deltas[2], column + deltas[3]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
-from perfboard_analyzer.source_maps.file import Segment, SourceMap
+from perfboard_analyzer.source_maps.file import Segment, SourceMap, leading_up_to
 from perfboard_converters.model import NO_STACK, Frame, Profile, Slices, StackTable
 from perfboard_converters.tables import gather
 from perfboard_core.diagnostics import Diagnostic, merged
@@ -19,7 +18,6 @@ from perfboard_core.diagnostics import Diagnostic, merged
 _GAPS = frozenset(
     len(gap) for gap in ("", "=", " = ", "=function", " = function", " = function ", ": function ")
 )
-_SEGMENTS_BEFORE = 4
 _ANONYMOUS = "(anonymous)"
 # The place of any other slice, such as a forced layout, is a statement within a function.
 _PLACED_AT_START = ("FunctionCall", "EvaluateScript")
@@ -45,8 +43,10 @@ class Renaming:
 
     def add(self, urls: Iterable[str], source_map: SourceMap) -> None:
         urls = list(urls)
-        places = (p for url in urls for p in (*self.functions[url], *self._statements[url]))
-        lines = source_map.segments({place.line - 1 for place in places})
+        wanted = defaultdict(set)
+        for place in (p for url in urls for p in (*self.functions[url], *self._statements[url])):
+            wanted[place.line - 1].add(place.column - 1)
+        lines = source_map.segments(wanted)
         for url in urls:
             self.maps[url] = source_map
             found = {f: _original(f, lines.get(f.line - 1, [])) for f in self.functions[url]}
@@ -56,8 +56,8 @@ class Renaming:
             for place in self._statements[url]:
                 moved = _moved(place, lines.get(place.line - 1, []))
                 self._originals[place, False] = moved._replace(name=_enclosing_name(place, found))
-            # A script's top level is placed at its start, which maps often leave out.
-            if count := sum(f == found[f] and not _is_at_top(f) for f in found):
+            unmapped = (frame for frame in found if frame == found[frame])
+            if count := sum(not _is_wrapper(frame, lines.get(0, [])) for frame in unmapped):
                 self.uncovered[url] = count
 
     def apply(self, diagnostics: Iterable[Diagnostic]) -> Profile:
@@ -77,6 +77,12 @@ def _is_at_top(frame: Frame) -> bool:
     return (frame.line, frame.column) <= (1, 1)
 
 
+def _is_wrapper(frame: Frame, first_line: list[Segment]) -> bool:
+    """Maps often leave out a script's top level, and the function that a bundler puts round it."""
+    is_first = frame.line == 1 and not leading_up_to(frame.column - 1, first_line)
+    return _is_at_top(frame) or (frame.name == _ANONYMOUS and is_first)
+
+
 def _kind(slices: Slices, row: int) -> tuple[int, bool]:
     """Equal for slices whose details are renamed alike, since equal details are one object."""
     return id(slices.details[row]), slices.labels[slices.label[row]].name in _PLACED_AT_START
@@ -87,14 +93,8 @@ def _place(details: Mapping[str, Any]) -> Frame:
     return Frame(details.get("function") or _ANONYMOUS, "", details.get("url", ""), line, column)
 
 
-def _segments_up_to(frame: Frame, segments: list[Segment]) -> list[Segment]:
-    """The last few, of which the very last holds the frame's position."""
-    end = bisect_right(segments, frame.column - 1, key=lambda segment: segment.generated_column)
-    return segments[max(end - _SEGMENTS_BEFORE, 0) : end]
-
-
 def _moved(frame: Frame, segments: list[Segment]) -> Frame:
-    for place in _segments_up_to(frame, segments)[-1:]:
+    for place in leading_up_to(frame.column - 1, segments)[-1:]:
         if place.source is not None:
             return frame._replace(file=place.source, line=place.line + 1, column=place.column + 1)
     return frame
@@ -109,7 +109,7 @@ def _original(frame: Frame, segments: list[Segment]) -> Frame:
     owner, dot, minified = frame.name.rpartition(".")
     accessor, space, minified = minified.rpartition(" ")  # `get a`
     column = next_column = frame.column - 1
-    for segment in reversed(_segments_up_to(frame, segments)):
+    for segment in reversed(leading_up_to(column, segments)):
         name_end = segment.generated_column + len(minified)
         if column - name_end in _GAPS and name_end <= next_column:
             if segment.name:
