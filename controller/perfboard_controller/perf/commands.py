@@ -1,5 +1,6 @@
 """perf's command lines, as pure functions of what is wanted and what the board can do."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS
 
 STAT_INTERVAL_MS = 250
 DWARF_STACK_BYTES = 8192
+MONOTONIC_CLOCK = "--clockid=monotonic"
 
 # perf starts its workload once it is attached, and stops when that ends. So `cat` echoing a byte
 # says "recording", and closing its input says "stop", on any perf and without touching the target.
@@ -48,6 +50,11 @@ def scope_options(pids: Sequence[int] | None) -> list[str]:
     return ["-a"] if pids is None else ["-p", ",".join(map(str, pids))]
 
 
+def thread_options(tids: Sequence[int], *, is_record: bool) -> list[str]:
+    """With -t, `perf record` follows no new thread unless it is asked to."""
+    return ["-t", ",".join(map(str, tids)), *(["--inherit"] if is_record else [])]
+
+
 def event_options(selectors: Sequence[str]) -> list[str]:
     return [word for selector in dict.fromkeys(selectors) for word in ("-e", selector)]
 
@@ -79,9 +86,25 @@ def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> 
     return [*command, "-o", str(output)]
 
 
+def stat_groups(events: Sequence[ProbedEvent]) -> list[list[ProbedEvent]]:
+    """The events, or their parts, for each `perf stat`: one -C applies to all of a perf's events.
+
+    There is more than one group only while a core is offline.
+    """
+    groups: dict[str, list[ProbedEvent]] = {}
+    for event in events:
+        for cpus in dict.fromkeys(event.cpu_lists.get(each, "") for each in event.selectors):
+            part = tuple(each for each in event.selectors if event.cpu_lists.get(each, "") == cpus)
+            groups.setdefault(cpus, []).append(dataclasses.replace(event, selectors=part))
+    return list(groups.values())
+
+
 def stat_options(features: PerfFeatures, events: Sequence[ProbedEvent]) -> list[str]:
+    """A `perf stat` line for one of `stat_groups`, without its scope and workload."""
     selectors = [selector for event in events for selector in event.selectors]
-    return [features.path, "stat", "-x", ";", *event_options(selectors)]
+    cpus = events[0].cpu_lists.get(selectors[0])
+    only_online = ["-C", cpus] if cpus else []
+    return [features.path, "stat", "-x", ";", *event_options(selectors), *only_online]
 
 
 def interval_options() -> list[str]:

@@ -1,5 +1,7 @@
 """Reading `perf stat -x ';'` into totals and live rates."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -62,6 +64,19 @@ class Count:
     _wanted_ns: float = 0
     _rows: list[Row] = field(default_factory=list)
 
+    @classmethod
+    def sum_of(cls, parts: Sequence[Count]) -> Count:
+        """Of one event that was counted on separate CPUs. It is unknown if any part is."""
+        return cls(
+            parts[0].event,
+            parts[0].scope,
+            parts[0].unit,
+            _sum_if_known([part.rate_per_s for part in parts]),
+            _sum_if_known([part._total for part in parts]),
+            sum(part._running_ns for part in parts),
+            sum(part._wanted_ns for part in parts),
+        )
+
     @property
     def total(self) -> int | None:
         return None if self._total is None else round(self._total)
@@ -102,6 +117,10 @@ class Count:
         wanted_ns = sum(row.running_ns / row.share for _, row in counted if row.share)
         share = sum(row.running_ns for _, row in counted) / wanted_ns if wanted_ns else 1.0
         return sum(value for value, _ in counted), share
+
+
+def _sum_if_known(values: Sequence[float | None]) -> float | None:
+    return None if None in values else sum(value or 0 for value in values)
 
 
 def find_event(label: str, events: Sequence[ProbedEvent]) -> ProbedEvent | None:
@@ -150,3 +169,12 @@ class CountReader:
     def _end_interval(self) -> None:
         for count in self.counts.values():
             count.end_interval(self._end_s - self._start_s)
+
+
+def combined_counts(readers: Sequence[CountReader]) -> dict[str, Count]:
+    """By event, over the perfs that share a pass's counting."""
+    parts: dict[str, list[Count]] = {}
+    for reader in readers:
+        for name, count in reader.counts.items():
+            parts.setdefault(name, []).append(count)
+    return {name: Count.sum_of(each) for name, each in parts.items()}

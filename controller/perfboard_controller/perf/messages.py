@@ -11,6 +11,8 @@ INSTALL_PERF = (
 )
 
 _DENIED = re.compile(r"perf_event_paranoid|Permission denied|Operation not permitted|No permission")
+# A warning that perf prints before it goes on, whatever ends it later.
+_ADVICE_ON_SYMBOLS = re.compile(r"kptr_restrict and /proc/sys/kernel/perf_event_paranoid")
 _NOISE = re.compile(r"^(Error:|WARNING:|\[ perf record:.*|Usage:.*|or:.*|-.*|\\___ )$")
 
 
@@ -21,7 +23,7 @@ def paranoid_remedy(level: int) -> str:
 
 
 def is_denied(stderr: str) -> bool:
-    return bool(_DENIED.search(stderr))
+    return bool(_DENIED.search(_ADVICE_ON_SYMBOLS.sub("", stderr)))
 
 
 def explain(stderr: str) -> Problem:
@@ -34,7 +36,8 @@ def explain(stderr: str) -> Problem:
         )
     if "event syntax error" in stderr:
         return Problem("perf knows no such event", "choose one that `perf list` shows")
-    if "perf_event_mlock_kb" in stderr:
+    # perf's text for any EACCES lists the paranoid levels, and names this setting among them.
+    if "perf_event_mlock_kb" in stderr and not is_denied(stderr):
         return Problem(
             "perf may not lock its buffers", "run `sudo sysctl kernel.perf_event_mlock_kb=16384`"
         )

@@ -11,16 +11,24 @@ from typing import NamedTuple
 from perfboard_controller.errors import Code, Failure, Problem
 from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
-from perfboard_controller.perf.counts import parse_row
+from perfboard_controller.perf.cores import Cores, cpu_list
+from perfboard_controller.perf.counts import Row, parse_row
 from perfboard_controller.perf.messages import INSTALL_PERF, explain, is_denied, paranoid_remedy
-from perfboard_controller.perf.selectors import ProbedEvent, core_pmus, needs_kernel, selectors_for
+from perfboard_controller.perf.selectors import (
+    ProbedEvent,
+    is_generic_hardware,
+    native_spellings,
+    needs_kernel,
+    selectors_for,
+    with_quoted_name,
+)
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.child import Child
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_core.events import CLOCK, plain_name, split_modifiers
 
 TRIAL_TIMEOUT_S = 20
-_OPTIONS = ("--no-bpf-event", "--switch-events", "--sample-cpu", "--clockid=monotonic")
+_OPTIONS = ("--no-bpf-event", "--switch-events", "--sample-cpu", commands.MONOTONIC_CLOCK)
 _USER_CALLCHAINS = "--user-callchains"
 _IDLE_WORK = ("--", "true")
 _BUSY_WORK = ("--", "sh", "-c", "i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done")
@@ -56,7 +64,7 @@ class Probe:
         self._lock = asyncio.Lock()
         self._conditions: object = None
         self._features: PerfFeatures | None = None
-        self._events: dict[tuple[str, bool], ProbedEvent] = {}
+        self._events: dict[tuple[str, bool, frozenset[int]], ProbedEvent] = {}
 
     @property
     def path(self) -> str:
@@ -80,9 +88,10 @@ class Probe:
             return self._features
 
     async def event(self, features: PerfFeatures, name: str, *, system_wide: bool) -> ProbedEvent:
-        key = (name, system_wide)
+        cores = Cores.read()
+        key = (name, system_wide, cores.offline)
         if key not in self._events:
-            found = await self._try_event(features, name, ["-a"] if system_wide else [])
+            found = await self._try_event(features, name, cores, ["-a"] if system_wide else [])
             if not found.counted:
                 return found  # cheap to ask again, and the cause may be fixed meanwhile
             self._events[key] = found
@@ -158,27 +167,52 @@ class Probe:
                 return features
             features = _fall_back(features, stderr, fell_to_user_space=bool(modifiers))
 
-    async def _try_event(self, features: PerfFeatures, name: str, scope: list[str]) -> ProbedEvent:
-        selectors = selectors_for(name, core_pmus(), user_only=features.user_only)
-        event = ProbedEvent(name, tuple(selectors))
+    async def _try_event(
+        self, features: PerfFeatures, name: str, cores: Cores, scope: list[str]
+    ) -> ProbedEvent:
+        selectors = selectors_for(name, cores.events_by_pmu(), user_only=features.user_only)
 
         def unavailable(cause: str, fix: str = "") -> ProbedEvent:
-            return dataclasses.replace(event, problem=Problem(cause, fix))
+            return ProbedEvent(name, tuple(selectors), problem=Problem(cause, fix))
 
         if features.user_only and needs_kernel(name):
             cause = "it happens in the kernel, which this user may not see"
             return unavailable(cause, paranoid_remedy(1))
-        counted = await self._run([*commands.stat_options(features, [event]), *scope, *_BUSY_WORK])
-        rows = [row for line in counted.stderr.splitlines() if (row := parse_row(line.split(";")))]
+        for spelling in dict.fromkeys([tuple(selectors), tuple(map(with_quoted_name, selectors))]):
+            event = ProbedEvent(name, spelling)
+            if scope:  # a process's events open on an offline CPU, but the whole system's do not
+                usable = tuple(s for s in spelling if cores.online_cpus(s) != frozenset())
+                event = ProbedEvent(name, usable, cpu_lists=cores.cpu_lists(usable))
+            if not event.selectors:
+                return unavailable("every CPU that has it is offline", _bring_online(cores))
+            rows, stderr = await self._count(features, event, scope)
+            if "event syntax error" not in stderr:
+                break
         count = sum(row.value or 0 for row in rows)
         if not rows:
-            return unavailable(*explain(counted.stderr))
-        if not any(row.supported for row in rows):
-            return unavailable("this CPU or kernel has no such counter")
+            return unavailable(*explain(stderr))
+        if problem := _why_not_on_every_core(event, rows, cores, system_wide=bool(scope)):
+            return unavailable(*problem)
         if not count and name in _NEVER_ZERO:
             return unavailable("its counter stays at zero on a busy CPU")
         problem = await self._why_not_sampled(features, event, scope, count)
+        if problem and event.cpu_lists:
+            cause = f"perf record cannot open it while CPU {cpu_list(cores.offline)} is offline"
+            problem = Problem(cause, _bring_online(cores))
         return dataclasses.replace(event, counted=True, sampled=problem is None, problem=problem)
+
+    async def _count(
+        self, features: PerfFeatures, event: ProbedEvent, scope: list[str]
+    ) -> tuple[list[Row], str]:
+        """No rows if any part of the event was refused, and then what perf said."""
+        rows: list[Row] = []
+        for group in commands.stat_groups([event]):
+            trial = await self._run([*commands.stat_options(features, group), *scope, *_BUSY_WORK])
+            found = [r for line in trial.stderr.splitlines() if (r := parse_row(line.split(";")))]
+            if not found:
+                return [], trial.stderr
+            rows += found
+        return rows, ""
 
     async def _why_not_sampled(
         self, features: PerfFeatures, event: ProbedEvent, scope: list[str], count: float
@@ -199,6 +233,33 @@ class Probe:
         return Problem(
             "it counts but gives no samples", "check the PMU's interrupt in the device tree"
         )
+
+
+def _bring_online(cores: Cores) -> str:
+    return f"run `echo 1 | sudo tee /sys/devices/system/cpu/cpu{min(cores.offline)}/online`"
+
+
+def _why_not_on_every_core(
+    event: ProbedEvent, rows: Sequence[Row], cores: Cores, *, system_wide: bool
+) -> Problem | None:
+    """A count of one kind of core must not pass for that of all."""
+    supported = sum(row.supported for row in rows)
+    base, pmus = split_modifiers(event.name)[0], cores.events_by_pmu()
+    spellings = native_spellings(base, pmus)
+    if 0 < len(spellings) < len(pmus):
+        own_names = " or ".join(f"{pmu}/{native}/" for pmu, native in spellings.items())
+        missing = " and ".join(pmu for pmu in pmus if pmu not in spellings)
+        return Problem(f"{missing} has no such counter", f"measure the other cores as {own_names}")
+    if not supported:
+        return Problem("this CPU or kernel has no such counter")
+    # The kernel finds each CPU's PMU for a generic event, but gives a process only the first.
+    is_left_to_kernel = not spellings and is_generic_hardware(base) and not system_wide
+    if supported < len(rows) or (is_left_to_kernel and supported < len(pmus)):
+        return Problem(
+            "it would be counted on one kind of core only",
+            f"name each kind's own event, as in {next(iter(pmus), 'PMU')}/event=0x41/",
+        )
+    return None
 
 
 def _fall_back(features: PerfFeatures, stderr: str, *, fell_to_user_space: bool) -> PerfFeatures:
