@@ -3,10 +3,15 @@
 perf cannot be that parent: stopping it would kill the command and miss its grandchildren. Nor can
 the daemon, because something must still stop the command after the daemon has been killed.
 
-The launcher forks at once, and the child does everything but `execve`: it drops its privileges,
-enters its directory and then blocks on a pipe. So its PID exists for perf to attach to before any
-of the command has run. One byte on the launcher's standard input releases it. A second pipe closes
-on `execve`, so anything that arrives there is the reason why the command could not start.
+The launcher forks at once. The child drops its privileges, enters its directory and calls `execve`,
+and is stopped before the command's first instruction. So perf attaches to the command itself, and
+sees none of this interpreter. No ptrace is needed for that: `execve` closes one end of a pipe, and
+the kernel has been asked to send the child SIGSTOP when that happens. One byte on the launcher's
+standard input continues it. A second pipe closes on `execve` too, so anything that arrives there is
+the reason why the command could not start.
+
+A program that gains privileges is held before `execve` instead, blocked on a third pipe: afterwards
+it may be out of this user's reach.
 
 The launcher is a subreaper: a descendant that loses its parent becomes the launcher's child, and
 none can escape. While any of them lives, it copies their output into the log, up to a limit. When
@@ -19,10 +24,12 @@ reports in JSON lines: first `pid`, then `error` or `exit`, and last `stopped` w
 
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import select
 import signal
+import stat
 import sys
 import time
 from typing import Any, NoReturn
@@ -60,6 +67,28 @@ def _drop_privileges(account: dict[str, Any]) -> None:
     os.setuid(account["uid"])
 
 
+def _gains_privileges(order: dict[str, Any]) -> bool:
+    if order["account"]:  # it is given no new ones
+        return False
+    path = os.path.join(order["directory"], order["path"])
+    try:
+        file = os.stat(path)
+        return bool(
+            (file.st_mode & stat.S_ISUID and file.st_uid != os.geteuid())
+            or (file.st_mode & stat.S_ISGID and file.st_gid != os.getegid())
+            or (os.geteuid() != 0 and os.getxattr(path, "security.capability"))
+        )
+    except OSError:
+        return False
+
+
+def _stop_when_closed(reader: int, pid: int) -> None:
+    """Have the kernel stop the process when the last writer of this pipe closes it."""
+    fcntl.fcntl(reader, fcntl.F_SETOWN, pid)
+    fcntl.fcntl(reader, fcntl.F_SETSIG, signal.SIGSTOP)
+    fcntl.fcntl(reader, fcntl.F_SETFL, os.O_ASYNC)
+
+
 def _become_command(order: dict[str, Any], gate: int, output: int, errors: int) -> NoReturn:
     doing = "prepare"
     try:
@@ -94,18 +123,35 @@ class Launcher:
         gate, self._gate = os.pipe()
         self._output, output = os.pipe()
         self._errors, errors = os.pipe()
+        exec_notice, closed_by_exec = os.pipe()
         self._pid = os.fork()
         if self._pid == 0:
             os.close(self._gate)
             _become_command(order, gate, output, errors)
-        for descriptor in (gate, output, errors):
+        for descriptor in (gate, output, errors, closed_by_exec):
             os.close(descriptor)
         self._signals, wake_up = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._sources = [0, self._output, self._signals]
-        _report(pid=self._pid)
+        self._awaits_stop = not _gains_privileges(order)
+        if self._awaits_stop:
+            _stop_when_closed(exec_notice, self._pid)
+            self._open_gate()
+        else:
+            _report(pid=self._pid)
+
+    def _open_gate(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._gate, b"!")
+
+    def _release(self) -> None:
+        """From whichever of the two holds it."""
+        self._open_gate()
+        if self._pid > 0:
+            with contextlib.suppress(OSError):
+                os.kill(self._pid, signal.SIGCONT)
 
     def serve(self) -> None:
         while 0 in self._sources and self._reap():
@@ -129,8 +175,7 @@ class Launcher:
             elif source == self._output:
                 self._keep_output(data)
             elif source == 0:
-                with contextlib.suppress(BrokenPipeError):
-                    os.write(self._gate, b"!")
+                self._release()
             elif signal.SIGTERM in data and 0 in self._sources:
                 self._sources.remove(0)
                 break
@@ -148,12 +193,15 @@ class Launcher:
         """Collect those that have ended. False when no descendant is left."""
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED * self._awaits_stop)
             except ChildProcessError:
                 return False
             if pid == 0:
                 return True
-            if pid == self._pid:
+            if os.WIFSTOPPED(status):
+                self._awaits_stop = False
+                _report(pid=pid)
+            elif pid == self._pid:
                 self._pid = -1
                 error = os.read(self._errors, 8192).decode(errors="replace")
                 _report(

@@ -1,5 +1,6 @@
 """Reading /proc. Light enough for the launcher, and for ten readings a second."""
 
+import contextlib
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,6 +19,7 @@ class ProcessStat(NamedTuple):
     threads: int
     start_ticks: int  # with the PID, this tells a process from a later one
     resident_pages: int
+    session: int = 0
 
     @property
     def has_exited(self) -> bool:
@@ -49,6 +51,7 @@ def read_stat(pid: int) -> ProcessStat | None:
         threads=int(fields[17]),
         start_ticks=int(fields[19]),
         resident_pages=int(fields[21]),
+        session=int(fields[3]),
     )
 
 
@@ -66,6 +69,14 @@ def is_alive(process: ProcessStat) -> bool:
 
 def list_pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def list_tids(pids: Iterable[int]) -> set[int]:
+    tids: set[int] = set()
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            tids.update(map(int, os.listdir(f"/proc/{pid}/task")))
+    return tids
 
 
 def read_all(pids: Iterable[int]) -> list[ProcessStat]:

@@ -4,10 +4,9 @@ import contextlib
 import logging
 import os
 import shutil
-import signal
 from pathlib import Path
 
-from perfboard_controller.processes import procfs
+from perfboard_controller.processes import procfs, strays
 
 log = logging.getLogger(__name__)
 
@@ -62,24 +61,9 @@ class Scratch:
             # After a reboot anyone could have made a folder of that name.
             is_ours = status.st_uid == os.geteuid() and not status.st_mode & 0o077
             if is_ours and folder.name.startswith(_PREFIX):
-                _kill_noted(folder)
+                strays.kill_noted(folder)
                 _remove_noted(folder)
                 shutil.rmtree(folder, ignore_errors=True)
-
-
-def _kill_noted(folder: Path) -> None:
-    strays = []
-    for note in folder.glob(f"{procfs.boot_id()}_*.process"):
-        _, pid, start_ticks = note.stem.split("_")
-        stat = procfs.read_stat(int(pid))
-        if stat and stat.start_ticks == int(start_ticks) and not stat.has_exited:
-            strays.append(stat)
-    if strays:
-        strays += procfs.descendants([s.pid for s in strays], procfs.read_all(procfs.list_pids()))
-    for stray in {stray.pid: stray for stray in strays}.values():
-        log.warning("stopping the stray process %d (%r)", stray.pid, stray.name)
-        with contextlib.suppress(OSError):
-            os.kill(stray.pid, signal.SIGKILL)
 
 
 def _remove_noted(folder: Path) -> None:

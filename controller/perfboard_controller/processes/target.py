@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import dataclasses
 import json
-import os
-import signal
 from pathlib import Path
 
 from perfboard_controller.errors import Code, Failure
@@ -17,6 +14,7 @@ from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.launch_policy import Command
 from perfboard_controller.processes.procfs import ProcessStat
 from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.processes.strays import NOTE_PERIOD_S, LaunchNote
 from perfboard_controller.tasks import Ticker, first_of, settle
 
 _START_TIMEOUT_S = 30
@@ -41,8 +39,9 @@ class AttachedTarget:
         if not any(procfs.is_alive(root) for root in self._roots):
             settle(self.exited)
 
-    def release(self) -> None:
+    def release(self) -> bool:
         """They are running already."""
+        return False
 
     async def close(self) -> None:
         self._ticker.stop()
@@ -53,7 +52,7 @@ class LaunchedTarget:
 
     family: Family
 
-    def __init__(self, order_path: Path, scratch: Scratch) -> None:
+    def __init__(self, order_path: Path, note: LaunchNote, scratch: Scratch) -> None:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = loop.create_future()
         self.exit_status: int | None = None  # stays None if we had to stop it
@@ -63,6 +62,8 @@ class LaunchedTarget:
         self._held: asyncio.Future[int] = loop.create_future()
         self._is_released = False
         self._is_closing = False
+        self._note = note
+        self._ticker: Ticker | None = None
         command = python_command("processes.launcher", str(order_path))
         self._launcher = Child(command, scratch, on_stdout=self._on_line)
         self._launcher.exited.add_done_callback(lambda _: self._notice_launcher_exit())
@@ -74,8 +75,10 @@ class LaunchedTarget:
         # The order goes by file, so that the command's variables never apply to the launcher.
         order_path = scratch.new_path(".json")
         order = {"output": str(output), "max_output_bytes": max_output_bytes}
+        note = LaunchNote(scratch.path)
+        command = dataclasses.replace(command, environment={**command.environment, **note.variable})
         order_path.write_text(json.dumps({**dataclasses.asdict(command), **order}))
-        target = cls(order_path, scratch)
+        target = cls(order_path, note, scratch)
         await first_of(target._held, target.exited, timeout_s=_START_TIMEOUT_S)
         root = procfs.read_stat(target._held.result()) if target._held.done() else None
         target.family = await asyncio.to_thread(
@@ -84,7 +87,13 @@ class LaunchedTarget:
         if root is None:
             await target.close()
             raise Failure(Code.FAILED, target.error or "the launcher did not start the command")
+        target._update_note()
+        target._ticker = Ticker(NOTE_PERIOD_S, target._update_note)
         return target
+
+    def _update_note(self) -> None:
+        self.family.refresh()
+        self._note.update(self.family.members.values())
 
     def _on_line(self, line: str) -> None:
         facts = json.loads(line)
@@ -108,10 +117,12 @@ class LaunchedTarget:
     def check(self) -> None:
         """The launcher reports an exit by itself."""
 
-    def release(self) -> None:
-        if not self._is_released:
-            self._is_released = True
+    def release(self) -> bool:
+        """Whether it was held until now."""
+        was_held, self._is_released = not self._is_released, True
+        if was_held:
             self._launcher.write(b"!")
+        return was_held
 
     async def close(self) -> None:
         """Stop the command and its descendants."""
@@ -119,9 +130,12 @@ class LaunchedTarget:
         self._launcher.close_input()
         await self._launcher.finish(_STOP_TIMEOUT_S)
         if not self._launcher.exited.done() or self._launcher.exited.result() != 0:
-            for pid in self.family.living_pids():
-                with contextlib.suppress(OSError):
-                    os.kill(pid, signal.SIGKILL)
+            # Its orphans have gone to init, so the family may not know of the newest.
+            self._update_note()
+            await asyncio.to_thread(self._note.kill_all)
+        if self._ticker:
+            self._ticker.stop()
+        self._note.remove()
 
 
 Target = AttachedTarget | LaunchedTarget
