@@ -6,7 +6,9 @@ from perfboard_core.diagnostics import Action, Diagnostic, diagnose
 from perfboard_proto import perfboard_pb2 as wire
 
 
-def diagnostics_of(message: wire.ReportToFrontR | wire.WatchStateR) -> list[Diagnostic]:
+def diagnostics_of(
+    message: wire.ReportToFrontR | wire.WatchStateR | wire.ProgressR,
+) -> list[Diagnostic]:
     if not message.Findings:  # the first release describes a watch by its texts alone
         return [Diagnostic("", text, "") for text in message.Warnings]
     return list(map(_diagnostic, message.Findings))

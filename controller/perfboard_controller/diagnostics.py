@@ -169,13 +169,43 @@ def no_wakers(problem: Problem) -> Diagnostic:
 
 
 def missed_processes(spec: RecordingSpec, pass_name: str, count: int) -> Diagnostic:
-    is_launched = spec.target and spec.target.command
     found = diagnose(
         "missed-processes",
         f"{count} of the target's processes began as perf attached, and may be missing",
-        *([actions.RECORD_SYSTEM] if is_launched else [actions.LAUNCH, actions.RECORD_SYSTEM]),
+        *_attach_otherwise(spec),
     )
     return _in_passes(found, [pass_name])
+
+
+def missed_threads(spec: RecordingSpec, pass_name: str) -> Diagnostic:
+    found = diagnose(
+        "missed-processes",
+        "threads kept exiting as this perf attached, so it was given those that lasted: threads "
+        "that began in that moment may be missing, with any that they started",
+        *_attach_otherwise(spec),
+        subject="threads",
+    )
+    return _in_passes(found, [pass_name])
+
+
+def _attach_otherwise(spec: RecordingSpec) -> list[Action]:
+    is_launched = spec.target and spec.target.command
+    return [actions.RECORD_SYSTEM] if is_launched else [actions.LAUNCH, actions.RECORD_SYSTEM]
+
+
+def stopped_early(recorded_s: float, wanted_s: float) -> Diagnostic:
+    return diagnose(
+        "stopped-early",
+        f"recording was stopped on request, after {recorded_s:.1f} s"
+        + (
+            f" of the {wanted_s:g} s that were asked for"
+            if wanted_s
+            else ", before its second pass ended"
+        ),
+        "use the run as it is",
+        "record again and let it end",
+        level=NOTE,
+    )
 
 
 def overlapped(*, is_own: bool) -> Diagnostic:

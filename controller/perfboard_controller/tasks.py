@@ -70,6 +70,13 @@ async def first_of(*futures: asyncio.Future[Any] | None, timeout_s: float | None
     return bool(done)
 
 
+async def all_of(*work: Coroutine[Any, Any, None]) -> None:
+    """Do these together, each to its end, and only then raise the first failure."""
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+
+
 async def unless_stopped(stop: asyncio.Future[Any], work: Coroutine[Any, Any, None]) -> None:
     """Do the work, but cancel it, and wait for it to tidy up, as soon as `stop` is done."""
     task = asyncio.create_task(work)

@@ -151,7 +151,7 @@ class AckR(_message.Message):
     def __init__(self, RunId: _Optional[str] = ...) -> None: ...
 
 class ProgressR(_message.Message):
-    __slots__ = ("RunId", "Phase", "ElapsedSeconds", "DurationSeconds", "Target", "AskedBy", "Detail")
+    __slots__ = ("RunId", "Phase", "ElapsedSeconds", "DurationSeconds", "Target", "AskedBy", "Detail", "Warnings", "Findings")
     RUNID_FIELD_NUMBER: _ClassVar[int]
     PHASE_FIELD_NUMBER: _ClassVar[int]
     ELAPSEDSECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +159,8 @@ class ProgressR(_message.Message):
     TARGET_FIELD_NUMBER: _ClassVar[int]
     ASKEDBY_FIELD_NUMBER: _ClassVar[int]
     DETAIL_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
     RunId: str
     Phase: str
     ElapsedSeconds: float
@@ -166,7 +168,9 @@ class ProgressR(_message.Message):
     Target: str
     AskedBy: str
     Detail: str
-    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., ElapsedSeconds: _Optional[float] = ..., DurationSeconds: _Optional[float] = ..., Target: _Optional[str] = ..., AskedBy: _Optional[str] = ..., Detail: _Optional[str] = ...) -> None: ...
+    Warnings: _containers.RepeatedScalarFieldContainer[str]
+    Findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., ElapsedSeconds: _Optional[float] = ..., DurationSeconds: _Optional[float] = ..., Target: _Optional[str] = ..., AskedBy: _Optional[str] = ..., Detail: _Optional[str] = ..., Warnings: _Optional[_Iterable[str]] = ..., Findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
 
 class FileInfo(_message.Message):
     __slots__ = ("Name", "Size", "Sha256")

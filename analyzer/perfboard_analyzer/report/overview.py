@@ -42,7 +42,9 @@ def _describe_run(run: RunSummary) -> str:
 
 def run_findings(run: RunSummary) -> Iterator[str]:
     """What must be known before the rest is read."""
-    if run.status not in ("finished", *UNFINISHED):  # unfinished while it is being saved
+    # A run is unfinished while it is being saved. A cancel is how one of no fixed length ends, and
+    # the verdict says what any other cancel cut short.
+    if run.status not in ("finished", "cancelled", *UNFINISHED):
         cause = f" ({run.error})" if run.error else ""
         yield f"The run did not finish: its status is {run.status}{cause}."
     if trigger := run.trigger:

@@ -11,6 +11,7 @@ from perfboard.client import Client
 from perfboard.commands import board as boards
 from perfboard.commands import results, terminal
 from perfboard.commands.target import SECONDS, TargetCommand, target_options
+from perfboard.findings import diagnostics_of
 from perfboard.request import (
     RecordingOptions,
     RunRequest,
@@ -122,12 +123,13 @@ def command(
             run_id = client.start(
                 run_mode(request), command=options.target.command, settings=run_settings(request)
             )
-        report = _follow(client, run_id, should_cancel=bool(interrupts))
+        said: set[str] = set()
+        report = _follow(client, run_id, said, should_cancel=bool(interrupts))
         if parent is None:
-            results.print_findings(report)
+            results.print_findings(report, said)
             click.echo(printable(f"Run {run_id} is on the board, in {report.Folder}"))
         else:
-            results.bring_home(client, run_id, output or results.next_folder(parent), symfs)
+            results.bring_home(client, run_id, output or results.next_folder(parent), symfs, said)
         results.raise_if_failed(report)
 
 
@@ -169,11 +171,19 @@ def _parse_object(text: str) -> dict[str, Any]:
     return value
 
 
-def _follow(client: Client, run_id: str, *, should_cancel: bool) -> wire.ReportToFrontR:
-    """The first Ctrl-C ends the recording, a second the conversion, and a third the waiting."""
+def _follow(
+    client: Client, run_id: str, said: set[str], *, should_cancel: bool
+) -> wire.ReportToFrontR:
+    """The first Ctrl-C ends the recording, a second the conversion, and a third the waiting.
+
+    What the board warns of as it starts is printed at once, and added to `said`.
+    """
     line = terminal.StatusLine()
 
     def show(progress: wire.ProgressR) -> None:
+        news = [each for each in diagnostics_of(progress) if each.text not in said]
+        said.update(each.text for each in news)
+        terminal.report(news)
         stage = _STAGES.get(progress.Phase, progress.Phase)
         detail = f"{progress.ElapsedSeconds:.1f} s"
         if progress.DurationSeconds:

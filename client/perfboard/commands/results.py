@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import click
@@ -63,8 +63,9 @@ def removed_if_empty(folder: Path | None) -> Iterator[None]:
                 DEFAULT_PARENT.rmdir()
 
 
-def print_findings(report: wire.ReportToFrontR) -> None:
-    terminal.report(diagnostics_of(report))
+def print_findings(report: wire.ReportToFrontR, said: Container[str] = ()) -> None:
+    """`said` has the texts of those that were printed when the run started."""
+    terminal.report(each for each in diagnostics_of(report) if each.text not in said)
 
 
 def raise_if_failed(report: wire.ReportToFrontR) -> None:
@@ -73,7 +74,7 @@ def raise_if_failed(report: wire.ReportToFrontR) -> None:
 
 
 def bring_home(
-    client: Client, run: str, folder: Path, symfs: tuple[Path, ...]
+    client: Client, run: str, folder: Path, symfs: tuple[Path, ...], said: Container[str] = ()
 ) -> wire.ReportToFrontR:
     with locked_folder(folder):  # to the end, so that the answer is of the run that was fetched
         return _fetch_and_show(client, run, folder, symfs)
@@ -85,18 +86,18 @@ def _fetch_and_show(
     with terminal.StatusLine() as line:
         report = client.fetch(run, folder, line.progress)
     if not any(file.Name.endswith(".data") for file in report.Files):
-        print_findings(report)
+        print_findings(report, said)
         return report
     try:
-        _show_answer(folder, ReadOptions(symfs=symfs))
+        _show_answer(folder, ReadOptions(symfs=symfs), said)
     except InputError as error:
-        print_findings(report)
+        print_findings(report, said)
         raise_if_failed(report)
         raise InputError(f"{error}\nThe run's files are in {folder}") from None
     return report
 
 
-def _show_answer(folder: Path, options: ReadOptions) -> None:
+def _show_answer(folder: Path, options: ReadOptions, said: Container[str]) -> None:
     # Imported here, so that a board does not hold them in memory while it records.
     from perfboard.commands.summary import print_summary
     from perfboard.conversion import Conversion, write_report_page
@@ -111,4 +112,5 @@ def _show_answer(folder: Path, options: ReadOptions) -> None:
     print_summary(analysis, folder)
     profile = analysis.scope.profile
     assert profile.run
-    terminal.report(profile.run.manifest.verdict(profile.run.recorded.name, profile.diagnostics))
+    verdict = profile.run.manifest.verdict(profile.run.recorded.name, profile.diagnostics)
+    terminal.report(each for each in verdict if each.text not in said)

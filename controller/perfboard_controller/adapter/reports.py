@@ -19,7 +19,8 @@ MAX_LISTED_RUNS = 2000
 
 
 def add_findings(
-    message: wire.ReportToFrontR | wire.WatchStateR, diagnostics: Iterable[Diagnostic]
+    message: wire.ReportToFrontR | wire.WatchStateR | wire.ProgressR,
+    diagnostics: Iterable[Diagnostic],
 ) -> None:
     """The texts name settings, for an IDE. The command line words the actions with its flags."""
     for each in map(Diagnostic.for_ide, diagnostics):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import signal
 import time
 from collections.abc import Sequence
@@ -19,7 +20,9 @@ from perfboard_controller.tasks import first_of, settle
 ATTACH_TIMEOUT_S = 30
 STOP_TIMEOUT_S = 60
 EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
-_ATTACH_ATTEMPTS = 5
+_ATTACH_ATTEMPTS = 10
+_WHOLE_PROCESS_ATTEMPTS = 3
+_TASK_HAS_GONE = re.compile("No such process|Problems finding threads")
 _STOP_STEP_S = 0.5
 _IDLE_STEPS_BEFORE_KILL = 5
 
@@ -28,8 +31,10 @@ class Session:
     def __init__(self, command: list[str], scratch: Scratch, on_stderr: LineHandler | None) -> None:
         self.command = command
         self.pids: list[int] | None = None
+        self.tids: set[int] | None = None  # if it was attached to only these of their threads
         self.start_ns = 0
         self.end_ns: int | None = None
+        self.was_asked_to_stop = False
         self.was_killed = False
         self.hurry_by_s = float("inf")  # a time after which `stop` no longer waits
         self._attached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -52,19 +57,30 @@ class Session:
         scratch: Scratch,
         on_stderr: LineHandler | None = None,
     ) -> Session:
-        """Returns once perf is measuring `family`, or with None, every CPU."""
+        """Returns once perf is measuring `family`, or with None, every CPU.
+
+        Older perf gives up if any thread exits while it attaches. Where that keeps happening, it is
+        given the threads that last, and follows those that they start.
+        """
         pids = family.living_pids() if family else None
-        for _ in range(_ATTACH_ATTEMPTS):
+        lasting_tids: set[int] | None = None  # those that were there before every attempt
+        for attempt in range(_ATTACH_ATTEMPTS):
+            scope = commands.scope_options(pids)
+            if pids and attempt:
+                tids = await asyncio.to_thread(procfs.list_tids, pids)
+                lasting_tids = tids if lasting_tids is None else lasting_tids & tids
+            by_thread = lasting_tids if attempt >= _WHOLE_PROCESS_ATTEMPTS else None
+            if by_thread:
+                scope = commands.thread_options(sorted(by_thread), is_record="record" in options)
             if pids == []:
                 raise Failure(Code.NOT_FOUND, "the target exited before perf could attach to it")
-            command = [*options, *commands.scope_options(pids), *commands.HANDSHAKE]
-            session = cls(command, scratch, on_stderr)
-            session.pids = pids
+            session = cls([*options, *scope, *commands.HANDSHAKE], scratch, on_stderr)
+            session.pids, session.tids = pids, by_thread or None
             if await session._await_attached():
                 return session
             # perf gives up if any one process ends while it attaches: try with the survivors.
             survivors = sorted(set(pids) & set(family.living_pids())) if family and pids else None
-            if survivors == pids and "No such process" not in session._child.stderr:
+            if survivors == pids and not (pids and _TASK_HAS_GONE.search(session.stderr)):
                 break
             pids = survivors
         raise Failure(Code.FAILED, f"perf could not start: it {session.last_words()}")
@@ -114,10 +130,14 @@ class Session:
         """End it without letting it write."""
         await self._child.finish(0)
 
-    async def stop(self) -> None:
-        """Ask, then insist, then kill. A perf that is busy finishing its file is given time."""
+    def ask_to_stop(self) -> None:
+        self.was_asked_to_stop |= not self.exited.done()
         self._mark_end()
         self._child.close_input()
+
+    async def stop(self) -> None:
+        """Ask, then insist, then kill. A perf that is busy finishing its file is given time."""
+        self.ask_to_stop()
         deadline_s = time.monotonic() + STOP_TIMEOUT_S
         idle_steps, ticks = 0, -1
         while not await first_of(self.exited, timeout_s=_STOP_STEP_S):

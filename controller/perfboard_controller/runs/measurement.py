@@ -1,4 +1,4 @@
-"""One pass while it runs: a `perf record`, and a `perf stat` if it has events."""
+"""One pass while it runs: a `perf record`, and `perf stat` if it has events."""
 
 from __future__ import annotations
 
@@ -12,16 +12,17 @@ from perfboard_controller.config import MIB
 from perfboard_controller.errors import Failure, Problem
 from perfboard_controller.perf import commands
 from perfboard_controller.perf.buffers import ring_pages, start_recording
-from perfboard_controller.perf.commands import PerfFeatures, Sampling
-from perfboard_controller.perf.counts import Count, CountReader
+from perfboard_controller.perf.commands import MONOTONIC_CLOCK, PerfFeatures, Sampling
+from perfboard_controller.perf.counts import Count, CountReader, combined_counts
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.selectors import ProbedEvent
 from perfboard_controller.perf.session import EXIT_NOTICE_S, Session
+from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import Target
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
-from perfboard_controller.tasks import first_of, settle
+from perfboard_controller.tasks import all_of, first_of, settle
 from perfboard_core.events import CLOCK
 from perfboard_core.manifest import EventTotal, Pass
 from perfboard_core.run_files import recording_name
@@ -52,17 +53,27 @@ class Measurement:
         self._features = features
         self._add_diagnostic = folder.manifest.add_diagnostic
         self._events: list[ProbedEvent] = []
+        self._probed_events = self._events  # before any count was lost
         self._sampling: Sampling | None = None
-        self._reader = CountReader([], spec.scope)
+        self._readers: list[CountReader] = []
         self._record: Session | None = None
-        self._stat: Session | None = None
+        self._stats: list[Session] = []
         self._entry: Pass | None = None
         self._target_cpu_s = 0.0
         self._has_stopped = False
 
     @property
     def counts(self) -> list[Count]:
-        return list(self._reader.counts.values())
+        return list(combined_counts(self._readers).values())
+
+    @property
+    def duration_s(self) -> float | None:
+        """0 is without an end. None, once it is prepared, means that it has nothing to record."""
+        return None if self._sampling is None else self._spec.duration_s
+
+    def unavailable_events(self) -> list[tuple[EventTotal, Problem | None]]:
+        results = zip(self._events, self.results(), strict=True)
+        return [result for event, result in results if not event.counted]
 
     async def prepare(self) -> None:
         """Find out which of its events this board has."""
@@ -70,10 +81,12 @@ class Measurement:
         is_wide = self._spec.scope is Scope.SYSTEM
         if is_wide and not self._features.system_wide:
             problem = Problem("the whole system may not be measured", paranoid_remedy(0))
-            self._events = [ProbedEvent(name, (), problem=problem) for name in self._spec.events]
+            self._events += [ProbedEvent(name, (), problem=problem) for name in self._spec.events]
             return
         for name in self._spec.events:
             self._events.append(await probe.event(self._features, name, system_wide=is_wide))
+        if self._spec.purpose is Purpose.EVENTS and not any(e.counted for e in self._events):
+            return
         sampling = Sampling(0, recording.call_graph, tuple(e for e in self._events if e.sampled))
         if recording.off_cpu and self._spec.purpose is Purpose.PROFILE:
             sampling = await with_off_cpu(sampling, probe, self._features, self._add_diagnostic)
@@ -87,10 +100,17 @@ class Measurement:
         if self._sampling is None:
             return
         family = target.family if target and self._spec.scope is Scope.PROCESS else None
+        counted = [event for event in self._events if event.counted]
+        await all_of(
+            self._attach_record(self._sampling, family),
+            *(self._attach_stat(group, family) for group in commands.stat_groups(counted)),
+        )
+
+    async def _attach_record(self, sampling: Sampling, family: Family | None) -> None:
         frequency_hz = permitted_frequency_hz(
             self._recording, self._spec.frequency, self._add_diagnostic
         )
-        sampling = dataclasses.replace(self._sampling, frequency_hz=frequency_hz)
+        sampling = dataclasses.replace(sampling, frequency_hz=frequency_hz)
         output = self._folder.partial(recording_name(self._spec.name))
         self._record, sampling = await start_recording(
             self._features, sampling, output, family, self._services.scratch
@@ -113,53 +133,77 @@ class Measurement:
                     diagnostics.missed_processes(self._recording, self._spec.name, len(missed))
                 )
             self._target_cpu_s = family.cpu_s
-        counted = [event for event in self._events if event.counted]
-        if counted:
-            self._reader = CountReader(counted, self._spec.scope)
-            options = [
-                *commands.stat_options(self._features, counted),
-                *commands.interval_options(),
-            ]
-            try:
-                self._stat = await Session.attach(
-                    options, family, self._services.scratch, self._reader.feed
-                )
-                self.sessions.append(self._stat)
-            except Failure as failure:
-                self._lose_counts(str(failure))
+            self._check_threads(self._record)
 
-    async def run(self, target: Target | None, stop: asyncio.Future[Cause]) -> None:
-        """Until its time is up, the target exits or `stop` is done. Sets `stop` if perf fails."""
-        if self._record is None or self._entry is None:
+    async def _attach_stat(self, events: list[ProbedEvent], family: Family | None) -> None:
+        reader = CountReader(events, self._spec.scope)
+        self._readers.append(reader)
+        options = [*commands.stat_options(self._features, events), *commands.interval_options()]
+        try:
+            session = await Session.attach(options, family, self._services.scratch, reader.feed)
+        except Failure as failure:
+            self._lose_counts(str(failure))
             return
-        await first_of(
-            stop,
-            self._record.exited,
-            target.exited if target else None,
-            timeout_s=self._spec.duration_s or None,
-        )
-        died = self._record.exited.done()
+        self._stats.append(session)
+        self.sessions.append(session)
+        self._check_threads(session)
+
+    def _check_threads(self, session: Session) -> None:
+        if session.tids:
+            self._add_diagnostic(diagnostics.missed_threads(self._recording, self._spec.name))
+
+    async def run(
+        self, target: Target | None, stop: asyncio.Future[Cause], released_ns: int
+    ) -> None:
+        """Until its time is up, the target exits or `stop` is done. Sets `stop` if perf fails.
+
+        Each perf's time runs from when it was attached, or from `released_ns` if the command was
+        held until then.
+        """
+        record, entry = self._record, self._entry
+        if record is None or entry is None:
+            return
+        length_ns = round(self._spec.duration_s * 1e9)
+        due_ns = {
+            each: max(each.start_ns, released_ns) + length_ns for each in (record, *self._stats)
+        }
+        endings = (stop, target.exited if target else None)
+        for session in sorted(due_ns, key=due_ns.__getitem__):
+            left_s = (due_ns[session] - time.monotonic_ns()) / 1e9 if length_ns else None
+            death = None if record.was_asked_to_stop else record.exited
+            if await first_of(*endings, death, timeout_s=left_s):
+                break
+            session.ask_to_stop()
+        died = record.exited.done() and not record.was_asked_to_stop
         if died and target and not stop.done():
             await first_of(target.exited, timeout_s=EXIT_NOTICE_S)
         if target and self._spec.scope is Scope.PROCESS:
-            self._entry.target_cpu_s = round(target.family.cpu_s - self._target_cpu_s, 2)
-        self._entry.ended_by = "exit" if target and target.exited.done() else "duration"
-        if died and self._entry.ended_by != "exit":
-            if "No space left" in self._record.stderr:
+            entry.target_cpu_s = round(target.family.cpu_s - self._target_cpu_s, 2)
+        has_exited = target is not None and target.exited.done()
+        entry.ended_by = "exit" if has_exited else "duration"
+        if died and not has_exited:
+            if "No space left" in record.stderr:
                 self._add_diagnostic(diagnostics.disk_full(self._services.store.room_advice()))
                 settle(stop, Cause.FULL)
             else:
-                self._entry.ended_by = Cause.FAILURE.value
-                raise self._record.early_end()
-        if stop.done():
-            self._entry.ended_by = stop.result().value
-        if self._stat and self._stat.exited.done() and self._entry.ended_by != "exit":
-            self._lose_counts(f"perf stat {self._stat.last_words()}")
+                entry.ended_by = Cause.FAILURE.value
+                raise record.early_end()
+        if record.was_asked_to_stop:
+            entry.ended_by = "duration"
+            # perf starts before it says so, and stops some time after it is asked to.
+            if MONOTONIC_CLOCK in self._features.options:
+                entry.window_ns = (due_ns[record] - length_ns, due_ns[record])
+        elif stop.done():
+            entry.ended_by = stop.result().value
+        for stat in self._stats:
+            if stat.exited.done() and not (stat.was_asked_to_stop or has_exited):
+                self._lose_counts(f"perf stat {stat.last_words()}")
         await self.stop()
 
     async def stop(self) -> None:
         await asyncio.gather(*(session.stop() for session in self.sessions))
-        self._reader.close()
+        for reader in self._readers:
+            reader.close()
         self._has_stopped = True
         if self._record and self._entry:
             self._entry.end_ns = self._record.end_ns
@@ -171,7 +215,8 @@ class Measurement:
         await self.stop()
         if self._entry:
             self._folder.manifest.passes.remove(self._entry)
-        self._record = self._stat = self._entry = None
+        self._record = self._entry = None
+        self._stats, self._readers, self._events = [], [], self._probed_events
         self._folder.partial(recording_name(self._spec.name)).unlink(missing_ok=True)
 
     def hurry(self, within_s: float) -> None:
@@ -189,9 +234,10 @@ class Measurement:
         self, why_no_count: Problem = _NEVER_COUNTED
     ) -> Iterator[tuple[EventTotal, Problem | None]]:
         """Each event's total, and what kept it from being counted or sampled."""
+        counts = combined_counts(self._readers)
         for event in self._events:
             total = EventTotal(event.name, self._spec.name, False, sampled=event.sampled)
-            count, problem = self._reader.counts.get(event.name), event.problem
+            count, problem = counts.get(event.name), event.problem
             if event.counted and count and count.total is not None and self._has_stopped:
                 total.available, total.total, total.unit = True, count.total, count.unit
                 total.counted_share = count.counted_share

@@ -66,8 +66,11 @@ class Run:
         duration_s = 0.0
         if self._runner and phase in _STAGES:
             started_s = self._runner.stage_started_s
-            duration_s = self._runner.stage_duration_s(_STAGES[phase])
-        elapsed_s = 0 if started_s is None else round(time.monotonic() - started_s, 3)
+            if started_s is None:  # perf is still attaching, so nothing is recorded yet
+                phase = Phase.STARTING
+            else:
+                duration_s = self._runner.stage_duration_s(_STAGES[phase])
+        elapsed_s = round(time.monotonic() - (started_s or self._phase_started_s), 3)
         return {
             "id": self.id,
             "phase": phase.value,
@@ -77,7 +80,7 @@ class Run:
 
     def progress_message(self) -> wire.ProgressR:
         progress, manifest = self.progress(), self.folder.manifest
-        return wire.ProgressR(
+        message = wire.ProgressR(
             RunId=self.id,
             Phase=progress["phase"],
             ElapsedSeconds=progress["elapsed_s"],
@@ -86,6 +89,8 @@ class Run:
             AskedBy=wire_text(manifest.asked_by),
             Detail=self._detail if self.state.phase is Phase.CONVERTING else None,
         )
+        reports.add_findings(message, self._runner.early_diagnostics if self._runner else [])
+        return message
 
     def listen(self, request: Request, *, is_owner: bool = False) -> None:
         self.listeners = {peer: each for peer, each in self.listeners.items() if peer.connected}

@@ -19,7 +19,7 @@ from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.space_guard import SpaceGuard
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
-from perfboard_controller.tasks import settle, unless_stopped
+from perfboard_controller.tasks import all_of, settle, unless_stopped
 from perfboard_controller.usage.frames import Observed, UsageMeter
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.run_files import OUTPUT
@@ -37,6 +37,7 @@ class StageRunner:
     ) -> None:
         self.spec = spec
         self.stage_started_s: float | None = None  # None while perf is attaching
+        self.early_diagnostics: list[Diagnostic] = []  # what is known to be missing from the start
         self._services = services
         self._folder = folder
         self._resolved = resolved
@@ -69,8 +70,8 @@ class StageRunner:
         return [] if self._is_closed else [c for each in self._measurements for c in each.counts]
 
     def stage_duration_s(self, index: int) -> float:
-        durations = [each.duration_s for each in self.spec.stages[index]]
-        return max(durations) if all(durations) else 0
+        durations = [each.duration_s for each in self._stages[index] if each.duration_s is not None]
+        return max(durations, default=0) if all(durations) else 0
 
     async def prepare(self) -> None:
         for diagnostic in (
@@ -80,6 +81,12 @@ class StageRunner:
             self._add_diagnostic(diagnostic)
         for measurement in self._measurements:
             await measurement.prepare()
+        unavailable = [
+            result for each in self._measurements for result in each.unavailable_events()
+        ]
+        self.early_diagnostics = list(diagnostics.check_events(unavailable))
+        for diagnostic in self.early_diagnostics:
+            self._add_diagnostic(diagnostic)
 
     async def record(self, index: int, stop: asyncio.Future[Cause]) -> None:
         """Run one stage to its end. Its perfs have all exited when this returns."""
@@ -94,20 +101,24 @@ class StageRunner:
                 total for each in stage for total, _ in each.results(Problem(COUNT_NOT_SAVED))
             ]
             await asyncio.to_thread(self._folder.save)
-            if self._target:
-                self._target.release()
+            now_ns = time.monotonic_ns()
+            released_ns = now_ns if self._target and self._target.release() else 0
             self.stage_started_s = time.monotonic()
             self._on_stage_start()
             if self._services.converter_lock.locked():
                 is_own = index > 0 and self.spec.storage.conversion == "early"
                 self._add_diagnostic(diagnostics.overlapped(is_own=is_own))
-            tasks = [asyncio.create_task(each.run(self._target, stop)) for each in stage]
+            tasks = [
+                asyncio.create_task(each.run(self._target, stop, released_ns)) for each in stage
+            ]
             guarding = asyncio.create_task(guard.watch(stop))
             try:
                 await asyncio.gather(*tasks)
             finally:
                 guarding.cancel()
                 self._recorded_s += time.monotonic() - self.stage_started_s
+            if stop.done() and stop.result() is Cause.CANCEL:
+                self._note_cancel(index)
         except BaseException:
             settle(stop, Cause.FAILURE)
             raise
@@ -118,6 +129,13 @@ class StageRunner:
             await self._journal.flush()
         if isinstance(self._target, LaunchedTarget) and self._target.error:
             raise Failure(Code.FAILED, self._target.error)
+
+    def _note_cancel(self, index: int) -> None:
+        """A cancel is the ordinary end of a recording that has no other."""
+        durations = [self.stage_duration_s(each) for each in range(len(self._stages))]
+        if durations[index] or index + 1 < len(durations):
+            wanted_s = sum(durations) if all(durations) else 0
+            self._add_diagnostic(diagnostics.stopped_early(self._recorded_s, wanted_s))
 
     async def _attach(self, index: int, stop: asyncio.Future[Cause]) -> bool:
         """False if the stage cannot be run, as its target has gone."""
@@ -139,10 +157,7 @@ class StageRunner:
         return True
 
     async def _attach_all(self, stage: list[Measurement]) -> None:
-        attaching = (each.attach(self._target) for each in stage)
-        for result in await asyncio.gather(*attaching, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        await all_of(*(each.attach(self._target) for each in stage))
 
     def _has_target_gone(self) -> bool:
         if self._target:
