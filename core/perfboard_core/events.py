@@ -109,10 +109,16 @@ class EventName(NamedTuple):
 
 def recorded_name(asked: str, recorded: Iterable[str]) -> str | None:
     """Which of a recording's events is the one that perf was asked for."""
-    names = {name: EventName.parse(name) for name in recorded}
+
+    def parse(name: str) -> EventName:
+        """perf adds `H` by itself where it must leave a virtual machine's guests out."""
+        parsed = EventName.parse(name)
+        return parsed._replace(modifiers=parsed.modifiers.replace("H", ""))
+
+    names = {name: parse(name) for name in recorded}
     if asked in names:
         return asked
-    exact, alias = EventName.parse(asked), EventName.parse(alias_of(asked))
+    exact, alias = parse(asked), parse(alias_of(asked))
     in_user_space = exact._replace(modifiers=exact.modifiers + "u")  # as it is without root
     for wanted in (exact, alias, alias._replace(modifiers=exact.modifiers), in_user_space):
         found = [name for name, parsed in names.items() if wanted.covers(parsed)]

@@ -171,6 +171,7 @@ def test_events_of_one_name_are_split_by_their_pmus(tmp_path):
         ("cycles:k", "cycles cycles_k", "cycles_k"),
         ("cycles:k", "cpu_core/cycles_k/", "cpu_core/cycles_k/"),
         ("cycles:pp", "cycles:u cycles:ppu", "cycles:ppu"),
+        ("cycles", "cycles:uH", "cycles:uH"),
         ("cycles:k", "cycles:u", None),
         ("software/config=2/", "software/config=1,freq=9/", None),
         (LITTLE, BIG, None),

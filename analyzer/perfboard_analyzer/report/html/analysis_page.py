@@ -38,7 +38,7 @@ from perfboard_converters.model import (
 )
 from perfboard_converters.tables import rows_by_thread
 from perfboard_core.diagnostics import Diagnostic, Origin, skipped
-from perfboard_core.events import EventRole
+from perfboard_core.events import OFF_CPU_TIME, EventRole
 from perfboard_core.text import printable
 
 # With more than these, the file would be too large to open comfortably.
@@ -136,7 +136,8 @@ class _Packer:
         if main:
             yield profile.stacks, main
         for samples in profile.samples.values():
-            if samples and samples is not main and samples.role is EventRole.MEASUREMENT:
+            is_timed = samples.role is EventRole.MEASUREMENT and samples.event != OFF_CPU_TIME
+            if samples and samples is not main and is_timed:
                 yield profile.stacks, samples
         if SLICE_EVENT not in profile.samples and profile.selected_event is None:
             sliced = with_slice_samples(

@@ -3,7 +3,6 @@
 import re
 import statistics
 from array import array
-from bisect import bisect_left
 from itertools import pairwise
 
 from perfboard_converters.builder import ProfileBuilder
@@ -21,8 +20,9 @@ from perfboard_converters.readers.perf_script import lines
 from perfboard_converters.readers.perf_script.chains import Chains
 from perfboard_converters.readers.perf_script.comments import Comments
 from perfboard_converters.readers.perf_script.delta_times import undo_delta_times
+from perfboard_converters.readers.perf_script.names import settle_names
 from perfboard_converters.tables import in_time_order, rows_by_thread
-from perfboard_converters.thread_names import Renaming, set_earlier_names
+from perfboard_converters.thread_names import Renaming
 from perfboard_core import events
 from perfboard_core.diagnostics import skipped
 
@@ -102,9 +102,7 @@ class SampleReader:
         builder.switches = in_time_order(builder.switches)
         builder.wakeups = in_time_order(builder.wakeups)
         place_totals(builder)
-        self._name_processes()
-        of_pid = self._process_renamings()
-        set_earlier_names(builder.threads, builder.samples.values(), self._renamings, of_pid)
+        settle_names(builder, self._renamings)
         if frames := self.chains.frames_with_sources():
             plain, builder.stacks = builder.stacks, StackTable()
             builder.stacks.add_table(plain, frames)  # the frames still differ, so no index moves
@@ -248,37 +246,6 @@ class SampleReader:
             )
             self.builder.warn(skipped(message, _ADD_PERIOD, subject=f"periods of {samples.event}"))
         return period_ns
-
-    def _name_processes(self) -> None:
-        names: dict[int, str] = {}
-        for thread in self.builder.threads:
-            if thread.name and (thread.tid == thread.pid or thread.pid not in names):
-                names[thread.pid] = thread.name
-        for thread in self.builder.threads:
-            thread.process_name = names.get(thread.pid, "")
-
-    def _process_renamings(self) -> dict[int, list[Renaming]]:
-        """A new name shows only at the main thread's next sample, which may come long after.
-
-        So for its other threads, the old name ends when any of them last had it.
-        """
-        threads, renamings = self.builder.threads, {}
-        for pid in {t.pid for t in threads if t.tid != t.pid} & self._renamings.keys():
-            renamings[pid] = [
-                (self._last_sample_ns(pid, name, before_ns) + 1, name)
-                for before_ns, name in self._renamings[pid]
-            ]
-        return renamings
-
-    def _last_sample_ns(self, pid: int, name: str, before_ns: int) -> int:
-        threads = enumerate(self.builder.threads)
-        bearers = {i for i, t in threads if t.pid == pid and (t.tid == pid or t.name == name)}
-        last_ns = -1
-        for samples in self.builder.samples.values():
-            rows = reversed(range(bisect_left(samples.time_ns, before_ns)))
-            found = (samples.time_ns[row] for row in rows if samples.thread[row] in bearers)
-            last_ns = max(last_ns, next(found, -1))
-        return last_ns
 
 
 def _is_tracepoint(event: str) -> bool:
