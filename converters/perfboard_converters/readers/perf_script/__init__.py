@@ -143,7 +143,7 @@ class _LineReader:
         if line[0] in _NOT_ONLY_HEADERS:
             return header if lines.names_a_thread(header.who) else None
         # In `  a.c:1 ilen: 3`, a source line and a field look like an id and an event.
-        is_source = lines.parse_source(trailing.without_fields(line)) and ":" in header.who
+        is_source = ":" in header.who and lines.parse_source(trailing.without_fields(line))
         return None if is_source else header
 
     def _read_comment(self, line: str, number: int) -> None:

@@ -14,7 +14,8 @@ _MAX_SOURCE = 4096
 _LAST_NS = 2**62
 
 _TIME = re.compile(r"(?<!\S)([1-8]?\d{1,9})\.(\d{3,9}):(?!\S)", re.ASCII)
-_MADE_UP_TIME = re.compile(rf"(?<!\S){MADE_UP_TIME_NS // 10**9}\.\d{{3,9}}:(?!\S)", re.ASCII)
+_MADE_UP_SECONDS = str(MADE_UP_TIME_NS // 10**9)
+_MADE_UP_TIME = re.compile(rf"(?<!\S){_MADE_UP_SECONDS}\.\d{{3,9}}:(?!\S)", re.ASCII)
 _IDS = r"(?<!\S)(?:(?P<pid>-?\d{1,9})/)?(?P<tid>-?\d{1,9})"
 _CPU = r"(?<!\S)\[(?P<cpu>-?\d{1,4})\]"
 _MODE = r"(?<=\s)[KUHGgMESp]{1,3}"
@@ -88,7 +89,7 @@ def parse_timed_header(line: str) -> Header | None:
 
 
 def parse_untimed_header(line: str) -> Header | None:
-    if match := _MADE_UP_TIME.search(line, 0, _MAX_PREFIX):
+    if _MADE_UP_SECONDS in line and (match := _MADE_UP_TIME.search(line, 0, _MAX_PREFIX)):
         period, event, rest = parse_what(line[match.end() :])
         what = f" {'' if period is None else period} {event or OFF_CPU_TIME}: {rest}"
         is_total = event in (None, OFF_CPU_TIME)

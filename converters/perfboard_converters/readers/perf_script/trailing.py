@@ -46,11 +46,13 @@ def without_fields(text: str, start: int = 0) -> str:
 
 def is_only_fields(line: str) -> bool:
     """Whether it is the line that takes the place of the blank one after a call chain."""
-    if line.startswith(" ") and _BRANCH_FLAGS.search(line) and not line.startswith("  "):
+    if not line.startswith((" ", "\t\t")):
+        return False
+    if not line[1:2].isspace() and _BRANCH_FLAGS.search(line):
         return True
     if line.startswith("  ") and line.lstrip().startswith(("ABI:", "ilen:", "insn:")):
         return False  # these have one space before them, so it is a thread's padded name
-    return line.startswith((" ", "\t\t")) and not without_fields(line)
+    return not without_fields(line)
 
 
 def is_instruction(line: str) -> bool:
