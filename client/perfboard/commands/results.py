@@ -77,11 +77,11 @@ def bring_home(
     client: Client, run: str, folder: Path, symfs: tuple[Path, ...], said: Container[str] = ()
 ) -> wire.ReportToFrontR:
     with locked_folder(folder):  # to the end, so that the answer is of the run that was fetched
-        return _fetch_and_show(client, run, folder, symfs)
+        return _fetch_and_show(client, run, folder, symfs, said)
 
 
 def _fetch_and_show(
-    client: Client, run: str, folder: Path, symfs: tuple[Path, ...]
+    client: Client, run: str, folder: Path, symfs: tuple[Path, ...], said: Container[str]
 ) -> wire.ReportToFrontR:
     with terminal.StatusLine() as line:
         report = client.fetch(run, folder, line.progress)
