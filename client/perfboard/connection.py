@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-import socket
+import shlex
 import time
+from functools import partial
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from perfboard import pairing
 from perfboard.errors import BoardError, LinkError
-from perfboard_controller.keys import to_z85
+from perfboard_controller.addresses import resolve
+from perfboard_controller.keys import missing_curve, to_z85
 from perfboard_core import limits
 from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
@@ -24,8 +27,30 @@ _MIN_DESCRIPTORS = 20  # libzmq aborts if it runs out as it starts
 _REFUSALS_TO_BELIEVE = 3  # a handshake also fails if the link drops during it
 
 
+def connect(endpoint: str, board_key: str | None, *, has_worked: bool = False) -> Connection:
+    """libzmq would try one address of one kind, so a name's IPv4 and IPv6 are tried in turn."""
+    attempt = partial(Connection, endpoint, board_key, has_worked=has_worked)
+    *earlier, last = _addresses(endpoint)
+    for address in earlier:
+        with contextlib.suppress(LinkError):
+            return attempt(address=address)
+    return attempt(address=last)
+
+
+def _addresses(endpoint: str) -> list[str]:
+    """The endpoint with its host's first address of each kind in place of a name."""
+    if not endpoint.startswith("tcp://") or "[" in endpoint:
+        return [endpoint]
+    host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
+    if not (addresses := resolve(host)):
+        raise LinkError(f"the name {host} is not known: check its spelling, or give an IP address")
+    return [f"tcp://{address}:{port}" for address in addresses]
+
+
 class Connection:
-    def __init__(self, endpoint: str, board_key: str | None, *, has_worked: bool = False) -> None:
+    def __init__(
+        self, endpoint: str, board_key: str | None, *, has_worked: bool, address: str
+    ) -> None:
         if shortage := limits.too_few_descriptors(_MIN_DESCRIPTORS):
             raise BoardError(shortage)
         self._endpoint = endpoint
@@ -34,7 +59,7 @@ class Connection:
         self._has_key = board_key is not None
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         options = {**_OPTIONS, **(_TCP_OPTIONS if endpoint.startswith("tcp://") else {})}
-        for option, value in {**options, zmq.IPV6: "[" in endpoint}.items():
+        for option, value in {**options, zmq.IPV6: "[" in address}.items():
             self._socket.set(option, value)
         self._monitor: zmq.Socket[bytes] = self._socket.get_monitor_socket()
         self._poller = zmq.Poller()
@@ -46,7 +71,7 @@ class Connection:
                 self._socket.set(zmq.CURVE_PUBLICKEY, to_z85(pair.public))
                 self._socket.set(zmq.CURVE_SECRETKEY, to_z85(pair.secret))
                 self._socket.set(zmq.CURVE_SERVERKEY, to_z85(board_key))
-            self._socket.connect(endpoint)
+            self._socket.connect(address)
             self._await_handshake()
         except BaseException as error:
             self.close()
@@ -82,7 +107,9 @@ class Connection:
         raise LinkError(self._why_unreachable(was_reached))
 
     def _denied(self, reason: str) -> BoardError:
-        fix = f"run `perfboard keys pair {self._name}`"
+        fix = f"run `perfboard keys pair {shlex.quote(self._name)}`"
+        if problem := missing_curve():
+            fix = f"it cannot pair, as {problem}"
         return BoardError(f"{self._name} {reason}: {fix}", "not-permitted")
 
     def _mismatch(self) -> BoardError:
@@ -119,11 +146,6 @@ class Connection:
             return (
                 f"no daemon is listening on {path}: start `perfboard serve`, or pass --board HOST"
             )
-        host = self._endpoint.removeprefix("tcp://").rpartition(":")[0].strip("[]")
-        try:
-            socket.getaddrinfo(host, None)
-        except (OSError, UnicodeError):
-            return f"the name {host} is not known: check its spelling, or give an IP address"
         return (
             f"nothing answers at {self._endpoint}: check the address, the network, and "
             "`systemctl status perfboard` on the board"

@@ -131,17 +131,20 @@ class Conversion:
         return [*profile.warnings, *(each.text for each in found)]
 
 
-def write_report_page(run: Path, options: ReadOptions) -> "Analysis":
-    """Write the report of a run's main pass into its folder."""
+def analyze_run(run: Path, options: ReadOptions) -> "Analysis":
+    """Of its main pass."""
     from perfboard_analyzer.analysis import AnalysisOptions, analyze
-    from perfboard_analyzer.report.html import write_html
 
     profile = load(run, dataclasses.replace(options, run_pass=None))
     assert profile.run
-    analysis = analyze(profile, AnalysisOptions(title=f"Run {profile.run.manifest.id}"))
+    return analyze(profile, AnalysisOptions(title=f"Run {profile.run.manifest.id}"))
+
+
+def write_report_page(run: Path, analysis: "Analysis") -> None:
+    from perfboard_analyzer.report.html import write_html
+
     with export.atomic_output(run / REPORT_PAGE) as page:
         write_html(analysis, page)
-    return analysis
 
 
 def _check_members(profile: Profile, output: Path, to: str) -> None:

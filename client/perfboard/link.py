@@ -10,7 +10,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from perfboard import pairing
-from perfboard.connection import Connection
+from perfboard.connection import Connection, connect
 from perfboard.errors import BoardError, LinkError
 from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
@@ -49,7 +49,7 @@ class Link:
         self._patience_s = patience_s
         self._request_ids = itertools.count(1)
         self._heard_s = time.monotonic()
-        self._connection: Connection | None = Connection(endpoint, board_key)
+        self._connection: Connection | None = connect(endpoint, board_key)
 
     @property
     def is_open(self) -> bool:
@@ -66,7 +66,7 @@ class Link:
         if len(frame) > envelope.MAX_FRAME_BYTES:
             raise BoardError("the request is over the limit of 1 MiB", "invalid")
         if self._connection is None:
-            self._connection = Connection(self.endpoint, self._board_key, has_worked=True)
+            self._connection = connect(self.endpoint, self._board_key, has_worked=True)
         self._connection.send(frame)
         return request_id
 

@@ -1,5 +1,6 @@
 """A laptop's own key, the boards that it is paired with, and how a board is named."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from perfboard_core.errors import InputError
 from perfboard_proto.envelope import DEFAULT_PORT
 
 _ADDRESS = re.compile(
-    r"(?:tcp://)?(\[[0-9a-fA-F:.]+(?:%\w+)?\]|\w[\w.-]*)(?::(\d{1,5}))?", re.ASCII
+    r"(?:tcp://)?(\[[0-9a-fA-F:.]+(?:%[\w.-]+)?\]|\w[\w.-]*)(?::(\d{1,5}))?", re.ASCII
 )
 
 
@@ -38,7 +39,16 @@ def endpoint_of(board: str | None) -> str:
     address = _ADDRESS.fullmatch(f"[{board}]" if is_bare_ipv6 else board)
     if not address or not 0 < int(address[2] or DEFAULT_PORT) < 65536:
         raise InputError(f"'{board}' is not a board's address: give HOST, HOST:PORT or ipc://PATH")
-    return f"tcp://{address[1].lower()}:{int(address[2] or DEFAULT_PORT)}"
+    return f"tcp://{_one_spelling(address[1])}:{int(address[2] or DEFAULT_PORT)}"
+
+
+def _one_spelling(host: str) -> str:
+    """Pairing is by address, and an IPv6 address has many spellings."""
+    address, percent, interface = host.strip("[]").partition("%")
+    try:
+        return f"[{ipaddress.IPv6Address(address).compressed}{percent}{interface}]"
+    except ValueError:
+        return host.lower()
 
 
 def short_name(endpoint: str) -> str:
@@ -56,7 +66,9 @@ def own_pair() -> keys.KeyPair:
 
 def known_boards() -> dict[str, str]:
     with setup_errors():
-        return keys.read_list(_home() / "boards.json")
+        stored = keys.read_list(_home() / "boards.json")
+    # The first release kept an IPv6 address as it was typed.
+    return {endpoint_of(name) if "[" in name else name: key for name, key in stored.items()}
 
 
 def remember_boards(boards: dict[str, str]) -> None:

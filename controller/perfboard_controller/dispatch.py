@@ -19,6 +19,7 @@ from perfboard_proto import perfboard_pb2 as wire
 
 MAX_REQUESTS_IN_HAND = 64
 _STOPPING = Failure(Code.BUSY, "the daemon is stopping: try again once it is back")
+_USING_PERF = (wire.RunPerfRecord, wire.StartWatch, wire.TakeSnapshot, wire.GetAbilities)
 
 Handler = Callable[[Request], Awaitable[None]]
 
@@ -29,6 +30,7 @@ class Dispatcher:
         self.watches = WatchManager(services, self.runs)
         self.streams = Streams(services.board, lambda: self.runs.active or self.watches.monitor)
         self.tasks = TaskSet()
+        self.before_using_perf: Callable[[], None] = lambda: None
         self._services = services
         self._store = services.store
         self._is_stopping = False
@@ -97,6 +99,8 @@ class Dispatcher:
 
     async def _handle(self, request: Request, message_type: int) -> None:
         try:
+            if message_type in _USING_PERF:
+                self.before_using_perf()
             await self._handlers[message_type](request)
         except asyncio.CancelledError:
             self._refuse(request, message_type, _STOPPING)

@@ -11,7 +11,7 @@ import msgspec
 import zmq
 from zmq.utils import z85
 
-from perfboard_controller.errors import SetupError, quoted
+from perfboard_controller.errors import Problem, SetupError, quoted
 from perfboard_core.files import write_durably
 
 KEY_BYTES = 32
@@ -32,6 +32,16 @@ class KeyList(msgspec.Struct):
 
 
 StoredT = TypeVar("StoredT", KeyPair, KeyList)
+
+
+def missing_curve() -> Problem | None:
+    """libzmq's CMake build leaves CURVE out by default."""
+    if zmq.has("curve"):
+        return None
+    return Problem(
+        "this machine's libzmq was built without CURVE encryption",
+        "install pyzmq's wheel, or rebuild libzmq with -DENABLE_CURVE=ON -DWITH_LIBSODIUM=ON",
+    )
 
 
 def board_key_path(keys_dir: Path) -> Path:
@@ -66,6 +76,9 @@ def read_pair(path: Path) -> KeyPair | None:
 
 
 def ensure_pair(path: Path) -> KeyPair:
+    """This machine's key pair, for use or for pairing."""
+    if problem := missing_curve():
+        raise SetupError(f"keys cannot be used, as {problem.cause}: {problem.fix}")
     pair = read_pair(path)
     if pair is None:
         public, secret = (z85.decode(key).hex() for key in zmq.curve_keypair())

@@ -1,12 +1,13 @@
 """Writing a profile to files, each of which appears whole or not at all."""
 
 import dataclasses
+import io
 import re
 import struct
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from perfboard_converters.model import TIME_UNIT, Profile, Samples
 from perfboard_converters.options import Progress
@@ -110,6 +111,25 @@ def write_pass_files(
             to = format_of(paths[-1])
             found += write(part, stream, to, max_trace_bytes=max_trace_bytes, progress=progress)
     return paths, merged(found)
+
+
+def pass_files_bytes(profile: Profile, progress: Progress | None = None) -> int:
+    """The size of what `write_pass_files` would write, found without writing it."""
+    with io.BufferedWriter(counter := _ByteCounter()) as stream:
+        for suffix, part in _pass_parts(profile):
+            write(part, stream, format_of(Path(f"pass{suffix}")), progress=progress)
+    return counter.size_bytes
+
+
+class _ByteCounter(io.RawIOBase):
+    size_bytes = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any, /) -> int:
+        self.size_bytes += len(data)
+        return len(data)
 
 
 def _pass_parts(profile: Profile) -> Iterator[tuple[str, Profile]]:

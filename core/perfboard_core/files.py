@@ -1,13 +1,45 @@
 """Writing a file so that a crash or a power cut leaves the old one or the new one, never a part."""
 
+import errno
+import io
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 _BLOCK_BYTES = 256 * 1024
+_ROUNDING_BYTES = 16 * 1024  # a file system hands out whole blocks, and keeps records of them
+_floor_bytes: ContextVar[int] = ContextVar("floor_bytes", default=0)
+
+
+@contextmanager
+def keeping_free(floor_bytes: int) -> Iterator[None]:
+    """In this block, an atomic file fails as on a full disk rather than leave less than this."""
+    token = _floor_bytes.set(floor_bytes)
+    try:
+        yield
+    finally:
+        _floor_bytes.reset(token)
+
+
+def is_out_of_room(error: BaseException | None) -> bool:
+    """Whether this error, or the one behind it, is of a full disk or of the floor."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    return error is not None and is_out_of_room(error.__cause__)
+
+
+class _FileAboveFloor(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        if floor_bytes := _floor_bytes.get():
+            free_bytes = shutil.disk_usage(os.path.dirname(os.path.abspath(self.name))).free
+            if free_bytes - len(data) - _ROUNDING_BYTES < floor_bytes:
+                raise OSError(errno.ENOSPC, "the disk is at its floor of free space")
+        return super().write(data)
 
 
 @contextmanager
@@ -15,7 +47,8 @@ def atomic_file(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A stream whose content replaces the file once the block has ended without an error."""
     temporary = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.part")
     try:
-        with open(temporary, "xb", _BLOCK_BYTES, opener=partial(os.open, mode=mode)) as stream:
+        file = _FileAboveFloor(temporary, "x", opener=partial(os.open, mode=mode))
+        with io.BufferedWriter(file, _BLOCK_BYTES) as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

@@ -16,8 +16,9 @@ import msgspec
 from perfboard_core import usage_file
 from perfboard_core.diagnostics import Origin, skipped
 from perfboard_core.errors import InputError
-from perfboard_core.files import sha256_of, write_durably
+from perfboard_core.files import keeping_free, sha256_of, write_durably
 from perfboard_core.manifest import FORMAT, Manifest, Pass, StoredFile
+from perfboard_core.markers import MAX_LINE_BYTES
 from perfboard_core.migration import upgrade_diagnostics
 from perfboard_core.run_files import FRAMES, MANIFEST, MARKERS, OUTPUT, PARTIAL, USAGE
 
@@ -33,12 +34,19 @@ def describe_file(path: Path, *, sync: bool = False) -> StoredFile:
 
 
 def folder_bytes(path: Path, prefix: str = "") -> int:
-    total = 0
+    sizes = {}  # by inode, as a file may have two names
     with contextlib.suppress(OSError), os.scandir(path) as entries:
         for entry in (entry for entry in entries if entry.name.startswith(prefix)):
             with contextlib.suppress(OSError):  # renamed meanwhile
-                total += entry.stat(follow_symlinks=False).st_size
-    return total
+                sizes[entry.inode()] = entry.stat(follow_symlinks=False).st_size
+    return sum(sizes.values())
+
+
+def _cut_torn_line(path: Path) -> None:
+    """A power cut or a full disk may have left half of one."""
+    with open(path, "r+b") as file:
+        tail_start = file.seek(max(0, path.stat().st_size - MAX_LINE_BYTES - 1))
+        file.truncate(tail_start + file.read().rfind(b"\n") + 1)
 
 
 def _file_in(folder: Path, name: str) -> Path | None:
@@ -163,18 +171,37 @@ class RunFolder:
                 self.partial(name).rename(self.path / name)
         return (self.path / name).exists()
 
-    def publish_so_far(self) -> None:
+    def publish_so_far(self, floor_bytes: int) -> None:
         """Write what a conversion reads beside the recording, while the run may still go on."""
         with self._lock:
-            self._write_usage()
-            if self.partial(MARKERS).exists():
-                write_durably(self.path / MARKERS, self._whole_lines(MARKERS))
             self.save()
+            with keeping_free(floor_bytes):
+                self._write_usage()
+                if self.partial(MARKERS).exists():
+                    self._publish_markers()
+
+    def _publish_markers(self) -> None:
+        """They may be most of the run, so they are copied only where there is no other way."""
+        growing, published = self.partial(MARKERS), self.path / MARKERS
+        _cut_torn_line(growing)
+        published.unlink(missing_ok=True)
+        if self.manifest.status != "recording":
+            growing.rename(published)
+            return
+        try:
+            os.link(growing, published)
+        except OSError:  # FAT has no links
+            write_durably(published, self._whole_lines(MARKERS))
+
+    def sealing_bytes(self) -> int:
+        """The room that `seal` needs beyond its reserve, to write usage.json anew."""
+        return folder_bytes(self.path, FRAMES)
 
     def seal(self, status: str) -> None:
         """Make every file final and durable, and only then say so in the manifest."""
         with self._lock:
             try:
+                self.path.mkdir(parents=True, exist_ok=True)  # if it was removed, to say so
                 (self.path / _RESERVE).unlink(missing_ok=True)
                 self._finalize_files()
             finally:

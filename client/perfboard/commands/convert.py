@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from perfboard.commands import options, terminal
-from perfboard.conversion import STDOUT, Conversion, write_report_page
+from perfboard.conversion import STDOUT, Conversion, analyze_run, write_report_page
 from perfboard.folder_lock import locked_folder
 from perfboard_converters.export import FORMATS, SUFFIXES, is_stream
 from perfboard_converters.load import is_run
@@ -85,7 +85,7 @@ def command(
             with locked_folder(output or source):
                 paths, verdict = conversion.to_folder(source, output)
                 if (source / REPORT_PAGE).is_file() and source.samefile(output or source):
-                    write_report_page(source, read_options)
+                    write_report_page(source, analyze_run(source, read_options))
             terminal.report(each for each in verdict if each.origin is not Origin.RECORDING)
         else:
             output = _file_output(output, to)

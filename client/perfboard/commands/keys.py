@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from perfboard import pairing
+from perfboard.commands import terminal
 from perfboard.link import Link
 from perfboard_controller import keys
 from perfboard_controller.config import load_config
@@ -140,6 +141,8 @@ def revoke(name: str, folder: Path) -> None:
 def list_keys(z85: bool, folder: Path) -> None:
     """On the board: print its public key and those of its clients."""
     board = keys.read_pair(keys.board_key_path(folder))
+    if problem := keys.missing_curve():
+        terminal.warn(f"keys cannot be used, as {problem}")
     if board is None:
         raise InputError(f"there are no keys in {folder}: run `perfboard keys init`")
     for name, key in {

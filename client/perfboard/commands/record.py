@@ -190,7 +190,7 @@ def _follow(
             elapsed_s = min(progress.ElapsedSeconds, progress.DurationSeconds)
             detail = f"{elapsed_s:.1f} of {progress.DurationSeconds:g} s"
         hint = "(Ctrl-C stops, and keeps it)" if stage.startswith("recording") else progress.Detail
-        line.show(stage, f"{detail}  {hint}")
+        line.show(stage, f"{detail}  {hint}", repeats=stage == "converting")
 
     def wait() -> wire.ReportToFrontR:
         if should_cancel:

@@ -16,8 +16,12 @@ from perfboard.download import check_destination
 from perfboard.errors import BoardError
 from perfboard.findings import diagnostics_of
 from perfboard.folder_lock import locked_folder
+from perfboard.private import PrivateClient
+from perfboard_controller.config import MIB, Storage
 from perfboard_converters.options import ReadOptions
 from perfboard_core.errors import InputError
+from perfboard_core.files import is_out_of_room, keeping_free
+from perfboard_core.run_files import REPORT_PAGE
 from perfboard_proto import perfboard_pb2 as wire
 
 DEFAULT_PARENT = Path("perfboard-runs")
@@ -89,7 +93,9 @@ def _fetch_and_show(
         print_findings(report, said)
         return report
     try:
-        _show_answer(folder, ReadOptions(symfs=symfs), said)
+        # A private daemon's disk is this one, so its floor holds here too.
+        floor_mib = Storage().min_free_mib if isinstance(client, PrivateClient) else 0
+        _show_answer(folder, ReadOptions(symfs=symfs), said, floor_mib)
     except InputError as error:
         print_findings(report, said)
         raise_if_failed(report)
@@ -97,18 +103,39 @@ def _fetch_and_show(
     return report
 
 
-def _show_answer(folder: Path, options: ReadOptions, said: Container[str]) -> None:
+@contextlib.contextmanager
+def _if_there_is_room(files: str, folder: Path, floor_mib: float) -> Iterator[None]:
+    """The answer is still worth showing without them."""
+    try:
+        with keeping_free(int(floor_mib * MIB)):
+            yield
+    except (InputError, OSError) as error:
+        if not is_out_of_room(error):
+            raise
+        floor = f" and leave {floor_mib:g} MiB free" if floor_mib else ""
+        terminal.warn(
+            f"there is no room to write {files}{floor}. The recording is kept: free some space, "
+            f"or copy {folder} elsewhere, and run `perfboard convert` on it"
+        )
+
+
+def _show_answer(
+    folder: Path, options: ReadOptions, said: Container[str], floor_mib: float
+) -> None:
     # Imported here, so that a board does not hold them in memory while it records.
     from perfboard.commands.summary import print_summary
-    from perfboard.conversion import Conversion, write_report_page
+    from perfboard.conversion import Conversion, analyze_run, write_report_page
     from perfboard_core.run_folder import RunFolder
 
     passes = RunFolder.open(folder).manifest.passes
     with terminal.StatusLine() as line:
         options = dataclasses.replace(options, progress=line.progress)
         if options.symfs or not all(each.converted for each in passes):
-            Conversion(options).to_folder(folder, None)
-        analysis = write_report_page(folder, options)
+            with _if_there_is_room("the Trace files", folder, floor_mib):
+                Conversion(options).to_folder(folder, None)
+        analysis = analyze_run(folder, options)
+        with _if_there_is_room(REPORT_PAGE, folder, floor_mib):
+            write_report_page(folder, analysis)
     print_summary(analysis, folder)
     profile = analysis.scope.profile
     assert profile.run

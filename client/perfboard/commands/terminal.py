@@ -12,6 +12,7 @@ from perfboard_core.text import printable
 
 _QUIET_S = 0.5  # work that ends sooner shows no progress
 _REDRAW_S = 0.1
+_REPEAT_S = 5
 _ERASE = "\x1b[K"
 
 
@@ -20,6 +21,7 @@ class StatusLine:
 
     def __init__(self) -> None:
         self._stage = ""
+        self._next_repeat_s = 0.0
         self._next_draw_s = time.monotonic() + _QUIET_S
 
     def __enter__(self) -> "StatusLine":
@@ -29,14 +31,18 @@ class StatusLine:
         if self._stage:
             _erase_line()
 
-    def show(self, stage: str, detail: str = "") -> None:
-        """Where stderr is no terminal, each new stage is printed once."""
+    def show(self, stage: str, detail: str = "", *, repeats: bool = False) -> None:
+        """Where stderr is no terminal, a stage is printed once, or now and then if it `repeats`."""
         if sys.stderr.isatty():
             width = os.get_terminal_size(2).columns or 80
             line = printable(f"{stage} {detail}")[: width - 1]
             click.echo(f"\r{line}{_ERASE}", err=True, nl=False)
         elif stage != self._stage:
             click.echo(printable(stage), err=True)
+            self._next_repeat_s = time.monotonic() + _REPEAT_S
+        elif repeats and time.monotonic() >= self._next_repeat_s:
+            click.echo(printable(f"{stage} {detail}".rstrip()), err=True)
+            self._next_repeat_s = time.monotonic() + _REPEAT_S
         self._stage = stage
 
     def progress(self, stage: str, done: int, total: int | None) -> None:

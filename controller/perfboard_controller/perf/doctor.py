@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfboard_controller import keys
 from perfboard_controller.config import MIB, Config
 from perfboard_controller.errors import Failure, Problem
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
@@ -149,6 +150,14 @@ def _board_checks(config: Config) -> Iterator[wire.Finding]:
             f"the kernel limits sampling to {limit_hz} Hz",
             "run `sudo sysctl kernel.perf_event_max_sample_rate=10000`",
         )
+    cause, fix = keys.missing_curve() or Problem("")
+    yield _check(
+        "encryption",
+        not cause,
+        "TCP connections can be encrypted",
+        f"no client can be paired, as {cause}",
+        fix,
+    )
     free_mib = shutil.disk_usage(config.data_path).free / MIB
     yield _check(
         "disk",

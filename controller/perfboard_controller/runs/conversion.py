@@ -1,27 +1,25 @@
 """Having the worker convert a pass, and putting what it found into the manifest."""
 
 import asyncio
-import shutil
 from collections.abc import Callable
 
 import msgspec
 
 from perfboard_controller import diagnostics
+from perfboard_controller.config import MIB
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.processes.child import Child, describe_exit, python_command
+from perfboard_controller.runs.store import removed_failure
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of
+from perfboard_controller.worker_messages import WorkerLine, WorkerTask
 from perfboard_core.diagnostics import NOTE, Diagnostic
-from perfboard_core.manifest import Pass, PassSummary
+from perfboard_core.files import is_out_of_room
+from perfboard_core.manifest import Pass
+from perfboard_core.run_files import symbol_bundle_path
 from perfboard_core.run_folder import RunFolder
 
-_SYMBOLS_BYTES = 512 * 1024
-
-
-class _WorkerLine(msgspec.Struct):
-    progress: str | None = None
-    summary: PassSummary | None = None
-    error: str | None = None
+_PRIORITY_CHECK_S = 0.2
 
 
 async def convert(
@@ -29,63 +27,118 @@ async def convert(
 ) -> None:
     """Cancelling it kills the worker, and keeps the recording."""
     async with services.converter_lock:
-        task, diagnostic = await asyncio.to_thread(_choose_task, services, folder, recorded)
-        if diagnostic:  # added on the loop, where the next stage may be adding its own
-            folder.manifest.add_diagnostic(diagnostic)
-        if task is None:
-            return
-        await asyncio.to_thread(folder.publish_so_far)
-        result = await _run_worker(services, folder, recorded, task, on_progress)
+        conversion = _Conversion(services, folder, recorded, on_progress)
+        result = await conversion.run()
+    # The manifest is changed on the loop, where the next stage may be changing it too.
     if result.summary:
         folder.manifest.record_conversion(recorded, result.summary)
+    else:
+        folder.manifest.add_diagnostic(conversion.why_not_converted(result))
 
 
-def _choose_task(
-    services: Services, folder: RunFolder, recorded: Pass
-) -> tuple[str | None, Diagnostic | None]:
-    """The worker's task: `convert`, only `symbols`, or on a disk that is quite full, none."""
-    if not folder.complete(recorded.data):
-        raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recorded.name}'")
-    if folder.manifest.skip_conversion:
-        return "symbols", diagnostics.not_converted("the request said so", NOTE)
-    # The files are seldom larger than a recording without stack dumps.
-    needed_bytes = (folder.path / recorded.data).stat().st_size
-    needed_bytes //= 10 if recorded.call_graph == "dwarf" else 1
-    if services.store.clear_disk_for(needed_bytes):
-        return "convert", None
-    task = "symbols" if shutil.disk_usage(folder.path).free >= _SYMBOLS_BYTES else None
-    return task, diagnostics.not_converted("the board has no room")
+class _Conversion:
+    def __init__(
+        self,
+        services: Services,
+        folder: RunFolder,
+        recorded: Pass,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        self._services = services
+        self._store = services.store
+        self._folder = folder
+        self._recorded = recorded
+        self._on_progress = on_progress
 
+    async def run(self) -> WorkerLine:
+        writes_traces = await asyncio.to_thread(self._prepare)
+        result = await self._work(writes_traces)
+        # Old runs are removed for the files' true size, and only if that will make them fit.
+        if result.needed_bytes and await asyncio.to_thread(self._clear_for, result.needed_bytes):
+            result = await self._work(writes_traces)
+        return result
 
-async def _run_worker(
-    services: Services,
-    folder: RunFolder,
-    recorded: Pass,
-    task: str,
-    on_progress: Callable[[str], None],
-) -> _WorkerLine:
-    result = _WorkerLine()
+    def why_not_converted(self, result: WorkerLine) -> Diagnostic:
+        has_names = symbol_bundle_path(self._folder.path / self._recorded.data).exists()
+        if self._folder.manifest.skip_conversion and has_names:
+            return diagnostics.not_converted("the request said so", NOTE)
+        if not has_names:
+            files = "even its functions' names, which the host must take from --symfs,"
+        elif result.needed_bytes:
+            files = f"its {result.needed_bytes / MIB:.1f} MiB of files"
+        else:
+            files = "its files"
+        floor_mib = self._store.limits.min_free_mib
+        return diagnostics.not_converted(
+            f"the board has no room for {files} above its floor of {floor_mib:g} MiB free"
+        )
 
-    def on_line(line: str) -> None:
-        nonlocal result
-        result = msgspec.json.decode(line, type=_WorkerLine)
-        if result.progress:
-            on_progress(result.progress)
+    def _prepare(self) -> bool:
+        """Whether the Trace files are to be written, and not only the symbols."""
+        folder, recorded = self._folder, self._recorded
+        if not folder.path.exists():
+            raise removed_failure(folder)
+        if not folder.complete(recorded.data):
+            raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recorded.name}'")
+        if not folder.manifest.skip_conversion:
+            # A first guess, which mostly spares a second try. Stack dumps are not converted.
+            guess_bytes = (folder.path / recorded.data).stat().st_size
+            self._clear_for(guess_bytes // 10 if recorded.call_graph == "dwarf" else guess_bytes)
+        try:
+            folder.publish_so_far(self._store.floor_bytes)
+        except OSError as error:
+            if is_out_of_room(error):
+                return False
+            raise
+        return not folder.manifest.skip_conversion
 
-    command = python_command("worker", str(folder.path), recorded.name, services.probe.path, task)
-    worker = Child(command, services.scratch, on_stdout=on_line)
-    try:
-        await first_of(worker.exited)
-    finally:
-        await worker.finish(0)
-    folder.manifest.quality.conversion_cpu_s += worker.cpu_s
-    status = worker.exited.result()
-    if status != 0:
+    def _clear_for(self, size_bytes: int) -> bool:
+        return self._store.clear_disk_for(size_bytes + self._folder.sealing_bytes())
+
+    def _should_yield(self) -> bool:
+        """A private daemon's user is waiting for this, so it yields only to its own recording."""
+        return not self._services.is_private or self._folder.manifest.status == "recording"
+
+    async def _work(self, writes_traces: bool) -> WorkerLine:
+        while True:
+            task = WorkerTask(
+                folder=bytes(self._folder.path),
+                pass_name=self._recorded.name,
+                perf=self._services.probe.path.encode(errors="surrogateescape"),
+                writes_traces=writes_traces,
+                floor_bytes=self._store.floor_bytes + self._folder.sealing_bytes(),
+                yields_cpu=self._should_yield(),
+            )
+            if result := await self._run_worker(task):
+                return result
+
+    async def _run_worker(self, task: WorkerTask) -> WorkerLine | None:
+        """None if it is to begin again at normal priority, which only root could give it back."""
+        result = WorkerLine()
+
+        def on_line(line: str) -> None:
+            nonlocal result
+            result = msgspec.json.decode(line, type=WorkerLine)
+            if result.progress:
+                self._on_progress(result.progress)
+
+        command = python_command("worker", msgspec.json.encode(task).decode())
+        worker = Child(command, self._services.scratch, on_stdout=on_line)
+        check_s = _PRIORITY_CHECK_S if task.yields_cpu and self._services.is_private else None
+        try:
+            while not await first_of(worker.exited, timeout_s=check_s):
+                if not self._should_yield():
+                    return None
+        finally:
+            await worker.finish(0)
+            self._folder.manifest.quality.conversion_cpu_s += worker.cpu_s
+        if (status := worker.exited.result()) == 0:
+            return result
+        if not self._folder.path.exists():
+            raise removed_failure(self._folder)
         ending = f"the converter {describe_exit(status)} {worker.last_error_line}"
-        cause = result.error or ending.strip()
         raise Failure(
             Code.FAILED,
-            f"pass '{recorded.name}' could not be converted: {cause}. The recording is kept, and "
-            "`perfboard fetch` converts it on the host",
+            f"pass '{task.pass_name}' could not be converted: {result.error or ending.strip()}. "
+            "The recording is kept, and `perfboard fetch` converts it on the host",
         )
-    return result

@@ -15,7 +15,7 @@ from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_core.errors import InputError
 from perfboard_core.files import sync_folder, write_durably
 from perfboard_core.manifest import Manifest
-from perfboard_core.run_files import MANIFEST
+from perfboard_core.run_files import MANIFEST, is_run_file, trace_name
 from perfboard_core.run_folder import RunFolder, folder_bytes
 
 log = logging.getLogger(__name__)
@@ -25,19 +25,43 @@ _REMOVED = ".removed"
 _MIN_ROOM_BYTES = 1 * MIB
 
 
+def _is_of_converted_pass(name: str, manifest: Manifest) -> bool:
+    """Such a file is final, although the run may go on."""
+    return is_run_file(name) and any(
+        name.startswith((trace_name(each.name, "."), f"{Path(each.data).stem}."))
+        for each in manifest.passes
+        if each.converted
+    )
+
+
+def removed_failure(folder: RunFolder) -> Failure:
+    return Failure(
+        Code.FAILED, f"{folder.path} was removed while the run was in progress", "record again"
+    )
+
+
 class Store:
     def __init__(self, data_dir: Path, limits: Storage) -> None:
         self.path = data_dir / "runs"
-        self.path.mkdir(mode=0o700, exist_ok=True)
+        self.restore()
         self.limits = limits
+        self.floor_bytes = int(limits.min_free_mib * MIB)
         self.in_use: dict[str, RunFolder] = {}  # being recorded or converted
         self._counter = data_dir / "last-run"
+        self._last_number = 0
         self._lock = threading.RLock()
         for leftover in self.path.glob(f"*{_REMOVED}"):
             shutil.rmtree(leftover, ignore_errors=True)
 
+    def restore(self) -> None:
+        """Make the folder if it is missing, since clearing a disk with `rm -rf` is no fault."""
+        if not self.path.is_dir():
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.mkdir(mode=0o700, exist_ok=True)
+
     def run_ids(self) -> list[str]:
         """Oldest first."""
+        self.restore()
         names = (
             entry.name for entry in os.scandir(self.path) if entry.is_dir(follow_symlinks=False)
         )
@@ -65,10 +89,11 @@ class Store:
 
     def _next_id(self) -> str:
         # The counter outlives removed runs, so that an id never names two.
-        numbers = [0, *map(int, self.run_ids())]
+        numbers = [self._last_number, *map(int, self.run_ids())]
         with contextlib.suppress(OSError, ValueError):
             numbers.append(int(self._counter.read_text()))
-        return f"{max(numbers) + 1:04d}"
+        self._last_number = max(numbers) + 1
+        return f"{self._last_number:04d}"
 
     def resolve(self, reference: str) -> tuple[str, str]:
         """A run's id, and a file's name if the reference is a file's path."""
@@ -103,11 +128,15 @@ class Store:
                 yield run_id, None
 
     def read(self, reference: str, name: str, offset: int, length: int) -> tuple[bytes, int]:
-        """Some bytes of a file that the run's manifest lists, and the file's size."""
+        """Some bytes of a file that the run has finished writing, and the file's size."""
         run_id, name_in_path = self.resolve(reference)
         name = name or name_in_path
-        self._refuse_if_in_use(run_id)
-        listed = [MANIFEST, *(file.name for file in self.open(run_id).manifest.files)]
+        manifest = self.open(run_id).manifest
+        if run_id in self.in_use and _is_of_converted_pass(name, manifest):
+            listed = [name]
+        else:
+            self._refuse_if_in_use(run_id)
+            listed = [MANIFEST, *(file.name for file in manifest.files)]
         missing = Failure(
             Code.NOT_FOUND, f"run {run_id} has no file {quoted(name)}: its report lists its files"
         )
@@ -153,7 +182,8 @@ class Store:
 
     def free_bytes(self) -> int:
         """What may be written before the floor of free space is reached."""
-        return shutil.disk_usage(self.path).free - int(self.limits.min_free_mib * MIB)
+        self.restore()
+        return shutil.disk_usage(self.path).free - self.floor_bytes
 
     def make_room(self, needed_bytes: int) -> int:
         """Remove the oldest runs until that much may be written, and return how much may be."""

@@ -10,10 +10,12 @@ from collections.abc import Callable
 import zmq
 
 from perfboard_controller import keys
+from perfboard_controller.addresses import plain_address
 from perfboard_controller.config import Config
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.transport.access import ZAP_ENDPOINT, AllowList
-from perfboard_controller.transport.endpoints import bind_all
+from perfboard_controller.transport.endpoints import Endpoints
+from perfboard_controller.transport.handshakes import Handshakes
 from perfboard_controller.transport.peer import Peer, Request
 from perfboard_proto.envelope import MAX_FRAME_BYTES
 
@@ -29,6 +31,7 @@ _SOCKET_OPTIONS = {
     zmq.RCVHWM: 16,
     zmq.SNDBUF: 256 * 1024,
     zmq.LINGER: _LINGER_MS,
+    zmq.HANDSHAKE_IVL: 30_000,
     # ZeroMQ's heartbeats would also drop a client that is merely not reading.
     zmq.TCP_KEEPALIVE: 1,
     zmq.TCP_KEEPALIVE_IDLE: 30,
@@ -59,6 +62,7 @@ class Router:
         self._peers: dict[bytes, Peer] = {}
         self._stalled: set[Peer] = set()
         self._open_descriptors: set[int] = set()
+        self._handshakes = Handshakes(is_encrypted=not config.insecure)
         self._wake_up: asyncio.Handle | None = None
         self._retry: asyncio.TimerHandle | None = None
         self._context = zmq.Context()
@@ -69,7 +73,7 @@ class Router:
             self._socket.set(option, value)
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
         try:
-            self.endpoints = bind_all(self._socket, config)
+            self.endpoints = Endpoints(self._socket, config)
         except BaseException:
             self._context.destroy(linger=0)
             raise
@@ -134,7 +138,7 @@ class Router:
             return peer
         if peer:
             self._drop(peer)
-        address = _property(frame, "Peer-Address")
+        address = plain_address(_property(frame, "Peer-Address"))
         if address.startswith("localhost") or not address:
             address = "the local socket"
         name = f"{self._allowed.name_of(key)} at {address}" if key else address
@@ -142,20 +146,26 @@ class Router:
         peer.descriptor = int(frame.get(zmq.SRCFD))  # type: ignore[call-overload,unused-ignore]
         if peer.descriptor in self._open_descriptors:
             self._peers[routing_id] = peer
+            self._handshakes.forget(peer.descriptor)
         else:
             peer.close()  # it sent and left
         return peer
 
     def _track_connections(self) -> None:
         """Forget a client as it leaves: whoever takes its routing id must not get its messages."""
+        accepted: dict[int, None] = {}
         while _has_input(self._monitor):
             event, descriptor = struct.unpack("=HI", self._monitor.recv_multipart()[0])
             if event == zmq.EVENT_ACCEPTED:
                 self._open_descriptors.add(descriptor)
+                accepted[descriptor] = None
                 continue
             self._open_descriptors.discard(descriptor)
+            self._handshakes.forget(descriptor)
+            accepted.pop(descriptor, None)
             for peer in [peer for peer in self._peers.values() if peer.descriptor == descriptor]:
                 self._drop(peer)
+        self._handshakes.add(accepted)
 
     def _is_revoked(self, peer: Peer) -> bool:
         return bool(peer.key) and self._allowed.name_of(peer.key) is None

@@ -11,11 +11,20 @@ from perfboard_core.diagnostics import skipped
 from perfboard_core.markers import MAX_LINE_BYTES, Marker, OpenSpans, pair_marker, parse_marker
 
 
-def read_markers(stream: BinaryIO, builder: ProfileBuilder, start_ns: int, end_ns: int) -> None:
+def read_markers(
+    stream: BinaryIO,
+    builder: ProfileBuilder,
+    start_ns: int,
+    end_ns: int,
+    *,
+    is_growing: bool = False,
+) -> None:
     """Add to the profile what lies in this stretch of CLOCK_MONOTONIC, or overlaps it."""
     reader = _MarkerReader(builder, start_ns, end_ns)
     bad_count, first_fault = 0, ""
     for number, line in enumerate(_lines(stream), 1):
+        if is_growing and not line.endswith(b"\n") and len(line) <= MAX_LINE_BYTES:
+            break  # a later pass is writing it
         try:
             if marker := parse_marker(line):
                 reader.add(marker)

@@ -44,7 +44,8 @@ def read_run(
     builder.diagnostics += _check_files(folder)
     if markers := folder.file(MARKERS):
         with open_input(markers, warn=builder.warn) as stream:
-            read_markers(stream, builder, start_ns, end_ns)
+            is_growing = manifest.status == "recording"
+            read_markers(stream, builder, start_ns, end_ns, is_growing=is_growing)
     usage = folder.file(USAGE)
     totals = read_usage_frames(usage, builder, start_ns, end_ns) if usage else []
     if trigger := manifest.trigger:

@@ -1,0 +1,110 @@
+"""The floor of free space holds while a recording is converted."""
+
+import contextlib
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+import perfboard
+from perfboard_controller.config import MIB, Storage
+from perfboard_controller.runs.store import Store
+from perfboard_core.files import is_out_of_room, keeping_free, write_durably
+from perfboard_core.run_folder import RunFolder
+from tests.daemon.harness import timed
+from tests.daemon.test_storage import add_run
+from tests.support import require, run_cli
+
+FLOOR_BYTES = 32 * MIB
+
+
+@pytest.fixture
+def disk(tmp_path, root):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder])
+    require(mounted.returncode == 0, "a tmpfs cannot be mounted here")
+    yield folder
+    subprocess.run(["umount", "-l", folder], check=True)
+
+
+@pytest.fixture
+def ping_pong(build):
+    return build(Path(__file__).with_name("ping_pong.c"))
+
+
+@contextlib.contextmanager
+def floor_holds(disk):
+    free_bytes, done = [], threading.Event()
+
+    def look():
+        while not done.wait(0.005):
+            free_bytes.append(shutil.disk_usage(disk).free)
+
+    looking = threading.Thread(target=look)
+    looking.start()
+    try:
+        yield
+    finally:
+        done.set()
+        looking.join()
+    assert min(*free_bytes, shutil.disk_usage(disk).free) >= FLOOR_BYTES
+
+
+def fill(disk, room_bytes):
+    (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free - FLOOR_BYTES - room_bytes))
+
+
+def test_a_file_that_would_break_the_floor_is_not_written(disk):
+    with floor_holds(disk), keeping_free(FLOOR_BYTES):
+        write_durably(disk / "fits", [bytes(MIB)] * 15)
+        with pytest.raises(OSError) as caught:
+            write_durably(disk / "does-not", [bytes(MIB)])
+    assert is_out_of_room(caught.value)
+    assert [path.name for path in disk.iterdir()] == ["fits"]
+
+
+@pytest.mark.parametrize("old_run_mib", [0, 10])
+def test_a_recovered_run_is_converted_only_if_its_files_fit(
+    start_daemon, disk, ping_pong, old_run_mib
+):
+    """Recovery starts from a folder of known size, which a live recording does not have."""
+    old = add_run(Store(disk, Storage()), old_run_mib).path
+    daemon = start_daemon("--data-dir", disk)
+    client = daemon.client()
+    settings = timed(0, offCpu=True, conversion="skip")
+    report = client.report(client.start(2, command=[ping_pong, "2000", "trip"], settings=settings))
+    daemon.stop()
+    run = RunFolder.open(Path(report.Folder))
+    run.manifest.skip_conversion, run.manifest.conversion_pending = False, True
+    run.save()
+    (run.path / "markers.jsonl").rename(run.partial("markers.jsonl"))
+    recording = run.path / "perf-process.data"
+    samples = sum(map(len, perfboard.load(run.path).samples.values()))
+    fill(disk, recording.stat().st_size * 11 // 10)
+
+    with floor_holds(disk):
+        report = daemon.start().client().report(report.RunId)
+    traces = list(run.path.glob("Trace-*"))
+    complaints = [each.Message for each in report.Findings if each.Code == "not-converted"]
+    if old_run_mib:
+        assert (bool(traces), complaints, old.exists()) == (True, [], False)
+    else:
+        assert (traces, old.exists()) == ([], True)
+        assert "MiB of files above its floor of 32 MiB free" in complaints[0]
+    profile = perfboard.load(run.path)
+    assert (sum(map(len, profile.samples.values())), len(profile.spans)) == (samples, 2000)
+    assert (run.path / "perf-process.symbols.zip").exists()
+
+
+def test_a_local_record_keeps_the_floor_and_still_answers(disk, ping_pong):
+    fill(disk, 4 * MIB)
+    span_name = "x" * 1000  # so that the trace cannot fit, however many switches there are
+    with floor_holds(disk):
+        result = run_cli("record", "-o", disk / "out", "--", ping_pong, "1800", span_name)
+    assert result.returncode == 0, result.stderr
+    assert "no room to write the Trace files and leave 32 MiB free" in result.stderr
+    assert "perfboard analyze" in result.stdout
+    assert (disk / "out/perf-process.data").exists()
