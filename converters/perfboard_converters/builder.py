@@ -20,6 +20,7 @@ from perfboard_converters.model import (
     Thread,
     Wakeups,
 )
+from perfboard_converters.packed_rows import PackedRows
 from perfboard_converters.trace_model import TraceRecords
 from perfboard_core.diagnostics import Diagnostic, merged
 from perfboard_core.events import role_of
@@ -39,8 +40,8 @@ class ProfileBuilder:
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
     slices: Slices = field(default_factory=Slices)
-    spans: list[Span] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    spans: list[Span] | PackedRows[Span] = field(default_factory=list)
+    marks: list[Mark] | PackedRows[Mark] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
     trace: TraceRecords = field(default_factory=TraceRecords)
     start_ns: int = 0

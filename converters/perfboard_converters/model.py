@@ -401,8 +401,8 @@ class Profile:
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
     slices: Slices = field(default_factory=Slices)
-    spans: list[Span] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    spans: Sequence[Span] = field(default_factory=list)  # if very many, `PackedRows`
+    marks: Sequence[Mark] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
     trace: TraceRecords = field(default_factory=TraceRecords)
     start_ns: int = 0  # the first and last timestamps of the input

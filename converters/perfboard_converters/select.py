@@ -21,6 +21,7 @@ from perfboard_converters.model import (
     Thread,
 )
 from perfboard_converters.off_cpu_totals import only_totals
+from perfboard_converters.packed_rows import rows_where
 from perfboard_converters.tables import TimedTable, take
 from perfboard_converters.thread_names import keep_names, under_each_name
 from perfboard_core.errors import InputError
@@ -105,8 +106,8 @@ def keep_threads(profile: Profile, threads: Collection[int]) -> Profile:
         switches=take(profile.switches, _rows_in(profile.switches.thread, threads)),
         wakeups=take(profile.wakeups, _rows_in(profile.wakeups.woken_tid, tids)),
         slices=_take_slices(profile.slices, _rows_in(profile.slices.thread, threads)),
-        spans=[s for s in profile.spans if s.thread in threads or s.end_thread in threads],
-        marks=[m for m in profile.marks if m.thread in threads or m.thread == UNKNOWN],
+        spans=rows_where(profile.spans, lambda s: s.thread in threads or s.end_thread in threads),
+        marks=rows_where(profile.marks, lambda m: m.thread in threads or m.thread == UNKNOWN),
         counters=[counter for counter in profile.counters if counter.pid in pids],
     )
 
@@ -131,12 +132,8 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
         switches=_with_state_at_start(profile.switches, start_ns, end_ns),
         wakeups=_between(profile.wakeups, start_ns, end_ns),
         slices=_cut_slices(profile.slices, start_ns, end_ns),
-        spans=[
-            span
-            for span in profile.spans
-            if span.start_ns <= end_ns and span.start_ns + span.duration_ns >= start_ns
-        ],
-        marks=[mark for mark in profile.marks if start_ns <= mark.time_ns <= end_ns],
+        spans=rows_where(profile.spans, lambda s: start_ns - s.duration_ns <= s.start_ns <= end_ns),
+        marks=rows_where(profile.marks, lambda mark: start_ns <= mark.time_ns <= end_ns),
         counters=[_between(counter, start_ns, end_ns) for counter in profile.counters],
     )
 

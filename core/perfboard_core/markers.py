@@ -79,9 +79,10 @@ def parse_marker(line: bytes) -> Marker | None:
 class OpenSpans(Generic[Begin]):
     """The spans that have begun and not ended, by track. Give it events in time order."""
 
-    def __init__(self, limit: int | None = None) -> None:
+    def __init__(self, limit: int | None = None, max_depth: int = _MAX_LIMITED_DEPTH) -> None:
         """With a limit on tracks and on their depth, the oldest are forgotten."""
         self._limit = limit
+        self._max_depth = max_depth
         self._tracks: dict[Hashable, list[tuple[str, Begin]]] = {}
 
     def __iter__(self) -> Iterator[Begin]:
@@ -91,7 +92,7 @@ class OpenSpans(Generic[Begin]):
         opened = self._tracks.setdefault(track, [])
         opened.append((name, begin))
         if self._limit:
-            del opened[: -min(self._limit, _MAX_LIMITED_DEPTH)]
+            del opened[: -min(self._limit, self._max_depth)]
             if len(self._tracks) > self._limit:
                 del self._tracks[next(iter(self._tracks))]
 

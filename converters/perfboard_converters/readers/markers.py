@@ -1,14 +1,20 @@
 """Reading the spans, marks and counters that a program wrote into a profile."""
 
 from collections.abc import Iterator
-from operator import attrgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
 from typing import Any, BinaryIO
 
+from msgspec.structs import astuple
+
 from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.columns import sort_by_time
 from perfboard_converters.model import UNKNOWN, Counter, Mark, Span
-from perfboard_converters.tables import in_time_order
+from perfboard_converters.packed_rows import PackedRows
 from perfboard_core.diagnostics import skipped
 from perfboard_core.markers import MAX_LINE_BYTES, Marker, OpenSpans, pair_marker, parse_marker
+
+_MAX_DEPTH = 10_000  # of spans open on one track; older begins count as never ended
 
 
 def read_markers(
@@ -52,9 +58,11 @@ class _MarkerReader:
     def __init__(self, builder: ProfileBuilder, start_ns: int, end_ns: int) -> None:
         self._builder = builder
         self._start_ns, self._end_ns = start_ns, end_ns
-        self._edges: list[Marker] = []  # begins and ends, which may come in any order
+        self._spans = PackedRows(Span._make, builder.spans)
+        self._marks = PackedRows(Mark._make, builder.marks)
+        # Begins and ends, which may come in any order: a track, a time and a marker's fields.
+        self._edges: PackedRows[tuple[Any, ...]] = PackedRows(tuple)
         self._counters: dict[tuple[int | None, str, str], Counter] = {}
-        self._names: dict[str, str] = {}
         self._timed_count = 0
         # For events that do not say their process.
         self._pid_of_tid: dict[int | None, int] = {t.tid: t.pid for t in builder.threads}
@@ -63,7 +71,6 @@ class _MarkerReader:
 
     def add(self, marker: Marker) -> None:
         """Raises ValueError for a bad one."""
-        marker.name = self._names.setdefault(marker.name, marker.name)
         if marker.ph == "M":
             self._add_name(marker)
             return
@@ -71,21 +78,22 @@ class _MarkerReader:
         if marker.ph == "X":
             self._add_span(marker, marker)
         elif marker.ph in ("B", "E", "b", "e"):
-            self._edges.append(marker)
+            self._edges.append((repr(marker.track), marker.ts, astuple(marker)))
         elif marker.ph == "C":
             self._add_values(marker)
         elif self._is_inside(marker):
-            self._builder.marks.append(
-                Mark(marker.name, marker.time_ns, thread, marker.args or None)
-            )
+            self._marks.append(Mark(marker.name, marker.time_ns, thread, marker.args or None))
         self._timed_count += 1
 
     def finish(self) -> None:
         builder = self._builder
         unpaired = self._pair_edges()
-        builder.spans.sort(key=lambda span: (span.start_ns, -span.duration_ns))
-        builder.marks.sort(key=attrgetter("time_ns"))
-        builder.counters += map(in_time_order, self._counters.values())
+        self._spans.sort(key=lambda span: (span.start_ns, -span.duration_ns))
+        self._marks.sort(key=attrgetter("time_ns"))
+        builder.spans, builder.marks = self._spans.unpacked_if_few(), self._marks.unpacked_if_few()
+        for counter in self._counters.values():
+            sort_by_time(counter.time_ns, counter.value)
+            builder.counters.append(counter)
         if unpaired:
             message = f"spans whose start or end was not recorded are left out: {unpaired:,}"
             remedy = "expect that of those under way as a recording starts or stops"
@@ -96,14 +104,18 @@ class _MarkerReader:
 
     def _pair_edges(self) -> int:
         """Add the spans, and return how many edges within the stretch are left over."""
-        open_spans: OpenSpans[Marker] = OpenSpans()
-        stray_count = 0
-        for edge in sorted(self._edges, key=attrgetter("ts")):
-            if begin := pair_marker(open_spans, edge):
-                self._add_span(begin, edge)
-            elif edge.ph in ("E", "e"):
-                stray_count += self._is_inside(edge)
-        return stray_count + sum(map(self._is_inside, open_spans))
+        left_count = 0
+        # One track at a time, so that few begins are held however many never end.
+        self._edges.sort(key=itemgetter(0, 1))
+        for _, rows in groupby(self._edges.drain(), itemgetter(0)):
+            open_spans: OpenSpans[Marker] = OpenSpans(_MAX_DEPTH, _MAX_DEPTH)
+            for _, _, fields in rows:
+                edge = Marker(*fields)
+                left_count += self._is_inside(edge)
+                if begin := pair_marker(open_spans, edge):
+                    self._add_span(begin, edge)
+                    left_count -= self._is_inside(begin) + self._is_inside(edge)
+        return left_count
 
     def _is_inside(self, marker: Marker) -> bool:
         return self._start_ns <= marker.time_ns <= self._end_ns
@@ -113,7 +125,7 @@ class _MarkerReader:
         if start_ns <= self._end_ns and end_ns >= self._start_ns:
             threads = self._thread(begin), self._thread(end)
             args = {**(begin.args or {}), **(end.args or {})} or None
-            self._builder.spans.append(
+            self._spans.append(
                 Span(begin.name, start_ns, end_ns - start_ns, *threads, begin.ph == "b", args)
             )
 

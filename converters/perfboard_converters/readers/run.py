@@ -103,8 +103,10 @@ def _bounds_ns(recorded: Pass, profile: Profile) -> tuple[int, int]:
 def _cover_annotations(builder: ProfileBuilder, start_ns: int, end_ns: int) -> None:
     """Widen the profile's time to hold them, since a sleeping target leaves no records."""
     times_ns = [t for c in builder.counters for t in (*c.time_ns[:1], *c.time_ns[-1:])]
-    times_ns += (mark.time_ns for mark in builder.marks)
-    times_ns += (t for s in builder.spans for t in (s.start_ns, s.start_ns + s.duration_ns))
+    times_ns += (mark.time_ns for mark in (*builder.marks[:1], *builder.marks[-1:]))
+    if builder.spans:  # which, like the marks, are in time order
+        times_ns.append(builder.spans[0].start_ns)
+        times_ns.append(max(span.start_ns + span.duration_ns for span in builder.spans))
     if times_ns:
         edges_ns = [min(max(t, start_ns), end_ns) for t in (min(times_ns), max(times_ns))]
         edges_ns += [builder.start_ns, builder.end_ns] if builder.end_ns else []
