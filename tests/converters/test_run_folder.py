@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.load import load
+from perfboard_converters.model import Mark, Span
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.markers import read_markers
 from perfboard_core.errors import InputError
@@ -133,12 +134,12 @@ def test_every_kind_of_marker():
         {"ph": "C", "name": "queue", "ts": 800, "args": {"value": 3}, **here},
     )
     assert profile.spans == [
-        ("photo", 100_000, 800_000, 0, 1, True, {"a": 1, "b": 2}),
-        ("outer", 200_000, 300_000, 0, 0, False, None),
-        ("inner", 300_250, 99_750, 0, 0, False, None),
-        ("no ids", 600_000, 1000, 0, 0, False, None),
+        Span("photo", 100_000, 800_000, 0, 1, True, {"a": 1, "b": 2}),
+        Span("outer", 200_000, 300_000, 0, 0, False, None),
+        Span("inner", 300_250, 99_750, 0, 0, False, None),
+        Span("no ids", 600_000, 1000, 0, 0, False, None),
     ]
-    assert profile.marks == [("ready", 700_000, 1, None)]
+    assert profile.marks == [Mark("ready", 700_000, 1, None)]
     assert [(c.group, c.pid, list(c.value)) for c in profile.counters] == [("queue", 10, [3])]
     assert profile.warnings == []
 
