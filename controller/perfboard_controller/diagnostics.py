@@ -333,6 +333,42 @@ def no_markers(problem: Problem) -> Diagnostic:
     )
 
 
+def markers_crowded_out(lost_bytes: int, kept_s: tuple[float, float]) -> Diagnostic:
+    """`kept_s` is the stretch that is whole, counted from the trigger."""
+    return diagnose(
+        "markers-capped",
+        f"{lost_bytes:,} bytes of the program's spans were not kept: apart from those that a rule "
+        f"names, the snapshot has them only from about {max(0, -kept_s[0]):.1f} s before the "
+        f"trigger to {max(0, kept_s[1]):.1f} s after it",
+        "write fewer spans",
+        actions.change_duration("keep less time before the trigger", SNAPSHOT_PASS),
+        actions.SHORTEN_AFTER,
+    )
+
+
+def markers_without_process(pid: int) -> Diagnostic:
+    return diagnose(
+        "no-markers",
+        f"some spans do not say whose they are, and are shown on the busiest process, {pid}",
+        "write `pid` and `tid` in each line",
+        subject="pid",
+    )
+
+
+def spooled() -> Diagnostic:
+    return diagnose(
+        "no-overwrite",
+        "this perf's ring does not keep the newest samples, so the flight recorder has perf write "
+        "to a file in memory and frees its older part, which takes more CPU time",
+        "use perf 4.16 or later",
+        level=NOTE,
+    )
+
+
+def buffer_filled(held_ns: int, wanted_ns: int) -> Diagnostic:
+    return _short_buffer(held_ns, wanted_ns, "it filled up", actions.ENLARGE_BUFFER)
+
+
 def armed_late(held_ns: int, wanted_ns: int) -> Diagnostic:
     shorten = actions.change_duration("keep less time before the trigger", SNAPSHOT_PASS)
     return _short_buffer(held_ns, wanted_ns, "the recorder had only just been armed", shorten)

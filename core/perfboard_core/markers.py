@@ -44,11 +44,12 @@ class Marker(msgspec.Struct, gc=False):
     @property
     def track(self) -> Hashable:
         """What a begin and its end share: a thread, or for `b` and `e` a name and an id."""
+        pid = self.tid if self.pid is None else self.pid
         if self.ph in ("B", "E"):
-            return self.pid, self.pid if self.tid is None else self.tid
+            return pid, pid if self.tid is None else self.tid
         ids = self.id2 or {}
         if "local" in ids:
-            return self.name, str(ids["local"]), self.pid
+            return self.name, str(ids["local"]), pid
         return self.name, str(ids.get("global", self.id)), None
 
 
@@ -109,11 +110,15 @@ class OpenSpans(Generic[Begin]):
                 return opened.pop(at)[1]
         return None
 
+    def pair(self, marker: Marker, held: Begin) -> Begin | None:
+        """What is held for the begin of the span that this marker ends. An `X` is both."""
+        if marker.ph in ("B", "b"):
+            self.begin(marker.track, marker.name, held)
+        elif marker.ph in ("E", "e"):
+            return self.end(marker.track, marker.name)
+        return held if marker.ph == "X" else None
+
 
 def pair_marker(open_spans: OpenSpans[Marker], marker: Marker) -> Marker | None:
-    """The marker that began the span that this one ends, if it ends one. An `X` is both."""
-    if marker.ph in ("B", "b"):
-        open_spans.begin(marker.track, marker.name, marker)
-    elif marker.ph in ("E", "e"):
-        return open_spans.end(marker.track, marker.name)
-    return marker if marker.ph == "X" else None
+    """The marker that began the span that this one ends, if it ends one."""
+    return open_spans.pair(marker, marker)

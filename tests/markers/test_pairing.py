@@ -56,7 +56,8 @@ EVENTS = st.fixed_dictionaries(
     {"ph": st.sampled_from("XBEbe"), "name": st.sampled_from(["frame", "inner", ""])},
     optional={
         "dur": st.integers(0, 3000),
-        "tid": st.integers(1, 2),
+        "pid": st.sampled_from([1, 2, None]),
+        "tid": st.sampled_from([1, 2, None]),
         "id": st.sampled_from([1, "1", 2]),
         "id2": st.sampled_from([{"local": 1}, {"global": 1}]),
     },

@@ -6,13 +6,12 @@ to read anything else.
 
 import contextlib
 import fcntl
-import mmap
 import os
 import re
 import stat
 
 from perfboard_controller.processes import procfs
-from perfboard_controller.processes.scratch import Scratch, memory_folder
+from perfboard_controller.processes.scratch import Scratch, free_pages, memory_folder
 
 NAME_PREFIX = "perfboard-markers."
 MAX_LINE_BYTES = 4096
@@ -92,20 +91,10 @@ class MarkerFile:
             self._offset = size
         data = os.pread(self._file, READ_BYTES, self._offset) if size > self._offset else b""
         self._offset += len(data)
-        self._free_what_was_read()
+        self._freed = free_pages(self._file, self._freed, self._offset)
         lines, newline, rest = (self._partial + data).rpartition(b"\n")
         self._partial = rest[: MAX_LINE_BYTES + 1]  # still too long, so it is counted as bad
         return self._with_outer_ids(lines + newline), self._offset < size
-
-    def _free_what_was_read(self) -> None:
-        end = self._offset - self._offset % mmap.ALLOCATIONGRANULARITY
-        if end > self._freed:
-            with (
-                contextlib.suppress(OSError, ValueError, OverflowError),
-                mmap.mmap(self._file, end - self._freed, offset=self._freed) as view,
-            ):
-                view.madvise(mmap.MADV_REMOVE)
-            self._freed = end
 
     def _with_outer_ids(self, lines: bytes) -> bytes:
         """A program in a container writes its own PIDs, and perf records the board's."""

@@ -38,6 +38,7 @@ class Sampling:
     wakeups: bool = False
     ring_pages: int | None = None  # for each CPU; a power of two
     overwrite: bool = False
+    spooled: bool = False  # the older part of the file is freed as perf writes it
 
 
 def environment() -> dict[str, str]:
@@ -83,6 +84,9 @@ def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> 
         command += ["-m", str(sampling.ring_pages)]
     if sampling.overwrite:
         command.append("--overwrite")
+    if sampling.spooled:
+        # Names and maps come last, as with --overwrite. For build ids, perf would read all of it.
+        command += ["--tail-synthesize", "-B"]
     return [*command, "-o", str(output)]
 
 

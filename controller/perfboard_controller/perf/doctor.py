@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfboard_controller import keys
+from perfboard_controller import diagnostics, keys
 from perfboard_controller.config import MIB, Config
 from perfboard_controller.errors import Failure, Problem
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
@@ -122,14 +122,13 @@ async def _dwarf_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
 
 
 async def _recorder_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
-    names, stderr = await probe.try_recording(features, Sampling(99, "fp", overwrite=True))
-    return _check(
-        "flight-recorder",
-        bool(names),
-        "the flight recorder can run",
-        f"the flight recorder cannot run: {explain(stderr)}",
-        "use Linux and perf 4.8 or later",
-    )
+    if await probe.ring_keeps_newest(features):
+        return _check("flight-recorder", True, "the flight recorder can run")
+    if problem := await probe.why_no_spool(features):
+        cannot = f"the flight recorder cannot run: {problem.cause}"
+        return _check("flight-recorder", False, "", cannot, problem.fix)
+    other_way = diagnostics.spooled()
+    return _check("flight-recorder", False, "", other_way.message, other_way.remedy)
 
 
 def _board_checks(config: Config) -> Iterator[wire.Finding]:

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,6 +35,23 @@ _IDLE_WORK = ("--", "true")
 _BUSY_WORK = ("--", "sh", "-c", "i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done")
 _COUNT_THAT_MUST_SAMPLE = 1_000_000
 _TRIAL_RING_PAGES = 8  # small, to fit beside a perf that is recording
+_TINY_RING_PAGES = 2
+_LAST_NAME = "ring-end"
+# It overfills one CPU's ring with page faults, whose number does not depend on the machine's speed
+# or load, and takes a new name for the last few.
+_RING_PROGRAM = f"""
+import mmap, os
+def fault(count):
+    for _ in range(count):
+        with mmap.mmap(-1, 1) as page:
+            page[0] = 1
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+fault({_TINY_RING_PAGES} * mmap.PAGESIZE // 16)
+os.write(os.open("/proc/self/comm", os.O_WRONLY), b"{_LAST_NAME}")
+fault(4)
+os._exit(0)
+"""
+_RING_WORK = ("--", sys.executable, "-I", "-S", "-c", _RING_PROGRAM)
 _NEVER_ZERO = {"cycles", "cpu-cycles", "instructions"}
 
 
@@ -64,6 +82,7 @@ class Probe:
         self._lock = asyncio.Lock()
         self._conditions: object = None
         self._features: PerfFeatures | None = None
+        self._ring_keeps_newest = False  # only a success is remembered
         self._events: dict[tuple[str, bool, frozenset[int]], ProbedEvent] = {}
 
     @property
@@ -82,6 +101,7 @@ class Probe:
             conditions = (path, os.stat(path).st_mtime_ns, kernel_setting("perf_event_paranoid"))
             if self._features is None or conditions != self._conditions:
                 self._events.clear()
+                self._ring_keeps_newest = False
                 self._features = None
                 self._features = await self._find_features(path)
                 self._conditions = conditions
@@ -108,6 +128,29 @@ class Probe:
     ) -> tuple[list[str], str]:
         """The names of the events that perf really recorded, and what it said."""
         return await self._record(features, sampling, [*scope, *_IDLE_WORK], ["evlist"])
+
+    async def ring_keeps_newest(self, features: PerfFeatures) -> bool:
+        """Whether `--overwrite` does what it says. That of perf 4.14 keeps the oldest data."""
+        if not self._ring_keeps_newest:
+            faults = ProbedEvent("page-faults", ("page-faults/period=1/u",))
+            sampling = Sampling(99, None, (faults,), ring_pages=_TINY_RING_PAGES, overwrite=True)
+            names, _ = await self._record(features, sampling, _RING_WORK, ["script", "-F", "comm"])
+            self._ring_keeps_newest = _LAST_NAME in names
+        return self._ring_keeps_newest
+
+    async def why_no_spool(self, features: PerfFeatures) -> Problem | None:
+        """What keeps the flight recorder from doing without `--overwrite`."""
+        names, stderr = await self.try_recording(features, Sampling(99, "fp", spooled=True))
+        if not names:
+            cause = f"perf's ring does not keep the newest samples, and {explain(stderr).cause}"
+            return Problem(cause, "use Linux 4.8 and perf 4.16 or later")
+        if not self._scratch.can_free_pages():
+            return Problem(
+                "perf's ring does not keep the newest samples, and a file in "
+                f"{self._scratch.path.parent} cannot take its place",
+                "mount a tmpfs on /dev/shm, or use perf 4.16 or later",
+            )
+        return None
 
     async def _run(self, command: Sequence[str]) -> Trial:
         lines: list[str] = []
@@ -138,7 +181,8 @@ class Probe:
     ) -> tuple[list[str], str]:
         output = self._scratch.new_path(".data")
         try:
-            sampling = dataclasses.replace(sampling, ring_pages=_TRIAL_RING_PAGES)
+            pages = sampling.ring_pages or _TRIAL_RING_PAGES
+            sampling = dataclasses.replace(sampling, ring_pages=pages)
             record = commands.record_options(features, sampling, output)
             recorded = await self._run([*record, "-B", *work])
             if not recorded.succeeded:

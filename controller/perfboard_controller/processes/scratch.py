@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import mmap
 import os
 import shutil
 from pathlib import Path
@@ -16,6 +17,22 @@ _PREFIX = "perfboard-scratch-"
 def memory_folder() -> Path:
     usable = os.access("/dev/shm", os.W_OK | os.X_OK)
     return Path("/dev/shm" if usable else os.environ.get("TMPDIR", "/tmp"))
+
+
+def free_pages(file: int, start: int, end: int) -> int:
+    """Give back the memory of a file in RAM, from a page's start to the last whole page.
+
+    Returns the offset up to which it is now free, which is `start` if that could not be done.
+    """
+    end -= end % mmap.ALLOCATIONGRANULARITY
+    if end <= start:
+        return start
+    try:
+        with mmap.mmap(file, end - start, offset=start) as view:
+            view.madvise(mmap.MADV_REMOVE)
+    except (OSError, ValueError, OverflowError):
+        return start
+    return end
 
 
 class Scratch:
@@ -34,6 +51,15 @@ class Scratch:
 
     def new_path(self, suffix: str) -> Path:
         return self.path / f"{os.urandom(6).hex()}{suffix}"
+
+    def can_free_pages(self) -> bool:
+        path = self.new_path(".trial")
+        try:
+            with open(path, "w+b") as file:
+                file.truncate(mmap.ALLOCATIONGRANULARITY)
+                return free_pages(file.fileno(), 0, mmap.ALLOCATIONGRANULARITY) > 0
+        finally:
+            path.unlink(missing_ok=True)
 
     def note_process(self, pid: int) -> Path:
         """Remove the returned note once the process has ended."""

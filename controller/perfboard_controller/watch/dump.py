@@ -31,24 +31,41 @@ class Dump:
         self._only_pids = monitor.recent_pids()
         start_s = self._start_ns / 1e9
         self._frames = monitor.frames.since(start_s)
-        self._markers = monitor.markers.since(start_s)
-        self._lost_marker_bytes = (
-            monitor.markers.lost_bytes_since(start_s) + monitor.collector.skipped_bytes
-        )
+        self._markers = monitor.markers_since(start_s)
+        self._marker_diagnostics = list(self._check_markers(monitor, trigger_ns / 1e9))
+
+    def _check_markers(self, monitor: Monitor, trigger_s: float) -> Iterator[Diagnostic]:
+        start_s, end_s = (time_ns / 1e9 for time_ns in self._held_ns())
+        if lost_bytes := monitor.markers.lost_bytes_since(start_s):
+            first_s, last_s = monitor.markers.extent_since(start_s)
+            kept_s = (first_s - trigger_s, min(last_s, end_s) - trigger_s)
+            yield diagnostics.markers_crowded_out(lost_bytes, kept_s)
+        if monitor.collector.skipped_bytes:
+            yield diagnostics.markers_capped(self._spec, monitor.collector.skipped_bytes)
+        if monitor.owners.assumed_pid:
+            yield diagnostics.markers_without_process(monitor.owners.assumed_pid)
 
     def save(self, store: Store, folder: RunFolder, output: Path) -> None:
         """Writes to flash, so the event loop calls it in a thread."""
         ring, entry = self._ring, self._describe()
         try:
-            if not store.clear_disk_for(ring.path.stat().st_size + len(self._markers)):
+            if not store.clear_disk_for(ring.path.stat().st_blocks * 512 + len(self._markers)):
                 raise Failure(Code.NO_SPACE, f"no room for the snapshot: {store.room_advice()}")
             folder.manifest.passes.append(entry)
             for diagnostic in self._check():
                 folder.manifest.add_diagnostic(diagnostic)
             folder.save()
-            shutil.copyfile(ring.path, folder.partial(entry.data))
+            whole_from_ns = ring.save(folder.partial(entry.data))
         finally:
             ring.path.unlink(missing_ok=True)
+        start_ns, end_ns = self._held_ns()
+        if whole_from_ns > start_ns:
+            entry.start_ns = min(whole_from_ns, end_ns)
+            entry.window_ns = (entry.start_ns, end_ns)
+            wanted_ns = self._end_ns - self._start_ns
+            folder.manifest.add_diagnostic(
+                diagnostics.buffer_filled(end_ns - entry.start_ns, wanted_ns)
+            )
         write_process_list(process_list_path(folder.path / entry.data), ring.processes.values())
         folder.append(FRAMES, self._frames)
         if self._markers:
@@ -72,8 +89,9 @@ class Dump:
             yield diagnostics.memory_folder_full()
         if self._ring.session.was_killed:
             yield diagnostics.perf_killed(self._spec.main_pass.name)
-        if self._lost_marker_bytes:
-            yield diagnostics.markers_capped(self._spec, self._lost_marker_bytes)
+        if self._ring.session.tids:
+            yield diagnostics.missed_threads(self._spec, self._spec.main_pass.name)
+        yield from self._marker_diagnostics
 
     def _describe(self) -> Pass:
         name, sampling = self._spec.main_pass.name, self._ring.sampling
@@ -91,5 +109,5 @@ class Dump:
             ended_by="trigger",
             only_pids=self._only_pids,
             window_ns=(start_ns, end_ns),
-            ring_bytes=self._ring.size_bytes,
+            ring_bytes=None if self._ring.spool else self._ring.size_bytes,
         )

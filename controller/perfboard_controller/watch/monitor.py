@@ -10,11 +10,16 @@ from perfboard_controller.services import Services
 from perfboard_controller.tasks import Ticker
 from perfboard_controller.usage.frames import UsageMeter
 from perfboard_controller.watch.history import History
+from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.triggers import Triggers
 
 _FRAME_PERIOD_S = 0.25
 _HISTORY_BYTES = 8 * MIB
 _SAVING_S = 10  # history is kept this much longer than the window, for a slow save
+
+
+def _to_ns(time_s: float) -> int:
+    return round(time_s * 1e9)
 
 
 class Monitor:
@@ -28,6 +33,7 @@ class Monitor:
         self._triggers = triggers
         self.frames = History(self._keep_s, _HISTORY_BYTES)
         self.markers = History(self._keep_s, _HISTORY_BYTES)
+        self.owners = Owners()
         self.collector = services.markers.collect(self._take_markers)
         self._pids_seen_s: dict[int, float] = {}
         self._meter = UsageMeter(services.board, lambda: self)
@@ -50,6 +56,7 @@ class Monitor:
         start_s, self._frame_s = self._frame_s, time.monotonic()
         self.frames.add(stored_line(frame))
         if self.family:
+            self.owners.follow(self.family)
             oldest_s = self._frame_s - self._keep_s
             recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
@@ -57,8 +64,19 @@ class Monitor:
         self._triggers.check_usage(frame, start_s, self._frame_s, is_converting=is_converting)
 
     def _take_markers(self, lines: bytes) -> None:
-        self.markers.add(lines)
-        self._triggers.check_markers(lines)
+        lines = self.owners.complete(lines, self.family)
+        arrived_s = self.markers.add(lines, is_after_trigger=self._triggers.due.trigger.done())
+        self._triggers.check_markers(lines, _to_ns(arrived_s))
+
+    def markers_since(self, start_s: float) -> bytes:
+        """The history, and what it has lost of the spans that the rules name."""
+        first_ns, last_ns = map(_to_ns, self.markers.extent_since(start_s))
+        restored = (
+            span.missing_lines(first_ns, last_ns)
+            for span in self._triggers.watched_spans()
+            if span.end.arrived_ns >= _to_ns(start_s)
+        )
+        return b"".join([*restored, self.markers.since(start_s)])
 
     async def close(self) -> None:
         self._ticker.stop()

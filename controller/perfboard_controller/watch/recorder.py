@@ -77,6 +77,8 @@ class FlightRecorder:
             sampling = await self._choose_sampling()
             collector = self.monitor.collector
             self._target = await self._resolved.open(self._services, collector, self._output)
+            if self._target:
+                self.monitor.owners.follow(self._target.family)
             for problem in collector.problems:
                 self._status.add_diagnostic(diagnostics.no_markers(problem))
             await self._start_ring(sampling)
@@ -135,12 +137,22 @@ class FlightRecorder:
 
     async def _choose_sampling(self) -> Sampling:
         features, add = self._resolved.features, self._status.add_diagnostic
+        probe = self._services.probe
         for diagnostic in diagnostics.check_features(features):
             add(diagnostic)
         pages = pages_for_window(self._spec, self._frequency_hz(), self._services)
-        sampling = Sampling(0, self._spec.recording.call_graph, ring_pages=pages, overwrite=True)
+        overwrite = await probe.ring_keeps_newest(features)
+        if not overwrite:
+            if problem := await probe.why_no_spool(features):
+                cause = f"the flight recorder cannot run: {problem.cause}"
+                raise Failure(Code.UNSUPPORTED, cause, problem.fix)
+            add(diagnostics.spooled())
+        call_graph = self._spec.recording.call_graph
+        sampling = Sampling(
+            0, call_graph, ring_pages=pages, overwrite=overwrite, spooled=not overwrite
+        )
         if self._spec.recording.off_cpu:
-            return await with_off_cpu(sampling, self._services.probe, features, add)
+            return await with_off_cpu(sampling, probe, features, add)
         return sampling
 
     async def _start_ring(self, sampling: Sampling) -> None:
@@ -176,7 +188,7 @@ class FlightRecorder:
         return Cause.STOP if self._should_stop() else Cause.DONE
 
     async def _save(self) -> Cause:
-        await self._ring.session.stop()
+        await self._ring.stop()
         await self._services.markers.drain()
         self._triggers.disarm(self._spec.cooldown_s)
         due = self._triggers.due

@@ -1,4 +1,7 @@
-"""perf's ring buffer: it is overwritten in the kernel, and written out only when perf stops."""
+"""perf's ring buffer: it is overwritten in the kernel, and written out only when perf stops.
+
+Where that does not work, a `Spool` takes its place.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ from perfboard_controller.processes import procfs
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.services import Services
 from perfboard_controller.watch.monitor import Monitor
+from perfboard_controller.watch.spool import Spool
 from perfboard_core.process_list import SavedProcess
 from perfboard_core.spec import WatchSpec
 
@@ -27,6 +31,9 @@ _OFF_CPU_BYTES_PER_S = 1_000_000
 _SAMPLE_BYTES = {None: 100, "fp": 400, "dwarf": 8800}
 _MEMORY_SHARE = 1 / 16
 _MIN_RING_BYTES = 64 * 1024
+# With a spool, samples only pass through perf's own buffer.
+_MIN_PASSING_PAGES = 8
+_MAX_PASSING_BYTES = 2 * MIB
 
 
 def pages_for_window(spec: WatchSpec, frequency_hz: int, services: Services) -> int:
@@ -51,6 +58,7 @@ class Ring:
     sampling: Sampling
     path: Path  # in RAM
     processes: dict[int, SavedProcess] = dataclasses.field(default_factory=dict)
+    spool: Spool | None = None
 
     @classmethod
     async def start(
@@ -59,8 +67,18 @@ class Ring:
         """With -p, perf loses the names of later processes, so -a is used wherever it may be."""
         path = scratch.new_path(".data")
         scope = None if features.system_wide else monitor.family
-        ring = cls(*await start_recording(features, sampling, path, scope, scratch), path)
+        pages = sampling.ring_pages or 0
+        passing_pages = min(
+            max(pages // 4, _MIN_PASSING_PAGES), _MAX_PASSING_BYTES // mmap.PAGESIZE
+        )
+        wanted = dataclasses.replace(
+            sampling, ring_pages=passing_pages if sampling.spooled else pages
+        )
+        session, granted = await start_recording(features, wanted, path, scope, scratch)
+        ring = cls(session, sampling if sampling.spooled else granted, path)
         try:
+            if sampling.spooled:
+                ring.spool = Spool(path, ring.size_bytes * (os.cpu_count() or 1))
             await ring.note_processes(monitor.recent_pids())
         except BaseException:
             await ring.discard()
@@ -81,7 +99,21 @@ class Ring:
             found if pids is None else {pid: found[pid] for pid in pids if pid in found}
         )
 
+    async def stop(self) -> None:
+        if self.spool:
+            self.spool.stop()
+        await self.session.stop()
+
+    def save(self, destination: Path) -> int:
+        """Returns the time before which it is known to have lost samples, or 0."""
+        if self.spool:
+            return self.spool.save(destination)
+        shutil.copyfile(self.path, destination)
+        return 0
+
     async def discard(self) -> None:
+        if self.spool:
+            self.spool.stop()
         await self.session.abandon()
         self.path.unlink(missing_ok=True)
         self.processes = {}

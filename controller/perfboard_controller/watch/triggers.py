@@ -8,7 +8,7 @@ from perfboard_controller.tasks import settle
 from perfboard_controller.transport.peer import Request
 from perfboard_controller.usage.frames import UsageFrame
 from perfboard_controller.watch.levels import LevelWatcher
-from perfboard_controller.watch.spans import SpanWatcher
+from perfboard_controller.watch.spans import SpanWatcher, WatchedSpan
 from perfboard_core.manifest import Trigger
 from perfboard_core.spec import LevelRule, SpanRule, WatchSpec
 
@@ -20,6 +20,7 @@ class DueSnapshot:
         self.trigger: asyncio.Future[Trigger] = asyncio.get_running_loop().create_future()
         self.requests: list[Request] = []
         self.caused_by: Request | None = None  # None if a rule fired
+        self.span: WatchedSpan | None = None  # the one that fired a rule
 
     def ask(self, request: Request) -> None:
         self.requests.append(request)
@@ -62,10 +63,18 @@ class Triggers:
             elif seen := level.check(frame, start_s, end_s):
                 self._fire(Trigger(rule=level.rule.text, detail=seen, time_ns=time.monotonic_ns()))
 
-    def check_markers(self, lines: bytes) -> None:
-        for trigger in self._spans.check(lines, time.monotonic_ns()):
-            self._fire(trigger)
+    def check_markers(self, lines: bytes, arrived_ns: int) -> None:
+        triggers = self._spans.check(lines, arrived_ns)
+        for trigger, span in zip(triggers, self._spans.causes, strict=True):
+            self._fire(trigger, span)
 
-    def _fire(self, trigger: Trigger) -> None:
-        if self._armed_at_s < math.inf and trigger.time_ns >= self._quiet_until_s * 1e9:
-            settle(self.due.trigger, trigger)
+    def watched_spans(self) -> list[WatchedSpan]:
+        """The latest spans that the rules name, and always the one that fired."""
+        fired = self.due.span
+        return [*([fired] if fired else []), *(s for s in self._spans.recent if s is not fired)]
+
+    def _fire(self, trigger: Trigger, span: WatchedSpan | None = None) -> None:
+        is_ready = self._armed_at_s < math.inf and not self.due.trigger.done()
+        if is_ready and trigger.time_ns >= self._quiet_until_s * 1e9:
+            self.due.span = span
+            self.due.trigger.set_result(trigger)

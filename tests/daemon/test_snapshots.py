@@ -1,0 +1,121 @@
+"""What a snapshot holds when a buffer overflows, or perf's ring does not work."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import perfboard
+from perfboard import BoardError
+from perfboard_controller.adapter.rules import parse_rule
+from perfboard_controller.watch.history import History
+from perfboard_controller.watch.spans import SpanWatcher
+from tests.daemon.harness import codes, eventually
+from tests.daemon.test_watch import ended, functions_by_pid
+
+# One late frame, written without `pid`, and then more other spans than the daemon keeps.
+FLOOD = """
+import json, os, threading, time
+file = open(os.environ["PERFBOARD_MARKERS"], "a", buffering=1)
+def line(ph, name, **rest):
+    return json.dumps(dict(ph=ph, name=name, ts=time.monotonic() * 1e6, **rest)) + ",\\n"
+file.write(line("B", "frame", tid=os.getpid()) + line("B", "unended"))
+time.sleep(0.6)
+file.write(line("X", "near", dur=1) + line("E", "frame"))
+time.sleep(0.4)
+for _ in range(30):
+    file.write(line("X", "other", dur=0, pid=os.getpid(), args={"pad": "x" * 4000}) * 100)
+"""
+# perf 4.14 maps the ring writable, which tells the kernel not to overwrite what is unread.
+WRITABLE_RING = """
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+void *mmap64(void *at, size_t size, int access, int flags, int file, off_t offset) {
+    long ring = -1;
+    if (flags == MAP_SHARED)
+        ring = syscall(SYS_mmap, at, size, access | PROT_WRITE, flags, file, offset);
+    return (void *)(ring != -1 ? ring : syscall(SYS_mmap, at, size, access, flags, file, offset));
+}
+"""
+
+
+def test_the_span_that_fired_outlives_a_flood_and_a_short_window(daemon, root):
+    client = daemon.client()
+    command = [sys.executable, "-S", "-c", FLOOD]
+    client.watch(["span:frame>500ms"], command=command, before_s=0.1, after_s=60)
+    report = client.report(ended(client).RunIds[0])
+    spans = {span.name: span for span in perfboard.load(report.Folder).spans}
+    assert spans.keys() == {"frame", "near", "other"}
+    assert spans["frame"].duration_ns > 500e6
+    assert "markers-capped" in codes(report)
+    assert Path(report.Folder, "markers.jsonl").stat().st_size < 8.1 * 2**20
+
+
+def test_a_full_history_keeps_what_is_nearest_to_the_trigger_and_has_no_gap():
+    history, start_s = History(keep_s=60, max_bytes=8), time.monotonic()
+    for line in (b"1\n", b"2\n", b"3\n", b"4\n", b"T\n"):
+        history.add(line)
+    for line in (b"5\n", b"6\n", b"7\n", b"8\n"):
+        history.add(line, is_after_trigger=True)
+    assert (history.since(start_s), history.lost_bytes_since(start_s)) == (b"4\nT\n5\n6\n", 10)
+    history.add(b"9\n")
+    assert history.since(start_s) == b"9\n"
+
+
+@pytest.mark.parametrize(
+    ("phases", "kept_ns", "restored"),
+    [("BE", (1, 2), ""), ("BE", (2, 2), "X"), ("BE", (1, 1), "X"), ("be", (2, 2), "b")],
+)
+def test_only_the_lost_part_of_a_watched_span_is_restored(phases, kept_ns, restored):
+    watcher = SpanWatcher([parse_rule("span:frame>1s")])
+    for arrived_ns, ph in enumerate(phases, 1):
+        event = {"ph": ph, "name": "frame", "ts": 10 * arrived_ns, "id": 1, "args": {ph: 1}}
+        watcher.check(json.dumps(event).encode(), arrived_ns)
+    (span,) = watcher.recent
+    events = list(map(json.loads, span.missing_lines(*kept_ns).splitlines()))
+    assert "".join(event["ph"] for event in events) == restored
+    if restored == "X":
+        assert (events[0]["ts"], events[0]["dur"], events[0]["args"]) == (10, 10, {"B": 1, "E": 1})
+
+
+def test_a_ring_that_keeps_the_oldest_is_found_and_replaced(
+    start_daemon, faulty_perf, build, spawn, tmp_path, root
+):
+    (tmp_path / "writable.c").write_text(WRITABLE_RING)
+    library = build(tmp_path / "writable.c", "-shared", "-fPIC")
+    perf = faulty_perf(f"if '--overwrite' in arguments: os.environ['LD_PRELOAD'] = '{library}'")
+    daemon = start_daemon("--perf", perf)
+    client = daemon.client()
+    target = psutil.Process(spawn(build("duty.c"), 1234).pid)
+    window = {"before_s": 60, "after_s": 0, "frequency_hz": 10000, "buffer_mib": 1}
+    assert "no-overwrite" in codes(client.watch(settings={"pids": [target.pid]}, **window))
+    (spool,) = (daemon.data_dir / "scratch").glob("*.data")
+    eventually(lambda: spool.stat().st_size > 2 * 2**20 > 1.5 * spool.stat().st_blocks * 512)
+    busy_from_ns, used_s = time.monotonic_ns(), target.cpu_times().user
+    eventually(lambda: target.cpu_times().user > used_s + 0.05)
+    report = client.report(client.snapshot())
+    ended(client)
+
+    assert (report.Status, "no-overwrite" in codes(report)) == ("finished", True)
+    assert any("because it filled up" in warning for warning in report.Warnings)
+    assert (target.pid, "heavy") in functions_by_pid(report.Folder)
+    profile = perfboard.load(report.Folder)
+    assert profile.samples["cpu-clock"].time_ns[-1] > busy_from_ns
+    assert not [each.message for each in profile.diagnostics if each.code == "conversion"]
+
+
+def test_a_perf_with_neither_way_is_refused_and_doctor_agrees(start_daemon, faulty_perf):
+    perf = faulty_perf(
+        "if arguments[0] in ('list', 'stat'): sys.exit(1)\n"  # so that doctor tries no events
+        "for option in {'--overwrite', '--tail-synthesize'} & set(arguments):\n"
+        "    sys.exit(f'unknown option {option}')"
+    )
+    client = start_daemon("--perf", perf).client()
+    with pytest.raises(BoardError, match=r"cannot run.*unknown option"):
+        client.watch(command="true")
+    (check,) = (each for each in client.abilities().Checks if each.Code == "flight-recorder")
+    assert (check.Level, "cannot run" in check.Message) == ("warning", True)
