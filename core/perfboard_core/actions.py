@@ -1,6 +1,6 @@
 """The remedies that have a flag or a setting, so that each pair is named in one place."""
 
-from perfboard_core.diagnostics import Action
+from perfboard_core.diagnostics import Action, Diagnostic
 from perfboard_core.run_files import FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS
 
 USE_DWARF = Action("copy the stacks", "--call-graph dwarf", "callGraph", "dwarf")
@@ -16,6 +16,30 @@ LAUNCH = Action("have perfboard launch the program", "-- COMMAND", "RunCMD")
 ATTACH = Action("attach to the processes", "--pid", "pids")
 RECORD_SYSTEM = Action("record the whole system", "--system", "RunMode", 3)
 GIVE_SYMBOLS = Action("give a folder of unstripped binaries or debug files", "--symfs DIR")
+
+# What the board's configuration calls the fields of a watch's request, under [watch].
+WATCH_KEYS = {
+    "BeforeSeconds": "before_s",
+    "AfterSeconds": "after_s",
+    "CooldownSeconds": "cooldown_s",
+    "Frequency": "frequency_hz",
+    "BufferMiB": "buffer_mib",
+    "offCpu": "off_cpu",
+}
+
+
+def for_configured_watch(diagnostic: Diagnostic) -> Diagnostic:
+    """The same, for a watch that no flag or request can change."""
+    return diagnostic.with_actions(map(_in_configuration, diagnostic.actions))
+
+
+def _in_configuration(action: Action) -> Action:
+    if not action.setting:
+        return action
+    if key := WATCH_KEYS.get(action.setting):
+        value = " = true" if action.value is True else ""
+        return Action(f"{action.text} with `{key}{value}` under [watch] in the board's settings")
+    return Action(f"{action.text} in a watch started as `perfboard watch {action.flag}`")
 
 
 def change_frequency(text: str, pass_name: str = "", main_pass: str = "") -> Action:

@@ -58,6 +58,11 @@ class Diagnostic(Struct, frozen=True):
     def text(self) -> str:
         return f"{self.message} ({self.remedy})" if self.remedy else self.message
 
+    def with_actions(self, actions: Iterable[Action]) -> "Diagnostic":
+        given = tuple(actions)
+        remedy = _either(action.with_flag() for action in given)
+        return replace(self, actions=given, remedy=remedy or self.remedy)
+
     def for_ide(self) -> "Diagnostic":
         """The same, with a remedy that names settings in place of flags."""
         remedy = _either(action.with_setting() for action in self.actions)

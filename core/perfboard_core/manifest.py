@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from perfboard_core.actions import for_configured_watch
 from perfboard_core.diagnostics import NOTE, WARNING, Diagnostic, Origin, merged
 from perfboard_core.events import recorded_name
 
@@ -122,6 +123,7 @@ class Manifest(Struct, kw_only=True):
     passes: list[Pass]
     event_totals: list[EventTotal] = []
     trigger: Trigger | None = None
+    configured_watch: bool = False  # it is a snapshot of the watch in the board's settings
     quality: Quality = field(default_factory=Quality)
     files: list[StoredFile] = []
 
@@ -129,7 +131,11 @@ class Manifest(Struct, kw_only=True):
         return next((each for each in self.passes if each.name == name), None)
 
     def add_diagnostic(self, diagnostic: Diagnostic) -> None:
-        self.quality.findings = merged([*self.quality.findings, diagnostic])
+        self.quality.findings = merged([*self.quality.findings, self.worded(diagnostic)])
+
+    def worded(self, diagnostic: Diagnostic) -> Diagnostic:
+        """With a remedy that can be applied to whatever started this run."""
+        return for_configured_watch(diagnostic) if self.configured_watch else diagnostic
 
     def remove_diagnostics(self, code: str) -> None:
         self.quality.findings = [each for each in self.quality.findings if each.code != code]

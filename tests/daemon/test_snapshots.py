@@ -15,6 +15,7 @@ from perfboard_controller.watch.history import History
 from perfboard_controller.watch.spans import SpanWatcher
 from tests.daemon.harness import codes, eventually
 from tests.daemon.test_watch import ended, functions_by_pid
+from tests.support import run_cli
 
 # One late frame, written without `pid`, and then more other spans than the daemon keeps.
 FLOOD = """
@@ -119,3 +120,23 @@ def test_a_perf_with_neither_way_is_refused_and_doctor_agrees(start_daemon, faul
         client.watch(command="true")
     (check,) = (each for each in client.abilities().Checks if each.Code == "flight-recorder")
     assert (check.Level, "cannot run" in check.Message) == ("warning", True)
+
+
+def test_a_configured_watchs_remedies_name_its_keys(start_daemon, root):
+    config = (
+        "[watch]\nenabled = true\nbefore_s = 600\nafter_s = 0\nfrequency_hz = 1\nbuffer_mib = 1"
+    )
+    client = start_daemon(config=config).client()
+    eventually(lambda: client.status().Watch.State == "armed")
+    report = client.report(client.snapshot())
+    for texts in (report.Warnings, [d.text for d in perfboard.load(report.Folder).diagnostics]):
+        text = " ".join(texts)
+        assert "`before_s` under [watch]" in text and "`frequency_hz` under [watch]" in text
+        assert not any(name in text for name in ("--before", "BeforeSeconds", "-F", "Frequency"))
+
+
+def test_a_wrong_value_under_watch_is_named_by_its_key(tmp_path):
+    (tmp_path / "config.toml").write_text("[watch]\nenabled = true\nbefore_s = 601")
+    places = ["--data-dir", tmp_path / "data", "--listen", f"ipc://{tmp_path}/s"]
+    result = run_cli("serve", "--config", tmp_path / "config.toml", *places)
+    assert (result.returncode, "before_s is 601" in result.stderr) == (2, True)

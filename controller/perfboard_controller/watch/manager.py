@@ -12,6 +12,7 @@ from perfboard_controller.transport.peer import Request
 from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.recorder import FlightRecorder
 from perfboard_controller.watch.state import Phase
+from perfboard_core.actions import WATCH_KEYS
 from perfboard_core.spec import LevelRule, WatchSpec
 from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
@@ -55,7 +56,9 @@ class WatchManager:
         try:
             return self._check(request) if request else None
         except Failure as failure:
-            raise SetupError(f"wrong setting in [watch]: {failure}") from None
+            field, space, rest = str(failure).partition(" ")
+            key = WATCH_KEYS.get(field, field)
+            raise SetupError(f"wrong setting in [watch]: {key}{space}{rest}") from None
 
     async def start_on_request(self, request: Request) -> None:
         await self.start(self._check(envelope.parse(wire.StartWatchS, request.body)), request)

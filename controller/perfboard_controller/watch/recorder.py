@@ -53,7 +53,7 @@ class FlightRecorder:
         self._runs = runs
         self._spec = spec
         self._resolved = resolved
-        self._status = WatchStatus(spec, resolved.description)
+        self._status = WatchStatus(spec, resolved.description, is_configured=owner is None)
         self._triggers = Triggers(spec)
         self.monitor = Monitor(services, spec.window_s, self._triggers)
         self._stop: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -213,6 +213,7 @@ class FlightRecorder:
         folder = await asyncio.to_thread(store.create, describe)
         manifest = folder.manifest
         log.info("run %s: snapshot on %s, asked by %s", manifest.id, quoted(trigger.rule), asked_by)
+        manifest.configured_watch = self.owner is None
         manifest.quality.findings = list(self._status.diagnostics)
         try:
             await asyncio.to_thread(dump.save, store, folder, self._output)

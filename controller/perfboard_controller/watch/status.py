@@ -5,6 +5,7 @@ from collections import deque
 
 from perfboard_controller.adapter.reports import add_findings
 from perfboard_controller.watch.state import Phase, State
+from perfboard_core.actions import for_configured_watch
 from perfboard_core.diagnostics import Diagnostic, merged
 from perfboard_core.spec import WatchSpec
 from perfboard_proto import perfboard_pb2 as wire
@@ -20,15 +21,18 @@ _WIRE_STATES = {
 
 
 class WatchStatus:
-    def __init__(self, spec: WatchSpec, target: str) -> None:
+    def __init__(self, spec: WatchSpec, target: str, *, is_configured: bool) -> None:
         self.diagnostics = list(spec.recording.ignored)  # each snapshot gets them too
         self.run_ids: deque[str] = deque(maxlen=100)
         self.reason = ""  # why it ended
         self._id = os.urandom(4).hex()
         self._spec = spec
+        self._is_configured = is_configured
         self._target = target
 
     def add_diagnostic(self, diagnostic: Diagnostic) -> None:
+        if self._is_configured:
+            diagnostic = for_configured_watch(diagnostic)
         self.diagnostics = merged([*self.diagnostics, diagnostic])
 
     def describe(self, state: State, *, is_cooling: bool) -> wire.WatchStateR:

@@ -29,7 +29,7 @@ def assess(profile: Profile) -> list[Diagnostic]:
         found += _assess_samples(profile)
     if any(each.code == "no-samples" for each in found):
         found = [each for each in found if each.code != "few-samples"]
-    return merged(found)
+    return merged(map(profile.run.manifest.worded, found) if profile.run else found)
 
 
 def _assess_samples(profile: Profile) -> Iterator[Diagnostic]:
