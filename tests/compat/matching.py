@@ -52,6 +52,9 @@ def _differences(old, new, path):
     elif path.endswith(".regions"):
         yield from _lost_keys(old, new, path)
         yield from _moved_regions(old, new, path)
+    elif path.endswith(".threads") and not path.endswith((".trace.threads", ".off_cpu.threads")):
+        yield from _lost_keys(old, new, path)
+        yield from _differences(_by_thread_id(old), _by_thread_id(new), path + " by id")
     elif path.endswith(".region_search.total_us"):
         pass  # follows from the regions' bounds
     elif path.rpartition(".")[2] in PROSE:
@@ -78,6 +81,20 @@ def _moved_regions(old, new, path):
     for was, now in zip(old, new, strict=False):
         if not was["start_us"] <= now["start_us"] < was["start_us"] + was["duration_us"]:
             yield f"{path} had one from {was['start_us']}, which is now from {now['start_us']}"
+
+
+def _by_thread_id(threads):
+    """The release put all of a renamed thread's work under its last name, and now each has its own.
+
+    The totals must not move. tests/perf_data/test_corpus.py checks the names against perf's.
+    """
+    totals = {}
+    for thread in threads:
+        total = totals.setdefault(f"{thread['pid']}/{thread['tid']}", {})
+        for key in thread.keys() & {"active_us", "active_weight"}:
+            total[key] = total.get(key, 0.0) + thread[key]
+        total["is_named"] = bool(thread["name"]), bool(thread["process"])
+    return {"count": len(totals), **totals}
 
 
 def _lost_keys(old, new, path):

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -29,6 +30,15 @@ def figures(analysis):
         "functions": sorted(f"{name} {self_us:.0f}" for name, self_us in functions if self_us),
         "spans": [[each["name"], each["count"]] for each in analysis.get("spans", [])],
     }
+
+
+def folded_stacks(text):
+    """Without their threads' names: the release gave a sample before an exec the later name."""
+    weights = Counter()
+    for line in text.splitlines():
+        stack, weight = line.partition(";")[2].rsplit(" ", 1)
+        weights[stack] += int(weight)
+    return sorted(f"{stack} {weight}" for stack, weight in weights.items())
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -106,7 +116,7 @@ def test_convert_to_each_format(release, released, tmp_path):
         return {
             "written": [(folder / file).stat().st_size > 0 for file in _OUTPUTS.values()],
             "read_back": list(map(figures, answers)),
-            "folded": sorted((folder / "all.folded").read_text().splitlines()),
+            "folded": folded_stacks((folder / "all.folded").read_text()),
         }
 
     assert_same(*from_both(release, convert))

@@ -1,3 +1,4 @@
+import subprocess
 from collections import Counter
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data import read_perf_data
+from perfboard_converters.thread_names import split_by_name
 from tests.perf_data.recordings import NO_PERF, check_invariants, leaf_counts, named_stacks
 from tests.support import ARM64, corpus_cases
 
@@ -27,6 +29,18 @@ def test_public_files_give_their_counts_without_perf(path, expected):
     checked = [key for key in found if expected[key] is not None]
     assert {key: found[key] for key in checked} == {key: expected[key] for key in checked}
     assert not [text for text in profile.warnings if "damaged" in text or "cut off" in text]
+
+
+@pytest.mark.parametrize("name", ["quipper-armv7-3.4", "quipper-callgraph-3.8", "quipper-i686-3.4"])
+def test_each_sample_has_the_thread_name_that_perf_gives(perf, corpus, name):
+    path = corpus / f"perfdata/{name}.perf.data"
+    command = [perf, "script", "--force", "-G", "-F", "comm,tid", "-i", path]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    profile, found = read_perf_data(path, NO_PERF), Counter()
+    for recorded in profile.samples.values():
+        threads, samples = split_by_name(profile.threads, recorded)
+        found.update((threads[each].name, str(threads[each].tid)) for each in samples.thread)
+    assert found == Counter(tuple(line.strip().rsplit(None, 1)) for line in printed.splitlines())
 
 
 def test_an_arm64_recording_is_named_from_its_symfs():
