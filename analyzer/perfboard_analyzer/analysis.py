@@ -26,6 +26,7 @@ from perfboard_analyzer.trace import (
     SliceIndex,
     TraceThresholds,
     analyze_trace,
+    has_tasks,
     with_slice_samples,
 )
 from perfboard_analyzer.usage import usage_series
@@ -82,7 +83,8 @@ def analyze(whole: Profile, options: AnalysisOptions | None = None) -> Analysis:
     result = _summarize(whole, scope, options.selection)
     _answer_questions(result, scope, options)
     schedule = None
-    if scope.profile.switches or scope.profile.spans or options.deadlines_ns:
+    has_spans = scope.profile.spans or scope.profile.slices.own_labels or options.deadlines_ns
+    if scope.profile.switches or has_spans:
         schedule = _explain_waits(result, whole, scope, options)
     result.trace = analyze_trace(index, options.thresholds)
     add_findings(result, options.thresholds)
@@ -105,6 +107,8 @@ def _select(whole: Profile, selection: Selection) -> tuple[Scope, SliceIndex]:
         origin_ns=whole.start_ns,
         sampled=from_slices is None,
         is_narrowed=selection.start_ns is not None or selection.end_ns is not None,
+        is_all_traced=whole.source_format != "trace"
+        or (not selection.categories and (main is not None or has_tasks(whole.slices))),
     )
     return scope, index
 
@@ -162,12 +166,15 @@ def _explain_waits(
 
     profile, recorded = scope.profile, (whole.run and whole.run.whole_board) or whole
     schedule = Schedule(recorded)
-    if profile.spans or options.deadlines_ns:
+    if profile.spans or profile.slices.own_labels or options.deadlines_ns:
         from perfboard_analyzer.spans.latency import span_latencies
+        from perfboard_analyzer.spans.statistics import check_deadlines, span_names
 
+        check_deadlines(options.deadlines_ns, span_names(whole))
         is_part = options.selection != Selection() or recorded is not whole
         context = _select(recorded, Selection())[0] if is_part else scope
         result.spans = span_latencies(profile, options.deadlines_ns, context, schedule)
+        result.absent_spans = sorted(options.deadlines_ns.keys() - {s.name for s in result.spans})
     if profile.switches:
         result.off_cpu = summarize_off_cpu(profile, schedule)
     return schedule

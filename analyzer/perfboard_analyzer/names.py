@@ -24,6 +24,7 @@ C_LIBRARY = re.compile(r"/(libc|libpthread|ld-musl)[-.][^/]*$")
 
 _SYSTEM_PATH = re.compile(r"^\[|^(/usr)?/lib(32|64)?/.*\.so[.\d]*$|" + C_LIBRARY.pattern)
 _LONGEST_IN_PROSE = 70
+_LONGEST_URL = 60
 
 
 def base_name(path: str) -> str:
@@ -43,6 +44,12 @@ def script_location(script: Slice | Script) -> str:
     """`app.js:12`, or nothing."""
     file = base_name(script.url or "")
     return f"{file}:{script.line}" if file and script.line else file
+
+
+def page_name(url: str) -> str:
+    """A URL without its query, and short enough for a sentence."""
+    bare = url.partition("?")[0].partition("#")[0]
+    return bare if len(bare) <= _LONGEST_URL else f"{bare[:30]}…{bare[31 - _LONGEST_URL :]}"
 
 
 def function_name(frame: Frame | Function) -> str:

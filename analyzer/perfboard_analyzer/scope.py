@@ -40,12 +40,15 @@ class Scope:
         origin_ns: int | None = None,
         sampled: bool = True,
         is_narrowed: bool = False,
+        is_all_traced: bool = True,
     ) -> None:
         """Times are reported from `origin_ns`, the input's start whatever the filters.
 
         `sampled` is false where the weights were measured, as a trace's slices are.
+        `is_all_traced` is false where time with no weight in it may have been busy.
         """
         self.sampled = sampled
+        self.is_all_traced = is_all_traced
         self.is_narrowed = is_narrowed  # to a range of time
         self.profile = profile
         self.samples = Samples("", TIME_UNIT) if samples is None else samples

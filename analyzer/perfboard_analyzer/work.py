@@ -1,6 +1,9 @@
 """What was done in a stretch of time: whether it was idle or busy, and with what."""
 
-from perfboard_analyzer.results.base import in_unit
+import math
+from typing import Literal
+
+from perfboard_analyzer.results.base import Time, in_unit
 from perfboard_analyzer.results.samples import Activity, FunctionTime
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_converters.model import FrameKind
@@ -25,10 +28,34 @@ def measure_work(
         gc_weight=inactive[FrameKind.GC],
         off_cpu_weight=inactive[FrameKind.OFF_CPU],
     )
-    if scope.can_show_load(duration_ns := (time or scope.extent).duration_ns):
-        activity.load = load = activity.busy_weight / duration_ns
-        activity.state = (
-            "idle" if load < _IDLE_BELOW else "partly busy" if load < _BUSY_FROM else "busy"
-        )
+    time = time or scope.extent
+    gaps_ns = (time.overlap_ns(TimeRange(gap.start_ns, gap.end_ns)) for gap in scope.profile.gaps)
+    activity.not_sampled_ns = Time.optional(sum(gaps_ns) or None)
+    if scope.can_show_load(time.duration_ns):
+        _judge_load(activity, scope, time)
     functions = scope.tree.functions(active)[:limit]
     return in_unit(activity, scope.unit), [in_unit(each, scope.unit) for each in functions]
+
+
+def _judge_load(activity: Activity, scope: Scope, time: TimeRange) -> None:
+    """Time that was not recorded may have been idle or busy, and a state must hold for both."""
+    busy_ns, known_ns = activity.busy_weight, time.duration_ns
+    is_all_traced, started_ns = scope.is_all_traced, scope.profile.trace.started_ns
+    if started_ns is not None and time.start_ns < started_ns < time.end_ns:
+        early = scope.during(TimeRange(time.start_ns, started_ns))
+        inactive = scope.tree.inactive(early)
+        busy_ns -= early.total - inactive[FrameKind.IDLE] - inactive[FrameKind.OFF_CPU]
+        known_ns = time.end_ns - started_ns
+        activity.before_tracing_ns = Time(started_ns - time.start_ns)
+    elif started_ns is not None and time.end_ns <= started_ns:
+        is_all_traced = False
+    load = busy_ns / known_ns
+    highest = (busy_ns + (activity.not_sampled_ns or 0)) / known_ns if is_all_traced else math.inf
+    if _state(load) == _state(highest):
+        activity.load, activity.state = load, _state(load)
+    else:
+        activity.is_partly_unknown = True
+
+
+def _state(load: float) -> Literal["idle", "partly busy", "busy"]:
+    return "idle" if load < _IDLE_BELOW else "partly busy" if load < _BUSY_FROM else "busy"

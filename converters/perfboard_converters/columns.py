@@ -6,6 +6,7 @@ Each step runs in C, and only one block is ever held as Python objects.
 from __future__ import annotations
 
 import struct
+import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -42,6 +43,18 @@ def pick(table: Any, keys: Sequence[int]) -> Sequence[Any]:
 def blocks(column: array[Any]) -> Iterator[list[Any]]:
     for start in range(0, len(column), BLOCK_ROWS):
         yield column[start : start + BLOCK_ROWS].tolist()
+
+
+def rows_over(column: array[int], limit: int) -> Iterator[int]:
+    """Where a column with no negative value exceeds the limit. Quick if it is seldom near it."""
+    size = column.itemsize
+    high = range(max(limit.bit_length() - 1, 0) // 8, size)  # all zero in a value below the limit
+    for first in range(0, len(column), BLOCK_ROWS):
+        block = column[first : first + BLOCK_ROWS]
+        packed = block.tobytes()
+        places = (at if sys.byteorder == "little" else size - 1 - at for at in high)
+        if any(packed[at::size] != bytes(len(block)) for at in places):
+            yield from (row for row, value in enumerate(block, first) if value > limit)
 
 
 def sort_by_time(time_ns: array[int], *others: array[Any]) -> None:

@@ -23,8 +23,6 @@ from perfboard_core.manifest import EventTotal, Manifest, Pass
 NO_STACK = -1
 UNKNOWN = -1  # in a column of CPUs, threads or CPU times
 
-UNFINISHED = "unfinished"  # in a slice's details: its duration is only a lower bound
-
 TIME_UNIT = "ns"
 COUNT_UNIT = "count"
 

@@ -8,6 +8,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 NO_ARGS = 0
+ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so slices may seem to overlap by this much
+
+
+def nests(start_ns: int, end_ns: int, other_end_ns: int) -> bool:
+    """Whether a slice begins within an earlier one, rather than as that one ends."""
+    only_touches = other_end_ns - start_ns <= ROUNDING_NS < end_ns - other_end_ns
+    return start_ns < other_end_ns and not only_touches
 
 
 class ArgsTable:

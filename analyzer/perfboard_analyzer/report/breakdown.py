@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from perfboard_analyzer import names
 from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.document import Cell, Section
-from perfboard_analyzer.report.load import describe_load
-from perfboard_analyzer.report.numbers import plural, share, weight
+from perfboard_analyzer.report.load import describe_load, describe_unknown_load
+from perfboard_analyzer.report.numbers import duration, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import StackTime
@@ -23,10 +23,12 @@ def findings(result: AnalysisResult) -> Iterator[str]:
     activity, selected = result.activity, result.selected
     if activity.active_weight:
         yield _hottest(result)
-    elif activity.load is None:
+    elif activity.load is None and not activity.is_partly_unknown:
         yield "No active work was sampled."
     if activity.load is not None:
         yield _load(result, activity.load)
+    elif activity.is_partly_unknown:
+        yield describe_unknown_load(activity, selected.duration_ns)
     elif selected.is_time_range and result.unit == "us":
         yield "This stretch is too short for samples to show its load."
     garbage, busy = activity.gc_weight, activity.busy_weight
@@ -132,6 +134,8 @@ def _functions(result: AnalysisResult, rows: int) -> Section:
         for kind, part in activity.inactive.items()
         if part
     ]
+    if activity.not_sampled_ns:
+        apart.append(f"not sampled {duration(activity.not_sampled_ns).text}")
     if apart:
         active = weight(activity.active_weight, unit).text
         section.blocks.append(f"Active: {active}. Apart from that: {', '.join(apart)}.")

@@ -1,7 +1,9 @@
 """Tables that say how many rows they left out, and the lists in their cells."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, TypeVar
 
 from perfboard_analyzer.names import brief_name
 from perfboard_analyzer.report.document import Cell, Listing, Table
@@ -9,6 +11,7 @@ from perfboard_converters.model import Frame
 
 T = TypeVar("T")
 
+_LONGEST_ARGS = 120
 _START_UP = ("__libc_start_call_main", "__libc_start_main", "start_thread")
 
 
@@ -36,6 +39,17 @@ def top_table(
 def listing(items: Iterable[str], separator: str = ", ") -> str:
     items = list(items)
     return Listing(separator.join(items)) if len(items) > 1 else "".join(items)
+
+
+def args_text(args: Mapping[str, Any] | None) -> str:
+    """`component: Chart, rows: 40`, cut to a length that suits a sentence."""
+    pairs = islice((args or {}).items(), _LONGEST_ARGS)
+    text = ", ".join(f"{key}: {value_text(value)}" for key, value in pairs)
+    return Listing(text if len(text) <= _LONGEST_ARGS else f"{text[: _LONGEST_ARGS - 1]}…")
+
+
+def value_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def call_chain(outermost_first: Sequence[Frame], depth: int = 5, *, in_prose: bool = False) -> str:

@@ -6,8 +6,25 @@ from perfboard_analyzer.results.samples import Activity
 
 def describe_load(activity: Activity, load: float, duration_ns: int) -> str:
     """`busy: 950 ms of work in 1.00 s (95.0 %)`."""
-    length = duration(duration_ns).text
-    if not activity.busy_weight:
-        return f"idle: no work was recorded in its {length}"
+    known_ns = duration_ns - (activity.before_tracing_ns or 0)
+    length = duration(known_ns).text
+    since = ""
+    if 100 * known_ns < 95 * duration_ns:
+        since = f", from when tracing started, {duration(duration_ns - known_ns).text} in"
+    if not load:
+        return f"idle: no work was recorded in its {length}{since}"
     extent = f"{decimal(load).text} threads at once" if load > 1.05 else share(min(load, 1)).text
-    return f"{activity.state}: {duration(activity.busy_weight).text} of work in {length} ({extent})"
+    work = duration(load * known_ns).text
+    return f"{activity.state}: {work} of work in {length} ({extent}){since}"
+
+
+def describe_unknown_load(activity: Activity, duration_ns: int) -> str:
+    """For an activity that is partly unknown."""
+    work = f"{duration(activity.busy_weight).text} of work" if activity.busy_weight else "No work"
+    rest = "the rest was not traced"
+    if activity.not_sampled_ns:
+        rest = f"{duration(activity.not_sampled_ns).text} was not sampled"
+    return (
+        f"{work} was recorded in {duration(duration_ns).text}; {rest}, so whether it was idle or "
+        "busy is unknown."
+    )

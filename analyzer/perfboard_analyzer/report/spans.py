@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perfboard_analyzer.names import brief_name, thread_name
 from perfboard_analyzer.report import waits
-from perfboard_analyzer.report.cells import call_chain, listing, top_table
+from perfboard_analyzer.report.cells import args_text, call_chain, listing, top_table
 from perfboard_analyzer.report.document import Cell, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
 from perfboard_analyzer.results.waits import (
@@ -31,8 +31,13 @@ _REASONS = {
 _HELD = {Cause.LOCK: "held the lock", Cause.LIKELY_LOCK: "probably held the lock"}
 
 
-def findings(spans: list[SpanLatency]) -> Iterator[str]:
+def deadline_findings(spans: list[SpanLatency], absent: list[str]) -> Iterator[str]:
     yield from (_deadline_finding(s, s.deadline_ns) for s in spans if s.deadline_ns is not None)
+    for name in absent:
+        yield f"There is no '{name}' in the chosen range or threads, so none missed its deadline."
+
+
+def findings(spans: list[SpanLatency]) -> Iterator[str]:
     for latency in spans:
         at_least = "At least " if latency.slow > len(latency.slowest) else ""
         for slow in latency.slowest:
@@ -55,7 +60,8 @@ def _deadline_finding(latency: SpanLatency, deadline_ns: int) -> str:
 
 def describe_slow_span(latency: SpanLatency, slow: SlowSpan) -> str:
     took = duration(slow.duration_ns).text
-    text = f"'{latency.name}' at {moment(slow.start_ns).text} took {took}"
+    args = f" ({args_text(slow.args)})" if slow.args else ""
+    text = f"'{latency.name}'{args} at {moment(slow.start_ns).text} took {took}"
     if latency.typical_ns:
         text += f", against a typical {duration(latency.typical_ns).text}"
     reasons = [_describe_reason(latency, slow, reason) for reason in slow.reasons]
@@ -123,12 +129,21 @@ def _meanwhile(waker: WakerActivity) -> str:
 
 
 def sections(spans: list[SpanLatency], rows: int) -> Iterator[Section]:
-    columns = ["Count", "Median", "99th pct", "Worst", "Deadline", "Missed", "Span"]
+    columns = [
+        "Count",
+        "Median",
+        "99th pct",
+        "Worst",
+        "Deadline",
+        "Missed",
+        "Span",
+        "Worst's args",
+    ]
     yield Section("Spans", [top_table(columns, spans, rows, _latency_cells)])
     if slowest := [(latency, slow) for latency in spans for slow in latency.slowest]:
         columns = ["At", "Took", "Running", "Blocked", "Waiting for a CPU", "Not running"]
         table = top_table(
-            [*columns, "Span", "Ran longer"],
+            [*columns, "Span", "Args", "Ran longer"],
             slowest,
             rows,
             lambda pair: _slow_cells(*pair),
@@ -146,6 +161,7 @@ def _latency_cells(latency: SpanLatency) -> list[Cell]:
         "" if latency.deadline_ns is None else duration(latency.deadline_ns),
         "" if latency.misses is None else count(latency.misses),
         latency.name,
+        args_text(latency.worst_args),
     ]
 
 
@@ -158,6 +174,7 @@ def _slow_cells(latency: SpanLatency, slow: SlowSpan) -> list[Cell]:
         duration(slow.running_ns),
         *(duration(time_ns) if time_ns > 0 else "" for time_ns in slow.off_ns),
         latency.name,
+        args_text(slow.args),
         listing(
             f"{brief_name(function)} +{duration(extra_ns).text}"
             for function in slow.functions[:2]

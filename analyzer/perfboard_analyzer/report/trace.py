@@ -1,31 +1,38 @@
-"""A trace's events, in sentences and tables."""
+"""A trace's events, in tables."""
 
 from collections.abc import Iterator
 from itertools import pairwise
 
-from perfboard_analyzer.names import brief_name, process_name, script_location, thread_name
-from perfboard_analyzer.report.cells import listing, top_table
-from perfboard_analyzer.report.document import Cell, Section
-from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
+from perfboard_analyzer.names import page_name, process_name, script_location, thread_name
+from perfboard_analyzer.report.cells import args_text, top_table, value_text
+from perfboard_analyzer.report.document import Cell, Listing, Number, Section
+from perfboard_analyzer.report.numbers import count, duration, moment, share
+from perfboard_analyzer.report.trace_findings import (
+    GOOD_CLS,
+    delaying_task,
+    event_type,
+    inside,
+    is_gc_notable,
+    notable_forced_layout,
+    script_name,
+)
 from perfboard_analyzer.results.trace import (
-    RENDERER_MAIN,
     ForcedLayout,
+    Interaction,
+    LayoutShifts,
     LongTask,
+    NamedEvent,
     ProcessSlices,
     RenderingStep,
-    Script,
     Slice,
     SliceTotals,
     ThreadSlices,
     Trace,
     TraceThresholds,
-    UserTiming,
 )
 
-_SHOWN_INSIDE = 3
-_NOTABLE_FORCED_NS = 10_000_000
-_NOTABLE_GC_SHARE = 0.05
-_NOTABLE_PAUSE_NS = 16_000_000  # a frame at 60 Hz
+_LONGEST_VALUE = 500
+_BRIEF_METADATA_ROWS = 10
 _SLICE_COLUMNS = ["At", "Length", "Thread"]
 _TOTALS_COLUMNS = ["Count", "Total", "Longest"]
 # Chrome files these page-load milestones under user timing, though the page did not make them.
@@ -37,87 +44,129 @@ _BROWSER_MARKS = frozenset(
 )
 
 
-def findings(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Iterator[str]:
-    if tasks := trace.long_tasks or trace.other_long_tasks:
-        yield (
-            f"{plural(len(tasks), 'long task')} held a main thread for "
-            f"{duration(sum(task.dur_ns for task in tasks)).text}. The longest took "
-            f"{duration(tasks[0].dur_ns).text} at {_when(tasks[0])}: {_inside(tasks[0])}."
-        )
-    for task in trace.most_suspended:
-        if (
-            task.thread.name == RENDERER_MAIN
-            and 2 * (off_ns := task.suspended_ns or 0) > task.dur_ns
-        ):
-            yield (
-                f"{thread_name(task.thread)} was suspended, not running, for "
-                f"{duration(off_ns).text} of a {duration(task.dur_ns).text} task at {_when(task)}."
-            )
-            break
-    if trace.forced_layouts and (forced := trace.forced_layouts[0]).total_ns >= _NOTABLE_FORCED_NS:
-        yield (
-            f"{_script_name(forced.script) or 'A script'} forced style or layout "
-            f"{max(forced.layouts, forced.style_updates):,} times in one task at "
-            f"{_when(forced.task)}, which took {duration(forced.total_ns).text}."
-        )
-    if slow := trace.input.slow:
-        yield (
-            f"{plural(len(slow), 'event handler')} took over {duration(thresholds.input_ns).text}; "
-            f"the slowest was `{_event_type(slow[0])}`, {duration(slow[0].dur_ns).text} at "
-            f"{_when(slow[0])}."
-        )
-    gc = trace.gc
-    if gc.total_ns > length_ns * _NOTABLE_GC_SHARE or gc.longest_ns >= _NOTABLE_PAUSE_NS:
-        yield (
-            f"{plural(gc.count, 'garbage collection')} took {duration(gc.total_ns).text}, "
-            f"{share(gc.total_ns, length_ns).text} of the trace's length; the longest took "
-            f"{duration(gc.longest_ns).text}."
-        )
-
-
-def sections(
-    trace: Trace, thresholds: TraceThresholds, length_ns: int, rows: int
+def leading_sections(
+    trace: Trace, thresholds: TraceThresholds, rows: int, *, brief: bool
 ) -> Iterator[Section]:
+    """What a user felt, and what the program said of itself."""
+    interactions = trace.input.interactions
+    if interactions and (interactions[0].dur_ns > thresholds.input_ns or not brief):
+        columns = ["At", "Took", "Waiting", "Handlers", "To present", "Event", "Waited behind"]
+        yield Section("Input latency", [top_table(columns, interactions, rows, _interaction_cells)])
     over = f"over {duration(thresholds.long_task_ns).text}"
     for title, tasks in (
         (f"Long tasks {over}", trace.long_tasks),
         (f"Other main-thread tasks {over}", trace.other_long_tasks),
+        ("Long tasks of the browser's own pages", trace.browser_long_tasks),
     ):
         if tasks:
-            columns = [*_SLICE_COLUMNS, "Suspended", "Inside, by self time"]
+            columns = ["At", "Length", "Where", "Suspended", "Inside, by self time"]
             yield Section(title, [top_table(columns, tasks, rows, _task_cells)])
-    yield from _threads(trace, length_ns, rows)
-    yield from _user_timing(trace.user_timing, rows)
+        if tasks and brief:
+            break
+    own = [entry for entry in trace.user_timing if entry.name not in _BROWSER_MARKS]
+    if own or (trace.user_timing and not brief):
+        shown = own if own and (brief or len(trace.user_timing) > rows) else trace.user_timing
+        yield _timeline("User timing", shown, rows, len(own if brief else trace.user_timing))
+    if events := trace.named_events:
+        yield _timeline("Timers, and async and instant events", events, rows, len(events))
+
+
+def detail_sections(
+    trace: Trace, thresholds: TraceThresholds, length_ns: int, rows: int, *, brief: bool
+) -> Iterator[Section]:
+    """A brief report has only those that explain a finding."""
+    yield from _threads(trace, length_ns, rows, brief)
     for title, scripts in (
         (f"Function calls over {duration(thresholds.function_call_ns).text}", trace.function_calls),
         ("Scripts evaluated", trace.evaluated_scripts),
     ):
-        if scripts:
+        if scripts and not brief:
             columns = [*_SLICE_COLUMNS, "Function", "Location"]
             yield Section(title, [top_table(columns, scripts, rows, _script_cells)])
-    yield from _rendering(trace, rows)
-    yield from _handlers(trace, thresholds.input_ns, rows)
-    if kinds := [[*_totals(kind), name] for name, kind in trace.gc.by_kind.items() if kind.count]:
+    if not brief or notable_forced_layout(trace):
+        yield from _rendering(trace, rows)
+    if trace.layout_shifts.cls > GOOD_CLS or (trace.layout_shifts.shifts and not brief):
+        yield _layout_shifts(trace.layout_shifts, rows)
+    if trace.input.slow or not brief:
+        yield from _handlers(trace, thresholds.input_ns, rows)
+    kinds = [[*_totals(kind), name] for name, kind in trace.gc.by_kind.items() if kind.count]
+    if kinds and (not brief or is_gc_notable(trace, length_ns)):
         table = top_table([*_TOTALS_COLUMNS, "Collector"], kinds, None, list)
         yield Section("Garbage collection", [table])
+    if not (brief and trace.is_engines):
+        yield from _apart(trace, rows)
+        yield from _metadata(trace, max(rows, _BRIEF_METADATA_ROWS))
 
 
-def _threads(trace: Trace, length_ns: int, rows: int) -> Iterator[Section]:
+def _apart(trace: Trace, rows: int) -> Iterator[Section]:
+    if trace.unended:
+        table = top_table(
+            ["Began", "Thread", "Slice", "Args"],
+            trace.unended,
+            rows,
+            lambda e: [moment(e.start_ns), thread_name(e.thread), e.name, args_text(e.args)],
+        )
+        yield Section("Slices with no end", [table])
+    if trace.summaries:
+        table = top_table(
+            ["Total", "Count", "Name"],
+            trace.summaries,
+            rows,
+            lambda e: [duration(e.total_ns), "" if e.count is None else count(e.count), e.name],
+        )
+        yield Section("The trace's own totals", [table])
+
+
+def _metadata(trace: Trace, rows: int) -> Iterator[Section]:
+    facts: list[tuple[str, object]] = []
+    for key, value in trace.metadata.items():
+        is_group = key in ("metadata", "otherData") and isinstance(value, dict)
+        facts += value.items() if is_group else [(key, value)]
+    facts += ((key, "(too large to keep)") for key in trace.omitted_metadata)
+    if facts:
+        table = top_table(
+            ["Key", "Value"],
+            facts,
+            rows,
+            lambda fact: [fact[0], Listing(value_text(fact[1])[:_LONGEST_VALUE])],
+        )
+        yield Section("Metadata", [table])
+
+
+def _layout_shifts(found: LayoutShifts, rows: int) -> Section:
+    table = top_table(
+        ["At", "Score", "Expected", "Page"],
+        found.shifts,
+        rows,
+        lambda each: [
+            moment(each.start_ns),
+            Number(each.score, f"{each.score:.4f}"),
+            "after input" if each.follows_input else "",
+            page_name(each.page or ""),
+        ],
+    )
+    return Section(f"Layout shifts (CLS {found.cls:.4f})", [table])
+
+
+def _threads(trace: Trace, length_ns: int, rows: int, brief: bool) -> Iterator[Section]:
+    pages = {process.pid: process.page for process in trace.process_times}
+
     def thread_cells(time: ThreadSlices) -> list[Cell]:
         busy = duration(time.busy_ns), share(time.busy_ns, length_ns)
-        names = thread_name(time.thread), process_name(time.thread)
+        page = page_name(pages.get(time.thread.pid) or "")
+        names = thread_name(time.thread), page or process_name(time.thread)
         return [*busy, _suspended(time), duration(time.longest_ns), *names]
 
     if not trace.thread_times:
         return
     section = Section("Time in slices, by process and thread")
-    if len(trace.process_times) > 1:
+    if len(trace.process_times) > 1 and not brief:
         columns = ["In slices", "PID", "Role", "Process", "Page"]
         section.blocks.append(top_table(columns, trace.process_times, rows, _process_cells))
     columns = ["In slices", "Of the trace", "Suspended", "Longest", "Thread", "Process"]
     section.blocks.append(top_table(columns, trace.thread_times, rows, thread_cells))
     yield section
-    if trace.most_suspended:
+    if trace.most_suspended and not brief:
         table = top_table(
             ["Suspended", *_SLICE_COLUMNS, "Slice"],
             trace.most_suspended,
@@ -128,18 +177,19 @@ def _threads(trace: Trace, length_ns: int, rows: int) -> Iterator[Section]:
         yield Section("Suspended: blocked, or waiting for a CPU", [table])
 
 
-def _user_timing(entries: list[UserTiming], rows: int) -> Iterator[Section]:
-    if not entries:
-        return
-    own = [entry for entry in entries if entry.name not in _BROWSER_MARKS]
-    shown = (own if own and len(entries) > rows else entries)[:rows]
+def _timeline(title: str, events: list[NamedEvent], rows: int, out_of: int) -> Section:
+    shown = events[:rows]
     gaps: list[Cell] = ["", *(duration(b.start_ns - a.start_ns) for a, b in pairwise(shown))]
     lines: list[list[Cell]] = [
-        [moment(e.start_ns), gap, "" if e.kind == "mark" else duration(e.dur_ns), e.name]
+        [moment(e.start_ns), gap, _length(e), e.name, args_text(e.args)]
         for e, gap in zip(shown, gaps, strict=True)
     ]
-    columns = ["At", "Since the last", "Length", "Name"]
-    yield Section("User timing", [top_table(columns, lines, None, list, out_of=len(entries))])
+    columns = ["At", "Since the last", "Length", "Name", "Args"]
+    return Section(title, [top_table(columns, lines, None, list, out_of=out_of)])
+
+
+def _length(event: NamedEvent) -> Cell:
+    return "" if event.kind in ("mark", "instant") else duration(event.dur_ns)
 
 
 def _rendering(trace: Trace, rows: int) -> Iterator[Section]:
@@ -167,7 +217,7 @@ def _handlers(trace: Trace, limit_ns: int, rows: int) -> Iterator[Section]:
         columns = [*_SLICE_COLUMNS, "Event"]
         section.blocks += [
             f"Those over {duration(limit_ns).text}:",
-            top_table(columns, slow, rows, lambda each: [*_slice_cells(each), _event_type(each)]),
+            top_table(columns, slow, rows, lambda each: [*_slice_cells(each), event_type(each)]),
         ]
     yield section
 
@@ -181,12 +231,22 @@ def _totals(totals: SliceTotals) -> list[Cell]:
 
 
 def _task_cells(task: LongTask) -> list[Cell]:
-    return [*_slice_cells(task), _suspended(task), _inside(task)]
+    where = page_name(task.page) if task.page else thread_name(task.thread)
+    return [moment(task.start_ns), duration(task.dur_ns), where, _suspended(task), inside(task)]
+
+
+def _interaction_cells(each: Interaction) -> list[Cell]:
+    parts = each.dur_ns, each.delay_ns, each.processing_ns, each.presentation_ns
+    task = delaying_task(each)
+    behind = Listing(f"a {duration(task.dur_ns).text} task: {inside(task)}") if task else ""
+    return [moment(each.start_ns), *map(duration, parts), each.type, behind]
 
 
 def _process_cells(process: ProcessSlices) -> list[Cell]:
     name = "" if process.name == process.role else process.name
-    return [duration(process.busy_ns), str(process.pid), process.role or "", name, process.label]
+    role = "Browser's own page" if process.is_browsers else process.role or ""
+    page = page_name(process.page) if process.page else process.label
+    return [duration(process.busy_ns), str(process.pid), role, name, page]
 
 
 def _script_cells(script: Slice) -> list[Cell]:
@@ -201,27 +261,8 @@ def _step_cells(name: str, step: RenderingStep) -> list[Cell]:
 
 def _forced_cells(forced: ForcedLayout) -> list[Cell]:
     figures = count(forced.layouts), count(forced.style_updates), duration(forced.total_ns)
-    return [*_slice_cells(forced.task), *figures, _script_name(forced.script)]
+    return [*_slice_cells(forced.task), *figures, script_name(forced.script)]
 
 
 def _suspended(times: Slice | ThreadSlices) -> Cell:
     return "" if times.suspended_ns is None else duration(times.suspended_ns)
-
-
-def _when(event: Slice) -> str:
-    return moment(event.start_ns).text
-
-
-def _event_type(handler: Slice) -> str:
-    return handler.type or "(unknown)"
-
-
-def _inside(task: LongTask) -> str:
-    times = task.functions or task.slices
-    shown = (each for each in times[:_SHOWN_INSIDE] if 20 * each.self_ns >= times[0].self_ns)
-    return listing(f"{brief_name(each)} {duration(each.self_ns).text}" for each in shown)
-
-
-def _script_name(script: Script) -> str:
-    function, place = script.function, script_location(script)
-    return f"{function} ({place})" if function and place else function or place

@@ -60,6 +60,7 @@ class AnalysisResult(Result):
     regions: list[Region] | None = None
     region_search: RegionSearch | None = None
     spans: list[SpanLatency] = field(default_factory=list)
+    absent_spans: list[str] = field(default_factory=list)  # with a deadline, but filtered out
     off_cpu: OffCpu | None = None
     events: list[EventTotal] = field(default_factory=list)
     derived: list[Ratio] | None = None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
-from perfboard_analyzer.results.base import Function, Result, Stack
+from perfboard_analyzer.results.base import Function, Result, Stack, Time
 from perfboard_converters.model import FrameKind
 
 
@@ -38,7 +38,12 @@ class StackTime(Result):
 
 
 class Activity(Result):
-    """`load` is how many threads ran on average. It is null where the samples cannot show that."""
+    """`load` is how many threads ran on average. It is null where the input cannot show that.
+
+    `not_sampled_us` lies in gaps between samples. `before_tracing_us` precedes the start of
+    tracing, and is left out of the load. `is_partly_unknown` says why a load is null: the work
+    that was recorded may not be all.
+    """
 
     state: Literal["idle", "partly busy", "busy"] | None
     load: float | None
@@ -47,6 +52,9 @@ class Activity(Result):
     program_weight: int
     gc_weight: int
     off_cpu_weight: int
+    not_sampled_ns: Time | None = None
+    before_tracing_ns: Time | None = None
+    is_partly_unknown: bool = False
 
     @property
     def inactive(self) -> dict[FrameKind, int]:

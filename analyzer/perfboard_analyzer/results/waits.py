@@ -1,6 +1,7 @@
 """Time off the CPU, and the spans that it or extra work made slow."""
 
 import enum
+from typing import Any
 
 from perfboard_analyzer.results.base import Function, Result, Stack, ThreadInfo, Time
 
@@ -152,6 +153,7 @@ class SlowSpan(StateTimes, kw_only=True):
     ran_instead: list[Replacement]
     reasons: list[Reason]
     same_cause: int | None = None
+    args: dict[str, Any] | None = None
 
 
 class SpanLatency(Result):
@@ -166,5 +168,8 @@ class SpanLatency(Result):
     misses: int | None
     slow: int
     slowest: list[SlowSpan]
+    worst_start_ns: Time
+    worst_args: dict[str, Any] | None = None
+    category: str | None = None  # of a trace's slices or events; none for markers and user timing
     typical_ns: Time | None = None
     typical_running_ns: Time | None = None

@@ -1,6 +1,8 @@
 """Figures for each span name, with the slowest spans explained and grouped by cause."""
 
 from collections.abc import Hashable, Mapping
+from itertools import islice
+from typing import Any
 
 from perfboard_analyzer.off_cpu.schedule import Schedule
 from perfboard_analyzer.results.base import ThreadInfo, Time
@@ -8,11 +10,13 @@ from perfboard_analyzer.results.waits import Reason, ReasonKind, SlowSpan, SpanL
 from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_analyzer.spans.excess import Excess, Typical
 from perfboard_analyzer.spans.reasons import find_reasons
-from perfboard_analyzer.spans.statistics import check_deadlines, span_statistics
-from perfboard_converters.model import Profile
+from perfboard_analyzer.spans.statistics import SpanStatistics, span_statistics
+from perfboard_converters.model import Profile, Span
 
 _NAMES_EXPLAINED = 20
 _SLOWEST_EXPLAINED = 50  # of each name
+_SLICE_NAMES_EXPLAINED = 5
+_SLOWEST_SLICES_EXPLAINED = 3
 _TYPICAL_SPANS = 200
 _MOST_GROUPS = 4
 _MOST_WAITS = 10
@@ -26,11 +30,11 @@ def span_latencies(
     selected: Profile, deadlines_ns: Mapping[str, int], scope: Scope, schedule: Schedule
 ) -> list[SpanLatency]:
     """Filters choose the spans. `scope` and `schedule` hold all that might explain them."""
-    statistics = span_statistics(selected, deadlines_ns)
-    check_deadlines(deadlines_ns, [each.name for each in statistics])
-    explained = [each.name for each in statistics if each.slow][:_NAMES_EXPLAINED]
+    statistics = span_statistics(selected, deadlines_ns, with_slices=True)
+    explained = _names_to_explain(statistics)
     latencies = []
     for each in statistics:
+        worst = each.spans[-1]
         latency = SpanLatency(
             each.name,
             each.count,
@@ -41,6 +45,9 @@ def span_latencies(
             each.misses,
             slow=len(each.slow),
             slowest=[],
+            worst_start_ns=scope.since_start(worst.start_ns),
+            worst_args=_args(worst),
+            category=worst.category,
         )
         if each.name in explained:
             typical = Typical(scope, schedule, each.typical(_TYPICAL_SPANS))
@@ -49,11 +56,29 @@ def span_latencies(
                 latency.typical_running_ns = Time(round(typical.running_ns))
             latency.slowest = [
                 _explain(Excess(scope, schedule, span, typical))
-                for span in each.slow[:_SLOWEST_EXPLAINED]
+                for span in each.slow[: explained[each.name]]
             ]
         latencies.append(latency)
     _group_by_cause(latencies)
     return latencies
+
+
+def _names_to_explain(statistics: list[SpanStatistics]) -> dict[str, int]:
+    """And how many spans of each. Slices nest deeply, so each of them may hold most of a trace."""
+    counts = {}
+    for each in islice((each for each in statistics if each.slow), _NAMES_EXPLAINED):
+        if not each.are_slices or each.deadline_ns is not None:
+            counts[each.name] = _SLOWEST_EXPLAINED
+        elif len(counts) < _SLICE_NAMES_EXPLAINED:
+            counts[each.name] = _SLOWEST_SLICES_EXPLAINED
+    return counts
+
+
+def _args(span: Span) -> dict[str, Any] | None:
+    """Without those that Chromium adds to every measure."""
+    if span.category is None and span.args and "traceId" in span.args:
+        return {key: value for key, value in span.args.items() if key == "detail"} or None
+    return span.args
 
 
 def _explain(excess: Excess) -> SlowSpan:
@@ -68,6 +93,7 @@ def _explain(excess: Excess) -> SlowSpan:
         waits=list(map(excess.wait, excess.sites[:_MOST_WAITS])),
         ran_instead=excess.replacements(),
         reasons=find_reasons(excess),
+        args=_args(span),
     )
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from perfboard_analyzer.patterns import suggest
+from perfboard_analyzer.spans.slices import SliceSpans, slice_spans
 from perfboard_converters.model import Profile, Span
 from perfboard_core.errors import InputError
 
@@ -18,12 +19,16 @@ _FEWEST_WITH_A_TYPICAL = 3
 @dataclass(frozen=True)
 class SpanStatistics:
     name: str
-    spans: list[Span]  # shortest first
+    spans: Sequence[Span]  # shortest first
     deadline_ns: int | None = None
 
     @property
     def count(self) -> int:
         return len(self.spans)
+
+    @property
+    def are_slices(self) -> bool:
+        return isinstance(self.spans, SliceSpans)
 
     @property
     def median_ns(self) -> int:
@@ -44,7 +49,7 @@ class SpanStatistics:
         return None if self.deadline_ns is None else self.count - self._within(self.deadline_ns)
 
     @property
-    def slow(self) -> list[Span]:
+    def slow(self) -> Sequence[Span]:
         """Slowest first: those that miss the deadline, or without one, far exceed the median."""
         if self.deadline_ns is None and self.count < _FEWEST_WITH_A_TYPICAL:
             return []
@@ -69,15 +74,29 @@ class SpanStatistics:
 
 
 def span_statistics(
-    profile: Profile, deadlines_ns: Mapping[str, int] | None = None
+    profile: Profile, deadlines_ns: Mapping[str, int] | None = None, *, with_slices: bool = False
 ) -> list[SpanStatistics]:
-    """One for each span name: first those with a deadline, then by worst case, descending."""
-    by_name: dict[str, list[Span]] = defaultdict(list)
-    for span in sorted(profile.spans, key=lambda span: span.duration_ns):
-        by_name[span.name].append(span)
+    """One for each span name: first those with a deadline, then by worst case, descending.
+
+    A trace's slices count as spans where they have a deadline, or else if they are the program's
+    own and `with_slices` is set.
+    """
     deadlines_ns = deadlines_ns or {}
+    spans_of: dict[str, list[Span]] = defaultdict(list)
+    for span in profile.spans:
+        spans_of[span.name].append(span)
+    by_name: dict[str, Sequence[Span]] = {**slice_spans(profile.slices, deadlines_ns, with_slices)}
+    for name, spans in spans_of.items():
+        by_name[name] = sorted([*spans, *by_name.get(name, ())], key=lambda span: span.duration_ns)
     statistics = [SpanStatistics(name, by_name[name], deadlines_ns.get(name)) for name in by_name]
+    statistics.sort(key=lambda each: each.spans[0].duration_ns)
     return sorted(statistics, key=lambda each: (each.deadline_ns is None, -each.worst_ns))
+
+
+def span_names(profile: Profile) -> list[str]:
+    """Every name that a deadline may have."""
+    names = [span.name for span in profile.spans] + [label.name for label in profile.slices.labels]
+    return list(dict.fromkeys(names))
 
 
 def check_deadlines(deadlines_ns: Mapping[str, int], names: Collection[str]) -> None:
@@ -88,5 +107,6 @@ def check_deadlines(deadlines_ns: Mapping[str, int], names: Collection[str]) -> 
 
 def slow_spans(profile: Profile, deadlines_ns: Mapping[str, int] | None = None) -> list[Span]:
     """The slow spans of every name, slowest first."""
-    slow = [span for each in span_statistics(profile, deadlines_ns) for span in each.slow]
+    statistics = span_statistics(profile, deadlines_ns)
+    slow = [span for each in statistics if not each.are_slices for span in each.slow]
     return sorted(slow, key=lambda span: -span.duration_ns)

@@ -1,16 +1,26 @@
 """What a trace's events say: threads, tasks, scripts, layout, garbage, input and user timing."""
 
+from perfboard_analyzer.results.base import Time
 from perfboard_analyzer.results.trace import RENDERER_MAIN, Trace, TraceThresholds
 from perfboard_analyzer.trace.garbage import garbage_collection
 from perfboard_analyzer.trace.handlers import input_handlers
 from perfboard_analyzer.trace.index import SliceIndex
+from perfboard_analyzer.trace.layout_shifts import layout_shifts
+from perfboard_analyzer.trace.named_events import metadata, named_events, summaries, unended_slices
+from perfboard_analyzer.trace.pages import Pages
 from perfboard_analyzer.trace.rendering import forced_layouts, rendering_steps
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, with_slice_samples
-from perfboard_analyzer.trace.tasks import long_tasks
+from perfboard_analyzer.trace.tasks import has_tasks, long_tasks
 from perfboard_analyzer.trace.threads import process_times, thread_times
-from perfboard_analyzer.trace.user_timing import user_timing
 
-__all__ = ["SLICE_EVENT", "SliceIndex", "TraceThresholds", "analyze_trace", "with_slice_samples"]
+__all__ = [
+    "SLICE_EVENT",
+    "SliceIndex",
+    "TraceThresholds",
+    "analyze_trace",
+    "has_tasks",
+    "with_slice_samples",
+]
 
 
 def analyze_trace(index: SliceIndex, thresholds: TraceThresholds) -> Trace | None:
@@ -19,7 +29,9 @@ def analyze_trace(index: SliceIndex, thresholds: TraceThresholds) -> Trace | Non
     if not (profile.source_format == "trace" or profile.slices or profile.spans or profile.marks):
         return None
     file = profile.metadata.get("trace", {})
-    tasks, other_tasks = long_tasks(index, thresholds.long_task_ns)
+    pages, started_ns = Pages(profile), profile.trace.started_ns
+    tasks, other_tasks, browser_tasks = long_tasks(index, pages, thresholds.long_task_ns)
+    user_timing, other_events = named_events(profile, index.origin_ns)
     threads, most_suspended, suspensions = thread_times(index)
     calls = index.longer_than(thresholds.function_call_ns, "FunctionCall")
     scripts = index.longest_first(index.named("EvaluateScript"))
@@ -27,18 +39,27 @@ def analyze_trace(index: SliceIndex, thresholds: TraceThresholds) -> Trace | Non
         events=file.get("events"),
         processes=file.get("processes"),
         form=file.get("form"),
+        is_engines=profile.trace.is_engines,
+        tracing_started_ns=None if started_ns is None else Time(started_ns - index.origin_ns),
         long_tasks=tasks,
         other_long_tasks=other_tasks,
+        browser_long_tasks=browser_tasks,
         renderer_main_threads=sum(thread.name == RENDERER_MAIN for thread in profile.threads),
-        process_times=process_times(threads, file.get("process_labels", {})),
+        process_times=process_times(threads, file.get("process_labels", {}), pages),
         thread_times=threads,
         most_suspended=most_suspended,
         suspensions=suspensions,
-        user_timing=user_timing(profile, index.origin_ns),
+        user_timing=user_timing,
+        named_events=other_events,
         function_calls=list(map(index.slice, calls)),
         evaluated_scripts=list(map(index.slice, scripts)),
         rendering=rendering_steps(index),
         forced_layouts=forced_layouts(index, thresholds.forced_layouts),
-        input=input_handlers(index, thresholds.input_ns),
+        input=input_handlers(index, pages, thresholds.input_ns),
+        layout_shifts=layout_shifts(index, pages),
         gc=garbage_collection(index),
+        unended=list(unended_slices(profile, index.origin_ns)),
+        summaries=list(summaries(profile)),
+        metadata=metadata(profile),
+        omitted_metadata=list(profile.trace.omitted_members),
     )

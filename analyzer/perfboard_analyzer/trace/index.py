@@ -7,11 +7,12 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from perfboard_analyzer.results.base import ThreadInfo, Time
 from perfboard_analyzer.results.trace import RENDERER_MAIN, Slice
-from perfboard_converters.model import UNFINISHED, UNKNOWN, Profile, SliceLabel
+from perfboard_converters.model import UNKNOWN, Profile, SliceLabel
 
 _NO_DETAILS: Mapping[str, Any] = {}
 
@@ -49,25 +50,17 @@ class SliceIndex:
         return _group(self.slices.label, len(self.slices.labels))
 
     def labelled(self, wanted: Callable[[SliceLabel], bool]) -> list[int]:
-        """The rows with such a label, but for those whose length is unknown."""
-        details = self.slices.details
-        return [
-            row
-            for label, rows in self._by_label.items()
-            if wanted(self.slices.labels[label])
-            for row in rows
-            if row not in details or UNFINISHED not in details[row]
-        ]
+        labels = self.slices.labels
+        groups = (rows for label, rows in self._by_label.items() if wanted(labels[label]))
+        return list(chain.from_iterable(groups))
 
     def named(self, *names: str) -> list[int]:
         return self.labelled(lambda label: label.name in names)
 
     def longer_than(self, limit_ns: int, name: str) -> list[int]:
         """The longest first."""
-        duration_ns, labels = self.slices.duration_ns, self.slices.labels
-        groups = [rows for label, rows in self._by_label.items() if labels[label].name == name]
-        long = (row for rows in groups for row in rows if duration_ns[row] > limit_ns)
-        return self.longest_first(row for row in long if UNFINISHED not in self.details(row))
+        duration_ns = self.slices.duration_ns
+        return self.longest_first([row for row in self.named(name) if duration_ns[row] > limit_ns])
 
     def longest_first(self, rows: Iterable[int]) -> list[int]:
         slices = self.slices
@@ -136,6 +129,7 @@ class SliceIndex:
             start_ns=Time(start_ns - self.origin_ns),
             suspended_ns=None if cpu_ns == UNKNOWN else Time(max(duration_ns - cpu_ns, 0)),
             thread=ThreadInfo.of(self.profile, slices.thread[row]),
+            whole_dur_ns=Time(uncut[1]) if (uncut := slices.uncut_ns.get(row)) else None,
             **self.details(row),
         )
 

@@ -18,6 +18,7 @@ from perfboard_converters.model import (
     Samples,
     StackTable,
 )
+from perfboard_converters.trace_model import ROUNDING_NS, nests
 from perfboard_core.diagnostics import skipped
 
 SLICE_EVENT = "slices"
@@ -25,7 +26,6 @@ GC_NAMES = ("MinorGC", "MajorGC")
 
 # The engine's own slices around a script, which would take all of the function's self time.
 _SCRIPT_WRAPPERS = ("V8.Execute", "v8.run", "v8.callFunction")
-_ROUNDING_NS = 2000  # `ts` and `dur` are each rounded, so a child may seem to outlast its parent
 _FOREVER_NS = 2**64
 _BLOCK_ROWS = 128  # the merge holds a block of each of what may be many threads
 
@@ -95,9 +95,9 @@ class Nesting:
                         words += (now_ns, next_ns - now_ns, thread + stack)
                         now_ns = next_ns
                     if until_ns > start_ns:
-                        if end_ns <= until_ns or end_ns - until_ns <= _ROUNDING_NS:
+                        if end_ns <= until_ns or end_ns - until_ns <= ROUNDING_NS:
                             break
-                        self.overlap_count += 1
+                        self.overlap_count += nests(start_ns, end_ns, until_ns)
                     stack, until_ns = callers.pop()
                 callers.append((stack, until_ns))
                 # Equal details are one object.

@@ -13,29 +13,54 @@ from msgspec.structs import asdict
 from perfboard_analyzer.results.base import Time
 from perfboard_analyzer.results.trace import RENDERER_MAIN, LongTask, SelfTime
 from perfboard_analyzer.trace.index import SliceIndex
+from perfboard_analyzer.trace.pages import Pages
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, Nesting
-from perfboard_converters.model import TIME_UNIT, UNFINISHED, Frame, FrameKind, Samples, StackTable
+from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Samples, Slices, StackTable
 
 _MAIN_THREADS = (RENDERER_MAIN, "CrBrowserMain")
+_TASK_NAMES = ("RunTask", "ProcessTaskFromWorkQueue")
 # Chromium starts its sampler late, and often loses the last chunk of samples.
 _NOT_SAMPLED = Frame("(not sampled)", resolved=False)
 _KEPT_INSIDE = 10
 
 
-def long_tasks(index: SliceIndex, limit_ns: int) -> tuple[list[LongTask], list[LongTask]]:
-    """The long `RunTask`s, and the other long slices of main threads. The longest come first."""
+def has_tasks(slices: Slices) -> bool:
+    """Whether the message loop was traced. Only then is the time between slices known as idle."""
+    return any(
+        label.name.endswith(_TASK_NAMES) or "toplevel" in label.category.split(",")
+        for label in slices.labels
+    )
+
+
+def long_tasks(index: SliceIndex, pages: Pages, limit_ns: int) -> tuple[list[LongTask], ...]:
+    """The pages' long `RunTask`s, other long slices of main threads, and the browser's own pages'.
+
+    The longest come first.
+    """
+    threads = index.profile.threads
     rows = index.longer_than(limit_ns, "RunTask")
-    if any(thread.name == RENDERER_MAIN for thread in index.profile.threads):
+    if any(thread.name == RENDERER_MAIN for thread in threads):
         rows = list(filter(index.is_on_renderer_main, rows))
-    other_rows = _other_long_slices(index, limit_ns, set(rows))
+    tasks = describe_tasks(index, pages, rows + _other_long_slices(index, limit_ns, set(rows)))
+    browsers = [task for task in tasks if task.thread.pid in pages.browser_pids]
+    kinds = tasks[: len(rows)], tasks[len(rows) :]
+    return (
+        *([task for task in kind if task.thread.pid not in pages.browser_pids] for kind in kinds),
+        sorted(browsers, key=lambda task: -task.dur_ns),
+    )
+
+
+def describe_tasks(index: SliceIndex, pages: Pages, rows: list[int]) -> list[LongTask]:
     nesting = Nesting(index, StackTable())
-    sampled = _SampledTasks(index, rows + other_rows)
+    sampled = _SampledTasks(index, rows)
 
     def task(row: int) -> LongTask:
         slices = _by_function(nesting.stacks, nesting.self_times(index.within(row)))
-        return LongTask(**asdict(index.slice(row)), slices=slices, functions=sampled.inside(row))
+        head = index.slice(row)
+        page = pages.url(head.thread.pid, head.ts_ns + head.dur_ns)
+        return LongTask(**asdict(head), slices=slices, functions=sampled.inside(row), page=page)
 
-    return list(map(task, rows)), list(map(task, other_rows))
+    return list(map(task, rows))
 
 
 def _other_long_slices(index: SliceIndex, limit_ns: int, tasks: set[int]) -> list[int]:
@@ -46,10 +71,7 @@ def _other_long_slices(index: SliceIndex, limit_ns: int, tasks: set[int]) -> lis
         for thread, tops in index.tops.items()
         if index.profile.threads[thread].name in _MAIN_THREADS
         for row in tops
-        if duration_ns[row] > limit_ns
-        and UNFINISHED not in index.details(row)
-        and row not in tasks
-        and tasks.isdisjoint(index.within(row))
+        if duration_ns[row] > limit_ns and row not in tasks and tasks.isdisjoint(index.within(row))
     )
 
 

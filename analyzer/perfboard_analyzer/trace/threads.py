@@ -6,6 +6,7 @@ from collections import defaultdict
 from perfboard_analyzer.results.base import ThreadInfo, Time
 from perfboard_analyzer.results.trace import RENDERER_MAIN, ProcessSlices, Slice, ThreadSlices
 from perfboard_analyzer.trace.index import SliceIndex
+from perfboard_analyzer.trace.pages import Pages
 from perfboard_converters.model import UNKNOWN, Profile
 
 _ROLES = {
@@ -52,7 +53,9 @@ def thread_times(index: SliceIndex) -> tuple[list[ThreadSlices], list[Slice], in
     return sorted(times, key=lambda time: -time.busy_ns), longest, len(suspensions)
 
 
-def process_times(threads: list[ThreadSlices], labels: dict[str, str]) -> list[ProcessSlices]:
+def process_times(
+    threads: list[ThreadSlices], labels: dict[str, str], pages: Pages
+) -> list[ProcessSlices]:
     by_pid: dict[int, list[ThreadSlices]] = defaultdict(list)
     for time in threads:
         by_pid[time.thread.pid].append(time)
@@ -63,6 +66,9 @@ def process_times(threads: list[ThreadSlices], labels: dict[str, str]) -> list[P
             times[0].role,
             labels.get(str(pid), ""),
             Time(sum(time.busy_ns for time in times)),
+            pages.url(pid),
+            is_inspected=pid in pages.inspected_pids,
+            is_browsers=pid in pages.browser_pids,
         )
         for pid, times in by_pid.items()
     ]

@@ -8,6 +8,7 @@ from perfboard_converters.collector import collector_paused
 from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.cpuprofile.file import CpuProfileReader
+from perfboard_converters.readers.gaps import separate_gaps
 from perfboard_converters.readers.json_cursor import Cursor, CutOff
 from perfboard_converters.readers.trace.file import TraceReader
 from perfboard_core.diagnostics import skipped
@@ -38,6 +39,7 @@ def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
 
         restore(builder)
     else:
+        separate_gaps(builder)
         _warn_if_empty(builder)
     return builder.build()
 
@@ -48,7 +50,7 @@ def _warn_if_empty(builder: ProfileBuilder) -> None:
             "the profile holds no samples: the profiler may have been stopped before the first one"
         )
         builder.warn(skipped(message, "record for longer"))
-    elif builder.source_format == "trace" and not builder.metadata["trace"]["events"]:
+    elif not builder.samples and not builder.metadata["trace"]["events"]:
         remedies = ("record for longer", "record more categories")
         builder.warn(skipped("the trace holds no events", *remedies))
 
@@ -67,20 +69,21 @@ def _read_object(cursor: Cursor) -> tuple[ProfileBuilder, bool]:
     """What was read, and whether the file is cut off."""
     trace, cpuprofile = TraceReader(), CpuProfileReader()
     keys: list[str] = []
-    is_trace = is_cut_off = False
+    is_cut_off = False
     try:
         for key in _keys(cursor):
-            is_trace |= key == "traceEvents"
-            if not (trace.read_member(key, cursor) or cpuprofile.read_member(key, cursor)):
-                cursor.skip_value()
+            if not trace.read_member(key, cursor) and (
+                trace.has_events or not cpuprofile.read_member(key, cursor)
+            ):
+                trace.members.read(key, cursor)
             if len(keys) < _KEYS_SHOWN:
                 keys.append(key[:40])
     except CutOff:
         is_cut_off = True
-    if is_trace:
+    if trace.has_events or trace.has_samples:
         return trace.finish("object"), is_cut_off
     if cpuprofile.has_nodes:
-        return cpuprofile.finish(is_cut_off), is_cut_off
+        return cpuprofile.finish(is_cut_off, trace.members.values), is_cut_off
     if is_cut_off:
         raise InputError("the JSON is cut off before any profile or trace in it; save it again")
     found = f"begins with the keys {', '.join(keys)}" if keys else "is empty"

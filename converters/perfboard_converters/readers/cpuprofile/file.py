@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Mapping
 from typing import Any
+
+import msgspec
 
 from perfboard_converters import columns
 from perfboard_converters.builder import ProfileBuilder
@@ -32,7 +35,7 @@ class CpuProfileReader:
         self._tree = CallTree(FrameIndexes(self._builder.stacks))
         self._node_ids = array("H")
         self._times_us: dict[str, array[Any]] = {}  # timeDeltas, timestamps
-        self._bounds: dict[str, float] = {}  # startTime, endTime
+        self._members: Mapping[str, Any] = {}
         self._is_old_format = False
         self._unfinished_key = ""
 
@@ -56,8 +59,6 @@ class CpuProfileReader:
             self._times_us[key] = array("i")
             for run in cursor.number_runs(times.Microseconds, key, "times"):
                 self._times_us[key] = extend_times(self._times_us[key], run)
-        elif key in ("startTime", "endTime") and first in b'"-0123456789':
-            self._bounds[key] = cursor.value(times.Microseconds, f"`{key}`")
         elif key == "$perfboard":
             self._builder.metadata["perfboard"] = cursor.value(Any, "`$perfboard`")
         else:
@@ -76,7 +77,9 @@ class CpuProfileReader:
                 raise InputError(f"`nodes` is not the call tree of a .cpuprofile: {rejected[0]}")
             self._tree.add(nodes)
 
-    def finish(self, is_cut_off: bool) -> ProfileBuilder:
+    def finish(self, is_cut_off: bool, members: Mapping[str, Any]) -> ProfileBuilder:
+        """`members` has the file's other keys, since a trace may have a `startTime` too."""
+        self._members = members
         builder, tree = self._builder, self._tree
         tree.resolve()
         builder.metadata["nodes"] = len(tree.ids)
@@ -106,9 +109,13 @@ class CpuProfileReader:
         self._times_us.clear()
 
     def _bound_ns(self, key: str) -> int | None:
-        if key not in self._bounds:
+        if (written := self._members.get(key)) is None:
             return None
-        bound_us = self._bounds[key] * (1e6 if self._is_old_format else 1)
+        try:
+            bound = msgspec.convert(written, times.Microseconds, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"`{key}` cannot be used: {error}") from None
+        bound_us = bound * (1e6 if self._is_old_format else 1)
         if abs(bound_us) > times.MAX_US:
             raise InputError(f"`{key}` must be in seconds in a profile with a `head`")
         return times.to_ns(bound_us)

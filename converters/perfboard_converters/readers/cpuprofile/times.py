@@ -22,11 +22,13 @@ Microseconds = (
     | Annotated[float, msgspec.Meta(ge=-MAX_US, le=MAX_US)]
 )
 
+EXACT_US = 2**52 // 1000  # beyond it, as since 1970, a float times 1,000 loses nanoseconds
 _BAD_TIMES = "the profile's times are not microseconds within 126 years; record or save it again"
 
 
 def to_ns(microseconds: float) -> int:
-    return round(microseconds * 1000)
+    whole = int(microseconds)
+    return whole * 1000 + round((microseconds - whole) * 1000)
 
 
 def sample_times(times_us: array[Any], start_ns: int | None) -> array[int]:
@@ -34,9 +36,8 @@ def sample_times(times_us: array[Any], start_ns: int | None) -> array[int]:
     time_ns = array("q", [0]) * len(times_us)
     try:
         for row in range(0, len(times_us), columns.BLOCK_ROWS):
-            block = [us * 1000 for us in times_us[row : row + columns.BLOCK_ROWS]]
-            if times_us.typecode == "d":
-                block = list(map(round, block))
+            some = times_us[row : row + columns.BLOCK_ROWS]
+            block = list(map(to_ns, some)) if some.typecode == "d" else [us * 1000 for us in some]
             if start_ns is not None:
                 block[0] += time_ns[row - 1] if row else start_ns
                 block = list(accumulate(block))

@@ -24,7 +24,7 @@ from perfboard_core.errors import InputError
 ANONYMOUS = "(anonymous)"
 SPECIAL_FRAMES = {f.name: f for f in (IDLE_FRAME, PROGRAM_FRAME, GC_FRAME, OFF_CPU_FRAME)}
 _ROOT_FRAME = Frame("(root)", kind=FrameKind.PROGRAM)
-_MISSING_FRAME = Frame("(missing node)", resolved=False)
+MISSING_FRAME = Frame("(missing node)", resolved=False)
 
 # In a table of stacks by node id.
 _ABSENT, _UNVISITED, _ON_PATH = -2, -3, -4
@@ -165,7 +165,7 @@ class CallTree:
         (slot,) = self._slots([node_id])
         if slot >= len(self._stack_of_id) or self._stack_of_id[slot] == _ABSENT:
             self.missing_ids.add(node_id)
-            return self._stacks.add_path([_MISSING_FRAME])
+            return self._stacks.add_path([MISSING_FRAME])
         stack = self._stack_of_id[slot]
         return self._stacks.add_path([_ROOT_FRAME]) if stack == NO_STACK else stack
 

@@ -2,10 +2,13 @@
 
 from array import array
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import UNKNOWN, Samples, Slices
 from perfboard_converters.provenance import Provenance
+from perfboard_converters.trace_model import LooseSlice
 
 
 def restore_annotations(builder: ProfileBuilder, provenance: Provenance) -> None:
@@ -28,6 +31,12 @@ def restore_annotations(builder: ProfileBuilder, provenance: Provenance) -> None
         lane = lane_of.get(mark.thread)
         thread = real(lane.thread) if lane else renumbered[mark.thread]
         builder.marks[row] = mark._replace(thread=thread)
+
+    def moved(slices: Sequence[LooseSlice]) -> list[LooseSlice]:
+        return [each._replace(thread=renumbered[each.thread]) for each in slices]
+
+    trace = builder.trace
+    builder.trace = replace(trace, unended=moved(trace.unended), summaries=moved(trace.summaries))
 
     charts = {entry.name: entry for entry in provenance.counters}
     for counter in builder.counters:

@@ -42,6 +42,12 @@ def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
         return None
 
 
+def args_text(event: Event) -> bytes:
+    """The JSON text of the event's `args`; empty if it has none."""
+    text = b"" if event.args is _NO_VALUE else bytes(event.args)
+    return b"" if text in (b"{}", b"null") else text
+
+
 def second_id_of(event: Event) -> str:
     """The event's `id2`, however it was spaced."""
     return "".join(bytes(event.id2).decode().split())

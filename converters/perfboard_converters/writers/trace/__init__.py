@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import BinaryIO
 
+from perfboard_converters.json_values import LIMITS
 from perfboard_converters.model import Profile
 from perfboard_converters.provenance import Provenance, describe
 from perfboard_converters.timeline.waiting import switch_samples
 from perfboard_converters.writers.job import Job
-from perfboard_converters.writers.json_text import write_list
+from perfboard_converters.writers.json_text import dumps, write_list
 from perfboard_converters.writers.trace.annotations import Annotations
 from perfboard_converters.writers.trace.budget import WRITE_SAMPLES, fit_budget, foreseen_fold_us
 from perfboard_converters.writers.trace.chunks import profile_events
@@ -64,17 +65,31 @@ def _origin_ns(profile: Profile) -> int:
         profile.switches.time_ns[:1],
         (span.start_ns for span in profile.spans),
         (mark.time_ns for mark in profile.marks),
+        (each.time_ns for each in profile.trace.unended),
     )
     return min(starts_ns) // 1000 * 1000 - _LEAD_NS
 
 
 def _warn_of_copy(job: Job, cut_count: int) -> None:
-    job.warn(
-        "copied trace",
-        "only the trace's slices, user timing and counters were copied, and few of their arguments",
-        "for its CPU profile write a .cpuprofile",
-        WRITE_SAMPLES,
-    )
+    profile, keep_it = job.profile, "keep the original trace"
+    if profile.trace.is_engines:
+        job.warn(
+            "copied trace",
+            "of the browser's or Node's own events, only slices, user timing and counters were "
+            "copied, and few of their arguments",
+            *(("for its CPU profile write a .cpuprofile", WRITE_SAMPLES) if job.samples else ()),
+            keep_it,
+        )
+    else:
+        if job.samples:
+            message = "the trace's slices were copied, and its samples were not"
+            job.warn("copied trace", message, "for those write a .cpuprofile", WRITE_SAMPLES)
+        if count := profile.metadata.get("trace", {}).get("unread_events"):
+            message = f"flow, object and other such events were not copied: {count:,}"
+            job.warn("other events", message, keep_it)
+        if omitted := profile.trace.omitted_members:
+            message = f"metadata {LIMITS} was not copied: {', '.join(omitted[:5])}"
+            job.warn("large metadata", message, keep_it)
     if cut_count:
         job.warn(
             "cut slices",
@@ -86,4 +101,11 @@ def _warn_of_copy(job: Job, cut_count: int) -> None:
 def _write(job: Job, stream: BinaryIO, events: Iterable[bytes], provenance: Provenance) -> None:
     stream.write(b'{"traceEvents":')
     write_list(stream, events)
-    stream.writelines(chain([b',"metadata":{"perfboard":'], job.encode(provenance), [b"}}"]))
+    # DevTools' metadata refers to events and times that the copy does not have.
+    members = {} if job.profile.trace.is_engines else dict(job.profile.trace.members)
+    facts = members.pop("metadata", {})
+    stream.writelines(b",%b:%b" % (dumps(key), dumps(value)) for key, value in members.items())
+    stream.write(b',"metadata":{')
+    for key, value in facts.items() if isinstance(facts, dict) else [("value", facts)]:
+        stream.write(b"%b:%b," % (dumps(key), dumps(value)))
+    stream.writelines(chain([b'"perfboard":'], job.encode(provenance), [b"}}"]))

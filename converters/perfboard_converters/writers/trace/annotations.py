@@ -10,6 +10,7 @@ from perfboard_converters.model import UNKNOWN, Counter, Profile
 from perfboard_converters.provenance import CounterEntry, Provenance, SpanTrackEntry
 from perfboard_converters.writers.json_text import dumps
 from perfboard_converters.writers.trace.lanes import Lanes
+from perfboard_converters.writers.trace.own_events import own_events, own_threads
 
 USER_TIMING = "blink.user_timing"
 _LINUX_MAX_ID = 2**22  # made-up processes and threads are numbered above any real one
@@ -25,7 +26,9 @@ class Annotations:
         self._lanes = Lanes(profile, self._board_pid + 1)
         self._charts = _charts(profile.counters)
         owners = (t for lane in self._lanes.all for t in (lane.thread, lane.end_thread))
-        self._threads = [t for t in dict.fromkeys([*threads, *owners]) if t != UNKNOWN]
+        self._is_copy = profile.source_format == "trace"
+        threads = [*threads, *owners, *(own_threads(profile) if self._is_copy else ())]
+        self._threads = [t for t in dict.fromkeys(threads) if t != UNKNOWN]
         self._has_board = any(lane.thread == UNKNOWN for lane in self._lanes.all) or any(
             pid is None for pid, _ in self._charts
         )
@@ -44,6 +47,8 @@ class Annotations:
     def events(self) -> Iterator[bytes]:
         yield from map(dumps, self._names())
         yield from map(dumps, self._lane_events())
+        if self._is_copy:
+            yield from map(dumps, own_events(self._profile, self._origin_ns))
         for (pid, name), series in self._charts.items():
             yield from map(dumps, self._counter_events(pid, name, series))
 

@@ -93,6 +93,8 @@ class SliceFormat:
 
     def note(self, track: Track, row: int) -> bytes:
         note = track.notes[row]
+        if isinstance(note, bytes):  # a copied slice's own `args`
+            return b',"args":' + note
         if not isinstance(note, Wait):
             return b',"args":' + dumps(_chrome_args(note))
         if note.woken_ns is None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, Slices, StackTable
 from perfboard_converters.tables import rows_by_thread
+from perfboard_converters.trace_model import nests
 from perfboard_converters.writers.trace.slicing import Timeline, Track
 
 _NO_DETAILS: dict[str, Any] = {}
@@ -37,15 +38,18 @@ def _nest(
     for row in rows:
         start_ns = slices.start_ns[row] - timeline.origin_ns
         end_ns = start_ns + slices.duration_ns[row]
-        while callers and callers[-1][0] <= start_ns:
-            callers.pop()
+        while callers and not nests(start_ns, end_ns, callers[-1][0]):
+            start_ns = max(start_ns, callers.pop()[0])
         limit_ns, caller = callers[-1] if callers else (end_ns, NO_STACK)
         is_cut = end_ns // 1000 > limit_ns // 1000
         cut_count += is_cut
         end_ns = min(end_ns, limit_ns)
         stack = timeline.stacks.add_stack(caller, frames[slices.label[row]])
         callers.append((end_ns, stack))
-        if row in slices.details or slices.labels[slices.label[row]].category:
+        label = slices.label[row]
+        if label in slices.own_labels and slices.args and slices.args[row]:
+            track.notes[len(track)] = slices.args_table[slices.args[row]]
+        elif row in slices.details or label not in slices.own_labels:
             track.notes[len(track)] = slices.details.get(row, _NO_DETAILS)
         cpu_ns = slices.cpu_ns[row]
         track.stack.append(stack)

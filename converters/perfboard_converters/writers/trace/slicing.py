@@ -37,7 +37,7 @@ class Track:
     cpu_us: array[int] | None  # None, or UNKNOWN in a row, where it was not recorded
     samples: array[int]  # those taken in the slice itself, and in none of its callees
     weight: array[int] | None  # of those samples; None where every sample weighs the same
-    notes: dict[int, Wait | dict[str, Any]] = field(default_factory=dict)  # by row
+    notes: dict[int, Wait | dict[str, Any] | bytes] = field(default_factory=dict)  # by row
 
     def __len__(self) -> int:
         return len(self.stack)
