@@ -20,13 +20,13 @@ from perfboard_analyzer.report.analysis import add_findings, analysis_document
 from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.base import Time, encode_json
-from perfboard_analyzer.scope import Scope
+from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_analyzer.trace import (
     SLICE_EVENT,
     SliceIndex,
     TraceThresholds,
     analyze_trace,
-    has_tasks,
+    untraced_times,
     with_slice_samples,
 )
 from perfboard_analyzer.usage import usage_series
@@ -101,14 +101,16 @@ def _select(whole: Profile, selection: Selection) -> tuple[Scope, SliceIndex]:
     index = SliceIndex(profile, whole.start_ns)
     profile = with_slice_samples(profile, index)
     from_slices = profile.samples.get(SLICE_EVENT)
+    untraced: Sequence[TimeRange] | None = ()
+    if whole.source_format == "trace" and (selection.categories or main is None):
+        untraced = None if selection.categories else untraced_times(whole)
     scope = Scope(
         profile,
         from_slices or (profile.samples.get(main.event) if main else None),
         origin_ns=whole.start_ns,
         sampled=from_slices is None,
         is_narrowed=selection.start_ns is not None or selection.end_ns is not None,
-        is_all_traced=whole.source_format != "trace"
-        or (not selection.categories and (main is not None or has_tasks(whole.slices))),
+        untraced=untraced,
     )
     return scope, index
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import add
@@ -40,15 +40,15 @@ class Scope:
         origin_ns: int | None = None,
         sampled: bool = True,
         is_narrowed: bool = False,
-        is_all_traced: bool = True,
+        untraced: Sequence[TimeRange] | None = (),
     ) -> None:
         """Times are reported from `origin_ns`, the input's start whatever the filters.
 
         `sampled` is false where the weights were measured, as a trace's slices are.
-        `is_all_traced` is false where time with no weight in it may have been busy.
+        `untraced` is when a thread may have been at work unseen; None if that may be at any time.
         """
         self.sampled = sampled
-        self.is_all_traced = is_all_traced
+        self.untraced = untraced
         self.is_narrowed = is_narrowed  # to a range of time
         self.profile = profile
         self.samples = Samples("", TIME_UNIT) if samples is None else samples

@@ -39,19 +39,20 @@ def measure_work(
 
 def _judge_load(activity: Activity, scope: Scope, time: TimeRange) -> None:
     """Time that was not recorded may have been idle or busy, and a state must hold for both."""
-    busy_ns, known_ns = activity.busy_weight, time.duration_ns
-    is_all_traced, started_ns = scope.is_all_traced, scope.profile.trace.started_ns
+    busy_ns = activity.busy_weight
+    untraced, started_ns = scope.untraced, scope.profile.trace.started_ns
     if started_ns is not None and time.start_ns < started_ns < time.end_ns:
         early = scope.during(TimeRange(time.start_ns, started_ns))
         inactive = scope.tree.inactive(early)
         busy_ns -= early.total - inactive[FrameKind.IDLE] - inactive[FrameKind.OFF_CPU]
-        known_ns = time.end_ns - started_ns
         activity.before_tracing_ns = Time(started_ns - time.start_ns)
+        time = TimeRange(started_ns, time.end_ns)
     elif started_ns is not None and time.end_ns <= started_ns:
-        is_all_traced = False
-    load = busy_ns / known_ns
-    highest = (busy_ns + (activity.not_sampled_ns or 0)) / known_ns if is_all_traced else math.inf
-    if _state(load) == _state(highest):
+        untraced = None
+    unknown_ns = math.inf if untraced is None else sum(map(time.overlap_ns, untraced))
+    unknown_ns += activity.not_sampled_ns or 0
+    load = busy_ns / time.duration_ns
+    if _state(load) == _state(load + unknown_ns / time.duration_ns):
         activity.load, activity.state = load, _state(load)
     else:
         activity.is_partly_unknown = True

@@ -320,7 +320,7 @@ class Slices:
     details: dict[int, dict[str, Any]] = field(default_factory=dict)  # by row; only what is used
     own_labels: frozenset[int] = frozenset()  # those that the program wrote, and not its engine
     args: array[int] = field(default_factory=_int32s)  # in `args_table`; empty if none has any
-    args_table: ArgsTable = field(default_factory=ArgsTable)
+    args_table: ArgsTable = field(default_factory=ArgsTable, compare=False)
     # By row, for those that a time range cut: the start and duration that they had before.
     uncut_ns: dict[int, tuple[int, int]] = field(default_factory=dict)
 

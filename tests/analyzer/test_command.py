@@ -63,7 +63,7 @@ def test_the_report_leads_with_findings_and_the_page_is_written(trace):
     [
         (["--thread", "nobody"], "no thread matches 'nobody'"),
         (["--deadline", "frame=33"], "as in frame=33ms"),
-        (["--deadline", "frame=33ms"], "no span is named 'frame'; there are none"),
+        (["--deadline", "frame=33ms"], "no span is named 'frame'; there are only: Paint"),
         (["--region", "parse", "--bucket", "0"], "longer than zero"),
         (["--html", "trace.json"], "would overwrite the input"),
     ],

@@ -3,10 +3,13 @@
 import io
 import json
 from collections import Counter
+from pathlib import Path
 
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.json_stream import read_json
 from perfboard_converters.readers.source import valid_utf8
+
+DATA = Path(__file__).parent.parent / "data"
 
 
 def read(value, **dump_options):

@@ -1,17 +1,21 @@
 """A trace fresh from Chromium, of a page whose faults are known."""
 
 import json
+import os
 import shutil
+import subprocess
 
 import pytest
 
-from tests.support import require, run_cli
+from tests.support import REPOSITORY, require, run_cli
 
 pytestmark = pytest.mark.browser
 
 CATEGORIES = [
     "devtools.timeline",
     "blink.user_timing",
+    "blink.console",
+    "loading",
     "v8.execute",
     "v8",
     "cppgc",
@@ -25,15 +29,33 @@ function stall() { for (let t = Date.now(); Date.now() - t < 300;) for (let i = 
 box.onclick = function onClick() {
   performance.mark("code/willClick");
   thrash();
+  console.time("ct");
   stall();
+  console.timeEnd("ct");
   performance.measure("click", "code/willClick");
   gc();
 };
+function hog() { stall(); }
+function shift() { box.style.marginTop = "200px"; }
+document.onkeydown = function onKey() { performance.mark("key"); };
+"""
+SHIFT = """new Promise((seen) => {
+  new PerformanceObserver(() => seen()).observe({type: "layout-shift"});
+  shift();
+})"""
+ENGINE = """
+import {analyzeTrace} from "@paulirish/trace_engine/analyze-trace.mjs";
+const {data} = (await analyzeTrace(process.env.TRACE)).parsedTrace;
+console.log(JSON.stringify({
+  cls: data.LayoutShifts.sessionMaxScore,
+  interactions: data.UserInteractions.interactionEventsWithNoNesting.map(
+    (e) => [e.type, e.ts, e.dur, e.inputDelay, e.mainThreadHandling, e.presentationDelay]),
+}));
 """
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
+def trace_file(tmp_path_factory):
     from playwright.sync_api import sync_playwright
 
     require(shutil.which("chromium"), "chromium is not installed")
@@ -47,10 +69,19 @@ def report(tmp_path_factory):
         page = browser.new_page()
         browser.start_tracing(page=page, path=folder / "trace.json", categories=CATEGORIES)
         page.goto((folder / "page.html").as_uri())
+        page.wait_for_function("performance.getEntriesByType('paint').length")
+        page.evaluate(SHIFT)
         page.click("button")
+        page.evaluate("setTimeout(hog)")
+        page.keyboard.press("a")
         page.wait_for_timeout(2000)  # samples are written a hundred at a time
         browser.stop_tracing()
-    result = run_cli("analyze", folder / "trace.json", "--json", check=True)
+    return folder / "trace.json"
+
+
+@pytest.fixture(scope="module")
+def report(trace_file):
+    result = run_cli("analyze", trace_file, "--json", "--region", "ct", check=True)
     return json.loads(result.stdout)
 
 
@@ -80,3 +111,30 @@ def test_user_timing_roles_and_garbage(report):
     assert {"Browser", "Renderer"} <= {process["role"] for process in trace["process_times"]}
     assert trace["gc"]["by_kind"]["MajorGC"]["count"] >= 1
     assert trace["gc"]["by_kind"]["cppgc"]["count"] >= 1
+
+
+def test_input_latency_and_layout_shifts_are_those_of_devtools(trace_file, report):
+    viewers = REPOSITORY / "tests" / "viewers"
+    require(
+        (viewers / "node_modules" / "@paulirish").is_dir(), "run `npm install` in tests/viewers"
+    )
+    command = ["node", "--input-type=module", "-e", ENGINE]
+    environment = os.environ | {"TRACE": str(trace_file)}
+    theirs = json.loads(subprocess.check_output(command, cwd=viewers, env=environment))
+    ours = sorted(report["trace"]["input"]["interactions"], key=lambda each: each["ts_us"])
+    assert {"keydown", "pointerdown"} <= {each["type"] for each in ours}
+    keys = ("ts_us", "dur_us", "delay_us", "processing_us", "presentation_us")
+    for each, (kind, *times_us) in zip(ours, theirs["interactions"], strict=True):
+        assert each["type"] == kind
+        assert [each[key] for key in keys] == pytest.approx(times_us, abs=1)
+    assert report["trace"]["layout_shifts"]["cls"] == pytest.approx(theirs["cls"])
+    assert theirs["cls"] > 0
+
+
+def test_the_page_is_named_and_its_timer_is_a_region(trace_file, report):
+    page = trace_file.with_name("page.html").as_uri()
+    assert max(report["trace"]["long_tasks"], key=lambda task: task["dur_us"])["page"] == page
+    (timer,) = [each for each in report["trace"]["named_events"] if each["kind"] == "timer"]
+    (region,) = report["regions"]
+    assert (report["patterns"], region["duration_us"]) == ({"ct": ["ct"]}, timer["dur_us"])
+    assert timer["dur_us"] > 299_000

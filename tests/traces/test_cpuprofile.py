@@ -148,5 +148,8 @@ def test_any_timeline_in_any_key_order(pairs, keys):
     content = PROFILE | {"samples": samples, "timeDeltas": deltas, "endTime": ends[-1]}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(columns, "BLOCK_ROWS", 3)
-        rows = sample_rows(read({key: content[key] for key in keys}))
+        profile = read({key: content[key] for key in keys})
+    # A gap takes over where its sample ends, so together they reach the next sample.
+    gaps_us = {gap.start_ns / 1000: (gap.end_ns - gap.start_ns) / 1000 for gap in profile.gaps}
+    rows = [(at, name, us + gaps_us.pop(at + us, 0)) for at, name, us in sample_rows(profile)]
     assert rows == [(at, name, end - at) for (at, name), end in zip(timed, ends, strict=True)]

@@ -145,8 +145,8 @@ def test_cppgc_is_counted_once_and_apart():
 
 def test_sections_that_do_not_apply_are_left_out():
     assert [section.title for section in analysis(x("work", 0, 1)).document().sections] == [
-        "Time in slices, by process and thread",
         "Functions (from the trace's slices)",
+        "Time in slices, by process and thread",
     ]
     assert analyze(read(PROFILE)).result.trace is None
 

@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters import columns, merging
-from perfboard_converters.model import UNFINISHED
 from perfboard_converters.readers.trace import chunked_profile
 from perfboard_core.errors import InputError
 from tests.traces.files import event, node, profile_events, read, sample_rows, slice_rows
@@ -56,16 +55,31 @@ def test_a_slice_may_begin_as_another_ends_in_any_order(events):
 
 
 def test_an_end_of_another_name_closes_the_last_slice_with_a_warning():
-    profile = read([event("B", "a", 0), event("B", "b", 1), event("E", "a", 2), event("E", "b", 3)])
+    profile = read([event("B", "a", 0), event("B", "b", 1), event("E", "c", 2), event("E", "a", 3)])
     assert slice_rows(profile) == [("a", 0, 3), ("b", 1, 1)]
-    assert "another name: 2" in profile.warnings[0]
+    assert "another name: 1" in profile.warnings[0]
+
+
+def test_a_slice_whose_end_was_lost_does_not_take_its_callers():
+    profile = read([event("B", "a", 0), event("B", "lost", 1), event("E", "a", 900)])
+    assert slice_rows(profile) == [("a", 0, 900)]
+    assert [each.name for each in profile.trace.unended] == ["lost"]
 
 
 def test_unclosed_and_stray_events_are_counted():
     profile = read([event("E", "stray", 0), event("B", "open", 1), event("X", "inner", 2, 5)])
-    assert slice_rows(profile) == [("inner", 2, 5), ("open", 1, 6)]
-    assert list(profile.slices.details.values()) == [{UNFINISHED: True}]
+    assert slice_rows(profile) == [("inner", 2, 5)]
+    assert [(each.name, each.time_ns) for each in profile.trace.unended] == [("open", 1000)]
     assert ["never end" in profile.warnings[0], "no `B`" in profile.warnings[1]] == [True, True]
+
+
+@pytest.mark.parametrize("length", [b"NaN", b"Infinity", b"null", b"-5", b'"NaN"'])
+@pytest.mark.parametrize("category", [b"", TIMING.encode()])
+def test_a_length_that_is_no_number_gets_a_warning(length, category):
+    bad = b'{"ph":"X","name":"bad","cat":"%b","ts":0,"dur":%b}' % (category, length)
+    profile = read(b'[%b,{"ph":"X","name":"good","ts":5,"dur":1}]' % bad)
+    assert (slice_rows(profile), profile.spans) == ([("good", 5, 1)], [])
+    assert len(profile.warnings) == 1
 
 
 def test_unusable_entries_are_counted():

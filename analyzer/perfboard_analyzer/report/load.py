@@ -21,7 +21,7 @@ def describe_load(activity: Activity, load: float, duration_ns: int) -> str:
 def describe_unknown_load(activity: Activity, duration_ns: int) -> str:
     """For an activity that is partly unknown."""
     work = f"{duration(activity.busy_weight).text} of work" if activity.busy_weight else "No work"
-    rest = "the rest was not traced"
+    rest = "the trace does not show the rest"
     if activity.not_sampled_ns:
         rest = f"{duration(activity.not_sampled_ns).text} was not sampled"
     return (

@@ -2,6 +2,7 @@
 
 from perfboard_analyzer.results.base import Time
 from perfboard_analyzer.results.trace import RENDERER_MAIN, Trace, TraceThresholds
+from perfboard_analyzer.trace.coverage import untraced_times
 from perfboard_analyzer.trace.garbage import garbage_collection
 from perfboard_analyzer.trace.handlers import input_handlers
 from perfboard_analyzer.trace.index import SliceIndex
@@ -10,7 +11,7 @@ from perfboard_analyzer.trace.named_events import metadata, named_events, summar
 from perfboard_analyzer.trace.pages import Pages
 from perfboard_analyzer.trace.rendering import forced_layouts, rendering_steps
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, with_slice_samples
-from perfboard_analyzer.trace.tasks import has_tasks, long_tasks
+from perfboard_analyzer.trace.tasks import long_tasks
 from perfboard_analyzer.trace.threads import process_times, thread_times
 
 __all__ = [
@@ -18,7 +19,7 @@ __all__ = [
     "SliceIndex",
     "TraceThresholds",
     "analyze_trace",
-    "has_tasks",
+    "untraced_times",
     "with_slice_samples",
 ]
 

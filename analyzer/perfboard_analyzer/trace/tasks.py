@@ -15,21 +15,12 @@ from perfboard_analyzer.results.trace import RENDERER_MAIN, LongTask, SelfTime
 from perfboard_analyzer.trace.index import SliceIndex
 from perfboard_analyzer.trace.pages import Pages
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, Nesting
-from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Samples, Slices, StackTable
+from perfboard_converters.model import TIME_UNIT, Frame, FrameKind, Samples, StackTable
 
 _MAIN_THREADS = (RENDERER_MAIN, "CrBrowserMain")
-_TASK_NAMES = ("RunTask", "ProcessTaskFromWorkQueue")
 # Chromium starts its sampler late, and often loses the last chunk of samples.
 _NOT_SAMPLED = Frame("(not sampled)", resolved=False)
 _KEPT_INSIDE = 10
-
-
-def has_tasks(slices: Slices) -> bool:
-    """Whether the message loop was traced. Only then is the time between slices known as idle."""
-    return any(
-        label.name.endswith(_TASK_NAMES) or "toplevel" in label.category.split(",")
-        for label in slices.labels
-    )
 
 
 def long_tasks(index: SliceIndex, pages: Pages, limit_ns: int) -> tuple[list[LongTask], ...]:

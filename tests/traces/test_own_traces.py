@@ -1,0 +1,178 @@
+"""Traces that a program's own code writes."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import perfboard
+from perfboard_analyzer.analysis import AnalysisOptions, analyze
+from perfboard_converters.select import Selection
+from perfboard_core.errors import InputError
+from tests.schemas import validated
+from tests.traces.files import DATA, event, read, time_by_stack
+
+MS = 1_000_000
+
+
+def answers(profile, **options):
+    return validated("analyze", analyze(profile, AnalysisOptions(**options)).to_json())
+
+
+def spans_of(report):
+    return {each["name"]: each for each in report["spans"]}
+
+
+def text_of(profile, **options):
+    document = analyze(profile, AnalysisOptions(**options)).document()
+    return repr(document.findings) + repr(document.sections)
+
+
+@pytest.fixture(params=["as written", "converted"])
+def hand_written(request, tmp_path):
+    if request.param == "as written":
+        return perfboard.load(DATA / "hand-written.json")
+    assert perfboard.convert(DATA / "hand-written.json", tmp_path / "copy.json") == []
+    return perfboard.load(tmp_path / "copy.json")
+
+
+def test_slices_async_events_instants_and_metadata(hand_written):
+    report = answers(hand_written, deadlines_ns={"render": 16 * MS})
+    render, fetch = spans_of(report)["render"], spans_of(report)["fetchUser"]
+    figures = [render[key] for key in ("count", "median_us", "worst_us", "misses")]
+    assert figures == [20, 2000, 40_000, 1]
+    assert render["worst_args"] == render["slowest"][0]["args"] == {"component": "Chart"}
+    assert (fetch["worst_us"], fetch["category"]) == (300_000, "app")
+    events = [(e["name"], e["kind"], e["start_us"]) for e in report["trace"]["named_events"]]
+    assert events == [("fetchUser", "async", 0), ("ready", "instant", 300_000)]
+    assert report["trace"]["metadata"] == {"buildNote": "nightly 42, cold cache"}
+    assert not report["warnings"]
+    shown = text_of(hand_written)
+    assert all(word in shown for word in ("component: Chart", "fetchUser", "ready", "nightly 42"))
+
+
+def test_time_outside_the_slices_is_unknown(hand_written):
+    activity = answers(hand_written)["activity"]
+    assert (activity["state"], activity["is_partly_unknown"]) == (None, True)
+
+
+def test_a_range_judges_whole_slices_and_may_hold_none(hand_written):
+    deadlines_ns = {"render": 16 * MS, "fetchUser": MS}
+    report = answers(
+        hand_written, deadlines_ns=deadlines_ns, selection=Selection(start_ns=980 * MS)
+    )
+    assert (spans_of(report)["render"]["worst_us"], report["absent_spans"]) == (
+        40_000,
+        ["fetchUser"],
+    )
+    assert any("no 'fetchUser' in the chosen range" in each for each in report["findings"])
+    with pytest.raises(InputError, match="no span is named 'draw'"):
+        answers(hand_written, deadlines_ns={"draw": MS})
+
+
+def test_a_browsers_slice_has_statistics_only_for_a_deadline():
+    profile = read([event("X", "Layout", n * 100, n, cat="devtools.timeline") for n in (1, 2, 30)])
+    assert "spans" not in answers(profile)
+    assert spans_of(answers(profile, deadlines_ns={"Layout": 10_000}))["Layout"]["misses"] == 1
+
+
+@given(st.permutations(range(3)))
+def test_a_common_word_is_the_programs_category_unless_a_browser_wrote_the_trace(order):
+    events = [event(ph, "upload", ts, cat="gpu", id=1) for ph, ts in (("b", 0), ("e", 9))]
+    assert [span.name for span in read(events).spans] == ["upload"]
+    events.append(event("X", "RunTask", 0, 1, cat="toplevel"))
+    assert read([events[at] for at in order]).spans == []
+
+
+def test_the_args_of_a_begin_and_its_end_are_joined_and_an_end_needs_no_name():
+    profile = read(
+        [
+            event("B", "query", 0, args={"sql": "x", "rows": 0}),
+            event("E", "", 5, args={"rows": 7}),
+            event("b", "load", 0, cat="net", id=1),
+            event("b", "step", 1, cat="net", id=1),
+            *(event("e", "", ts, cat="net", id=1) for ts in (3, 8)),
+        ]
+    )
+    spans = spans_of(answers(profile))
+    assert spans["query"]["worst_args"] == {"sql": "x", "rows": 7}
+    assert (spans["load"]["worst_us"], spans["step"]["worst_us"]) == (8, 2)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(VALUES, st.sampled_from(["note", "startTime", "otherData"]))
+def test_any_args_and_metadata_survive_convert(tmp_path_factory, value, key):
+    args, path = {"v": value}, tmp_path_factory.getbasetemp() / "any-args.json"
+    events = [event(ph, ph, 10, 1, id=1, args=args) for ph in "XiB"]
+    events += [event(ph, "b", 10, id=1, args=args) for ph in "be"]
+    perfboard.convert(read({key: value, "metadata": args, "traceEvents": events}), path)
+    written = json.loads(path.read_text())
+    assert (written[key], written["metadata"]["v"]) == (value, value)
+    copied = {e["name"]: e["args"] for e in written["traceEvents"] if e["ph"] not in "Me"}
+    assert copied == dict.fromkeys("XiBb", args)
+
+
+def test_what_is_beyond_the_limits_is_named(tmp_path):
+    deep = json.loads("[" * 100 + "]" * 100)
+    events = [event("X", "a", 0, 5, args={"v": deep}), event("i", "b", 1, args={"v": deep})]
+    profile = read({"traceEvents": [*events, event("s", "flow", 2)], "dump": "x" * 2**21})
+    report = answers(profile)
+    assert "levels deep" in spans_of(report)["a"]["worst_args"]["(not shown)"]
+    assert report["trace"]["omitted_metadata"] == ["dump"]
+    warnings = " ".join(perfboard.convert(profile, tmp_path / "copy.json"))
+    assert all(word in warnings for word in ("`args` over", "flow", "not copied: dump"))
+
+
+@pytest.mark.parametrize("is_converted", [False, True])
+def test_clangs_totals_are_summaries(tmp_path, is_converted):
+    path = DATA / "clang-totals.json"
+    if is_converted:
+        perfboard.convert(path, path := tmp_path / "copy.json")
+    report = answers(perfboard.load(path))
+    assert (report["activity"]["active_us"], len(report["threads"])) == (10**6, 1)
+    assert (report["functions"][0]["name"], report["functions"][0]["self_us"]) == ("Frontend", 6e5)
+    assert report["trace"]["summaries"][1] == {"name": "Frontend", "count": 1, "total_us": 600_000}
+
+
+def test_fractions_of_times_since_1970_nest_exactly():
+    report = answers(perfboard.load(DATA / "epoch-fractions.json"))
+    times = {each["name"]: each["self_us"] for each in report["functions"]}
+    assert (times, report["warnings"]) == ({"b": 70, "a": 30.25, "outer": 0}, [])
+
+
+@given(st.lists(st.integers(3000, 90_000), min_size=2))
+def test_neighbours_whose_times_were_rounded_do_not_overlap(tmp_path_factory, lengths_ns):
+    start_ns, events = 1_700_000_000 * 10**9, []
+    for length_ns in lengths_ns:
+        events.append(event("X", "step", start_ns / 1000, length_ns / 1000))
+        start_ns += length_ns
+    report = answers(profile := read(events))
+    assert ([each["frames"] for each in report["stacks"]], report["warnings"]) == ([["step"]], [])
+    assert perfboard.convert(profile, tmp_path_factory.getbasetemp() / "rounded.json") == []
+
+
+def test_samples_with_stack_frames():
+    profile = perfboard.load(DATA / "samples-and-stackframes.json")
+    assert time_by_stack(profile) == {"render": 30_000, "save": 10_000, "(idle)": 10_000}
+    assert ([thread.name for thread in profile.threads], profile.warnings) == (["js"], [])
+
+
+def test_a_function_is_one_wherever_it_was_sampled_and_weights_count_a_named_event():
+    frames = {
+        str(line): {"name": f"run(app.js:{line}:3)", "funcLine": "2", "funcColumn": "1"}
+        for line in (5, 6)
+    }
+    samples = [{"name": "cycles", "ts": sf, "sf": sf, "weight": 40} for sf in (5, 6, 7)]
+    report = answers(read({"stackFrames": frames, "samples": [*samples, {"ts": 9}]}))
+    run, missing = report["functions"]
+    assert (run["name"], run["file"], run["line"], run["self_weight"]) == ("run", "app.js", 2, 80)
+    assert (missing["name"], len(report["warnings"])) == ("(missing node)", 2)
+    with pytest.raises(InputError, match="cycle"):
+        read({"stackFrames": {"1": {"parent": 1}}, "samples": [{"ts": 0, "sf": 1}]})

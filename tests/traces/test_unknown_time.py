@@ -1,0 +1,87 @@
+"""Time of which a file says nothing is never counted as work, or as idleness."""
+
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import perfboard
+from perfboard_converters.select import Selection
+from tests.support import require
+from tests.traces.files import DATA, event, node, profile_events, read, time_by_stack
+from tests.traces.test_own_traces import MS, answers
+
+NODES = [node(1, "(root)"), node(2, "work", parent=1), node(3, "(program)", parent=1)]
+
+
+def cpuprofile(deltas_us, nodes=NODES[:2], end_us=1000):
+    times = {"startTime": 0, "endTime": sum(deltas_us) + end_us, "timeDeltas": deltas_us}
+    return read({"nodes": nodes, "samples": [2] * len(deltas_us), **times})
+
+
+def test_a_gap_is_reported_apart():
+    profile = perfboard.load(DATA / "no-idle-samples.cpuprofile")
+    report = answers(profile)
+    assert time_by_stack(profile) == {"crunch": 40_000, "quick": 2000}
+    assert (report["activity"]["not_sampled_us"], report["activity"]["state"]) == (2e6, None)
+    assert "not sampled" in report["warnings"][0]
+    assert answers(profile, selection=Selection(end_ns=30 * MS))["activity"]["state"] == "busy"
+    within = answers(profile, selection=Selection(start_ns=100 * MS, end_ns=200 * MS))["activity"]
+    assert (within["not_sampled_us"], within["state"]) == (100_000, None)
+
+
+@pytest.mark.parametrize(
+    ("profile", "work_us"),
+    [
+        (lambda: cpuprofile([1000] * 30, end_us=900_000), 30_000),
+        (lambda: cpuprofile([1000, 1000, 1000, 6000] * 20), 80_000),
+        (lambda: cpuprofile([1000] * 30 + [40_000], NODES), 70_000),  # V8 was only held up
+        (lambda: read(profile_events(NODES, [2] * 31, [1000] * 30 + [700_000])), 31_000),
+    ],
+)
+def test_what_is_a_gap(profile, work_us):
+    assert time_by_stack(profile()) == {"work": work_us}
+
+
+@given(st.lists(st.integers(1, 2000) | st.integers(1, 10**10), min_size=1, max_size=60))
+def test_samples_and_gaps_fill_the_time(deltas_us):
+    profile = cpuprofile(deltas_us)
+    gaps_ns = sum(gap.end_ns - gap.start_ns for gap in profile.gaps)
+    total_ns = sum(profile.samples["cpu-profile"].weight) + gaps_ns
+    assert total_ns == (sum(deltas_us[1:]) + 1000) * 1000
+
+
+def test_a_slice_with_no_end_is_listed_apart():
+    report = answers(perfboard.load(DATA / "unended-slice.json"))
+    assert (report["activity"]["active_us"], report["activity"]["state"]) == (2000, "idle")
+    assert [each["name"] for each in report["trace"]["unended"]] == ["RunTask", "LoadURL"]
+
+
+def test_a_task_that_never_ends_may_be_a_hang():
+    events = [
+        event("X", "RunTask", 0, 10),
+        event("B", "RunTask", 20),
+        event("i", "end", 5e6, tid=2),
+    ]
+    assert answers(read(events))["activity"]["state"] is None
+
+
+def test_load_is_judged_from_the_start_of_tracing():
+    profile = perfboard.load(DATA / "stale-early-event.json")
+    report = answers(profile)
+    assert (report["activity"]["state"], report["duration_us"]) == ("busy", 71_899_100)
+    assert report["trace"]["tracing_started_us"] == 69_999_000
+    assert answers(profile, selection=Selection(end_ns=1000 * MS))["activity"]["state"] is None
+
+
+def test_a_trace_fresh_from_node(tmp_path):
+    require(shutil.which("node"), "node is not installed")
+    script = "console.time('ct'); for (const t = Date.now(); Date.now() - t < 600;); "
+    command = ["node", "--trace-event-categories", "node", "-e", f"{script} console.timeEnd('ct')"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    report = answers(perfboard.load(tmp_path / "node_trace.1.log"), regions=["ct"])
+    assert (report["activity"]["state"], report["activity"]["is_partly_unknown"]) == (None, True)
+    (region,) = report["regions"]
+    assert region["duration_us"] >= 599_000
