@@ -1,10 +1,12 @@
 """On files that never change, the new code gives the release's keys and figures."""
 
+import gzip
 import json
 import shutil
 
 import pytest
 
+import perfboard
 from tests.compat.matching import assert_same
 from tests.compat.versions import from_both
 from tests.support import ARM64
@@ -33,12 +35,35 @@ def test_arm64_recording(release, tmp_path):
     assert_same_answers(release, questions)
 
 
-@pytest.mark.parametrize("folder", ["perfdata", "perfscript", "cpuprofile", "trace"])
+@pytest.mark.parametrize("folder", ["perfdata", "perfscript", "cpuprofile"])
 def test_public_files(release, corpus, folder):
     index = json.loads((corpus / "expected.json").read_text())
     names = [name for name in index if name.startswith(f"{folder}/")]
     assert names
     assert_same_answers(release, {name: ["analyze", corpus / name] for name in names})
+
+
+def without_what_the_release_misread(path, folder):
+    """It gave a slice with no end a length, and judged load from before tracing started."""
+    unended = {(each.name, each.time_ns) for each in perfboard.load(path).trace.unended}
+    text = (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode()
+    is_whole = text.rstrip().endswith(("]", "}"))
+    trace = json.loads(text if is_whole else f"{text.rstrip().rstrip(',')}]")
+    events = trace if isinstance(trace, list) else trace["traceEvents"]
+    events[:] = [
+        event
+        for event in events
+        if not event.get("name", "").startswith("TracingStartedIn")
+        and ("dur" in event or (event.get("name"), round(event.get("ts", 0) * 1000)) not in unended)
+    ]
+    (copy := folder / f"{path.name}.json").write_text(json.dumps(trace))
+    return copy
+
+
+def test_public_traces(release, corpus, tmp_path):
+    copies = [without_what_the_release_misread(path, tmp_path) for path in corpus.glob("trace/*")]
+    assert copies
+    assert_same_answers(release, {copy.name: ["analyze", copy] for copy in copies})
 
 
 def test_public_files_compared(release, corpus):

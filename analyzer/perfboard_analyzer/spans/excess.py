@@ -158,8 +158,11 @@ class Excess:
             return None
         own = (depth for depth, frame in enumerate(frames, 1) if not is_system(frame))
         depth = max(own, default=len(frames))
+        # A slice is a frame of its own stacks, and those around it explain nothing.
+        names = [] if self.scope.sampled else [frame.name for frame in frames[:depth]]
+        first = names.index(self.span.name) if self.span.name in names else 0
         return HotPath(
-            Stack(frames[:depth]),
+            Stack(frames[first:depth]),
             callee=Function(*frames[depth]) if depth < len(frames) else None,
             has_most=excesses_ns[depth - 1] >= self.running_excess_ns / 2,
             span_samples=sum(busy.samples.values()) if self.scope.sampled else None,

@@ -17,6 +17,7 @@ _NAMES_EXPLAINED = 20
 _SLOWEST_EXPLAINED = 50  # of each name
 _SLICE_NAMES_EXPLAINED = 5
 _SLOWEST_SLICES_EXPLAINED = 3
+_NOTABLE_NS = 16_000_000  # a frame at 60 Hz
 _TYPICAL_SPANS = 200
 _MOST_GROUPS = 4
 _MOST_WAITS = 10
@@ -31,7 +32,7 @@ def span_latencies(
 ) -> list[SpanLatency]:
     """Filters choose the spans. `scope` and `schedule` hold all that might explain them."""
     statistics = span_statistics(selected, deadlines_ns, with_slices=True)
-    explained = _names_to_explain(statistics)
+    explained = _names_to_explain(statistics, selected.end_ns - selected.start_ns)
     latencies = []
     for each in statistics:
         worst = each.spans[-1]
@@ -63,13 +64,14 @@ def span_latencies(
     return latencies
 
 
-def _names_to_explain(statistics: list[SpanStatistics]) -> dict[str, int]:
+def _names_to_explain(statistics: list[SpanStatistics], length_ns: int) -> dict[str, int]:
     """And how many spans of each. Slices nest deeply, so each of them may hold most of a trace."""
     counts = {}
     for each in islice((each for each in statistics if each.slow), _NAMES_EXPLAINED):
+        is_notable = each.worst_ns - each.median_ns > min(length_ns // 100, _NOTABLE_NS)
         if not each.are_slices or each.deadline_ns is not None:
             counts[each.name] = _SLOWEST_EXPLAINED
-        elif len(counts) < _SLICE_NAMES_EXPLAINED:
+        elif is_notable and len(counts) < _SLICE_NAMES_EXPLAINED:
             counts[each.name] = _SLOWEST_SLICES_EXPLAINED
     return counts
 
