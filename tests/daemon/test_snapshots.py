@@ -92,16 +92,18 @@ def test_a_ring_that_keeps_the_oldest_is_found_and_replaced(
     daemon = start_daemon("--perf", perf)
     client = daemon.client()
     target = psutil.Process(spawn(build("duty.c"), 1234).pid)
-    window = {"before_s": 60, "after_s": 0, "frequency_hz": 10000, "buffer_mib": 1}
-    assert "no-overwrite" in codes(client.watch(settings={"pids": [target.pid]}, **window))
+    window = {"before_s": 60, "after_s": 0, "frequency_hz": 500, "buffer_mib": 4}
+    settings = {"pids": [target.pid], "callGraph": "dwarf"}
+    assert "no-overwrite" in codes(client.watch(settings=settings, **window))
     (spool,) = (daemon.data_dir / "scratch").glob("*.data")
-    eventually(lambda: spool.stat().st_size > 2 * 2**20 > 1.5 * spool.stat().st_blocks * 512)
+    eventually(lambda: spool.stat().st_size > 2**20 + spool.stat().st_blocks * 512)
     busy_from_ns, used_s = time.monotonic_ns(), target.cpu_times().user
     eventually(lambda: target.cpu_times().user > used_s + 0.05)
     report = client.report(client.snapshot())
     ended(client)
 
     assert (report.Status, "no-overwrite" in codes(report)) == ("finished", True)
+    assert "shallow-stacks" not in codes(report)
     assert any("because it filled up" in warning for warning in report.Warnings)
     assert (target.pid, "heavy") in functions_by_pid(report.Folder)
     profile = perfboard.load(report.Folder)

@@ -11,7 +11,7 @@ standard input continues it. A second pipe closes on `execve` too, so anything t
 the reason why the command could not start.
 
 A program that gains privileges is held before `execve` instead, blocked on a third pipe: afterwards
-it may be out of this user's reach.
+it may be out of this user's reach. So is one whose `execve` must be in the recording.
 
 The launcher is a subreaper: a descendant that loses its parent becomes the launcher's child, and
 none can escape. While any of them lives, it copies their output into the log, up to a limit. When
@@ -76,6 +76,7 @@ def _gains_privileges(order: dict[str, Any]) -> bool:
         return bool(
             (file.st_mode & stat.S_ISUID and file.st_uid != os.geteuid())
             or (file.st_mode & stat.S_ISGID and file.st_gid != os.getegid())
+            or not os.access(path, os.R_OK)  # the kernel hides such a program's memory too
             or (os.geteuid() != 0 and os.getxattr(path, "security.capability"))
         )
     except OSError:
@@ -135,7 +136,7 @@ class Launcher:
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._sources = [0, self._output, self._signals]
-        self._awaits_stop = not _gains_privileges(order)
+        self._awaits_stop = not (order["records_exec"] or _gains_privileges(order))
         if self._awaits_stop:
             _stop_when_closed(exec_notice, self._pid)
             self._open_gate()

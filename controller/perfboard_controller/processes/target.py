@@ -70,11 +70,21 @@ class LaunchedTarget:
 
     @classmethod
     async def create(
-        cls, command: Command, output: Path, max_output_bytes: int, scratch: Scratch
+        cls,
+        command: Command,
+        output: Path,
+        max_output_bytes: int,
+        scratch: Scratch,
+        *,
+        records_exec: bool,
     ) -> LaunchedTarget:
         # The order goes by file, so that the command's variables never apply to the launcher.
         order_path = scratch.new_path(".json")
-        order = {"output": str(output), "max_output_bytes": max_output_bytes}
+        order = {
+            "output": str(output),
+            "max_output_bytes": max_output_bytes,
+            "records_exec": records_exec,
+        }
         note = LaunchNote(scratch.path)
         command = dataclasses.replace(command, environment={**command.environment, **note.variable})
         order_path.write_text(json.dumps({**dataclasses.asdict(command), **order}))

@@ -47,13 +47,17 @@ class ResolvedTarget:
         found = await asyncio.to_thread(find_targets, spec.pids, spec.names)
         return cls(await services.probe.features(), spec.description, processes=tuple(found))
 
-    async def open(self, services: Services, markers: Collector, output: Path) -> Target | None:
+    async def open(
+        self, services: Services, markers: Collector, output: Path, *, records_exec: bool = False
+    ) -> Target | None:
         """Launch the command, held before its start, or begin to follow the processes."""
         target: Target
         if self.command:
             limit_bytes = int(services.config.storage.max_output_mib * MIB)
             command = markers.from_command(self.command)
-            target = await LaunchedTarget.create(command, output, limit_bytes, services.scratch)
+            target = await LaunchedTarget.create(
+                command, output, limit_bytes, services.scratch, records_exec=records_exec
+            )
         elif self.processes:
             target = await AttachedTarget.create(list(self.processes))
             markers.from_processes(target.family.living_pids())

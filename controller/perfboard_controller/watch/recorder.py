@@ -76,7 +76,10 @@ class FlightRecorder:
         try:
             sampling = await self._choose_sampling()
             collector = self.monitor.collector
-            self._target = await self._resolved.open(self._services, collector, self._output)
+            # perf lists maps only as it stops, which is too late for a command that exits.
+            self._target = await self._resolved.open(
+                self._services, collector, self._output, records_exec=True
+            )
             if self._target:
                 self.monitor.owners.follow(self._target.family)
             for problem in collector.problems:

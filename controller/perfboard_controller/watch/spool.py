@@ -3,12 +3,13 @@
 perf 4.14 maps its `--overwrite` buffer writable, so the kernel drops new records once it is full.
 Here perf records in the ordinary way, into a file in RAM, and the daemon frees that file's older
 pages as it grows. A snapshot is the header, the rounds that are still whole, and the notes that
-perf adds at the end, with the offsets corrected.
+perf adds at the end, with the offsets corrected. perf's closing list of processes is moved before
+the rounds, since `perf script` cannot unwind a sample that it meets before its maps.
 """
 
 import mmap
 import os
-import shutil
+import re
 import struct
 import time
 from collections import deque
@@ -25,10 +26,10 @@ _DATA_SECTION_AT = 40
 _FEATURE_BITS = slice(72, 104)
 _SECTION = struct.Struct("<QQ")  # an offset and a size
 _RECORD_HEAD = struct.Struct("<I2xH")
-_FINISHED_ROUND = _RECORD_HEAD.pack(68, _RECORD_HEAD.size)
+_FINISHED_ROUND = re.compile(re.escape(_RECORD_HEAD.pack(68, _RECORD_HEAD.size)))
 _RECORD_TYPES = range(1, 256)
 _RECORDS_CHECKED = 1000
-_SEARCH_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 20
 
 
 class Spool:
@@ -58,38 +59,52 @@ class Spool:
 
     def save(self, destination: Path) -> int:
         """Once perf has exited. Returns the time from which nothing is missing, or 0 for all."""
-        if self._freed_to == self._first_page_at:
-            shutil.copyfile(self._path, destination)
-            return 0
+        is_whole = self._freed_to == self._first_page_at
         with open(self._path, "rb") as source, open(destination, "wb") as target:
             header = bytearray(source.read(self._data_at))
             data_size = _SECTION.unpack_from(header, _DATA_SECTION_AT)[1]  # 0 if perf was killed
-            data_end = self._data_at + data_size if data_size else source.seek(0, os.SEEK_END)
-            kept_at = _next_round(source, self._freed_to, data_end)
+            file_end = source.seek(0, os.SEEK_END)
+            data_end = self._data_at + data_size if data_size else file_end
+            first_at = self._data_at if is_whole else self._freed_to
+            kept_at = first_at if is_whole else _round_end(source, first_at, data_end)
+            if kept_at is None:
+                raise Failure(Code.FAILED, "the buffer holds no whole samples", "enlarge it")
+            list_at = (
+                data_size and _round_end(source, kept_at, data_end, is_last=True)
+            ) or data_end
             cut_bytes = kept_at - self._data_at
             new_size = max(0, data_size - cut_bytes)
             _SECTION.pack_into(header, _DATA_SECTION_AT, self._data_at, new_size)
             target.write(header)
-            source.seek(kept_at)
-            shutil.copyfileobj(source, target)
-            source.seek(data_end)
-            target.seek(data_end - cut_bytes)
+            _copy(source, target, list_at, data_end)
+            _copy(source, target, kept_at, list_at)
             note_count = int.from_bytes(header[_FEATURE_BITS], "little").bit_count()
+            source.seek(data_end)
             for offset, size in _SECTION.iter_unpack(source.read(note_count * _SECTION.size)):
                 target.write(_SECTION.pack(offset - cut_bytes, size))
+            _copy(source, target, source.tell(), file_end)
+        if is_whole:
+            return 0
         # A record is older than the moment at which it was written.
         return next((ns for size, ns in self._sizes if size >= kept_at), time.monotonic_ns())
 
 
-def _next_round(source: BinaryIO, start: int, end: int) -> int:
-    """The offset of the first record after `start` with which perf ended a round of writing."""
-    for block_at in range(start, end, _SEARCH_BYTES):
+def _copy(source: BinaryIO, target: BinaryIO, start: int, end: int) -> None:
+    source.seek(start)
+    for at in range(start, end, _BLOCK_BYTES):
+        target.write(source.read(min(_BLOCK_BYTES, end - at)))
+
+
+def _round_end(source: BinaryIO, start: int, end: int, *, is_last: bool = False) -> int | None:
+    """The offset of the first, or last, record with which perf ended a round of writing."""
+    step = -1 if is_last else 1
+    for block_at in range(start, end, _BLOCK_BYTES)[::step]:
         source.seek(block_at)
-        block, at = source.read(min(_SEARCH_BYTES + _RECORD_HEAD.size, end - block_at)), -1
-        while (at := block.find(_FINISHED_ROUND, at + 1)) >= 0:
-            if _are_records(source, block_at + at, end):  # a copied stack may hold any bytes
-                return block_at + at
-    raise Failure(Code.FAILED, "the buffer holds no whole round of samples", "enlarge it")
+        block = source.read(min(_BLOCK_BYTES + _RECORD_HEAD.size, end - block_at))
+        for found in list(_FINISHED_ROUND.finditer(block))[::step]:
+            if _are_records(source, block_at + found.start(), end):  # a stack may hold any bytes
+                return block_at + found.start()
+    return None
 
 
 def _are_records(source: BinaryIO, at: int, end: int) -> bool:
