@@ -17,7 +17,7 @@ from tests.daemon.harness import codes, eventually
 from tests.daemon.test_watch import ended, functions_by_pid
 from tests.support import run_cli
 
-# One late frame, written without `pid`, and then more other spans than the daemon keeps.
+# One late frame with no `pid`, a span with a made-up one, and then more than the daemon keeps.
 FLOOD = """
 import json, os, threading, time
 file = open(os.environ["PERFBOARD_MARKERS"], "a", buffering=1)
@@ -25,7 +25,7 @@ def line(ph, name, **rest):
     return json.dumps(dict(ph=ph, name=name, ts=time.monotonic() * 1e6, **rest)) + ",\\n"
 file.write(line("B", "frame", tid=os.getpid()) + line("B", "unended"))
 time.sleep(0.6)
-file.write(line("X", "near", dur=1) + line("E", "frame"))
+file.write(line("X", "near", dur=1, pid=1) + line("E", "frame"))
 time.sleep(0.4)
 for _ in range(30):
     file.write(line("X", "other", dur=0, pid=os.getpid(), args={"pad": "x" * 4000}) * 100)

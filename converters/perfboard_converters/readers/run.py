@@ -61,6 +61,8 @@ def read_run(
     if recorded.only_pids is None:
         return profile
     target = keep_threads(profile, profile.family_threads(recorded.only_pids))
+    # The daemon kept only the target's markers, whichever process they claim to be of.
+    target = dataclasses.replace(target, spans=profile.spans, marks=profile.marks)
     return dataclasses.replace(target, run=dataclasses.replace(run, whole_board=profile))
 
 
