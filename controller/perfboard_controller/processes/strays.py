@@ -3,10 +3,10 @@
 A helper is known by its PID and its start time. A launched command's descendants are harder: once
 the launcher has been killed too, they are children of init. Three facts still tell them.
 
-They inherit a variable whose value is random. They are in the sessions that the daemon last noted,
-and such a number can pass to a stranger only after its session has emptied, so it counts only for a
-process that began by about the time of the note. And no process can join a session, so whatever
-shares one with a process of ours, or descends from one, is ours too.
+They inherit the variable that names their marker file, which is random. They are in the sessions
+that the daemon last noted, and such a number can pass to a stranger only after its session has
+emptied, so it counts only for a process that began by about the time of the note. And no process
+can join a session, so whatever shares one with a process of ours, or descends from one, is ours.
 """
 
 import contextlib
@@ -25,13 +25,12 @@ from perfboard_controller.processes.procfs import ProcessStat
 log = logging.getLogger(__name__)
 
 NOTE_PERIOD_S = 0.5
-_VARIABLE = "LAUNCHED_BY_PERFBOARD"
 _NOTE_HOLDS_S = 2 * NOTE_PERIOD_S
 _KILL_ROUNDS = 10  # one may fork before it is killed
 
 
 class _Launch(msgspec.Struct):
-    token: str
+    variables: list[str]  # as NAME=VALUE; no other launch has any of them
     sessions: list[int] = []
     until_ticks: int = 0  # a process of those sessions that began by then is the command's
 
@@ -39,16 +38,15 @@ class _Launch(msgspec.Struct):
         if process.session in self.sessions and process.start_ticks <= self.until_ticks:
             return True
         variables = procfs.read_text(f"/proc/{process.pid}/environ").split("\0")
-        return f"{_VARIABLE}={self.token}" in variables
+        return any(each in variables for each in self.variables)
 
 
 class LaunchNote:
     """A file in the scratch folder from which a command's processes can be found."""
 
-    def __init__(self, folder: Path) -> None:
-        self._launch = _Launch(os.urandom(12).hex())
-        self._path = folder / f"{procfs.boot_id()}_{self._launch.token}.launch"
-        self.variable = {_VARIABLE: self._launch.token}
+    def __init__(self, folder: Path, own_variables: Iterable[tuple[str, str]] = ()) -> None:
+        self._launch = _Launch([f"{name}={value}" for name, value in own_variables])
+        self._path = folder / f"{procfs.boot_id()}_{os.urandom(6).hex()}.launch"
         self.update([])
 
     def update(self, processes: Iterable[ProcessStat]) -> None:

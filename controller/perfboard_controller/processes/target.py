@@ -74,6 +74,7 @@ class LaunchedTarget:
         command: Command,
         output: Path,
         max_output_bytes: int,
+        note: LaunchNote,
         scratch: Scratch,
         *,
         records_exec: bool,
@@ -85,8 +86,6 @@ class LaunchedTarget:
             "max_output_bytes": max_output_bytes,
             "records_exec": records_exec,
         }
-        note = LaunchNote(scratch.path)
-        command = dataclasses.replace(command, environment={**command.environment, **note.variable})
         order_path.write_text(json.dumps({**dataclasses.asdict(command), **order}))
         target = cls(order_path, note, scratch)
         await first_of(target._held, target.exited, timeout_s=_START_TIMEOUT_S)

@@ -14,6 +14,7 @@ from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.processes.launch_policy import Command
 from perfboard_controller.processes.lookup import find_targets
 from perfboard_controller.processes.procfs import ProcessStat
+from perfboard_controller.processes.strays import LaunchNote
 from perfboard_controller.processes.target import AttachedTarget, LaunchedTarget, Target
 from perfboard_controller.services import Services
 from perfboard_core.spec import TargetSpec
@@ -55,8 +56,10 @@ class ResolvedTarget:
         if self.command:
             limit_bytes = int(services.config.storage.max_output_mib * MIB)
             command = markers.from_command(self.command)
+            added = command.environment.items() - self.command.environment.items()
+            note = LaunchNote(services.scratch.path, added)
             target = await LaunchedTarget.create(
-                command, output, limit_bytes, services.scratch, records_exec=records_exec
+                command, output, limit_bytes, note, services.scratch, records_exec=records_exec
             )
         elif self.processes:
             target = await AttachedTarget.create(list(self.processes))
