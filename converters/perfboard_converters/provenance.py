@@ -102,6 +102,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     origin_ns: _Time = 0  # where the file's time 0 is on the recording's clock
     start_ns: _Time
     end_ns: _Time
+    tracing_started_ns: _Time | None = None
     sample_count: _Natural
     total_weight: int
     sample_weight: _Natural | None = None  # where all samples have the same
@@ -139,6 +140,7 @@ def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
         wall_clock=profile.has_wall_clock,
         start_ns=profile.start_ns,
         end_ns=profile.end_ns,
+        tracing_started_ns=profile.trace.started_ns,
         sample_count=len(samples),
         total_weight=sum(samples.weight),
         sample_weight=uniform_weight(samples),

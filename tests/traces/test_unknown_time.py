@@ -68,8 +68,12 @@ def test_a_task_that_never_ends_may_be_a_hang():
     assert answers(read(events))["activity"]["state"] is None
 
 
-def test_load_is_judged_from_the_start_of_tracing():
-    profile = perfboard.load(DATA / "stale-early-event.json")
+@pytest.mark.parametrize("is_converted", [False, True])
+def test_load_is_judged_from_the_start_of_tracing(tmp_path, is_converted):
+    path = DATA / "stale-early-event.json"
+    if is_converted:
+        perfboard.convert(path, path := tmp_path / "copy.json")
+    profile = perfboard.load(path)
     report = answers(profile)
     assert (report["activity"]["state"], report["duration_us"]) == ("busy", 71_899_100)
     assert report["trace"]["tracing_started_us"] == 69_999_000

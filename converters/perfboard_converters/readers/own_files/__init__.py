@@ -1,5 +1,7 @@
 """Undoing what our writers did to fit a profile into a viewer's format."""
 
+import dataclasses
+
 import msgspec
 
 from perfboard_converters.builder import ProfileBuilder
@@ -28,6 +30,9 @@ def restore(builder: ProfileBuilder) -> None:
     if provenance.form != "cpuprofile":
         builder.start_ns = provenance.start_ns - provenance.origin_ns
         builder.end_ns = provenance.end_ns - provenance.origin_ns
+        if provenance.tracing_started_ns is not None:
+            started_ns = provenance.tracing_started_ns - provenance.origin_ns
+            builder.trace = dataclasses.replace(builder.trace, started_ns=started_ns)
         times_ns = [t for s in builder.samples.values() for t in (*s.time_ns[:1], *s.time_ns[-1:])]
         builder.start_ns = min([builder.start_ns, *times_ns])
         builder.end_ns = max([builder.start_ns, builder.end_ns, *times_ns])
