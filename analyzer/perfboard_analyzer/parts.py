@@ -9,6 +9,7 @@ from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.patterns import no_match, resolve
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS, region_bounds
 from perfboard_analyzer.scope import Scope, TimeRange
+from perfboard_analyzer.trace import SLICE_EVENT
 from perfboard_converters.model import Profile, Samples
 from perfboard_core.errors import InputError
 
@@ -40,4 +41,8 @@ def find_part(
     regions = region_bounds(scope, [match], bucket_ns)
     if not regions:
         raise InputError(f"no sample has '{match.unnumbered}' on its stack")
-    return FoundPart(regions, match.frames)
+    frames = match.frames
+    if scope.samples.event == SLICE_EVENT and match.spans:  # a slice is a function too
+        names = {span.name for span in match.spans} - {span.name for span in profile.spans}
+        frames = [index for index, each in enumerate(profile.stacks.frames) if each.name in names]
+    return FoundPart(regions, frames)

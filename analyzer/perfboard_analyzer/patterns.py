@@ -46,13 +46,14 @@ class Match:
         exact = [frame for frame in self.frames if profile.stacks.frames[frame].name == name]
         return replace(self, frames=exact or self.frames)
 
-    def pick(self, occurrences: list[_T], what: str) -> list[_T]:
+    def pick(self, occurrences: list[_T], what: str, advice: str = "") -> list[_T]:
         """All of them, or the one that the pattern's number chooses."""
         if self.number is None or not occurrences:
             return occurrences
         if not 1 <= self.number <= len(occurrences):
             raise InputError(
                 f"there is no '{self.pattern}': its {what} are numbered 1 to {len(occurrences):,}"
+                + advice
             )
         return [occurrences[self.number - 1]]
 
@@ -105,7 +106,23 @@ def _resolve_name(profile: Profile, pattern: str) -> Match:
         )
 
     frames = loose_frames(profile, name) if kind in ("", "function") else []
-    return named(name.__eq__) or Match(pattern, frames) or named(loose_matcher(name))
+    return (
+        named(name.__eq__)
+        or Match(pattern, spans=_slices_named(profile, kind, name), at_end=kind == "end")
+        or Match(pattern, frames)
+        or named(loose_matcher(name))
+    )
+
+
+def _slices_named(profile: Profile, kind: str, name: str) -> list[Span]:
+    """The slices that a program wrote are spans. Its engine's are if a span is asked for."""
+    slices = profile.slices
+    is_own = not kind and any(slices.labels[label].name == name for label in slices.own_labels)
+    if not (is_own or (kind in ("span", "end") and slices)):
+        return []
+    from perfboard_analyzer.spans.slices import slice_spans
+
+    return list(slice_spans(slices, {name}, with_own=False).get(name, ()))
 
 
 def _split(pattern: str) -> tuple[str, str]:

@@ -47,7 +47,8 @@ def region_bounds(scope: Scope, matches: Sequence[Match], bucket_ns: int) -> lis
     ranges = _bounds(scope, [match for match in matches if match.number is None], bucket_ns)
     for match in matches:
         if match.number is not None:
-            ranges += match.pick(_bounds(scope, [match], bucket_ns), "regions")
+            advice = "" if match.spans else "; a shorter --bucket parts those that lie close"
+            ranges += match.pick(_bounds(scope, [match], bucket_ns), "regions", advice)
     return _without_overlaps(ranges)
 
 

@@ -1,13 +1,16 @@
 import dataclasses
+import json
 
 import pytest
 
 from perfboard_analyzer.parts import find_part
 from perfboard_analyzer.patterns import loose_matcher
+from perfboard_converters.load import load
 from perfboard_converters.model import Mark
 from perfboard_converters.select import Selection
 from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder, answers, findings, report
+from tests.traces.files import event
 
 
 def bounds_ms(entries):
@@ -201,6 +204,14 @@ def test_an_events_top_functions_have_the_shares_of_the_function_table():
     text = report(builder.sample(0, "parse", 1, event="page-faults").build())
     assert "parse (app) takes 75.0 % of active time" in text
     assert "parse 75.0 %, read 25.0 %" in text
+
+
+def test_a_programs_own_slices_are_spans(tmp_path):
+    slices = [event("X", "render", at * 1000, length * 1000) for at, length in ((0, 5), (20, 40))]
+    (tmp_path / "trace.json").write_text(json.dumps(slices))
+    profile = load(tmp_path / "trace.json")
+    assert bounds_ms(answers(profile, regions=["render#2"])["regions"]) == [(20, 40)]
+    assert pairs_ms(profile, "render", "end:render") == (2, 22.5, 40, 0)
 
 
 def test_regions_need_a_wall_clock(session):

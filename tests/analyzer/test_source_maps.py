@@ -255,11 +255,12 @@ def test_a_folder_of_maps(tmp_path):
 def layout_thrashing():
     place = {"functionName": "a", "url": "https://example.invalid/app.js", "lineNumber": 1}
     cause = {"beginData": {"stackTrace": [place | {"columnNumber": 16}]}}
-    return [
+    events = [
         event("X", "RunTask", 0, 90_000),
         event("X", "FunctionCall", 10, 80_000, args={"data": place | {"columnNumber": 11}}),
         *(event("X", "Layout", 100 * n, 50, args=cause) for n in range(1, 20)),
     ]
+    return [each | {"cat": "devtools.timeline"} for each in events]
 
 
 def test_a_traces_calls_and_forced_layouts(tmp_path):
@@ -319,3 +320,20 @@ def test_uncovered_functions_are_counted_but_not_a_bundlers_wrapper(tmp_path):
     path = write_map(tmp_path / "app.js.map", build_map())
     [warning] = with_source_maps(profile_of(*frames), [path]).warnings
     assert "does not cover some functions (1 in app.js)" in warning
+
+
+def test_the_maps_that_devtools_saves_in_a_trace(tmp_path):
+    content = json.loads(build_map()) | {"version": 3, "sourcesContent": ['{"sourceMap": 1},{']}
+    saved = [{"url": "https://example.invalid/app.js", "sourceMap": content}, {"url": 5}]
+    trace = {"metadata": {"sourceMaps": saved}, "traceEvents": layout_thrashing()}
+    path = write_map(tmp_path / "trace.json", trace)
+
+    def hottest(**options):
+        return answers(perfboard.load(path, **options))["functions"][0]["name"]
+
+    assert (hottest(), hottest(find_source_maps=False)) == ("parse", "a")
+    assert hottest(source_maps=write_map(tmp_path / "app.js.map", build_map("mine"))) == "mine"
+    [warning] = perfboard.load(path).warnings
+    assert "1 of the trace's source maps were left out" in warning
+    perfboard.convert(path, tmp_path / "out.json")
+    assert answers(perfboard.load(tmp_path / "out.json"))["functions"][0]["name"] == "parse"

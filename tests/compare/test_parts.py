@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 
 from perfboard_analyzer.compare import CompareOptions, compare
+from perfboard_converters.load import load
 from tests.analyzer.building import MS, Builder
 from tests.support import run_cli
+from tests.traces.files import event
 
 
 def compared(builder, before="parseOld", after="parseNew", **options):
@@ -78,3 +80,11 @@ def test_work_between_the_calls_is_named_and_the_remedy_removes_it():
     assert totals == (292, 100)
     assert "Only 60.0 ms of the before side's 292 ms" in warnings["work-between-calls"]
     assert compared(builder, bucket_ns=1000) == ((60, 100), {})
+
+
+def test_slices_that_run_at_once_on_two_threads(tmp_path):
+    slices = [event("X", "parseOld", 0, 300_000, tid=1), event("X", "parseNew", 0, 100_000, tid=2)]
+    (tmp_path / "trace.json").write_text(json.dumps(slices))
+    profile = load(tmp_path / "trace.json")
+    result = compare([profile], [profile], CompareOptions(parts=("parseOld", "parseNew"))).result
+    assert (result.total.before, result.total.after) == (300 * MS, 100 * MS)

@@ -30,6 +30,10 @@ class MemberReader:
         for inner in cursor.keys():  # noqa: SIM118
             if inner == "perfboard":
                 self._builder.metadata[inner] = cursor.value(Any, "`metadata.perfboard`")
+            elif inner == "sourceMaps" and cursor.peek() == b"[":
+                from perfboard_converters.readers.trace.saved_maps import read_saved_maps
+
+                read_saved_maps(cursor, self._builder)
             else:
                 self.values[METADATA] = facts
                 self._keep(facts, inner, cursor)
