@@ -83,7 +83,8 @@ def test_load_is_judged_from_the_start_of_tracing(tmp_path, is_converted):
 def test_a_trace_fresh_from_node(tmp_path):
     require(shutil.which("node"), "node is not installed")
     script = "console.time('ct'); for (const t = Date.now(); Date.now() - t < 600;); "
-    command = ["node", "--trace-event-categories", "node", "-e", f"{script} console.timeEnd('ct')"]
+    (tmp_path / "busy.js").write_text(f"{script} console.timeEnd('ct')")  # `-e` would be a slice
+    command = ["node", "--trace-event-categories", "node", "busy.js"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     report = answers(perfboard.load(tmp_path / "node_trace.1.log"), regions=["ct"])
     assert (report["activity"]["state"], report["activity"]["is_partly_unknown"]) == (None, True)
