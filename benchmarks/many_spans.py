@@ -31,9 +31,10 @@ KINDS: dict[str, Callable[[int], str]] = {
     "`B` and `E`, a third never ended": lambda t: (
         line("B", "frame", t) + line("B", "leak", t + 1) + line("E", "frame", t + 5)
     ),
-    "Overlapping `b` and `e`": lambda t: (
-        line("b", "job", t, f',"id":{t}') + line("e", "job", t + 25, f',"id":{t}')
+    "Overlapping `b` and `e`, each with its own name": lambda t: (
+        line("b", f"job {t}", t, ',"id":1') + line("e", f"job {t}", t + 25, ',"id":1')
     ),
+    "A counter": lambda t: line("C", "queue", t, f',"args":{{"depth":{t % 97}}}'),
     "Marks, each with its own name": lambda t: line("i", f"step {t}", t),
     "`X` with 400 random bytes of `args`": lambda t: line(
         "X", "frame", t, f',"dur":5,"args":{{"key":"{noise()}"}}'

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from perfboard_core import limits
+
 log = logging.getLogger(__name__)
 
 
@@ -43,6 +45,7 @@ class Ticker:
     def __init__(self, period_s: float, tick: Callable[[], None], first_s: float | None = None):
         self._period_s = period_s
         self._tick = tick
+        self._has_skipped = False
         self._loop = asyncio.get_running_loop()
         self._due_s = self._loop.time() + (period_s if first_s is None else first_s)
         self._timer = self._loop.call_at(self._due_s, self._fire)
@@ -53,7 +56,14 @@ class Ticker:
         if now_s - self._due_s > self._MAX_LAG_S:
             self._due_s = now_s + self._period_s
         self._timer = self._loop.call_at(self._due_s, self._fire)
-        self._tick()
+        try:
+            self._tick()
+        except OSError as error:
+            if not (found := limits.exhausted(error)):
+                raise
+            if not self._has_skipped:  # a shortage that passes costs only these ticks
+                log.warning("some readings are skipped, as %s", found[0])
+            self._has_skipped = True
 
     @property
     def remaining_s(self) -> float:

@@ -7,6 +7,7 @@ import threading
 
 _MIB = 1024 * 1024
 _THREAD_STACK_BYTES = _MIB
+_MORE_DESCRIPTORS = "raise it with `ulimit -n`, or a service's LimitNOFILE"
 _M_ARENA_MAX = -8  # of glibc's mallopt
 
 
@@ -23,22 +24,23 @@ def descriptor_limit() -> int | None:
     return _soft_limit("RLIMIT_NOFILE")
 
 
-def too_few_descriptors(needed: int) -> str | None:
-    """Raise the limit to this if it is lower. Where that is not allowed, say so, with the fix."""
-    limit = descriptor_limit()
-    if limit is None or limit >= needed:
-        return None
+def allow_descriptors(wanted: int) -> int:
+    """Raise the limit to this, or as near as is allowed. Returns how many of them may be open."""
+    if (descriptor_limit() or wanted) >= wanted:
+        return wanted
     import resource
 
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    try:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-    except (ValueError, OSError):
-        return (
-            f"{needed} file descriptors are needed, and the limit is {hard}: raise it with "
-            "`ulimit -n`, or a service's LimitNOFILE"
-        )
-    return None
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return allowed
+
+
+def too_few_descriptors(needed: int) -> str | None:
+    """The cause and the fix, if the limit is lower and cannot be raised."""
+    if (allowed := allow_descriptors(needed)) >= needed:
+        return None
+    return f"{needed} file descriptors are needed, and the limit is {allowed}: {_MORE_DESCRIPTORS}"
 
 
 def fit_address_space() -> None:
@@ -71,7 +73,7 @@ def _limit_reached(error: BaseException) -> tuple[str, str] | None:
     number = getattr(error, "errno", None)  # ZeroMQ's errors have one too
     if number == errno.EMFILE:
         cause = f"the limit of {descriptor_limit()} file descriptors was reached"
-        return cause, "raise it with `ulimit -n`, or a service's LimitNOFILE"
+        return cause, _MORE_DESCRIPTORS
     if number == errno.ENFILE:
         return "the system has no file descriptors left", "raise fs.file-max with sysctl"
     if isinstance(error, RuntimeError) and "start new thread" in str(error):

@@ -13,6 +13,7 @@ from perfboard_converters.model import Span
 from perfboard_converters.packed_rows import PackedRows
 from perfboard_converters.readers.markers import read_markers
 from perfboard_converters.select import keep_range, keep_threads
+from perfboard_converters.writers.trace.lanes import MAX_NAMED_LANES
 
 
 @pytest.fixture
@@ -83,3 +84,12 @@ def test_reading_and_writing_spans_takes_less_memory_than_their_text(small_block
     finally:
         tracemalloc.stop()
     assert peak_bytes < len(stream.getvalue())
+
+
+def test_asynchronous_spans_of_very_many_names_share_lanes():
+    builder = ProfileBuilder("perf.data")
+    thread = builder.add_thread(7, 7)
+    builder.spans += [Span(f"job {n}", n * 1000, 1500, thread, thread, True) for n in range(3000)]
+    events = json.loads(trace_of(builder.build()))["traceEvents"]
+    lanes = [event["tid"] for event in events if event["ph"] == "X"]
+    assert (len(lanes), len(set(lanes))) == (3000, MAX_NAMED_LANES + 2)

@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 
 MAX_PENDING = 128
 _SHARE_OF_DESCRIPTORS = 8
+# libzmq's thread accepts until its monitor's queue is full, which is 2,000 ahead of the event loop.
+# The limit is not raised any sooner, since launched programs inherit it.
+_DESCRIPTORS_IN_A_FLOOD = 4096
 _LOG_INTERVAL_S = 60
 # ZeroMQ RFCs 23 and 26. READY is longer than the ERROR with which a key is refused.
 _GREETING_BYTES, _WELCOME_BYTES, _ERROR_BYTES = 64, 170, 24
@@ -35,7 +38,7 @@ class Handshakes:
     def __init__(self, *, is_encrypted: bool) -> None:
         self._unfinished_bytes = _GREETING_BYTES + _WELCOME_BYTES * is_encrypted + _ERROR_BYTES
         descriptors = limits.descriptor_limit() or MAX_PENDING * _SHARE_OF_DESCRIPTORS
-        self._limit = min(MAX_PENDING, descriptors // _SHARE_OF_DESCRIPTORS)
+        self.limit = min(MAX_PENDING, descriptors // _SHARE_OF_DESCRIPTORS)
         self._addresses: dict[int, str] = {}  # by descriptor
         self._by_address: dict[str, dict[int, None]] = {}  # descriptors, oldest first
         self._next_log_s = 0.0
@@ -47,7 +50,8 @@ class Handshakes:
             if address := _on_tcp(descriptor, lambda connection: connection.getpeername()[0]):
                 self._addresses[descriptor] = address
                 self._by_address.setdefault(address, {})[descriptor] = None
-            if len(self._addresses) > self._limit:
+            if len(self._addresses) > self.limit:
+                limits.allow_descriptors(_DESCRIPTORS_IN_A_FLOOD)
                 self._drop_oldest()
 
     def forget(self, descriptor: int) -> None:
@@ -71,7 +75,7 @@ class Handshakes:
             self._next_log_s = time.monotonic() + _LOG_INTERVAL_S
             log.warning(
                 "over %d connections have not finished a handshake: closing the oldest, from %s",
-                self._limit,
+                self.limit,
                 plain_address(address),
             )
 

@@ -71,6 +71,7 @@ class Router:
         self._socket = self._context.socket(zmq.ROUTER)
         for option, value in _SOCKET_OPTIONS.items():
             self._socket.set(option, value)
+        self._socket.set(zmq.BACKLOG, self._handshakes.limit)  # libzmq accepts it all at once
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
         try:
             self.endpoints = Endpoints(self._socket, config)

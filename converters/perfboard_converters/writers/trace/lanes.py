@@ -14,6 +14,8 @@ from dataclasses import dataclass, field
 from perfboard_converters.model import UNKNOWN, Mark, Profile, Span
 from perfboard_converters.packed_rows import in_order
 
+MAX_NAMED_LANES = 1000
+
 
 @dataclass(slots=True)
 class Lane:
@@ -42,6 +44,7 @@ class Lanes:
         self._marks = in_order(profile.marks, lambda mark: mark.time_ns)
         self._lanes: list[Lane] = []
         self._groups: dict[tuple[int, int, str | None], _Group] = {}
+        self._names: set[str] = set()  # of asynchronous spans that have their own lanes
         self._span_lanes = array("I", map(self._place, self._timed_spans()))
         self._mark_lanes = {
             thread: Lane("Marks" + self._owner(thread), thread, thread, False)
@@ -65,7 +68,7 @@ class Lanes:
         return (span for span in self._spans if span.category is None)
 
     def _place(self, span: Span) -> int:
-        key = span.thread, span.end_thread, span.name if span.asynchronous else None
+        key = span.thread, span.end_thread, self._lane_name(span) if span.asynchronous else None
         group = self._groups.get(key) or self._groups.setdefault(key, _Group())
         end_ns = span.start_ns + span.duration_ns
         if not span.asynchronous:
@@ -83,8 +86,14 @@ class Lanes:
         heapq.heappush(group.free_from, (end_ns, lane))
         return lane
 
+    def _lane_name(self, span: Span) -> str:
+        """Names that hold an id, such as `request 17`, would each get a lane."""
+        if len(self._names) < MAX_NAMED_LANES:
+            self._names.add(span.name)
+        return f": {span.name}" if span.name in self._names else " of other names"
+
     def _add_lane(self, group: _Group, span: Span) -> int:
-        name = "Spans" + (f": {span.name}" if span.asynchronous else self._owner(span.thread))
+        name = "Spans" + (self._lane_name(span) if span.asynchronous else self._owner(span.thread))
         group.lanes.append(len(self._lanes))
         self._lanes.append(Lane(name, span.thread, span.end_thread, span.asynchronous))
         return group.lanes[-1]
