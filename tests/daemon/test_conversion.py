@@ -48,7 +48,8 @@ def test_a_local_conversion_yields_only_to_its_own_recording(perf, tmp_path, has
     def paused_worker():
         for child in record.children(recursive=True):
             try:
-                if child not in seen and child.status() == psutil.STATUS_STOPPED:
+                is_worker = "perfboard_controller.worker" in child.cmdline()
+                if is_worker and child not in seen and child.status() == psutil.STATUS_STOPPED:
                     seen.append(child)
                     return child
             except psutil.NoSuchProcess:

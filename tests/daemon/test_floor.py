@@ -66,37 +66,35 @@ def test_a_file_that_would_break_the_floor_is_not_written(disk):
     assert [path.name for path in disk.iterdir()] == ["fits"]
 
 
-@pytest.mark.parametrize("old_run_mib", [0, 10])
-def test_a_recovered_run_is_converted_only_if_its_files_fit(
-    start_daemon, disk, ping_pong, old_run_mib
-):
+def test_a_recovered_run_is_converted_only_if_its_files_fit(start_daemon, disk, ping_pong):
     """Recovery starts from a folder of known size, which a live recording does not have."""
-    old = add_run(Store(disk, Storage()), old_run_mib).path
+    old = add_run(Store(disk, Storage()), 0).path
     daemon = start_daemon("--data-dir", disk)
     client = daemon.client()
     settings = timed(0, offCpu=True, conversion="skip")
-    report = client.report(client.start(2, command=[ping_pong, "2000", "trip"], settings=settings))
-    daemon.stop()
-    run = RunFolder.open(Path(report.Folder))
-    run.manifest.skip_conversion, run.manifest.conversion_pending = False, True
-    run.save()
-    (run.path / "markers.jsonl").rename(run.partial("markers.jsonl"))
-    recording = run.path / "perf-process.data"
-    samples = sum(map(len, perfboard.load(run.path).samples.values()))
-    fill(disk, recording.stat().st_size * 11 // 10)
+    report = client.report(client.start(2, command=[ping_pong, "1000", "trip"], settings=settings))
+    folder = Path(report.Folder)
 
-    with floor_holds(disk):
-        report = daemon.start().client().report(report.RunId)
-    traces = list(run.path.glob("Trace-*"))
-    complaints = [each.Message for each in report.Findings if each.Code == "not-converted"]
-    if old_run_mib:
-        assert (bool(traces), complaints, old.exists()) == (True, [], False)
-    else:
-        assert (traces, old.exists()) == ([], True)
-        assert "MiB of files above its floor of 32 MiB free" in complaints[0]
-    profile = perfboard.load(run.path)
-    assert (sum(map(len, profile.samples.values())), len(profile.spans)) == (samples, 2000)
-    assert (run.path / "perf-process.symbols.zip").exists()
+    def recover():
+        daemon.stop()
+        run = RunFolder.open(folder)
+        run.manifest.skip_conversion, run.manifest.conversion_pending = False, True
+        run.save()
+        (folder / "markers.jsonl").rename(run.partial("markers.jsonl"))
+        with floor_holds(disk):
+            findings = daemon.start().client().report(report.RunId).Findings
+        return [each.Message for each in findings if each.Code == "not-converted"]
+
+    recorded = (folder / "perf-process.data").read_bytes()
+    fill(disk, len(recorded) * 11 // 10)
+    assert "MiB of files above its floor of 32 MiB free" in recover()[0]
+    assert (list(folder.glob("Trace-*")), old.exists()) == ([], True)
+    assert (folder / "perf-process.symbols.zip").exists()
+
+    (disk / "filler").rename(old / "perf-process.data")  # now removing the old run makes room
+    assert (recover(), old.exists()) == ([], False)
+    assert (folder / "perf-process.data").read_bytes() == recorded
+    assert len(perfboard.load(folder / "Trace-process.json").spans) == 1000
 
 
 def test_a_local_record_keeps_the_floor_and_still_answers(disk, ping_pong):
