@@ -53,6 +53,8 @@ class Connection:
     ) -> None:
         if shortage := limits.too_few_descriptors(_MIN_DESCRIPTORS):
             raise BoardError(shortage)
+        if not has_worked:
+            limits.try_threads(2)  # libzmq's own
         self._endpoint = endpoint
         self._has_worked = has_worked
         self._name = pairing.short_name(endpoint)

@@ -50,7 +50,23 @@ def fit_address_space() -> None:
         with contextlib.suppress(ImportError, OSError, AttributeError):  # only glibc has arenas
             import ctypes
 
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+            libc = ctypes.CDLL(None)
+            libc.mallopt(_M_ARENA_MAX, 1)
+            attributes = (ctypes.c_uint64 * 16)()  # a pthread_attr_t, for libraries' own threads
+            libc.pthread_attr_init(attributes)
+            libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(_THREAD_STACK_BYTES))
+            libc.pthread_setattr_default_np(attributes)
+
+
+def try_threads(count: int) -> None:
+    """Raises RuntimeError unless so many can start, for a library that would abort instead."""
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            done = threading.Event()
+            thread = threading.Thread(target=done.wait, daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(done.set)
 
 
 def memory_limits() -> str:

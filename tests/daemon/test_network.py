@@ -120,3 +120,16 @@ def test_a_record_fits_in_256_mib_of_address_space(perf, build, tmp_path):
     limit = limited(resource.RLIMIT_AS, 256 << 20)
     result = run_cli("record", *flags, "--", build("duty.c"), "2", preexec_fn=limit)
     assert (result.returncode, "heavy" in result.stdout) == (0, True), result.stderr
+
+
+@pytest.mark.parametrize("command", [["status"], ["serve"]])
+def test_threads_that_cannot_start_are_named_before_libzmq_aborts(tmp_path, command):
+    variables = {**os.environ, "PERFBOARD_DATA_DIR": str(tmp_path)}
+    variables["PERFBOARD_BOARD"] = variables["PERFBOARD_LISTEN"] = f"ipc://{tmp_path}/socket"
+
+    def make_stacks_too_large():  # root is exempt from the limit on threads itself
+        limited(resource.RLIMIT_STACK, 600 << 20)()
+        limited(resource.RLIMIT_DATA, 500 << 20)()
+
+    result = run_cli(*command, env=variables, preexec_fn=make_stacks_too_large)
+    assert (result.returncode, "no thread could be started" in result.stderr) == (2, True)

@@ -17,6 +17,7 @@ from perfboard_controller.transport.access import ZAP_ENDPOINT, AllowList
 from perfboard_controller.transport.endpoints import Endpoints
 from perfboard_controller.transport.handshakes import Handshakes
 from perfboard_controller.transport.peer import Peer, Request
+from perfboard_core import limits
 from perfboard_proto.envelope import MAX_FRAME_BYTES
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class Router:
         self._handshakes = Handshakes(is_encrypted=not config.insecure)
         self._wake_up: asyncio.Handle | None = None
         self._retry: asyncio.TimerHandle | None = None
+        limits.try_threads(2)  # libzmq's own
         self._context = zmq.Context()
         self._zap = self._context.socket(zmq.REP)
         self._zap.bind(ZAP_ENDPOINT)
