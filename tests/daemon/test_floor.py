@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import subprocess
 import threading
 from pathlib import Path
 
@@ -14,20 +13,15 @@ from perfboard_controller.runs.store import Store
 from perfboard_core.files import is_out_of_room, keeping_free, write_durably
 from perfboard_core.run_folder import RunFolder
 from tests.daemon.harness import timed
-from tests.daemon.test_storage import add_run
-from tests.support import require, run_cli
+from tests.daemon.test_storage import add_run, tmpfs
+from tests.support import run_cli
 
 FLOOR_BYTES = 32 * MIB
 
 
 @pytest.fixture
 def disk(tmp_path, root):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", folder])
-    require(mounted.returncode == 0, "a tmpfs cannot be mounted here")
-    yield folder
-    subprocess.run(["umount", "-l", folder], check=True)
+    yield from tmpfs(tmp_path / "disk", "48m")
 
 
 @pytest.fixture

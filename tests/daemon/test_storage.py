@@ -29,14 +29,18 @@ def add_run(store, size_mib, keep=False):
     return folder
 
 
+def tmpfs(folder, size):
+    """The body of a fixture."""
+    folder.mkdir()
+    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder])
+    require(mounted.returncode == 0, "a tmpfs cannot be mounted here")
+    yield folder
+    subprocess.run(["umount", "-l", folder], check=True)
+
+
 @pytest.fixture
 def small_disk(tmp_path, root):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk])
-    require(mounted.returncode == 0, "a tmpfs cannot be mounted here")
-    yield disk
-    subprocess.run(["umount", "-l", disk], check=True)
+    yield from tmpfs(tmp_path / "disk", "4m")
 
 
 def test_the_oldest_runs_go_first_but_never_a_kept_or_active_one(tmp_path, caplog):
