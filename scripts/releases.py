@@ -18,7 +18,7 @@ RELEASES = [
 ]
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-INSTALLATIONS = REPOSITORY / "build" / "releases"
+INSTALLATIONS = (REPOSITORY / "build" / "releases").resolve()
 
 
 class MissingRelease(Exception):

@@ -52,7 +52,7 @@ def _differences(old, new, path):
     elif path.endswith(".regions"):
         yield from _lost_keys(old, new, path)
         yield from _moved_regions(old, new, path)
-    elif path.endswith(".threads") and not path.endswith((".trace.threads", ".off_cpu.threads")):
+    elif path.endswith(".threads") and _are_thread_times(old):
         yield from _lost_keys(old, new, path)
         yield from _differences(_by_thread_id(old), _by_thread_id(new), path + " by id")
     elif path.endswith(".region_search.total_us"):
@@ -81,6 +81,10 @@ def _moved_regions(old, new, path):
     for was, now in zip(old, new, strict=False):
         if not was["start_us"] <= now["start_us"] < was["start_us"] + was["duration_us"]:
             yield f"{path} had one from {was['start_us']}, which is now from {now['start_us']}"
+
+
+def _are_thread_times(value):
+    return isinstance(value, list) and all(isinstance(t, dict) and "tid" in t for t in value)
 
 
 def _by_thread_id(threads):
