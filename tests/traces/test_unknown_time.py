@@ -37,6 +37,9 @@ def test_a_gap_is_reported_apart():
     [
         (lambda: cpuprofile([1000] * 30, end_us=900_000), 30_000),
         (lambda: cpuprofile([1000, 1000, 1000, 6000] * 20), 80_000),
+        (lambda: cpuprofile([1000, 500_000, 500_000] * 10), 30_000),  # most intervals are gaps
+        (lambda: cpuprofile([1000, 500_000] * 4), 8000),
+        (lambda: cpuprofile([200_000] * 30, end_us=200_000), 6_000_000),  # only a slow sampler
         (lambda: cpuprofile([1000] * 30 + [40_000], NODES), 70_000),  # V8 was only held up
         (lambda: read(profile_events(NODES, [2] * 31, [1000] * 30 + [700_000])), 31_000),
     ],
@@ -45,10 +48,15 @@ def test_what_is_a_gap(profile, work_us):
     assert time_by_stack(profile()) == {"work": work_us}
 
 
+def test_the_time_before_the_first_sample_may_be_a_gap():
+    activity = answers(cpuprofile([2_000_000] + [1000] * 39))["activity"]
+    assert [activity[key] for key in ("active_us", "not_sampled_us", "state")] == [4e4, 2e6, None]
+
+
 @given(st.lists(st.integers(1, 2000) | st.integers(1, 10**10), min_size=1, max_size=60))
 def test_samples_and_gaps_fill_the_time(deltas_us):
     profile = cpuprofile(deltas_us)
-    gaps_ns = sum(gap.end_ns - gap.start_ns for gap in profile.gaps)
+    gaps_ns = sum(gap.end_ns - gap.start_ns for gap in profile.gaps if gap.start_ns)
     total_ns = sum(profile.samples["cpu-profile"].weight) + gaps_ns
     assert total_ns == (sum(deltas_us[1:]) + 1000) * 1000
 

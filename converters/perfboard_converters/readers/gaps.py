@@ -18,6 +18,7 @@ _OFTEN_IDLE = (3, 2_000_000)
 _OFTEN = 10  # pauses, which are then no accident
 _FEWEST_SAMPLES = 5  # to tell a period from
 _STEADY_SAMPLES = 20
+_INTERVALS_SEEN = 10_000
 
 
 def separate_gaps(builder: ProfileBuilder) -> None:
@@ -37,16 +38,35 @@ def separate_gaps(builder: ProfileBuilder) -> None:
 
 
 def _separate(builder: ProfileBuilder, samples: Samples, period_ns: int) -> None:
-    def longer_than(periods: int, least_ns: int) -> list[int]:
-        return list(rows_over(samples.weight, max(periods * period_ns, least_ns)))
+    def longer_than(rule: tuple[int, int]) -> list[int]:
+        return list(rows_over(samples.weight, _limit_ns(rule, period_ns)))
 
     stacks = builder.stacks
-    if len(samples) < _STEADY_SAMPLES or not {IDLE_FRAME, PROGRAM_FRAME}.isdisjoint(stacks.frames):
-        rows = longer_than(*_SAMPLES_ALWAYS)
-    elif len(rows := longer_than(*_OFTEN_IDLE)) < _OFTEN:
-        rows = longer_than(*_SAMPLES_ONLY_WORK)
+    samples_only_work = {IDLE_FRAME, PROGRAM_FRAME}.isdisjoint(stacks.frames)
+    is_steady = samples_only_work and len(samples) >= _STEADY_SAMPLES
+    rule = _SAMPLES_ONLY_WORK if is_steady else _SAMPLES_ALWAYS
+    if samples_only_work:
+        # Where work comes in short bursts, most intervals are gaps, and so is their median.
+        if period_ns > _limit_ns(rule, short_ns := _short_interval_ns(samples)):
+            samples.period_ns = period_ns = short_ns
+        first_ns, has_start = samples.time_ns[0], builder.source_format == "cpuprofile"
+        if has_start and first_ns - builder.start_ns > _limit_ns(rule, period_ns):
+            builder.gaps.append(Gap(samples.thread[0], builder.start_ns, first_ns))
+    if not is_steady or len(rows := longer_than(_OFTEN_IDLE)) < _OFTEN:
+        rows = longer_than(rule)
     for row in rows:
         if stacks.leaf(samples.stack[row]) != IDLE_FRAME:
             time_ns, weight = samples.time_ns[row], samples.weight[row]
             builder.gaps.append(Gap(samples.thread[row], time_ns + period_ns, time_ns + weight))
             samples.weight[row] = period_ns
+
+
+def _limit_ns(rule: tuple[int, int], period_ns: int) -> int:
+    periods, least_ns = rule
+    return max(periods * period_ns, least_ns)
+
+
+def _short_interval_ns(samples: Samples) -> int:
+    """The lowest decile of some of them. A few may be short by accident, and the last is cut."""
+    some = sorted(filter(None, samples.weight[: min(len(samples) - 1, _INTERVALS_SEEN)]))
+    return some[len(some) // 10 + 1] if len(some) > 1 else samples.period_ns or 0
