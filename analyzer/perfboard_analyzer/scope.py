@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, chain, compress, islice
 from operator import add
 from typing import NamedTuple
 
@@ -79,20 +79,39 @@ class Scope:
         return self.tree.active(self.whole)
 
     def during(self, time: TimeRange, threads: Container[int] | None = None) -> Fold:
-        samples, rows = self.samples, self.rows(time)
+        samples, (start_ns, end_ns) = self.samples, time
         times, stacks, weights = samples.time_ns, samples.stack, samples.weight
-        if threads is not None:
-            rows = (row for row in rows if samples.thread[row] in threads)
-        if not self.samples_last:
-            return fold_pairs((stacks[row], weights[row]) for row in rows)
-        start_ns, end_ns = time
-        return fold_pairs(
-            (stacks[row], min(times[row] + weights[row], end_ns) - max(times[row], start_ns))
-            for row in rows
+
+        def cut(rows: Iterable[int]) -> Iterator[tuple[int, int]]:
+            for row in rows:
+                if threads is None or samples.thread[row] in threads:
+                    from_ns = times[row]
+                    yield stacks[row], min(from_ns + weights[row], end_ns) - max(from_ns, start_ns)
+
+        first, after = bisect_left(times, start_ns), bisect_left(times, end_ns)
+        uncut = self._first_to_outlast(first, after, end_ns) if self.samples_last else after
+        # Views, since a copy of a long range would take as much memory as the samples.
+        stacks_in, weights_in, threads_in = (
+            memoryview(column)[first:uncut] for column in (stacks, weights, samples.thread)
         )
+        within: Iterable[tuple[int, int]] = zip(stacks_in, weights_in, strict=True)
+        if threads is not None:
+            within = compress(within, map(threads.__contains__, threads_in))
+        return fold_pairs(chain(cut(self._lasting_into(time)), within, cut(range(uncut, after))))
+
+    def _first_to_outlast(self, first: int, after: int, end_ns: int) -> int:
+        """The rows from `first` up to this one all end in time."""
+        for block in range(first // _BLOCK, -(-after // _BLOCK)):
+            if self._reach_ns[block] > end_ns:
+                return max(block * _BLOCK, first)
+        return after
 
     def rows(self, time: TimeRange) -> Iterator[int]:
         """The samples that lie in the range, or last into it."""
+        yield from self._lasting_into(time)
+        yield from range(*(bisect_left(self.samples.time_ns, each_ns) for each_ns in time))
+
+    def _lasting_into(self, time: TimeRange) -> Iterator[int]:
         times, weights = self.samples.time_ns, self.samples.weight
         first = bisect_left(times, time.start_ns)
         if self.samples_last and time.duration_ns:
@@ -100,13 +119,31 @@ class Scope:
                 if reach_ns > time.start_ns:
                     earlier = range(block, min(block + _BLOCK, first))
                     yield from (row for row in earlier if times[row] + weights[row] > time.start_ns)
-        yield from range(first, bisect_left(times, time.end_ns))
 
     @cached_property
     def _reach_ns(self) -> list[int]:
         """For each block of samples, the latest end of any."""
         ends = map(add, self.samples.time_ns, self.samples.weight)
         return [max(islice(ends, _BLOCK)) for _ in range(0, len(self.samples), _BLOCK)]
+
+    def not_sampled_ns(self, time: TimeRange) -> int:
+        """Summed over the threads. There may be a gap for each sample, and as many ranges."""
+        return self._gaps_until_ns(time.end_ns) - self._gaps_until_ns(time.start_ns)
+
+    def _gaps_until_ns(self, time_ns: int) -> int:
+        def since_ns(edges_ns: list[int], sums_ns: list[int]) -> int:
+            passed = bisect_left(edges_ns, time_ns)
+            return passed * time_ns - sums_ns[passed]
+
+        starts, ends = self._gap_edges
+        return since_ns(*starts) - since_ns(*ends)
+
+    @cached_property
+    def _gap_edges(self) -> list[tuple[list[int], list[int]]]:
+        """The gaps' starts in order, with their running sums; and the same of their ends."""
+        gaps = self.profile.gaps
+        edges_ns = sorted(gap.start_ns for gap in gaps), sorted(gap.end_ns for gap in gaps)
+        return [(each, list(accumulate(each, initial=0))) for each in edges_ns]
 
     def can_show_load(self, duration_ns: int) -> bool:
         """Counts of an event cannot, nor can a stretch that a busy thread's samples might miss."""

@@ -29,8 +29,7 @@ def measure_work(
         off_cpu_weight=inactive[FrameKind.OFF_CPU],
     )
     time = time or scope.extent
-    gaps_ns = (time.overlap_ns(TimeRange(gap.start_ns, gap.end_ns)) for gap in scope.profile.gaps)
-    activity.not_sampled_ns = Time.optional(sum(gaps_ns) or None)
+    activity.not_sampled_ns = Time.optional(scope.not_sampled_ns(time) or None)
     if scope.can_show_load(time.duration_ns):
         _judge_load(activity, scope, time)
     functions = scope.tree.functions(active)[:limit]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, count, islice
 from typing import Any, NamedTuple
 
 NO_ARGS = 0
@@ -32,6 +33,14 @@ class ArgsTable:
         self._text += text
         self._ends.append(len(self._text))
         return len(self._ends) - 1
+
+    def extend(self, texts: list[bytes]) -> list[int]:
+        """The index of each, without a Python call for it. An empty one has NO_ARGS."""
+        kept, first = list(filter(None, texts)), len(self._ends)
+        self._ends.extend(islice(accumulate(map(len, kept), initial=len(self._text)), 1, None))
+        self._text += b"".join(kept)
+        indexes = count(first)
+        return [next(indexes) if text else NO_ARGS for text in texts]
 
     def __getitem__(self, index: int) -> bytes:
         """Empty for NO_ARGS."""

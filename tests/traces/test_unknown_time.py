@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import perfboard
+from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_converters.select import Selection
 from tests.support import require
 from tests.traces.files import DATA, event, node, profile_events, read, time_by_stack
@@ -98,3 +99,18 @@ def test_a_trace_fresh_from_node(tmp_path):
     assert (report["activity"]["state"], report["activity"]["is_partly_unknown"]) == (None, True)
     (region,) = report["regions"]
     assert region["duration_us"] >= 599_000
+
+
+@given(st.lists(st.integers(1, 300_000), min_size=2, max_size=2).map(sorted))
+def test_any_range_has_its_part_of_the_samples_and_of_the_gaps(bounds_us):
+    events = profile_events(NODES[:2], [2] * 1500, [100] * 700 + [50_000] + [100] * 799)
+    events += profile_events(NODES[:2], [2] * 900, [150] * 600 + [90_000] + [150] * 299, pid=2)
+    profile = read(events)
+    samples, time = profile.samples["cpu-profile"], TimeRange(*(us * 1000 for us in bounds_us))
+    scope, rows = Scope(profile, samples), zip(samples.time_ns, samples.weight, strict=True)
+    parts_ns = [time.overlap_ns(TimeRange(at_ns, at_ns + weight)) for at_ns, weight in rows]
+    own_ns = sum(ns for ns, thread in zip(parts_ns, samples.thread, strict=True) if thread == 0)
+    assert (scope.during(time).total, scope.during(time, {0}).total) == (sum(parts_ns), own_ns)
+    assert len(profile.gaps) == 2
+    gaps_ns = (time.overlap_ns(TimeRange(gap.start_ns, gap.end_ns)) for gap in profile.gaps)
+    assert scope.not_sampled_ns(time) == sum(gaps_ns)

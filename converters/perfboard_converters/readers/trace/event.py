@@ -1,5 +1,6 @@
 """One trace event, and the thread and the `args` that it names."""
 
+from collections.abc import Container
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +12,7 @@ T = TypeVar("T")
 Id = int | str | float | None
 
 _NO_VALUE = msgspec.Raw(b"{}")
+_EMPTY_ARGS = (b"{}", b"null")
 _FIRST_MADE_UP_ID = 1_000_000_000  # above any kernel's
 
 
@@ -45,7 +47,13 @@ def decode_args(event: Event, decoder: msgspec.json.Decoder[T]) -> T | None:
 def args_text(event: Event) -> bytes:
     """The JSON text of the event's `args`; empty if it has none."""
     text = b"" if event.args is _NO_VALUE else bytes(event.args)
-    return b"" if text in (b"{}", b"null") else text
+    return b"" if text in _EMPTY_ARGS else text
+
+
+def args_texts(events: list[Event], categories: Container[str | None]) -> list[bytes]:
+    """`args_text` of each event of these categories, and an empty text for the others."""
+    texts = [bytes(e.args) if e.cat in categories else b"" for e in events]
+    return [b"" if text in _EMPTY_ARGS else text for text in texts]
 
 
 def second_id_of(event: Event) -> str:

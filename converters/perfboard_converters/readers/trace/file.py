@@ -116,7 +116,7 @@ class TraceReader:
         own = {c for c in authors if c != "__metadata" and is_own(c, self._is_engines)}
         if others:
             self._add_others(others, complete, own)
-        if own and (summaries := list(filter(is_summary, complete))):
+        if own and (summaries := [e for e in complete if e.ts == 0 and is_summary(e)]):
             self._slices.add_summaries(summaries)
             complete = [event for event in complete if not is_summary(event)]
         if complete:

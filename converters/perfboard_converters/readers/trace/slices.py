@@ -19,7 +19,7 @@ from perfboard_converters.model import UNKNOWN, SliceLabel
 from perfboard_converters.readers.cpuprofile.times import EXACT_US, to_ns
 from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailReader
 from perfboard_converters.readers.trace.edges import Edges, Pairing
-from perfboard_converters.readers.trace.event import Event, ThreadIndexes, args_text
+from perfboard_converters.readers.trace.event import Event, ThreadIndexes, args_text, args_texts
 from perfboard_converters.trace_model import NO_ARGS, LooseSlice
 from perfboard_core.diagnostics import skipped
 
@@ -91,7 +91,7 @@ class SliceReader:
         columns.extend(slices.label, labels)
         columns.extend(slices.thread, self._threads.of_each(events))
         starts_ns = [e.ts * 1000 for e in events]
-        if abs(events[0].ts) > EXACT_US:
+        if max(abs(events[0].ts), abs(events[-1].ts)) > EXACT_US:
             starts_ns = [to_ns(e.ts) for e in events]
         starts_ns = _extend_ns(slices.start_ns, starts_ns)
         durations_ns = _extend_ns(slices.duration_ns, durations_ns)
@@ -101,11 +101,11 @@ class SliceReader:
                 self._add_commit(events[at], events[at].ts)
             else:
                 slices.details[first_row + at] = self._details.read(events[at])
-        if own:
-            args = [self._keep_args(args_text(e)) if e.cat in own else NO_ARGS for e in events]
-            if any(args):
-                self._pad_args(first_row)
-                columns.extend(slices.args, args)
+        if own and any(texts := args_texts(events, own)):
+            self._pad_args(first_row)
+            fits = slices.args_table.size_bytes + sum(map(len, texts)) <= MAX_ARGS_BYTES
+            args = slices.args_table.extend(texts) if fits else list(map(self._keep_args, texts))
+            columns.extend(slices.args, args)
         return min(starts_ns), max(map(add, starts_ns, durations_ns))
 
     def _add_some_unended(self, events: list[Any], own: Collection[str | None]) -> tuple[int, int]:
