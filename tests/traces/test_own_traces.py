@@ -176,3 +176,11 @@ def test_a_function_is_one_wherever_it_was_sampled_and_weights_count_a_named_eve
     assert (missing["name"], len(report["warnings"])) == ("(missing node)", 2)
     with pytest.raises(InputError, match="cycle"):
         read({"stackFrames": {"1": {"parent": 1}}, "samples": [{"ts": 0, "sf": 1}]})
+
+
+@pytest.mark.parametrize("category", ["node.db", "v8bridge", "toplevelMenu"])
+def test_a_category_that_only_looks_like_an_engines_is_the_programs(category):
+    events = [event("X", "Pool::RunTask", 0, 5, cat=category), event("i", "ready", 900, cat="ui")]
+    report = answers(read(events))
+    assert [each["name"] for each in report["trace"]["named_events"]] == ["ready"]
+    assert (list(spans_of(report)), report["activity"]["state"]) == (["Pool::RunTask"], None)

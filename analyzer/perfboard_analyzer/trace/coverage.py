@@ -15,11 +15,12 @@ def untraced_times(profile: Profile) -> list[TimeRange] | None:
 
     Only where the message loop was traced is the time between slices known to be idle.
     """
-    slices = profile.slices
+    slices, is_engines = profile.slices, profile.trace.is_engines
     tasks = {
         index
         for index, label in enumerate(slices.labels)
-        if label.name.endswith(_TASK_NAMES) or "toplevel" in label.category.split(",")
+        if (label.name.endswith(_TASK_NAMES) if is_engines else label.name in _TASK_NAMES)
+        or "toplevel" in label.category.split(",")
     }
     if not tasks:
         return None
