@@ -184,3 +184,11 @@ def test_a_category_that_only_looks_like_an_engines_is_the_programs(category):
     report = answers(read(events))
     assert [each["name"] for each in report["trace"]["named_events"]] == ["ready"]
     assert (list(spans_of(report)), report["activity"]["state"]) == (["Pool::RunTask"], None)
+
+
+@pytest.mark.parametrize("comes_first", [False, True])
+def test_metadata_may_have_the_keys_of_a_cpuprofile(comes_first):
+    facts = {"nodes": ["a", "b"], "head": {"commit": "1f"}, "samples": [1], "timestamps": ["x"]}
+    events = {"traceEvents": [event("X", "a", 0, 5)], "profile": {"name": "release"}}
+    profile = read(facts | events if comes_first else events | facts)
+    assert answers(profile)["trace"]["metadata"] == facts | {"profile": {"name": "release"}}

@@ -82,6 +82,10 @@ class Cursor:
                 return b""
         return self._buffer[at : at + 1]
 
+    def is_near(self, pattern: re.Pattern[bytes]) -> bool:
+        """Whether it occurs in what has been read ahead."""
+        return pattern.search(self._buffer, self._at) is not None
+
     def keys(self) -> Iterator[str]:
         """An object's keys. The caller reads or skips each one's value."""
         self._take(b"{")

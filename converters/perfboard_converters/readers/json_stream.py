@@ -1,5 +1,6 @@
 """Reading a .cpuprofile or a trace, distinguished by their keys, without holding the file."""
 
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -19,6 +20,7 @@ _CUT_OFF = skipped(
     "the file is cut off; the figures cover only what it holds", "save or copy it again"
 )
 _KEYS_SHOWN = 6
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 
 
 def read_json(stream: BinaryIO, options: ReadOptions) -> Profile:
@@ -71,9 +73,11 @@ def _read_object(cursor: Cursor) -> tuple[ProfileBuilder, bool]:
     keys: list[str] = []
     is_cut_off = False
     try:
-        for key in _keys(cursor):
+        # A trace's metadata may have any name, such as `nodes`, and may precede its events.
+        events_follow = cursor.is_near(_EVENTS_KEY)
+        for key in _keys(cursor, trace):
             if not trace.read_member(key, cursor) and (
-                trace.has_events or not cpuprofile.read_member(key, cursor)
+                events_follow or trace.has_events or not cpuprofile.read_member(key, cursor)
             ):
                 trace.members.read(key, cursor)
             if len(keys) < _KEYS_SHOWN:
@@ -93,10 +97,10 @@ def _read_object(cursor: Cursor) -> tuple[ProfileBuilder, bool]:
     )
 
 
-def _keys(cursor: Cursor) -> Iterator[str]:
+def _keys(cursor: Cursor, trace: TraceReader) -> Iterator[str]:
     """The inspector's `Profiler.stop` wraps its result in `profile`, and scripts save it so."""
     for key in cursor.keys():  # noqa: SIM118
-        if key == "profile" and cursor.peek() == b"{":
+        if key == "profile" and not trace.has_events and cursor.peek() == b"{":
             yield from cursor.keys()
         else:
             yield key
