@@ -56,6 +56,7 @@ class LooseSlice(NamedTuple):
     category: str
     args: bytes = b""  # JSON text
     duration_ns: int = 0
+    is_asynchronous: bool = False  # so it holds no thread
 
 
 class InputEvent(NamedTuple):
@@ -104,9 +105,11 @@ class TraceRecords:
 
     def keeping(self, wanted: Callable[[int, int, int], bool]) -> TraceRecords:
         """Only the records whose thread, start and end pass the test."""
+        # A browser loses the ends of short slices. A program's own may well be open still.
+        open_ns = 0 if self.is_engines else 2**63
         return replace(
             self,
-            unended=[e for e in self.unended if wanted(e.thread, e.time_ns, e.time_ns)],
+            unended=[e for e in self.unended if wanted(e.thread, e.time_ns, e.time_ns + open_ns)],
             summaries=(),  # they are of the whole trace
             inputs=[e for e in self.inputs if wanted(e.thread, e.time_ns, e.end_ns)],
             layout_shifts=[e for e in self.layout_shifts if wanted(e.thread, e.time_ns, e.time_ns)],

@@ -192,3 +192,21 @@ def test_metadata_may_have_the_keys_of_a_cpuprofile(comes_first):
     events = {"traceEvents": [event("X", "a", 0, 5)], "profile": {"name": "release"}}
     profile = read(facts | events if comes_first else events | facts)
     assert answers(profile)["trace"]["metadata"] == facts | {"profile": {"name": "release"}}
+
+
+@pytest.mark.parametrize("is_converted", [False, True])
+@pytest.mark.parametrize("phase", "BXb")
+def test_a_deadline_is_not_said_to_be_met_by_what_never_ends(tmp_path, phase, is_converted):
+    events = [event(phase, name, 10, id=1, args={"n": 2}) for name in ("frame", "hang")]
+    profile = read([event("X", "frame", 0, 5), *events, event("i", "last", 10**6)])
+    if is_converted:
+        perfboard.convert(profile, tmp_path / "copy.json")
+        profile = perfboard.load(tmp_path / "copy.json")
+    deadlines_ns = {"frame": MS, "hang": MS}
+    report = answers(profile, deadlines_ns=deadlines_ns)
+    unended = [(each["name"], each["args"]) for each in report["trace"]["unended"]]
+    assert unended == [("frame", {"n": 2}), ("hang", {"n": 2})]
+    assert report["findings"][0].endswith("Not judged: 1 more with no end in the trace.")
+    assert report["findings"][1].startswith("Whether 'hang' met its deadline is unknown")
+    later = answers(profile, deadlines_ns=deadlines_ns, selection=Selection(start_ns=MS))
+    assert later["findings"][1] == report["findings"][1]

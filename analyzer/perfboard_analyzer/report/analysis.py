@@ -1,6 +1,7 @@
 """The report of an analysis: which findings and sections it has, and in what order."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate, chain
 
@@ -93,7 +94,8 @@ def _first_findings(result: AnalysisResult, with_slow_spans: bool) -> Iterator[s
     if result.run:
         yield from overview.run_findings(result.run)
     yield from questions.findings(result)
-    yield from spans.deadline_findings(result.spans, result.absent_spans)
+    unended = Counter(each.name for each in result.trace.unended) if result.trace else Counter()
+    yield from spans.deadline_findings(result.spans, result.absent_spans, unended)
     if with_slow_spans:
         yield from spans.findings(result.spans)
 

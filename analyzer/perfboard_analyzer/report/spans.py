@@ -1,5 +1,6 @@
 """Spans and the reasons why the slow ones were slow, in sentences and tables."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import brief_name, thread_name
@@ -31,10 +32,21 @@ _REASONS = {
 _HELD = {Cause.LOCK: "held the lock", Cause.LIKELY_LOCK: "probably held the lock"}
 
 
-def deadline_findings(spans: list[SpanLatency], absent: list[str]) -> Iterator[str]:
-    yield from (_deadline_finding(s, s.deadline_ns) for s in spans if s.deadline_ns is not None)
+def deadline_findings(spans: list[SpanLatency], absent: list[str], unended: Counter[str]) -> Iterator[str]:
+    """One that never ends may be the worst miss of all, or only have lost its end."""
+    for latency in spans:
+        if latency.deadline_ns is not None:
+            more = unended[latency.name]
+            unjudged = f" Not judged: {more:,} more with no end in the trace." if more else ""
+            yield _deadline_finding(latency, latency.deadline_ns) + unjudged
     for name in absent:
-        yield f"There is no '{name}' in the chosen range or threads, so none missed its deadline."
+        if unended[name]:
+            yield f"Whether '{name}' met its deadline is unknown: it has no end in the trace."
+        else:
+            yield (
+                f"There is no '{name}' in the chosen range, threads or categories, so none missed "
+                "its deadline."
+            )
 
 
 def findings(spans: list[SpanLatency]) -> Iterator[str]:

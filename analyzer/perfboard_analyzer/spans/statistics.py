@@ -96,7 +96,7 @@ def span_statistics(
 def span_names(profile: Profile) -> list[str]:
     """Every name that a deadline may have."""
     names = [span.name for span in profile.spans] + [label.name for label in profile.slices.labels]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys([*names, *(each.name for each in profile.trace.unended)]))
 
 
 def check_deadlines(deadlines_ns: Mapping[str, int], names: Collection[str]) -> None:

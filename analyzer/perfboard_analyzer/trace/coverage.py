@@ -25,14 +25,15 @@ def untraced_times(profile: Profile) -> list[TimeRange] | None:
     if not tasks:
         return None
     starts_ns: dict[int, list[int]] = defaultdict(list)
-    if threads := {each.thread for each in profile.trace.unended}:
+    unended = [each for each in profile.trace.unended if not each.is_asynchronous]
+    if threads := {each.thread for each in unended}:
         for row in compress(count(), map(threads.__contains__, slices.thread)):
             if slices.label[row] in tasks:
                 starts_ns[slices.thread[row]].append(slices.start_ns[row])
     for times_ns in starts_ns.values():
         times_ns.sort()
     earliest: dict[tuple[int, int], TimeRange] = {}  # of the slices that were open together
-    for each in profile.trace.unended:
+    for each in unended:
         later = starts_ns[each.thread]
         at = bisect_right(later, each.time_ns)
         end_ns = later[at] if at < len(later) else profile.end_ns

@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import msgspec
 
 from perfboard_converters import json_values
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Mark, Span
 from perfboard_converters.readers.cpuprofile.times import to_ns
 from perfboard_converters.readers.trace.event import Event, ThreadIndexes, args_text, second_id_of
+from perfboard_converters.trace_model import LooseSlice
 from perfboard_core.diagnostics import skipped
 from perfboard_core.markers import OpenSpans
 
@@ -36,6 +40,7 @@ class NamedTimeReader:
         self._builder = builder
         self._threads = threads
         self._edges: dict[_Track, list[_Edge]] = defaultdict(list)
+        self._unended: list[LooseSlice] = []
         self._unpaired_count = 0
         self._lost_args_count = 0
 
@@ -73,6 +78,14 @@ class NamedTimeReader:
         builder.marks = [m for m in builder.marks if m.category is None or is_wanted(m.category)]
         builder.spans.sort(key=lambda span: (span.start_ns, -span.duration_ns, span.name))
         builder.marks.sort(key=lambda mark: mark.time_ns)
+        if self._unended:
+            unended = sorted([*builder.trace.unended, *self._unended])
+            builder.trace = replace(builder.trace, unended=unended)
+            message = (
+                f"async events that never end in the trace: {len(self._unended):,}. "
+                "Their length is unknown, so they are listed apart"
+            )
+            builder.warn(skipped(message, "record until they end", subject="unfinished events"))
         if self._unpaired_count:
             message = f"measures with no start or no end were skipped: {self._unpaired_count:,}"
             remedy = "record from before they start until after they end"
@@ -85,6 +98,7 @@ class NamedTimeReader:
         """At one moment ends come first, since a page uses an id again as soon as it is free."""
         open_spans: OpenSpans[_Edge] = OpenSpans()
         open_counts: dict[str, int] = {}  # by name, the latest to begin last
+        unended: dict[int, _Edge] = {}  # by identity, since two may be equal
         early_ends: dict[tuple[str, int], list[_Edge]] = defaultdict(list)
         for edge in sorted(edges, key=lambda edge: (edge.time_ns, edge.is_begin)):
             # Two pages may use one id, so an end takes a begin of its own process if there is one.
@@ -94,15 +108,21 @@ class NamedTimeReader:
                 self._add_span(track, edge, ends.pop())
             elif edge.is_begin:
                 open_spans.begin(name, process, edge)
+                unended[id(edge)] = edge
                 open_counts[name] = open_counts.pop(name, 0) + 1
             elif begin := open_spans.end(name, process) or open_spans.end(name, ""):
                 self._add_span(track, begin, edge)
+                del unended[id(begin)]
                 open_counts[name] -= 1
                 if not open_counts[name]:
                     del open_counts[name]
             else:
                 early_ends[name, edge.time_ns].append(edge)
-        self._unpaired_count += sum(map(len, early_ends.values())) + sum(open_counts.values())
+        self._unpaired_count += sum(map(len, early_ends.values()))
+        if track.category is None:
+            self._unpaired_count += len(unended)
+        else:
+            self._unended += (_loose(edge, track.category) for edge in unended.values())
 
     def _add_span(self, track: _Track, begin: _Edge, end: _Edge) -> None:
         span = Span(
@@ -116,6 +136,11 @@ class NamedTimeReader:
             track.category,
         )
         self._builder.spans.append(span)
+
+
+def _loose(begin: _Edge, category: str) -> LooseSlice:
+    name, args = begin.name or _UNNAMED, msgspec.json.encode(begin.args) if begin.args else b""
+    return LooseSlice(begin.time_ns, begin.thread, name, category, args, is_asynchronous=True)
 
 
 def _scope(event: Event) -> object:

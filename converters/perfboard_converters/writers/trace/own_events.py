@@ -38,6 +38,7 @@ def own_events(profile: Profile, origin_ns: int) -> Iterator[dict[str, Any]]:
         if mark.category is not None:
             written = event("I", mark.name, mark.category, mark.thread, mark.time_ns)
             yield written | {"s": "t", "args": mark.args or {}}
-    yield from (loose("B", each) for each in profile.trace.unended)
+    for number, each in enumerate(profile.trace.unended, len(profile.spans) + 1):
+        yield loose("b", each) | {"id": hex(number)} if each.is_asynchronous else loose("B", each)
     for each in profile.trace.summaries:
         yield loose("X", each) | {"ts": 0, "dur": each.duration_ns // 1000}
