@@ -102,7 +102,9 @@ def _select(whole: Profile, selection: Selection) -> tuple[Scope, SliceIndex]:
     profile = with_slice_samples(profile, index)
     from_slices = profile.samples.get(SLICE_EVENT)
     untraced: Sequence[TimeRange] | None = ()
-    if whole.source_format == "trace" and (selection.categories or main is None):
+    if whole.trace.hides_unknown_time:
+        untraced = None
+    elif whole.source_format == "trace" and (selection.categories or main is None):
         untraced = None if selection.categories else untraced_times(whole)
     scope = Scope(
         profile,

@@ -118,8 +118,11 @@ class Conversion:
 
     def _write(self, profile: Profile, stream: BinaryIO, to: str) -> list[str]:
         if to != "trace" and profile.slices and not any(profile.samples.values()):
-            from perfboard_analyzer.trace import with_slice_samples
+            from perfboard_analyzer.trace import untraced_times, with_slice_samples
 
+            if self.selection.categories or untraced_times(profile) != []:
+                trace = dataclasses.replace(profile.trace, hides_unknown_time=True)
+                profile = dataclasses.replace(profile, trace=trace)
             profile = with_slice_samples(profile)
             message = "the trace holds no samples, so its slices' own times stand for them"
             assumed = skipped(message, "record with a sampling profiler to see functions")

@@ -103,6 +103,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     start_ns: _Time
     end_ns: _Time
     tracing_started_ns: _Time | None = None
+    hides_unknown_time: bool = False
     sample_count: _Natural
     total_weight: int
     sample_weight: _Natural | None = None  # where all samples have the same
@@ -141,6 +142,7 @@ def describe(profile: Profile, samples: Samples, form: Form) -> Provenance:
         start_ns=profile.start_ns,
         end_ns=profile.end_ns,
         tracing_started_ns=profile.trace.started_ns,
+        hides_unknown_time=profile.trace.hides_unknown_time or bool(profile.gaps),
         sample_count=len(samples),
         total_weight=sum(samples.weight),
         sample_weight=uniform_weight(samples),

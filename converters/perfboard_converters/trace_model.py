@@ -93,6 +93,8 @@ class TraceRecords:
     """Each list is in time order."""
 
     is_engines: bool = False  # a browser or Node wrote it, and not a program's own code
+    # It was converted from a file that says nothing of some time, which now looks idle.
+    hides_unknown_time: bool = False
     started_ns: int | None = None  # when tracing began; older events were left in a buffer
     unended: Sequence[LooseSlice] = ()
     summaries: Sequence[LooseSlice] = ()  # sums of other slices, as in clang's `Total` rows

@@ -114,3 +114,11 @@ def test_any_range_has_its_part_of_the_samples_and_of_the_gaps(bounds_us):
     assert len(profile.gaps) == 2
     gaps_ns = (time.overlap_ns(TimeRange(gap.start_ns, gap.end_ns)) for gap in profile.gaps)
     assert scope.not_sampled_ns(time) == sum(gaps_ns)
+
+
+@pytest.mark.parametrize("to", ["cpuprofile", "trace", "trace-samples"])
+@pytest.mark.parametrize("name", ["no-idle-samples.cpuprofile", "hand-written.json"])
+def test_converting_does_not_make_unknown_time_idle(tmp_path, name, to):
+    perfboard.convert(DATA / name, tmp_path / "copy", to=to)
+    activity = answers(perfboard.load(tmp_path / "copy"))["activity"]
+    assert (activity["state"], activity["is_partly_unknown"]) == (None, True)

@@ -36,6 +36,8 @@ def restore(builder: ProfileBuilder) -> None:
         times_ns = [t for s in builder.samples.values() for t in (*s.time_ns[:1], *s.time_ns[-1:])]
         builder.start_ns = min([builder.start_ns, *times_ns])
         builder.end_ns = max([builder.start_ns, builder.end_ns, *times_ns])
+    if provenance.hides_unknown_time:
+        builder.trace = dataclasses.replace(builder.trace, hides_unknown_time=True)
     builder.has_wall_clock = provenance.wall_clock
     builder.lost_samples = provenance.lost_samples
     builder.throttle_count = provenance.throttle_count
