@@ -86,7 +86,7 @@ def analyze(whole: Profile, options: AnalysisOptions | None = None) -> Analysis:
     has_spans = scope.profile.spans or scope.profile.slices.own_labels or options.deadlines_ns
     if scope.profile.switches or has_spans:
         schedule = _explain_waits(result, whole, scope, options)
-    result.trace = analyze_trace(index, options.thresholds)
+    result.trace = analyze_trace(index, options.thresholds, whole)
     add_findings(result, options.thresholds)
     return Analysis(result, options, scope, schedule)
 

@@ -6,8 +6,9 @@ import pytest
 
 import perfboard
 from perfboard_analyzer.report.text import write_text
+from perfboard_converters.select import Selection
 from tests.traces.files import DATA, event, read, thread_name
-from tests.traces.test_own_traces import answers
+from tests.traces.test_own_traces import MS, answers
 
 TIMELINE = "devtools.timeline"
 
@@ -104,3 +105,10 @@ def test_the_findings_fit_one_screen_and_the_worst_leads():
     assert "`keydown`" in head[3]
     assert "more findings" in head[-1]
     assert analysis.document(5).findings == analysis.result.findings
+
+
+@pytest.mark.parametrize("selection", [Selection(start_ns=300 * MS), Selection(end_ns=100 * MS)])
+def test_a_range_does_not_shorten_the_task_behind_an_input(selection):
+    report = answers(perfboard.load(DATA / "input-delay.json"), selection=selection)
+    (key,) = report["trace"]["input"]["interactions"]
+    assert (key["delayed_by"]["dur_us"], key["delayed_by_us"]) == (400_000, 360_000)

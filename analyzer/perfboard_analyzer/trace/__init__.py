@@ -13,6 +13,7 @@ from perfboard_analyzer.trace.rendering import forced_layouts, rendering_steps
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, with_slice_samples
 from perfboard_analyzer.trace.tasks import long_tasks
 from perfboard_analyzer.trace.threads import process_times, thread_times
+from perfboard_converters.model import Profile
 
 __all__ = [
     "SLICE_EVENT",
@@ -24,8 +25,8 @@ __all__ = [
 ]
 
 
-def analyze_trace(index: SliceIndex, thresholds: TraceThresholds) -> Trace | None:
-    """None for an input that is no trace and has no spans or marks."""
+def analyze_trace(index: SliceIndex, thresholds: TraceThresholds, whole: Profile) -> Trace | None:
+    """None for an input that is no trace and has no spans or marks. `whole` is before filters."""
     profile = index.profile
     if not (profile.source_format == "trace" or profile.slices or profile.spans or profile.marks):
         return None
@@ -56,7 +57,7 @@ def analyze_trace(index: SliceIndex, thresholds: TraceThresholds) -> Trace | Non
         evaluated_scripts=list(map(index.slice, scripts)),
         rendering=rendering_steps(index),
         forced_layouts=forced_layouts(index, thresholds.forced_layouts),
-        input=input_handlers(index, pages, thresholds.input_ns),
+        input=input_handlers(index, whole, pages, thresholds.input_ns),
         layout_shifts=layout_shifts(index, pages),
         gc=garbage_collection(index),
         unended=list(unended_slices(profile, index.origin_ns)),

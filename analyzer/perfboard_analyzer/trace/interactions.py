@@ -12,6 +12,7 @@ from perfboard_analyzer.results.trace import Interaction
 from perfboard_analyzer.trace.index import SliceIndex
 from perfboard_analyzer.trace.pages import Pages
 from perfboard_analyzer.trace.tasks import describe_tasks
+from perfboard_converters.model import Profile
 from perfboard_converters.trace_model import InputEvent
 
 _KEY_TYPES = ("keydown", "keypress", "keyup")
@@ -28,9 +29,13 @@ _DEVICES = dict.fromkeys(_KEY_TYPES, "keyboard") | dict.fromkeys(_POINTER_TYPES,
 _MOST_EXPLAINED = 50
 
 
-def interactions(index: SliceIndex, pages: Pages) -> list[Interaction]:
-    """The slowest first."""
+def interactions(index: SliceIndex, whole: Profile, pages: Pages) -> list[Interaction]:
+    """The slowest first. Filters choose them, but cut neither them nor the tasks behind them."""
     events = sorted(_merged(index.profile.trace.inputs), key=lambda e: e.time_ns - e.end_ns)
+    if not events:
+        return []
+    if index.slices is not whole.slices:
+        index = SliceIndex(whole, index.origin_ns)
     blockers = [_longest_in_delay(index, event) for event in events[:_MOST_EXPLAINED]]
     tasks = iter(describe_tasks(index, pages, [row for row, overlap_ns in blockers if overlap_ns]))
     found = [
