@@ -22,6 +22,7 @@ from perfboard_converters.model import (
 )
 from perfboard_converters.off_cpu_totals import only_totals
 from perfboard_converters.packed_rows import rows_where
+from perfboard_converters.readers.trace.categories import Author, author_of
 from perfboard_converters.tables import TimedTable, take
 from perfboard_converters.thread_names import keep_names, under_each_name
 from perfboard_core.errors import InputError
@@ -39,7 +40,7 @@ class Selection:
     processes: Sequence[int | str] = ()
     threads: Sequence[int | str] = ()
     event: str | None = None
-    categories: Sequence[str] = ()  # of a trace's slices
+    categories: Sequence[str] = ()  # of a trace's events
     start_ns: int | None = None  # both from the profile's start
     end_ns: int | None = None
 
@@ -132,10 +133,17 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
         switches=_with_state_at_start(profile.switches, start_ns, end_ns),
         wakeups=_between(profile.wakeups, start_ns, end_ns),
         slices=_cut_slices(profile.slices, start_ns, end_ns),
-        spans=rows_where(profile.spans, lambda s: start_ns - s.duration_ns <= s.start_ns <= end_ns),
+        spans=rows_where(
+            profile.spans, lambda s: _meets(s.start_ns, s.duration_ns, start_ns, end_ns)
+        ),
         marks=rows_where(profile.marks, lambda mark: start_ns <= mark.time_ns <= end_ns),
         counters=[_between(counter, start_ns, end_ns) for counter in profile.counters],
     )
+
+
+def _meets(at_ns: int, length_ns: int, start_ns: int, end_ns: int) -> bool:
+    """What ends as the range starts, or starts as it ends, has no part in it."""
+    return start_ns - length_ns < at_ns < end_ns if length_ns else start_ns <= at_ns <= end_ns
 
 
 def _shows_waits(profile: Profile, samples: Samples) -> bool:
@@ -186,20 +194,28 @@ def _find_event(profile: Profile, wanted: str) -> Samples:
 
 
 def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:
-    categories = [label.category.split(",") for label in profile.slices.labels]
-    labels: set[int] = set()
+    """User timing and timers stay, since they name the regions and milestones of any category."""
+    slices, unended = profile.slices, profile.trace.unended
+    tables = (slices.labels, profile.spans, profile.marks, unended)
+    categories = {each.category for table in tables for each in table if each.category is not None}
+    kept: set[str] = set()
     for pattern in patterns:
-        found = {
-            label
-            for label, names in enumerate(categories)
-            if any(_name_matches(name, pattern) for name in names)
-        }
+        found = {c for c in categories if any(_name_matches(n, pattern) for n in c.split(","))}
         if not found:
-            known = {name for names in categories for name in names if name}
+            known = {name for category in categories for name in category.split(",") if name}
             raise _no_match("category", pattern, sorted(known))
-        labels |= found
-    rows = _rows_in(profile.slices.label, labels)
-    return dataclasses.replace(profile, slices=_take_slices(profile.slices, rows))
+        kept |= found
+    labels = {index for index, label in enumerate(slices.labels) if label.category in kept}
+    named = {None, *kept, *(c for c in categories if author_of(c) is Author.CONSOLE)}
+    return dataclasses.replace(
+        profile,
+        slices=_take_slices(slices, _rows_in(slices.label, labels)),
+        spans=rows_where(profile.spans, lambda span: span.category in named),
+        marks=rows_where(profile.marks, lambda mark: mark.category in named),
+        trace=dataclasses.replace(
+            profile.trace, unended=[e for e in unended if e.category in kept]
+        ),
+    )
 
 
 def _keep_matching_threads(profile: Profile, selection: Selection) -> Profile:
@@ -313,7 +329,11 @@ def _take_slices(slices: Slices, rows: Sequence[int]) -> Slices:
 
 def _cut_slices(slices: Slices, start_ns: int, end_ns: int) -> Slices:
     extents = enumerate(zip(slices.start_ns, slices.duration_ns, strict=True))
-    rows = [row for row, (start, length) in extents if start_ns - length <= start <= end_ns]
+    rows = [  # as `_meets`, without a call for each slice
+        row
+        for row, (start, length) in extents
+        if (start_ns - length < start < end_ns if length else start_ns <= start <= end_ns)
+    ]
     # Slices that are cut to the same bounds nest in row order, so parents must come first.
     rows.sort(key=lambda row: (slices.start_ns[row], -slices.duration_ns[row]))
     kept = _take_slices(slices, rows)

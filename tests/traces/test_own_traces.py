@@ -210,3 +210,22 @@ def test_a_deadline_is_not_said_to_be_met_by_what_never_ends(tmp_path, phase, is
     assert report["findings"][1].startswith("Whether 'hang' met its deadline is unknown")
     later = answers(profile, deadlines_ns=deadlines_ns, selection=Selection(start_ns=MS))
     assert later["findings"][1] == report["findings"][1]
+
+
+def test_what_only_touches_a_range_is_not_in_it():
+    events = [event("X", "frame", ts, 1000) for ts in (0, 2000)]
+    events += [event(ph, "load", ts, id=1) for ph, ts in (("b", 0), ("e", 1000))]
+    selection, deadlines_ns = Selection(start_ns=MS, end_ns=2 * MS), {"frame": 1, "load": 1}
+    report = answers(read(events), selection=selection, deadlines_ns=deadlines_ns)
+    assert report["absent_spans"] == ["frame", "load"]
+
+
+@pytest.mark.parametrize(("category", "names"), [("net", {"load"}), ("game", {"frame"})])
+def test_a_category_chooses_among_async_events_too(category, names):
+    events = [event(ph, "load", ts, id=1, cat="net") for ph, ts in (("b", 0), ("e", 9))]
+    events += [
+        event("X", "frame", 0, 5, cat="game"),
+        event("X", "m", 0, 5, cat="blink.user_timing"),
+    ]
+    report = answers(read(events), selection=Selection(categories=category))
+    assert spans_of(report).keys() == {*names, "m"}

@@ -32,7 +32,9 @@ _REASONS = {
 _HELD = {Cause.LOCK: "held the lock", Cause.LIKELY_LOCK: "probably held the lock"}
 
 
-def deadline_findings(spans: list[SpanLatency], absent: list[str], unended: Counter[str]) -> Iterator[str]:
+def deadline_findings(
+    spans: list[SpanLatency], absent: list[str], unended: Counter[str]
+) -> Iterator[str]:
     """One that never ends may be the worst miss of all, or only have lost its end."""
     for latency in spans:
         if latency.deadline_ns is not None:
