@@ -162,6 +162,8 @@ def test_samples_with_stack_frames():
     profile = perfboard.load(DATA / "samples-and-stackframes.json")
     assert time_by_stack(profile) == {"render": 30_000, "save": 10_000, "(idle)": 10_000}
     assert ([thread.name for thread in profile.threads], profile.warnings) == (["js"], [])
+    report = answers(profile)
+    assert (report["duration_us"], report["activity"]["load"]) == (50_000, 0.8)
 
 
 def test_a_function_is_one_wherever_it_was_sampled_and_weights_count_a_named_event():

@@ -207,6 +207,8 @@ class TraceReader:
             thread.process_name = self._process_names.get(thread.pid, thread.process_name)
         for samples in builder.samples.values():
             self._cover(samples.time_ns[0], samples.time_ns[-1])
+        for end_ns in self._stack_samples.ends_ns:
+            self._cover(end_ns, end_ns)
         builder.start_ns, builder.end_ns = self._extent_ns or (0, 0)
         pids = {*map(self._threads.number, self._pids), *(t.pid for t in builder.threads)}
         if self._skipped_count:

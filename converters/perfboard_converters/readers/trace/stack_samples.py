@@ -69,6 +69,7 @@ class StackSampleReader:
         self._numbers: dict[str, int] = {}
         self._samples: dict[str, dict[int, Samples]] = defaultdict(dict)  # by event and thread
         self._stack_of_id: dict[str, int] = {}
+        self.ends_ns: list[int] = []  # of each thread's last sample, once finished
         self._rejected_count = 0
         self._missing_ids: set[str] = set()
 
@@ -103,6 +104,8 @@ class StackSampleReader:
         stacks = list(map(self._sampled_stack, self._numbers))
         for name, by_thread in self._samples.items():
             samples = _merged(name, list(by_thread.values()), stacks)
+            if samples.unit == TIME_UNIT:
+                self.ends_ns += (each.time_ns[-1] + each.weight[-1] for each in by_thread.values())
             while samples.event in self._builder.samples:  # V8's own profile has the name
                 samples.event += "-samples"
             self._builder.samples[samples.event] = samples
