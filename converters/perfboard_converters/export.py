@@ -83,7 +83,8 @@ def write(
     samples = main_samples(profile)
     job = Job(profile, Samples("", TIME_UNIT) if samples is None else samples)
     job.max_trace_bytes, job.progress = max_trace_bytes, progress
-    if not (samples or profile.slices or profile.warnings):
+    has_events = profile.source_format == to == "trace" and (profile.spans or profile.marks)
+    if not (samples or profile.slices or has_events or profile.warnings):
         message = "the input holds no samples, so the output has none"
         job.warn("empty output", message, "record for longer, while the program is at work")
     try:

@@ -231,3 +231,14 @@ def test_a_category_chooses_among_async_events_too(category, names):
     ]
     report = answers(read(events), selection=Selection(categories=category))
     assert spans_of(report).keys() == {*names, "m"}
+
+
+def test_a_trace_of_async_events_alone(tmp_path):
+    ends_us = enumerate([10, 10, 900])
+    profile = read(
+        [event(ph, "get", ts, id=n) for n, us in ends_us for ph, ts in (("b", 0), ("e", us))]
+    )
+    shown = text_of(profile)
+    assert "Slow spans" in shown
+    assert "Not running" not in shown  # nothing says what its thread did
+    assert perfboard.convert(profile, tmp_path / "copy.json") == []

@@ -182,11 +182,12 @@ def _latency_cells(latency: SpanLatency) -> list[Cell]:
 def _slow_cells(latency: SpanLatency, slow: SlowSpan) -> list[Cell]:
     least_ns = (slow.duration_ns - (latency.typical_ns or 0)) / 10
     ran_longer = slow.running_ns - (latency.typical_running_ns or 0) > least_ns
+    is_known = all(reason.kind is not ReasonKind.NOT_SAMPLED for reason in slow.reasons)
     return [
         moment(slow.start_ns),
         duration(slow.duration_ns),
-        duration(slow.running_ns),
-        *(duration(time_ns) if time_ns > 0 else "" for time_ns in slow.off_ns),
+        duration(slow.running_ns) if is_known else "",
+        *(duration(time_ns) if is_known and time_ns > 0 else "" for time_ns in slow.off_ns),
         latency.name,
         args_text(slow.args),
         listing(
