@@ -3,8 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_converters.load import load
+from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder
 from tests.support import run_cli
 from tests.traces.files import event
@@ -88,3 +91,30 @@ def test_slices_that_run_at_once_on_two_threads(tmp_path):
     profile = load(tmp_path / "trace.json")
     result = compare([profile], [profile], CompareOptions(parts=("parseOld", "parseNew"))).result
     assert (result.total.before, result.total.after) == (300 * MS, 100 * MS)
+
+
+def test_a_deadline_whose_span_is_in_neither_part():
+    builder = Builder().run(0, 400, "work").span("frame", 0, 50)
+    parts = (100 * MS, 200 * MS), (200 * MS, 300 * MS)
+    _, warnings = compared(builder, *parts, deadlines_ns={"frame": MS})
+    assert "no 'frame' in this range" in warnings["absent-spans"]
+    with pytest.raises(InputError, match=r"--fail-over cannot judge .* no 'frame' in this range"):
+        compared(builder, *parts, deadlines_ns={"frame": MS}, fail_over_percent=10)
+    with pytest.raises(InputError, match="no span is named 'fram'; there are only: frame"):
+        compared(builder, *parts, deadlines_ns={"fram": MS})
+
+
+@pytest.mark.parametrize(
+    ("parts", "counts"),
+    [(((0, 110 * MS), (110 * MS, None)), (2, 1)), (("outer", "between"), (2, 1))],
+    ids=["across a bound", "between two regions"],
+)
+def test_a_slice_with_a_deadline_belongs_to_the_part_in_which_it_begins(parts, counts, tmp_path):
+    slices = []
+    for at, name in ((0, "outer"), (100_000, "between"), (200_000, "outer")):
+        slices += [event("X", name, at, 50_000), event("X", "render", at + 1000, 20_000)]
+    (tmp_path / "trace.json").write_text(json.dumps(slices))
+    profile = load(tmp_path / "trace.json")
+    options = CompareOptions(parts=parts, deadlines_ns={"render": 16 * MS})
+    [span] = compare([profile], [profile], options).result.spans
+    assert (span.misses.before, span.misses.after) == counts

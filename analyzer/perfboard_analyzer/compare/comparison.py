@@ -15,6 +15,7 @@ from perfboard_analyzer.report.comparison import comparison_document
 from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.results.base import encode_json
 from perfboard_analyzer.results.comparison import ComparisonResult, Difference, Outcome
+from perfboard_analyzer.spans.statistics import check_deadlines, span_names
 from perfboard_converters.model import Profile
 from perfboard_core.diagnostics import WARNING, Diagnostic, Origin
 from perfboard_core.errors import InputError
@@ -58,8 +59,11 @@ def compare(
         runs, own = separate_parts(runs, options.parts)
     sampled = _compare_sampled(*runs)
     old, new = (summarize_side(index, side, options) for index, side in enumerate(runs))
-    profiles = [[run.profile for run in side] for side in runs]
-    spans = compare_spans(profiles[0], profiles[1], options.deadlines_ns)
+    spans = compare_spans(runs[0], runs[1], options.deadlines_ns)
+    if absent := sorted(options.deadlines_ns.keys() - {span.name for span in spans}):
+        names = {name: None for profile in (*before, *after) for name in span_names(profile)}
+        check_deadlines(options.deadlines_ns, names)
+        own += conditions.check_absent_spans(absent, is_gated=limit is not None)
     if sampled is None and not any(span.measures for span in spans):
         empty = conditions.unsampled_sides(old, new)
         raise InputError(f"nothing to compare: no samples {empty}, and no span on both sides")

@@ -13,6 +13,7 @@ from perfboard_analyzer.results.comparison import Outcome, Side, SpanChange
 from perfboard_analyzer.trace import SLICE_EVENT
 from perfboard_core.actions import change_frequency
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose, merged
+from perfboard_core.errors import InputError
 
 _LENGTH_TOLERANCE = 0.10
 _FREQUENCY_TOLERANCE = 0.03
@@ -42,6 +43,19 @@ def check_conditions(
     if empty := unsampled_sides(before, after):
         message = f"There are no samples {empty}, so only spans are compared"
         yield warning("only-spans", message, "give inputs with samples to compare functions")
+
+
+def check_absent_spans(names: Sequence[str], *, is_gated: bool) -> Iterator[Diagnostic]:
+    """For deadlines whose spans the inputs have, but not in what is compared."""
+    for name in names:
+        message = f"no '{name}' in this range or these threads on either side"
+        remedy = "choose a range, parts or threads in which one begins, or drop its --deadline"
+        if is_gated:
+            raise InputError(
+                f"--fail-over cannot judge a deadline, as there is {message}: {remedy}"
+            )
+        message = f"There is {message}, so its deadline is not judged"
+        yield warning("absent-spans", message, remedy, subject=name)
 
 
 def unsampled_sides(*sides: Side) -> str:

@@ -31,7 +31,12 @@ class Run:
     length_ns: int
     fixed_length: bool  # ended by a clock, and not by the work being done
     ranges: Sequence[TimeRange]  # of its input
+    is_cut: bool = False  # to those ranges; a span then counts only if it begins in them
     part_frames: Sequence[int] = ()  # the functions whose regions those are
+
+    def holds(self, time_ns: int) -> bool:
+        index = bisect_right(self.ranges, time_ns, key=lambda time: time.start_ns)
+        return index > 0 and time_ns < self.ranges[index - 1].end_ns
 
 
 def measured(event: str, unit: str) -> str:
@@ -123,15 +128,12 @@ def _ended_by_the_clock(whole: Profile) -> bool:
 
 def _cut(run: Run, ranges: list[TimeRange], fixed_length: bool) -> Run:
     """Only these stretches, with the spans that begin in them."""
-
-    def is_inside(time_ns: int) -> bool:
-        index = bisect_right(ranges, time_ns, key=lambda time: time.start_ns)
-        return index > 0 and time_ns < ranges[index - 1].end_ns
-
     samples = None if run.samples is None else _within(run.profile, run.samples, ranges)
     kept = keep_range(run.profile, ranges[0].start_ns, ranges[-1].end_ns)
-    kept = dataclasses.replace(kept, spans=[s for s in kept.spans if is_inside(s.start_ns)])
-    return Run(kept, samples, sum(time.duration_ns for time in ranges), fixed_length, ranges)
+    length_ns = sum(time.duration_ns for time in ranges)
+    cut = Run(kept, samples, length_ns, fixed_length, ranges, is_cut=True)
+    spans = [span for span in kept.spans if cut.holds(span.start_ns)]
+    return dataclasses.replace(cut, profile=dataclasses.replace(kept, spans=spans))
 
 
 def _within(profile: Profile, samples: Samples, ranges: list[TimeRange]) -> Samples:

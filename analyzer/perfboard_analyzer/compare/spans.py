@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from msgspec.structs import astuple
 
@@ -14,10 +15,11 @@ from perfboard_analyzer.compare.distributions import (
     quantile_ranks,
     surprising_lead,
 )
+from perfboard_analyzer.compare.sides import Run
 from perfboard_analyzer.results.base import Time
 from perfboard_analyzer.results.comparison import Change, Counts, SpanChange
-from perfboard_analyzer.spans.statistics import SpanStatistics, check_deadlines, span_statistics
-from perfboard_converters.model import TIME_UNIT, Profile
+from perfboard_analyzer.spans.statistics import SpanStatistics, span_statistics
+from perfboard_converters.model import TIME_UNIT
 
 RISK = 0.05  # for all measures of all spans together
 
@@ -63,12 +65,11 @@ class _Side:
 
 
 def compare_spans(
-    before: Sequence[Profile], after: Sequence[Profile], deadlines_ns: Mapping[str, int]
+    before: Sequence[Run], after: Sequence[Run], deadlines_ns: Mapping[str, int]
 ) -> list[SpanChange]:
     """Those with a deadline first, then the most frequent."""
     old, new = _by_name(before, deadlines_ns), _by_name(after, deadlines_ns)
     names = list(old | new)
-    check_deadlines(deadlines_ns, names)
     risk = RISK / max(1, 3 * len(old.keys() & new.keys()) + len(deadlines_ns))
     changes = [
         _compare(
@@ -80,12 +81,16 @@ def compare_spans(
 
 
 def _by_name(
-    profiles: Sequence[Profile], deadlines_ns: Mapping[str, int]
+    runs: Sequence[Run], deadlines_ns: Mapping[str, int]
 ) -> dict[str, list[SpanStatistics]]:
     by_name = defaultdict(list)
-    for profile in profiles:
-        for statistics in span_statistics(profile, deadlines_ns):
-            by_name[statistics.name].append(statistics)
+    for run in runs:
+        for statistics in span_statistics(run.profile, deadlines_ns):
+            spans = statistics.spans
+            if run.is_cut:
+                spans = [span for span in spans if run.holds(span.start_ns)]
+            if spans:
+                by_name[statistics.name].append(replace(statistics, spans=spans))
     return by_name
 
 
