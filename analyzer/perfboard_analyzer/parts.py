@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from perfboard_analyzer.milestones import find_milestone
@@ -17,15 +18,25 @@ from perfboard_core.errors import InputError
 class FoundPart(NamedTuple):
     ranges: list[TimeRange]  # in time order and never overlapping; there is at least one
     frames: Sequence[int] = ()  # if these are the regions of functions
+    joins_marks: bool = False  # a mark's number counted regions, of which some have several marks
+
+
+class TooFewRegionsError(Exception):
+    """A mark's number cannot count its regions."""
 
 
 def find_part(
-    profile: Profile, samples: Samples | None, part: str, bucket_ns: int = DEFAULT_BUCKET_NS
+    profile: Profile,
+    samples: Samples | None,
+    part: str,
+    bucket_ns: int = DEFAULT_BUCKET_NS,
+    *,
+    counts_marks: bool = True,
 ) -> FoundPart:
     """The stretches that `part` names.
 
     `PATTERN` is every region of a function, span or mark, `PATTERN#2` the second of them, and
-    `X..Y` the stretch between two milestones.
+    `X..Y` the stretch between two milestones. A mark's number counts marks if `counts_marks`.
     """
     scope = Scope(profile, samples)
     first, dots, second = part.partition("..")
@@ -38,6 +49,11 @@ def find_part(
     match = resolve(profile, part).narrowed(profile)
     if not match:
         raise InputError(no_match(profile, match.unnumbered))
+    if match.number and match.marks and not (match.spans or counts_marks):
+        regions = region_bounds(scope, [replace(match, number=None)], bucket_ns)
+        if match.number > len(regions):
+            raise TooFewRegionsError
+        return FoundPart([regions[match.number - 1]], joins_marks=len(regions) < len(match.marks))
     regions = region_bounds(scope, [match], bucket_ns)
     if not regions:
         raise InputError(f"no sample has '{match.unnumbered}' on its stack")

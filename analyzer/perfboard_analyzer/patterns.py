@@ -46,6 +46,13 @@ class Match:
         exact = [frame for frame in self.frames if profile.stacks.frames[frame].name == name]
         return replace(self, frames=exact or self.frames)
 
+    def picked_mark(self) -> Match:
+        """With a number, only that one of its marks, and no number any more."""
+        if self.number is None or self.spans or not self.marks:
+            return self
+        marks = self.pick(sorted(self.marks, key=lambda mark: mark.time_ns), "marks")
+        return Match(self.unnumbered, marks=marks)
+
     def pick(self, occurrences: list[_T], what: str, advice: str = "") -> list[_T]:
         """All of them, or the one that the pattern's number chooses."""
         if self.number is None or not occurrences:
@@ -84,10 +91,12 @@ def resolve(profile: Profile, pattern: str) -> Match:
     such as `#2` is a number, unless it is part of a name.
     """
     match = _resolve_name(profile, pattern)
-    if not match and (numbered := _NUMBERED.fullmatch(pattern)):
-        return replace(
-            _resolve_name(profile, numbered[1]), pattern=pattern, number=int(numbered[2])
-        )
+    if numbered := _NUMBERED.fullmatch(pattern):
+        in_name = re.compile(rf"#{numbered[2]}(?!\d)")  # `job#2` does not stand for `job#20`
+        if not any(map(in_name.search, match.names(profile))):
+            whole = _resolve_name(profile, numbered[1])
+            if not match or whole.names(profile) != match.names(profile):
+                return replace(whole, pattern=pattern, number=int(numbered[2]))
     return match
 
 

@@ -40,10 +40,12 @@ def region_bounds(scope: Scope, matches: Sequence[Match], bucket_ns: int) -> lis
 
     Buckets only say which samples belong together: a region runs from the first to the last of
     them. A span keeps its own bounds, and a mark, which has no length, stands for its bucket.
+    A number counts marks, as it does in a milestone, and otherwise regions.
     """
     scope.require_wall_clock("regions")
     if bucket_ns <= 0:
         raise InputError("a bucket must be longer than zero")
+    matches = [match.picked_mark() for match in matches]
     ranges = _bounds(scope, [match for match in matches if match.number is None], bucket_ns)
     for match in matches:
         if match.number is not None:

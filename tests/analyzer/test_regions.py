@@ -138,6 +138,19 @@ def pairs_ms(profile, first, second):
 OPENINGS = marked(willOpen=[0, 1000, 2000], didOpen=[140, 1172, 2227])
 
 
+def test_a_number_picks_a_mark_though_all_lie_in_one_region():
+    for number, start in enumerate((0, 1000, 2000), 1):
+        [region] = answers(OPENINGS, regions=[f"willOpen#{number}"])["regions"]
+        assert (region["number"], bounds_ms([region])) == (number, [(start, 500)])
+    with pytest.raises(InputError, match="its marks are numbered 1 to 3"):
+        answers(OPENINGS, regions=["willOpen#4"])
+
+
+def test_a_number_is_not_the_beginning_of_a_longer_one():
+    jobs = Builder().span("job#20", 0, 5).span("job", 10, 15).span("job", 20, 25).build()
+    assert bounds_ms(answers(jobs, regions=["job#2"])["regions"]) == [(20, 5)]
+
+
 def test_repeated_milestones_give_the_first_and_all_pairs():
     assert pairs_ms(OPENINGS, "willOpen", "didOpen") == (3, 172, 227, 0)
     text = findings(OPENINGS, milestones=[("willOpen", "didOpen")])

@@ -7,6 +7,7 @@ import pytest
 
 from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_converters.load import load
+from perfboard_converters.model import Mark
 from perfboard_core.errors import InputError
 from tests.analyzer.building import MS, Builder
 from tests.support import run_cli
@@ -118,3 +119,23 @@ def test_a_slice_with_a_deadline_belongs_to_the_part_in_which_it_begins(parts, c
     options = CompareOptions(parts=parts, deadlines_ns={"render": 16 * MS})
     [span] = compare([profile], [profile], options).result.spans
     assert (span.misses.before, span.misses.after) == counts
+
+
+def marked_work(*times_ms):
+    """After each mark, 100 ms more of work than after the last."""
+    builder = Builder().sample(times_ms[-1] + 1000, "(idle)")
+    for number, at in enumerate(times_ms, 1):
+        builder.run(at, at + 100 * number, "work").profile.marks.append(Mark("open", at * MS))
+    return builder
+
+
+def test_numbers_count_marks_where_there_are_too_few_regions():
+    assert compared(marked_work(0, 1000, 2000), "open#1", "open#2") == ((100, 200), {})
+    with pytest.raises(InputError, match="its marks are numbered 1 to 3"):
+        compared(marked_work(0, 1000, 2000), "open#1", "open#4")
+
+
+def test_numbers_count_a_marks_regions_where_there_are_enough():
+    assert compared(marked_work(0, 5000), "open#1", "open#2") == ((100, 200), {})
+    totals, warnings = compared(marked_work(0, 1000, 5000), "open#1", "open#2")
+    assert (totals, list(warnings)) == ((300, 300), ["joined-marks"])

@@ -51,7 +51,7 @@ def compare(
     for flag, percent in (("--fail-over", limit or 0), ("--min-share", options.material_percent)):
         if not 0 <= percent < math.inf:
             raise InputError(f"{flag} takes a percentage of 0 or more, not {percent}")
-    runs = [select_runs(0, before, options), select_runs(1, after, options)]
+    runs = select_runs((before, after), options)
     own: list[Diagnostic] = []
     if options.parts != (None, None):
         from perfboard_analyzer.compare.separation import separate_parts

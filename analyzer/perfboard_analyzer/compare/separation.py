@@ -30,6 +30,8 @@ def separate_parts(
     if shared_ns:
         found.append(_overlap_warning(shared_ns, runs))
     for name, side, part in zip(SIDES, runs, parts, strict=True):
+        if any(run.joins_marks for run in side):
+            found.append(_joined_marks_warning(name, str(part)))
         if not all(run.part_frames for run in side):
             sides.append(side)
         elif shared_ns:
@@ -73,6 +75,16 @@ def _overlap_warning(shared_ns: int, runs: Sequence[list[Run]]) -> Diagnostic:
         "overlapping-parts",
         f"The parts overlap for {duration(shared_ns).text}, {effect}",
         "choose parts that follow each other",
+    )
+
+
+def _joined_marks_warning(name: str, part: str) -> Diagnostic:
+    return warning(
+        "joined-marks",
+        f"On the {name} side, '{part}' counts regions, and marks that lie close share one",
+        "give a shorter --bucket to part them",
+        f"start at that very mark with '{part}..END'",
+        subject=name,
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from perfboard_analyzer.compare.options import CompareOptions, Part
-from perfboard_analyzer.parts import find_part
+from perfboard_analyzer.parts import TooFewRegionsError, find_part
 from perfboard_analyzer.results.base import Time
 from perfboard_analyzer.results.comparison import MeanTotal, Side
 from perfboard_analyzer.scope import Scope, TimeRange
@@ -33,6 +33,7 @@ class Run:
     ranges: Sequence[TimeRange]  # of its input
     is_cut: bool = False  # to those ranges; a span then counts only if it begins in them
     part_frames: Sequence[int] = ()  # the functions whose regions those are
+    joins_marks: bool = False  # as in FoundPart
 
     def holds(self, time_ns: int) -> bool:
         index = bisect_right(self.ranges, time_ns, key=lambda time: time.start_ns)
@@ -85,21 +86,35 @@ def _highest_mean(runs: list[Run], unit: str) -> float | None:
     return fmean(means) if means else None
 
 
-def select_runs(index: int, profiles: Sequence[Profile], options: CompareOptions) -> list[Run]:
+def select_runs(sides: Sequence[Sequence[Profile]], options: CompareOptions) -> list[list[Run]]:
+    """`MARK#2` is the second region, as it was released. Where a mark has too few regions for that,
+    numbers count marks on both sides, so that `MARK#1` and `MARK#2` are two of a kind.
+    """
+    try:
+        return [_side_runs(*side, options, counts_marks=False) for side in enumerate(sides)]
+    except TooFewRegionsError:
+        return [_side_runs(*side, options, counts_marks=True) for side in enumerate(sides)]
+
+
+def _side_runs(
+    index: int, profiles: Sequence[Profile], options: CompareOptions, counts_marks: bool
+) -> list[Run]:
     name = SIDES[index]
     if not profiles:
         raise InputError(f"the {name} side has no input: give it at least one")
     runs = []
     for number, profile in enumerate(profiles, 1):
         try:
-            runs.append(_make_run(profile, options.parts[index], options))
+            runs.append(_make_run(profile, options.parts[index], options, counts_marks))
         except InputError as error:
             which = f"{name}, run {number}" if len(profiles) > 1 else name
             raise InputError(f"{which}: {error}") from error
     return runs
 
 
-def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run:
+def _make_run(
+    whole: Profile, part: Part | None, options: CompareOptions, counts_marks: bool
+) -> Run:
     selection = options.selection
     times = Selection(start_ns=selection.start_ns, end_ns=selection.end_ns)
     if isinstance(part, tuple):
@@ -117,8 +132,11 @@ def _make_run(whole: Profile, part: Part | None, options: CompareOptions) -> Run
         time = TimeRange(kept.start_ns, kept.end_ns + (kept.end_ns == whole.end_ns))
         run = _cut(run, [time], run.fixed_length or times.end_ns is not None)
     if isinstance(part, str):
-        ranges, frames = find_part(run.profile, run.samples, part, options.bucket_ns)
-        run = dataclasses.replace(_cut(run, ranges, fixed_length=False), part_frames=frames)
+        found = find_part(
+            run.profile, run.samples, part, options.bucket_ns, counts_marks=counts_marks
+        )
+        run = _cut(run, found.ranges, fixed_length=False)
+        run = dataclasses.replace(run, part_frames=found.frames, joins_marks=found.joins_marks)
     return run
 
 
