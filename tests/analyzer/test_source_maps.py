@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -337,3 +338,58 @@ def test_the_maps_that_devtools_saves_in_a_trace(tmp_path):
     assert "1 of the trace's source maps were left out" in warning
     perfboard.convert(path, tmp_path / "out.json")
     assert answers(perfboard.load(tmp_path / "out.json"))["functions"][0]["name"] == "parse"
+
+
+def name_at(place, script, tmp_path, *, name="a", with_script=True):
+    """Of a statement at `§`, or a start at `¶`. The map calls the nth `a` in the script `name{n}`."""
+    text = script.replace(place, "")
+    columns = [len(text[: m.start()].encode("utf-16-le")) // 2 for m in re.finditer(r"\ba\b", text)]
+    steps = enumerate(zip([0, *columns], columns, strict=False))
+    mappings = ",".join(vlq(new - old, 0, 1, 0, min(n, 1)) for n, (old, new) in steps)
+    names = [f"name{n}" for n in range(1, len(columns) + 1)]
+    path = write_map(
+        tmp_path / "app.js.map", {"sources": ["a.ts"], "names": names, "mappings": mappings}
+    )
+    if with_script:
+        (tmp_path / "app.js").write_text(text, encoding="utf-8")
+    column = len(script.partition(place)[0].encode("utf-16-le")) // 2 + 1
+    if place == "¶":
+        profile = profile_of(Frame(name, "", "app.js", 1, column))
+        return with_source_maps(profile, [path]).stacks.frames[0].name
+    frame = {"functionName": name, "url": "app.js", "lineNumber": 1, "columnNumber": column}
+    layout = event("X", "Layout", 0, 50, args={"beginData": {"stackTrace": [frame]}})
+    trace = write_map(tmp_path / "trace.json", [layout | {"cat": "devtools.timeline"}])
+    [details] = perfboard.load(trace, source_maps=path).slices.details.values()
+    return details["function"]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("function a(e,t){for(;;){e.x=1}t(e.§offsetTop)}", "name1"),
+        ("function a({x:e},t=f()){e.§offsetTop}", "name1"),
+        ('var s="😀",a=async(e,t)=>{f("}",/[}]/,`}`);e.§offsetTop}', "name1"),
+        ("var a=e=>e.§offsetTop", "name1"),
+        ("a();function a(e){a(e);var t=a;e.§offsetTop}", "name2"),
+        ("function a(e){{function a(){}}{let a=t=>t,n=1}e.§offsetTop}", "name1"),
+        ("function a(){}function b(e){e.§offsetTop}", "a"),
+    ],
+)
+def test_the_function_that_forced_a_layout_need_not_be_sampled(script, expected, tmp_path):
+    assert name_at("§", script, tmp_path) == expected
+
+
+def test_a_statements_function_is_not_guessed_without_the_script(tmp_path):
+    assert name_at("§", "function a(e){e.§offsetTop}", tmp_path, with_script=False) == "a"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "class a extends b{f(){}constructor¶(e){}}",
+        "var a=class{x=1;constructor¶(e){}}",
+        "var a=async function¶(e){}",
+    ],
+)
+def test_functions_that_begin_far_from_their_names(script, tmp_path):
+    assert name_at("¶", script, tmp_path) == "name1"

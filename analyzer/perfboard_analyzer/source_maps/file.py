@@ -6,7 +6,7 @@ import re
 import string
 from bisect import bisect_right
 from collections.abc import Collection, Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -43,11 +43,13 @@ class Segment(NamedTuple):
 class SourceMap:
     origin: Path | str  # for messages
     content: dict[str, Any]
+    script: Path | None = None  # where the generated script may be
 
     @classmethod
     def read(cls, path: Path) -> SourceMap:
         with open_input(path) as stream:
-            return cls.parse(path, b"".join(_limited(iter(lambda: stream.read(2**20), b""), path)))
+            text = b"".join(_limited(iter(lambda: stream.read(2**20), b""), path))
+        return replace(cls.parse(path, text), script=path.parent / script_name(path))
 
     @classmethod
     def parse(cls, origin: Path | str, text: bytes) -> SourceMap:
@@ -82,6 +84,10 @@ class SourceMap:
         except (AttributeError, LookupError, TypeError, ValueError):
             raise _malformed(self.origin, "its mappings are damaged") from None
         return {line: _needed(segments, wanted[line]) for line, segments in lines.items()}
+
+
+def script_name(map_path: Path) -> str:
+    return map_path.name.removesuffix(".gz").removesuffix(".map")
 
 
 def leading_up_to(column: int, segments: list[Segment]) -> list[Segment]:

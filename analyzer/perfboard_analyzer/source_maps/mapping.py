@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
+from perfboard_analyzer.source_maps import scripts
+from perfboard_analyzer.source_maps.declarations import Position, Script, split_name
 from perfboard_analyzer.source_maps.file import Segment, SourceMap, leading_up_to
 from perfboard_converters.model import NO_STACK, Frame, Profile, Slices, StackTable
 from perfboard_converters.tables import gather
 from perfboard_core.diagnostics import Diagnostic, merged
+from perfboard_core.errors import InputError
 
 # V8 places a function at its parameter list. These may stand between that and its name.
 _GAPS = frozenset(
@@ -43,19 +46,27 @@ class Renaming:
 
     def add(self, urls: Iterable[str], source_map: SourceMap) -> None:
         urls = list(urls)
+        starts = [start for url in urls for start in self.functions[url]]
+        statements = [statement for url in urls for statement in self._statements[url]]
+        script = _script_of(source_map) if urls else None
+        declared = script.declarations(starts, statements) if script else {}
+        positions = [(place.line - 1, place.column - 1) for place in (*starts, *statements)]
         wanted = defaultdict(set)
-        for place in (p for url in urls for p in (*self.functions[url], *self._statements[url])):
-            wanted[place.line - 1].add(place.column - 1)
+        for line, column in (*positions, *declared.values()):
+            wanted[line].add(column)
         lines = source_map.segments(wanted)
+        names = dict(_declared_names(declared, lines))
         for url in urls:
             self.maps[url] = source_map
             found = {f: _original(f, lines.get(f.line - 1, [])) for f in self.functions[url]}
+            found |= {f: found[f]._replace(name=names[f]) for f in found if f in names}
             if source_map.is_bundle:  # its top level runs all of its sources, and not the first
                 found |= {f: f for f in found if f.name == _ANONYMOUS and _is_at_top(f)}
             self._originals |= {(frame, True): original for frame, original in found.items()}
             for place in self._statements[url]:
                 moved = _moved(place, lines.get(place.line - 1, []))
-                self._originals[place, False] = moved._replace(name=_enclosing_name(place, found))
+                name = names.get(place) or _enclosing_name(place, moved.file, found)
+                self._originals[place, False] = moved._replace(name=name)
             unmapped = (frame for frame in found if frame == found[frame])
             if count := sum(not _is_wrapper(frame, lines.get(0, [])) for frame in unmapped):
                 self.uncovered[url] = count
@@ -106,14 +117,13 @@ def _original(frame: Frame, segments: list[Segment]) -> Frame:
         return moved
     # The nearest name is often a parameter's or a neighbour's, and a wrong name is worse than a
     # short one. So take only a name that stands where the minified name must stand.
-    owner, dot, minified = frame.name.rpartition(".")
-    accessor, space, minified = minified.rpartition(" ")  # `get a`
+    prefix, minified = split_name(frame.name)
     column = next_column = frame.column - 1
     for segment in reversed(leading_up_to(column, segments)):
         name_end = segment.generated_column + len(minified)
         if column - name_end in _GAPS and name_end <= next_column:
             if segment.name:
-                return moved._replace(name=f"{owner}{dot}{accessor}{space}{segment.name}")
+                return moved._replace(name=prefix + segment.name)
             break
         if segment.name and segment.generated_column < column:
             break  # no other name stands between a function's and its parameters
@@ -121,10 +131,29 @@ def _original(frame: Frame, segments: list[Segment]) -> Frame:
     return moved
 
 
-def _enclosing_name(place: Frame, originals: Mapping[Frame, Frame]) -> str:
-    """The original name of the last function of this name that is known to begin before it."""
+def _script_of(source_map: SourceMap) -> Script | None:
+    if source_map.script and (
+        path := scripts.safe_file(source_map.script, scripts.SCRIPT_SUFFIXES)
+    ):
+        with suppress(InputError):  # the map does without it
+            return Script(scripts.read_script(path))
+    return None
+
+
+def _declared_names(
+    declared: Mapping[Frame, Position], lines: Mapping[int, list[Segment]]
+) -> Iterator[tuple[Frame, str]]:
+    for place, (line, column) in declared.items():
+        for segment in leading_up_to(column, lines.get(line, []))[-1:]:
+            if segment.name and segment.generated_column == column:
+                yield place, split_name(place.name)[0] + segment.name
+
+
+def _enclosing_name(place: Frame, source: str, originals: Mapping[Frame, Frame]) -> str:
+    """The original name of the last function of this name and source known to begin before it."""
     position = place.line, place.column
     earlier = (f for f in originals if f.name == place.name and (f.line, f.column) <= position)
+    earlier = (f for f in earlier if originals[f].file == source)
     enclosing = max(earlier, key=lambda frame: (frame.line, frame.column), default=None)
     return originals[enclosing].name if enclosing else place.name
 

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from perfboard_converters.model import Profile
+from perfboard_core.errors import InputError
 
 SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".jsbundle", ".bundle")
 MAX_FOUND_BYTES = 128 << 20
@@ -71,6 +72,17 @@ def may_have_link(script: Path) -> bool:
     except OSError:
         return False
     return _LINK_NAME in tail or bool(_END_OF_INLINE_MAP.match(tail))
+
+
+def read_script(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            size_bytes = os.fstat(file.fileno()).st_size
+            if size_bytes > MAX_FOUND_BYTES:
+                raise InputError(f"{path} is over {MAX_FOUND_BYTES >> 20} MiB: give its .map file")
+            return file.read(size_bytes)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
 def link_in(script: bytes) -> str | None:

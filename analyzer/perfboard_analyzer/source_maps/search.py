@@ -7,6 +7,7 @@ saved in the trace; and the one that the script names, where the script is on th
 from __future__ import annotations
 
 import base64
+import dataclasses
 import os
 import re
 from collections import defaultdict
@@ -22,7 +23,8 @@ from msgspec.structs import replace
 from perfboard_analyzer.names import base_name
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.source_maps import scripts
-from perfboard_analyzer.source_maps.file import SourceMap
+from perfboard_analyzer.source_maps.declarations import LINE_END
+from perfboard_analyzer.source_maps.file import SourceMap, script_name
 from perfboard_analyzer.source_maps.mapping import Renaming
 from perfboard_converters.model import Frame, Profile
 from perfboard_converters.readers.source import open_input
@@ -31,7 +33,6 @@ from perfboard_core.errors import InputError
 
 _MAP_SUFFIXES = (".map", ".map.gz", ".json")
 _FILE_KEY = re.compile(rb'"file"\s*:\s*"([^"]+)"')
-_LINE_END = re.compile("\r\n|[\n\r\u2028\u2029]")
 # What V8's position for a function points at: its parameters or, failing those, its first word.
 _FUNCTION_START = re.compile(
     r".(?:\(|(?<![\w$])(?:(?:async|class|function|static)\b|[\w$]+\s*(?:=>|\()))", re.DOTALL
@@ -85,7 +86,7 @@ class _Search:
             source_map, names = self._read_linked(path), {path.name}
         else:
             source_map = SourceMap.read(path)
-            names = {_own_name(path), base_name(str(source_map.content.get("file") or ""))} - {""}
+            names = {script_name(path), base_name(str(source_map.content.get("file") or ""))} - {""}
         urls = self._most_alike(_Candidate(path, names, lambda: source_map))
         if _are_several(urls):
             raise InputError(
@@ -134,12 +135,12 @@ class _Search:
                     yield _Candidate(path, {path.name}, partial(self._read_linked, path))
             for path in paths:
                 if path.name.endswith((".map", ".map.gz")) and path.is_file():
-                    script_names = {_own_name(path), *_declared_name(path)}
+                    script_names = {script_name(path), *_declared_name(path)}
                     yield _Candidate(path, script_names, partial(self._read_map, path))
 
     def add_local_script(self, path: Path, urls: list[str]) -> None:
         def read() -> SourceMap | None:
-            text = _read_script(path)
+            text = scripts.read_script(path)
             if (link := scripts.link_in(text)) is None:
                 return None
             # The next build has the same path, and its map would give wrong names.
@@ -162,12 +163,15 @@ class _Search:
                 self._problems.setdefault(urls[0], str(error))
 
     def _read_linked(self, script: Path) -> SourceMap:
-        link = scripts.link_in(_read_script(script))
+        link = scripts.link_in(scripts.read_script(script))
         if link is None:
             raise InputError(f"{script} has no sourceMappingURL comment: give its .map file")
         return self._follow(script, link)
 
     def _follow(self, script: Path, link: str) -> SourceMap:
+        return dataclasses.replace(self._read_link(script, link), script=script)
+
+    def _read_link(self, script: Path, link: str) -> SourceMap:
         if link.startswith("data:"):
             return SourceMap.parse(f"the map inside {script}", _inline_data(script, link))
         path = scripts.safe_file(scripts.linked_path(script, link), _MAP_SUFFIXES)
@@ -212,10 +216,6 @@ class _Search:
             yield skipped(message, _GIVE_THE_MAP, subject="functions without a source")
 
 
-def _own_name(map_path: Path) -> str:
-    return map_path.name.removesuffix(".gz").removesuffix(".map")
-
-
 def _declared_name(map_path: Path) -> list[str]:
     """Its `file`, if that comes early: a build's folder may hold many large maps of no use here."""
     with suppress(InputError), open_input(map_path) as stream:
@@ -235,19 +235,6 @@ def _shared_folders(url: str, path: Path) -> int:
     return [*(a == b for a, b in zip(folders, own_folders, strict=False)), False].index(False)
 
 
-def _read_script(path: Path) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            size_bytes = os.fstat(file.fileno()).st_size
-            if size_bytes > scripts.MAX_FOUND_BYTES:
-                raise InputError(
-                    f"{path} is over {scripts.MAX_FOUND_BYTES >> 20} MiB: give its .map file"
-                )
-            return file.read(size_bytes)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
 def _inline_data(script: Path, link: str) -> bytes:
     kind, _, data = link.partition(",")
     try:
@@ -259,7 +246,7 @@ def _inline_data(script: Path, link: str) -> bytes:
 
 def _fits(script: bytes, functions: list[Frame]) -> bool:
     """Whether functions begin in the script where the profile says that they do."""
-    lines = _LINE_END.split(script.decode("utf-8-sig", errors="replace"))
+    lines = LINE_END.split(script.decode("utf-8-sig", errors="replace"))
 
     @cache
     def code_units(line: int) -> bytes:  # which is what columns count
