@@ -1,6 +1,7 @@
 """Several .cpuprofile files as one input."""
 
 import dataclasses
+import gzip
 import json
 import shutil
 import subprocess
@@ -166,3 +167,11 @@ def test_no_output_replaces_or_joins_the_profiles(folder):
     with pytest.raises(InputError, match="one more of the profiles"):
         perfboard.convert(folder, folder / "all.cpuprofile")
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_packed_copy_does_not_count_twice(folder):
+    path = min(folder.iterdir())
+    path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert self_ms(folder) == {"serve": 100, "hash": 70}
+    [warning] = load(folder).warnings
+    assert "left out as a copy" in warning

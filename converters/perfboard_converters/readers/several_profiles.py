@@ -73,7 +73,12 @@ def _read_folder(folder: Path, load_file: LoadFile, builder: ProfileBuilder) -> 
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from error
     members, others, faults = [], [], []
+    names = {path.name for path in paths}
     for path in paths:
+        if path.name.endswith(".cpuprofile.gz") and path.stem in names:
+            message = f"{path.name} was left out as a copy of {path.stem}"
+            builder.warn(skipped(message, "keep only one of them", subject=str(path)))
+            continue
         is_named_so = ".cpuprofile" in path.suffixes
         if not (path.is_file() and (is_named_so or _may_be_profile(path))):
             others.append(path.name)
