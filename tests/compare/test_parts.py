@@ -139,3 +139,9 @@ def test_numbers_count_a_marks_regions_where_there_are_enough():
     assert compared(marked_work(0, 5000), "open#1", "open#2") == ((100, 200), {})
     totals, warnings = compared(marked_work(0, 1000, 5000), "open#1", "open#2")
     assert (totals, list(warnings)) == ((300, 300), ["joined-marks"])
+
+
+def test_a_long_sample_of_another_thread_counts_in_each_region_that_it_lasts_into():
+    builder = Builder("cpuprofile").sample(0, "index", 100 * MS, thread="worker")
+    builder.span("job", 10, 20).span("job", 30, 30).span("job", 50, 55).span("other", 90, 120)
+    assert compared(builder, "job", "other")[0] == (15, 10)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import fmean
 
 from perfboard_analyzer.compare.options import CompareOptions, Part
@@ -156,11 +157,28 @@ def _cut(run: Run, ranges: list[TimeRange], fixed_length: bool) -> Run:
 
 def _within(profile: Profile, samples: Samples, ranges: list[TimeRange]) -> Samples:
     scope, kept = Scope(profile, samples), Samples(samples.event, samples.unit)
-    for time in ranges:
-        for row in scope.rows(time):
+    for time, rows in _rows_by_range(scope, ranges):
+        for row in rows:
             start_ns, weight = samples.time_ns[row], samples.weight[row]
             if scope.samples_last:
                 weight = min(start_ns + weight, time.end_ns) - max(start_ns, time.start_ns)
                 start_ns = max(start_ns, time.start_ns)
             kept.append(start_ns, samples.thread[row], samples.stack[row], weight)
     return kept
+
+
+def _rows_by_range(
+    scope: Scope, ranges: list[TimeRange]
+) -> Iterator[tuple[TimeRange, Iterable[int]]]:
+    """As `scope.rows` gives them, but in one pass: there may be a range for every call."""
+    times, weights = scope.samples.time_ns, scope.samples.weight
+    lasting: list[int] = []
+    passed = 0
+    for time in ranges:
+        first = bisect_left(times, time.start_ns)
+        if scope.samples_last:
+            earlier = chain(lasting, range(passed, first))
+            lasting = [row for row in earlier if times[row] + weights[row] > time.start_ns]
+        passed = first
+        if time.duration_ns:
+            yield time, chain(lasting, range(first, bisect_left(times, time.end_ns)))
