@@ -18,6 +18,8 @@ PROSE = {
 REVISABLE_CODES = {"conversion", "not-converted", "shallow-stacks"}
 
 _SHOWN = 25
+_BUCKET_US = 500_000
+_PERIOD_US = 20_000  # at most; the time that a bucket's last sample stands for may outlast it
 
 
 def assert_same(old, new):
@@ -56,7 +58,7 @@ def _differences(old, new, path):
         yield from _lost_keys(old, new, path)
         yield from _differences(_by_thread_id(old), _by_thread_id(new), path + " by id")
     elif path.endswith(".region_search.total_us"):
-        pass  # follows from the regions' bounds
+        pass  # follows from the regions' bounds, which are checked
     elif path.rpartition(".")[2] in PROSE:
         yield from _lost_keys(old, new, path)
     elif isinstance(old, dict):
@@ -75,12 +77,17 @@ def _differences(old, new, path):
 
 
 def _moved_regions(old, new, path):
-    """The release gave whole buckets. The same regions now begin at their first sample in those."""
+    """The release gave whole buckets. The same regions now run from a sample in the first of
+    those buckets to one in the last.
+    """
     if len(old) != len(new):
         yield f"{path} had {len(old)} items, and has {len(new)}"
     for was, now in zip(old, new, strict=False):
-        if not was["start_us"] <= now["start_us"] < was["start_us"] + was["duration_us"]:
-            yield f"{path} had one from {was['start_us']}, which is now from {now['start_us']}"
+        (start, end), (new_start, new_end) = (
+            (each["start_us"], each["start_us"] + each["duration_us"]) for each in (was, now)
+        )
+        if not (0 <= new_start - start < _BUCKET_US and -_PERIOD_US <= end - new_end < _BUCKET_US):
+            yield f"{path} had {start}..{end}, which is now {new_start}..{new_end}"
 
 
 def _are_thread_times(value):
