@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfboard.inputs import with_source_maps
+from perfboard.inputs import all_with_source_maps, with_source_maps
 from perfboard_converters import load as loading
 from perfboard_converters.model import Profile
 from perfboard_converters.options import Progress, ReadOptions
@@ -90,7 +90,9 @@ def compare(
     options = comparing.CompareOptions(
         selection=selection, deadlines_ns=deadlines_ns or {}, fail_over_percent=fail_over_percent
     )
-    return comparing.compare(_profiles(before), _profiles(after), options)
+    old, new = _sources(before), _sources(after)
+    runs = _compared_profiles([*old, *new])
+    return comparing.compare(runs[: len(old)], runs[len(old) :], options)
 
 
 def _paths(given: PathLike | Iterable[PathLike]) -> tuple[Path, ...]:
@@ -101,6 +103,13 @@ def _profile(source: Source) -> Profile:
     return source if isinstance(source, Profile) else load(source)
 
 
-def _profiles(side: Source | Sequence[Source]) -> list[Profile]:
-    sources = [side] if isinstance(side, str | os.PathLike | Profile) else side
-    return list(map(_profile, sources))
+def _sources(side: Source | Sequence[Source]) -> list[Source]:
+    return [side] if isinstance(side, str | os.PathLike | Profile) else list(side)
+
+
+def _compared_profiles(sources: list[Source]) -> list[Profile]:
+    """The paths get their source maps together, so that their names can be compared."""
+    paths = [source for source in sources if not isinstance(source, Profile)]
+    unmapped = [(load(path, find_source_maps=False), ()) for path in paths]
+    mapped = iter(all_with_source_maps(unmapped, find=True))
+    return [source if isinstance(source, Profile) else next(mapped) for source in sources]

@@ -341,7 +341,7 @@ def test_the_maps_that_devtools_saves_in_a_trace(tmp_path):
 
 
 def name_at(place, script, tmp_path, *, name="a", with_script=True):
-    """Of a statement at `§`, or a start at `¶`. The map calls the nth `a` in the script `name{n}`."""
+    """Of a statement at `§`, or a start at `¶`. The map calls the nth `a` `name{n}`."""
     text = script.replace(place, "")
     columns = [len(text[: m.start()].encode("utf-16-le")) // 2 for m in re.finditer(r"\ba\b", text)]
     steps = enumerate(zip([0, *columns], columns, strict=False))
@@ -393,3 +393,24 @@ def test_a_statements_function_is_not_guessed_without_the_script(tmp_path):
 )
 def test_functions_that_begin_far_from_their_names(script, tmp_path):
     assert name_at("¶", script, tmp_path) == "name1"
+
+
+@pytest.mark.parametrize("old_name", ["app.js", "app.1f3a.js"])
+def test_a_map_that_only_the_later_build_has_makes_no_function_new(old_name, tmp_path):
+    path = write_map(tmp_path / "app.js.map", build_map())
+    after = write_profile(tmp_path / "after.cpuprofile", write_script(tmp_path / "app.js"))
+    before = write_profile(tmp_path / "before.cpuprofile", tmp_path / old_name)
+    before.write_text(before.read_text().replace('"columnNumber": 10', '"columnNumber": 12'))
+    result = run_cli("compare", before, after, "--fail-over", "10", "--json")
+    assert [each["name"] for each in json.loads(result.stdout)["functions"]] == ["a"]
+    assert "not in every input, so it is not used" in result.stderr
+    assert not perfboard.compare(before, after, fail_over_percent=10).regressions
+    assert "seem new" in run_cli("compare", before, after, "--after-source-map", path).stderr
+
+
+def test_a_minified_build_is_compared_with_its_source(tmp_path):
+    write_map(tmp_path / "app.js.map", build_map())
+    script = write_script(tmp_path / "app.js")
+    frames = Frame("parse", "", "/src/app.js", 5, 15), Frame("a", "", str(script), 1, 11)
+    sides = all_with_source_maps([(profile_of(frame), ()) for frame in frames], find=True)
+    assert [(side.stacks.frames[0].name, side.warnings) for side in sides] == [("parse", [])] * 2

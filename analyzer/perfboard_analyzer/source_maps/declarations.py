@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from perfboard_converters.model import Frame
 
-_REACH = 20_000  # characters before a place
+_REACH, _AHEAD = 20_000, 2000  # the characters that are searched before a place, and after it
 _MOST_TRIED = 8  # namesakes, for one place
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 LINE_END = re.compile("\r\n|[\n\r\u2028\u2029]")
@@ -63,14 +63,14 @@ class Script:
             rf"(?<![\w$#])(?:class\s+(?={re.escape(name)}(?![\w$]))"
             rf"|(?={re.escape(name)}{_DECLARES}))"
         )
-        found = pattern.finditer(self._text, max(offset - _REACH, 0), offset + _REACH // 10)
+        found = pattern.finditer(self._text, max(offset - _REACH, 0), offset + _AHEAD)
         nearest = [each.end() for each in found if each.end() < offset][-_MOST_TRIED:]
         # Minifiers give one name to many functions, so it must be one that has not ended.
         return next((at for at in reversed(nearest) if self._is_open(at, offset)), None)
 
     def _is_open(self, start: int, offset: int) -> bool:
         depth = 0
-        for token in _TOKEN.finditer(self._text, start):
+        for token in _TOKEN.finditer(self._text, start, offset + _AHEAD):
             if token.start() >= offset:
                 break
             text = token[0]

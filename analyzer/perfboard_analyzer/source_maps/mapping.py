@@ -71,6 +71,16 @@ class Renaming:
             if count := sum(not _is_wrapper(frame, lines.get(0, [])) for frame in unmapped):
                 self.uncovered[url] = count
 
+    def remove(self, url: str) -> None:
+        del self.maps[url]
+        self.uncovered.pop(url, None)
+        self._originals = {key: new for key, new in self._originals.items() if key[0].file != url}
+
+    def has_generated_names(self, url: str, names: set[str]) -> bool:
+        """Whether more of a mapped script's generated names are among these than original ones."""
+        pairs = {(each.name, self._originals[each, True].name) for each in self.functions[url]}
+        return sum((generated in names) - (original in names) for generated, original in pairs) > 0
+
     def apply(self, diagnostics: Iterable[Diagnostic]) -> Profile:
         profile = self._profile
         profile = dataclasses.replace(

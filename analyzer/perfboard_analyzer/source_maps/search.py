@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_to_bytes
@@ -50,21 +51,26 @@ class _Candidate(NamedTuple):
 
 
 def map_scripts(
-    profile: Profile, given: Sequence[Path], on_disk: dict[str, Path], use_saved: bool
-) -> tuple[Profile, dict[Path, str]]:
-    """The renamed profile and, for each given path that fits none of its scripts, why not."""
-    search = _Search(profile)
-    for path in given:
-        (search.add_folder if path.is_dir() else search.add_file)(path)
-    for url, text in profile.trace.source_maps.items() if use_saved else ():
-        if url in search.urls:
-            search.try_map([url], partial(SourceMap.parse, f"the trace's map of {url}", text))
-    by_path = defaultdict(list)
-    for url, path in on_disk.items():
-        by_path[path].append(url)
-    for path, urls in by_path.items():
-        search.add_local_script(path, urls)
-    return search.renaming.apply(search.diagnostics()), search.unused
+    inputs: Sequence[tuple[Profile, Sequence[Path]]],
+    on_disk: Sequence[dict[str, Path]],
+    use_saved: bool,
+) -> list[Profile]:
+    """Each input renamed, by the paths given for it and by its scripts on this disk."""
+    searches = [_Search(profile) for profile, _ in inputs]
+    used: set[Path] = set()
+    for search, (_, given) in zip(searches, inputs, strict=True):
+        for path in given:
+            (search.add_folder if path.is_dir() else search.add_file)(path)
+        used.update(path for path in given if path not in search.unused)
+    for path, reason in (unused for search in searches for unused in search.unused.items()):
+        if path not in used:
+            raise InputError(reason)
+    for search, paths in zip(searches, on_disk, strict=True):
+        search.add_found(paths, use_saved)
+    # Giving up one input's map may leave that of a third alone.
+    while sum(one.keep_comparable(other) for one, other in permutations(searches, 2)):
+        pass
+    return [search.renaming.apply(search.diagnostics()) for search in searches]
 
 
 class _Search:
@@ -77,7 +83,9 @@ class _Search:
         for url in sorted(self.urls):
             self._by_name[unquote(base_name(url))].append(url)
         self._problems: dict[str, str] = {}  # by URL
-        self._newer: list[str] = []
+        self._newer: dict[str, str] = {}  # the file's name, by URL
+        self._given: set[str] = set()  # the URLs whose maps the user gave
+        self._one_sided: set[str] = set()
         self._read_map = cache(SourceMap.read)  # many scripts may name one
 
     def add_file(self, path: Path) -> None:
@@ -138,7 +146,42 @@ class _Search:
                     script_names = {script_name(path), *_declared_name(path)}
                     yield _Candidate(path, script_names, partial(self._read_map, path))
 
-    def add_local_script(self, path: Path, urls: list[str]) -> None:
+    def add_found(self, on_disk: dict[str, Path], use_saved: bool) -> None:
+        self._given = set(self.renaming.maps)
+        for url, text in self._profile.trace.source_maps.items() if use_saved else ():
+            if url in self.urls:
+                self.try_map([url], partial(SourceMap.parse, f"the trace's map of {url}", text))
+        by_path = defaultdict(list)
+        for url, path in on_disk.items():
+            by_path[path].append(url)
+        for path, urls in by_path.items():
+            self._add_local_script(path, urls)
+
+    def keep_comparable(self, other: _Search) -> bool:
+        """Gives up the found maps of scripts that the other input has without one; true if any.
+
+        After a rebuild only the later profile has its map. All of its functions would seem new.
+        """
+        own = {base_name(url) for url in self.urls - self.renaming.maps.keys()}
+        unmapped = other.urls - other.renaming.maps.keys()
+        urls = (url for url in unmapped if url in self.renaming.maps or base_name(url) not in own)
+        functions = (other.renaming.functions[url] for url in urls if not url.startswith("node:"))
+        names = {function.name for each in functions for function in each}
+        in_both = set(map(base_name, other.renaming.maps))
+        lone = {
+            url
+            for url in self.renaming.maps
+            if (url in unmapped or base_name(url) not in in_both)
+            and self.renaming.has_generated_names(url, names)
+        }
+        self._one_sided |= lone
+        for url in lone - self._given:
+            self.renaming.remove(url)
+        return bool(lone - self._given)
+
+    def _add_local_script(self, path: Path, urls: list[str]) -> None:
+        unmapped = [url for url in urls if url not in self.renaming.maps]
+
         def read() -> SourceMap | None:
             text = scripts.read_script(path)
             if (link := scripts.link_in(text)) is None:
@@ -148,7 +191,7 @@ class _Search:
                 raise InputError(f"{path} is not the build that was profiled")
             source_map = self._follow(path, link)
             if _is_newer(path, self._profile):
-                self._newer.append(path.name)
+                self._newer |= dict.fromkeys(unmapped, path.name)
             return source_map
 
         self.try_map(urls, read)
@@ -201,9 +244,17 @@ class _Search:
             names, reason = some(map(base_name, failed)), next(iter(failed.values()))
             message = f"no source map was used for {names}: {reason}"
             yield skipped(message, _GIVE_THE_MAP, subject="unused source maps")
-        if self._newer:
+        if self._one_sided:
+            names = some(sorted(set(map(base_name, self._one_sided))))
+            effect = (
+                "its functions seem new" if self._one_sided <= self._given else "it is not used"
+            )
+            message = f"{names} has a source map here but not in every input, so {effect}"
+            own = "give each build's own with --before-source-map and --after-source-map"
+            yield skipped(message, own, subject="one-sided source maps")
+        if newer := sorted({name for url, name in self._newer.items() if url in mapped}):
             message = (
-                f"{some(self._newer)} on this disk was written after the profile, so its source "
+                f"{some(newer)} on this disk was written after the profile, so its source "
                 "map may be of a later build"
             )
             yield skipped(message, _GIVE_THE_MAP, subject="later source maps")
