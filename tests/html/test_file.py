@@ -10,13 +10,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import perfboard
 from perfboard_analyzer.report.html import analysis_page
-from perfboard_converters.model import Frame, Mark, Profile
+from perfboard_converters.model import Frame, Mark, Profile, Span
+from perfboard_converters.packed_rows import PackedRows
 from perfboard_converters.select import Selection
 from perfboard_core.diagnostics import skipped
 from tests.compare.made_up import MS, sampled, with_counter, with_spans
 from tests.html.scenes import data_of, frame_loop, page_of
 from tests.support import EXAMPLES
+from tests.traces.files import DATA
 
 
 def markup_of(page):
@@ -69,6 +72,18 @@ def test_a_deadline_decides_which_spans_are_slow():
 
     assert slow() == [5]
     assert slow(deadlines_ns={"frame": 90 * MS}) == []
+
+
+def test_slow_spans_are_marked_where_spans_are_held_packed():
+    profile = frame_loop()
+    packed = replace(profile, spans=PackedRows(Span._make, profile.spans))
+    assert data_of(page_of(packed))["recording"]["spans"]["slow"] == [5]
+
+
+def test_a_traces_slow_slices_are_marked():
+    spans = data_of(page_of(perfboard.load(DATA / "hand-written.json")))["recording"]["spans"]
+    assert (spans["names"], spans["length"]) == (["fetchUser", "render"], [300 * MS, 40 * MS])
+    assert spans["slow"] == [1]
 
 
 def test_too_much_for_a_page_is_thinned_and_the_page_says_so(monkeypatch):

@@ -105,8 +105,17 @@ def check_deadlines(deadlines_ns: Mapping[str, int], names: Collection[str]) -> 
             raise InputError(f"--deadline: no span is named '{name}'{suggest(name, names)}")
 
 
-def slow_spans(profile: Profile, deadlines_ns: Mapping[str, int] | None = None) -> list[Span]:
-    """The slow spans of every name, slowest first."""
-    statistics = span_statistics(profile, deadlines_ns)
-    slow = [span for each in statistics if not each.are_slices for span in each.slow]
+def slow_spans(
+    profile: Profile,
+    deadlines_ns: Mapping[str, int] | None = None,
+    slice_counts: Mapping[str, int] | None = None,
+) -> list[Span]:
+    """The slow spans of every name, slowest first. Of slices, only so many of each name."""
+    counts = slice_counts or {}
+    slow: list[Span] = []
+    for each in span_statistics(profile, deadlines_ns, with_slices=any(counts.values())):
+        if not each.are_slices:
+            slow += each.slow
+        elif count := counts.get(each.name):
+            slow += each.slow[:count]
     return sorted(slow, key=lambda span: -span.duration_ns)

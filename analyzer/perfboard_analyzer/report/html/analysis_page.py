@@ -219,8 +219,12 @@ class _Packer:
         return packed
 
     def _spans(self) -> dict[str, Any]:
-        slow = set(map(id, slow_spans(self.profile, self.analysis.options.deadlines_ns)))
-        spans = self._longest(self.profile.spans, "spans")
+        """Of a trace's slices, which the graph shows anyway, only the slow ones."""
+        explained = {each.name: len(each.slowest) for each in self.analysis.result.spans}
+        found = slow_spans(self.profile, self.analysis.options.deadlines_ns, explained)
+        slow = set(map(_identity, found))
+        others = (span for span in self.profile.spans if _identity(span) not in slow)
+        spans = self._longest(chain(others, found), "spans")
         names = {name: index for index, name in enumerate(dict.fromkeys(s.name for s in spans))}
         return {
             "names": list(map(printable, names)),
@@ -230,7 +234,7 @@ class _Packer:
             "thread": [self._thread(span.thread) for span in spans],
             "endThread": [self._thread(span.end_thread) for span in spans],
             "overlaps": [int(span.asynchronous) for span in spans],
-            "slow": [index for index, span in enumerate(spans) if id(span) in slow],
+            "slow": [index for index, span in enumerate(spans) if _identity(span) in slow],
         }
 
     def _marks(self) -> list[dict[str, Any]]:
@@ -292,3 +296,8 @@ def _thinned(stacks: list[int], weights: list[int], group: int) -> tuple[list[in
         kept_stacks.append(stacks[first + bisect_left(sums, sums[-1] / 2)])
         kept_weights.append(sums[-1])
     return kept_stacks, kept_weights
+
+
+def _identity(span: Span) -> tuple[object, ...]:
+    """Not `id`, since many spans are held packed, and made anew whenever they are read."""
+    return span.name, span.start_ns, span.duration_ns, span.thread, span.end_thread
