@@ -220,10 +220,15 @@ def _keep_categories(profile: Profile, patterns: Sequence[str]) -> Profile:
 
 def _keep_matching_threads(profile: Profile, selection: Selection) -> Profile:
     """A thread that was renamed is kept for as long as its names match."""
-    stretches = [(i, each) for i, t in enumerate(profile.threads) for each in under_each_name(t)]
-    matching: dict[int, list[Thread]] = defaultdict(list)
-    for number in sorted(_matching_threads([each for _, each in stretches], selection)):
-        matching[stretches[number][0]].append(stretches[number][1])
+    stretches = [
+        (index, number, each)
+        for index, thread in enumerate(profile.threads)
+        for number, each in enumerate(under_each_name(thread))
+    ]
+    matching: dict[int, list[int]] = defaultdict(list)
+    for found in sorted(_matching_threads([each for *_, each in stretches], selection)):
+        index, number, _ = stretches[found]
+        matching[index].append(number)
     partly = {
         index: kept
         for index, kept in matching.items()

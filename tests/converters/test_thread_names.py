@@ -72,10 +72,23 @@ def test_a_filter_by_name_keeps_only_the_waits_under_that_name():
 
     text = sample("a", 10, 0) + switch("a", 1, "OUT") + switch("a", 11, "IN")
     text += sample("b", 10, 12) + switch("b", 13, "OUT") + switch("b", 43, "IN")
-    for name, blocked_ms in (("a", 10), ("b", 30)):
+    text += sample("a", 10, 44) + switch("a", 45, "OUT") + switch("a", 50, "IN")
+    for name, blocked_ms in (("a", 15), ("b", 30), ("?", 45)):
         options = AnalysisOptions(selection=Selection(processes=name))
         (states,) = analyze(read(text), options).result.off_cpu.threads
-        assert (states.thread.name, states.blocked_ns) == (name, blocked_ms * MS)
+        assert (states.thread.name, states.blocked_ns) == (name.replace("?", "a"), blocked_ms * MS)
+
+
+def test_a_pool_that_renames_its_thread_for_each_task():
+    """Any step that is quadratic in the renamings takes minutes here."""
+    tasks = 8_000
+    lines = (
+        f"{name} 10/{tid} {1 + n}.00{step}000: {MS} cpu-clock: 10 f (/app)\n"
+        for n in range(tasks)
+        for step, (name, tid) in enumerate((("a", 10), ("helper", 11 + n // 4), ("b", 10)))
+    )
+    profile = read("".join(lines))
+    assert by_name(profile, threads="a") == {("a", "a"): tasks * MS}
 
 
 def test_a_real_exec_and_renaming_agree_with_perf(perf, tmp_path):

@@ -1,13 +1,16 @@
 """Each thread's time on and off the CPU, and the places where it blocked."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from perfboard_analyzer.off_cpu.schedule import Schedule, Site, Stall, State
 from perfboard_analyzer.results.base import Stack, ThreadInfo, Time
 from perfboard_analyzer.results.waits import OffCpu, ThreadStates, ThreadWait
 from perfboard_analyzer.scope import TimeRange
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile
+from perfboard_converters.thread_names import kept_stretches
 
 _BUSIEST_THREADS = 50
 _NO_WAKER = (UNKNOWN, NO_STACK)
@@ -42,39 +45,47 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
     waits: list[ThreadWait] = []
     for thread in sorted(schedule.threads_of(selected)):
         info = ThreadInfo.of(selected, thread)
-        extent = _extent(selected, schedule, thread)
-        off_ns, by_site = _add_up(schedule, thread, extent)
+        extents = _extents(selected, schedule, thread)
+        off_ns, by_site = _add_up(schedule, _stalls(schedule, thread, extents))
         waits += (_wait(schedule, info, site, sums) for site, sums in by_site.items())
-        if alive_ns := schedule.lifetime(thread).overlap_ns(extent):
+        if alive_ns := sum(map(schedule.lifetime(thread).overlap_ns, extents)):
             running_ns = max(alive_ns - sum(off_ns), 0)
             times[thread] = ThreadStates(*map(Time, (running_ns, *off_ns)), thread=info)
     ranked = sorted(times.items(), key=lambda item: -item[1].running_ns)
     for rank, (thread, time) in enumerate(ranked):
         if rank < _BUSIEST_THREADS or time.runnable_ns * 100 >= time.total_ns:
-            extent = _extent(selected, schedule, thread)
-            time.ran_instead = schedule.replacements(schedule.stalls_during(thread, extent))
+            stalls = _stalls(schedule, thread, _extents(selected, schedule, thread))
+            time.ran_instead = schedule.replacements(stalls)
     waits.sort(key=lambda wait: -wait.total_ns)
     return OffCpu([time for _, time in ranked], waits, schedule.is_system_wide, schedule.has_stacks)
 
 
-def _extent(selected: Profile, schedule: Schedule, thread: int) -> TimeRange:
-    """A filter by name keeps a renamed thread only for as long as it had that name."""
-    kept, whole = selected.threads[thread], schedule.profile.threads[thread]
-    start_ns, end_ns = selected.start_ns, selected.end_ns
-    if kept.start_ns != whole.start_ns:
-        start_ns = max(start_ns, kept.start_ns or start_ns)
-    if kept.end_ns != whole.end_ns:
-        end_ns = min(end_ns, kept.end_ns or end_ns)
-    return TimeRange(start_ns, max(start_ns, end_ns))
+def _extents(selected: Profile, schedule: Schedule, thread: int) -> list[TimeRange]:
+    """A filter by name keeps a renamed thread only while it had that name, which may come back."""
+    whole = schedule.profile.threads[thread]
+    extents: list[TimeRange] = []
+    for each in kept_stretches(selected.threads[thread], whole):
+        start_ns, end_ns = selected.start_ns, selected.end_ns
+        if each.start_ns != whole.start_ns:
+            start_ns = max(start_ns, each.start_ns or start_ns)
+        if each.end_ns != whole.end_ns:
+            end_ns = min(end_ns, each.end_ns or end_ns)
+        if start_ns <= end_ns:
+            if extents and extents[-1].end_ns == start_ns:  # so that a wait is not cut in two
+                start_ns = extents.pop().start_ns
+            extents.append(TimeRange(start_ns, end_ns))
+    return extents
 
 
-def _add_up(
-    schedule: Schedule, thread: int, extent: TimeRange
-) -> tuple[list[int], dict[Site, _WaitSums]]:
+def _stalls(schedule: Schedule, thread: int, extents: list[TimeRange]) -> Iterator[Stall]:
+    return chain.from_iterable(schedule.stalls_during(thread, extent) for extent in extents)
+
+
+def _add_up(schedule: Schedule, stalls: Iterator[Stall]) -> tuple[list[int], dict[Site, _WaitSums]]:
     off_ns = [0] * len(State)
     by_site: dict[Site, _WaitSums] = defaultdict(_WaitSums)
     by_stacks: dict[tuple[int, int], _WaitSums] = {}  # quicker to look up than a site
-    for stall in schedule.stalls_during(thread, extent):
+    for stall in stalls:
         off_ns[stall.state] += stall.duration_ns
         if stall.state != State.RUNNABLE and stall.stack != NO_STACK:
             key = (stall.stack, stall.waker_stack)

@@ -18,15 +18,17 @@ def restore_earlier_names(builder: ProfileBuilder, provenance: Provenance) -> No
     for entry in provenance.earlier_names:
         pending[builder.add_thread(entry.pid, entry.tid)].append(entry)
     counts = dict.fromkeys(pending, 0)
+    restored = defaultdict(list)
     for time_ns, index, stack in zip(samples.time_ns, samples.thread, samples.stack, strict=True):
         if index not in pending or builder.stacks.leaf(stack).kind in _FILLERS:
             continue
         counts[index] += 1
         if counts[index] >= pending[index][0].sample_count:
             entry, counts[index] = pending[index].popleft(), 0
-            ended = EarlierName(time_ns + 1, entry.name, entry.process_name)
-            builder.threads[index].earlier_names += (ended,)
+            restored[index].append(EarlierName(time_ns + 1, entry.name, entry.process_name))
             if not pending[index]:
                 del pending[index]
             if not pending:
-                return
+                break
+    for index, names in restored.items():
+        builder.threads[index].earlier_names = tuple(names)

@@ -1,9 +1,7 @@
 """The names of processes, of which the text shows only those of their threads."""
 
-from bisect import bisect_left
-
 from perfboard_converters.builder import ProfileBuilder
-from perfboard_converters.thread_names import Renaming, set_earlier_names
+from perfboard_converters.thread_names import Renaming, last_earlier_samples, set_earlier_names
 
 
 def settle_names(builder: ProfileBuilder, of_tid: dict[int, list[Renaming]]) -> None:
@@ -29,21 +27,21 @@ def _process_renamings(
 
     So for its other threads, the old name ends when any of them last had it.
     """
-    threads, renamings = builder.threads, {}
-    for pid in {t.pid for t in threads if t.tid != t.pid} & of_tid.keys():
-        renamings[pid] = [
-            (_last_sample_ns(builder, pid, name, before_ns) + 1, name)
-            for before_ns, name in of_tid[pid]
-        ]
-    return renamings
-
-
-def _last_sample_ns(builder: ProfileBuilder, pid: int, name: str, before_ns: int) -> int:
-    threads = enumerate(builder.threads)
-    bearers = {i for i, t in threads if t.pid == pid and (t.tid == pid or t.name == name)}
-    last_ns = -1
+    threads = builder.threads
+    pids = {t.pid for t in threads if t.tid != t.pid} & of_tid.keys()
+    shown = {pid: sorted(of_tid[pid], key=lambda renaming: renaming[0]) for pid in pids}
+    ends = {pid: [time_ns for time_ns, _ in each] for pid, each in shown.items()}
+    by_thread = [ends.get(thread.pid, ()) for thread in threads]
+    last_ns: dict[tuple[int, int], int] = {}  # by pid and the number of its name
     for samples in builder.samples.values():
-        rows = reversed(range(bisect_left(samples.time_ns, before_ns)))
-        found = (samples.time_ns[row] for row in rows if samples.thread[row] in bearers)
-        last_ns = max(last_ns, next(found, -1))
-    return last_ns
+        for (index, number), time_ns in last_earlier_samples(by_thread, samples).items():
+            thread = threads[index]
+            if thread.tid == thread.pid or thread.name == shown[thread.pid][number][1]:
+                key = (thread.pid, number)
+                last_ns[key] = max(last_ns.get(key, time_ns), time_ns)
+    return {
+        pid: [
+            (last_ns[pid, n] + 1, name) for n, (_, name) in enumerate(each) if (pid, n) in last_ns
+        ]
+        for pid, each in shown.items()
+    }
