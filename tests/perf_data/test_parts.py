@@ -19,6 +19,7 @@ from tests.perf_data.recordings import (
     named_stacks,
     record,
 )
+from tests.support import require
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,14 @@ def test_missing_and_cut_parts_are_reported(folder, tmp_path):
         part.unlink()
     with pytest.raises(InputError, match="copy the whole folder"):
         load(copy)
+
+
+def test_a_missing_last_part_is_reported(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    last = len(list(copy.glob("data.*"))) - 1
+    require(last, "the test needs two CPUs")
+    (copy / f"data.{last}").unlink()
+    assert any(f"the folder has no data.{last} " in each for each in load(copy).warnings)
 
 
 def test_a_mapping_in_one_part_applies_to_the_later_samples_of_another(tmp_path):

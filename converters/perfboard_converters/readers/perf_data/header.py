@@ -52,6 +52,7 @@ class Header:
     data_end: int
     piped: bool = False
     has_parts: bool = False  # its samples are in files beside it, from `perf record --threads`
+    buffer_count: int = 0  # one for each CPU that was recorded, if perf wrote their index
     unfinished: bool = False  # the recorder was killed
     missing_bytes: int = 0  # of the records, in a file that was cut off
     notes_lost: bool = False
@@ -116,6 +117,12 @@ class Header:
         build_id = record[12 : 12 + (min(size, 20) if misc & _BUILD_ID_HAS_SIZE else 20)]
         if misc & 7 not in _GUEST_MODES and any(build_id):
             self.build_ids[text_at(record, 36)] = build_id.hex()
+
+    def add_id_index(self, record: bytes) -> None:
+        """Each entry is an id, its buffer's number, a CPU and a thread."""
+        (count,) = struct.unpack_from("<8xQ", record)
+        entries = struct.iter_unpack("<8xQ16x", record[16 : 16 + 32 * count])
+        self.buffer_count = max([self.buffer_count, *(number + 1 for (number,) in entries)])
 
     def _add_build_ids(self, data: bytes) -> None:
         position = 0

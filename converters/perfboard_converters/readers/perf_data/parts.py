@@ -22,10 +22,14 @@ _COPY_ALL = "copy the whole folder, and name that"
 def open_parts(
     path: Path, header: Header, warn: Callable[[Diagnostic], None]
 ) -> Iterator[list[RecordScanner]]:
-    """A scanner for each part beside this `data`. There are none for an ordinary recording."""
+    """A scanner for each part beside this `data`. There are none for an ordinary recording.
+
+    Missing parts are reported at the end, since a record of `data` says how many there were.
+    """
+    parts = _find_parts(path.parent) if header.has_parts else {}
     with ExitStack() as files:
         scanners = []
-        for part in _find_parts(path.parent, warn) if header.has_parts else ():
+        for part in parts.values():
             try:
                 stream = files.enter_context(part.open("rb"))
             except OSError as error:
@@ -33,9 +37,15 @@ def open_parts(
             extent = replace(header, data_start=0, data_end=part.stat().st_size)
             scanners.append(RecordScanner(stream, extent))
         yield scanners
+    expected = max(header.buffer_count, max(parts, default=-1) + 1)
+    if missing := expected - len(parts):
+        first = next(number for number in range(expected) if number not in parts)
+        more = f" and {missing - 1} more" if missing > 1 else ""
+        message = f"some CPUs' samples are missing, as the folder has no data.{first}{more}"
+        warn(skipped(message, _COPY_ALL, subject="missing parts"))
 
 
-def _find_parts(folder: Path, warn: Callable[[Diagnostic], None]) -> list[Path]:
+def _find_parts(folder: Path) -> dict[int, Path]:
     found = {
         int(m[1]): p for p in folder.iterdir() if (m := _PART.fullmatch(p.name)) and p.is_file()
     }
@@ -44,9 +54,4 @@ def _find_parts(folder: Path, warn: Callable[[Diagnostic], None]) -> list[Path]:
             "it is from `perf record --threads`, and the files data.0, data.1 and so on, which "
             f"hold its samples, are not beside it: {_COPY_ALL}"
         )
-    if missing := max(found) + 1 - len(found):
-        first = next(number for number in range(max(found)) if number not in found)
-        more = f" and {missing - 1} more" if missing > 1 else ""
-        message = f"some CPUs' samples are missing, as the folder has no data.{first}{more}"
-        warn(skipped(message, _COPY_ALL, subject="missing parts"))
-    return [found[number] for number in sorted(found)]
+    return dict(sorted(found.items()))

@@ -310,6 +310,8 @@ class Replay:
                 self.counts["lost in all" if is_total else "lost by hardware"] += count
         elif kind == records.THROTTLE:
             self.counts["throttled"] += 1
+        elif kind == records.ID_INDEX and self._header.has_parts:
+            self._header.add_id_index(record)
         elif records.LAST_KERNEL_TYPE < kind < records.ATTRIBUTE or kind > records.LAST_PERF_TYPE:
             self.unknown_types.add(kind)
         else:
