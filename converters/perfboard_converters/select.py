@@ -26,7 +26,7 @@ from perfboard_converters.readers.trace.categories import Author, author_of
 from perfboard_converters.tables import TimedTable, take
 from perfboard_converters.thread_names import keep_names, under_each_name
 from perfboard_core.errors import InputError
-from perfboard_core.events import OFF_CPU_TIME, EventName, EventRole, plain_name
+from perfboard_core.events import OFF_CPU_TIME, EventName, EventRole, plain_name, recorded_name
 
 _MAX_LISTED = 20
 _LASTING_SAMPLES = ("cpuprofile", "trace")  # formats whose samples are stretches, not moments
@@ -177,7 +177,7 @@ def _keep_event(profile: Profile, wanted: str) -> Profile:
 
 
 def _find_event(profile: Profile, wanted: str) -> Samples:
-    """By its name, however that is spelt, or else by its name without modifiers."""
+    """By its name, however that is spelt, or without modifiers, or as perf was asked for it."""
     parts = by_recorded_name(profile.samples.values())
     names, asked = [*profile.samples, *parts], EventName.parse(wanted)
     found = (
@@ -185,6 +185,7 @@ def _find_event(profile: Profile, wanted: str) -> Samples:
         or [name for name in profile.samples if asked.covers(EventName.parse(name))]
         or [name for name in parts if asked.covers(EventName.parse(name))]
         or [name for name in profile.samples if plain_name(name) == wanted]
+        or list(filter(None, [recorded_name(wanted, names)]))
     )
     if not found:
         raise _no_match("sampled event", wanted, names)

@@ -80,6 +80,18 @@ def test_each_name_can_be_chosen(event, count):
 
 
 @pytest.mark.parametrize(
+    ("recorded", "asked", "weights"),
+    [
+        ("cpu_core/cycles_k/ cpu_atom/cycles_k/ cpu-clock", "cycles:k", [1, 2]),
+        ("cpu_core/cycles/u cpu_atom/cycles/u", "cpu_atom/cycles/", [2]),
+    ],
+)
+def test_an_event_can_be_chosen_as_it_was_asked_for(recorded, asked, weights):
+    chosen = select(read(*recorded.split()), Selection(event=asked))
+    assert list(main_samples(chosen).weight) == weights
+
+
+@pytest.mark.parametrize(
     ("recorded", "name"),
     [
         ("cpu_core/cycles/u cpu_atom/cycles/u cpu_lowpower/cycles/u", "cycles:u"),
