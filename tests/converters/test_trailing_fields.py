@@ -11,6 +11,7 @@ from tests.perf_data.recordings import leaf_counts, named_stacks, record
 from tests.support import REPOSITORY
 
 HEADER = "app    10   100.000000:    1000000 cpu-clock: "
+UNKNOWN_SOURCES = ("app[1010]", "[kernel.kallsyms][ffffffff8100a]", "crunch+16", "??:0", ":?")
 FIELDS = [
     " insn: 48 01 c2",
     " ilen: 3 insn: 48 01 c2",
@@ -29,6 +30,10 @@ FIELDS = [
     " \t IPC: 1.25 (10/8) ",
     " insn: 90               0 4K \t IPC: 1.25 (10/8) ",
     "\n|12           for (i = 0; i < 1.000: n; i++) 1 f: (x)",
+    "\n|12       default:",
+    "\n|12           size: 3,",
+    "\n|12       ? 2 b: c;",
+    "\n|12       ? 1.000: 2;",
     "\n\tcrunch+16:\n\t0000000000401010\tinsn: 75 e9 \t# PRED 3 cycles [3]",
     "\n" + HEADER.partition(":")[0] + ": \tmetric:    1.25  insn per cycle",
 ]
@@ -46,6 +51,7 @@ def test_fields_after_the_place(fields):
         for body, frame in (
             (f" {place}", Frame("crunch", library)),
             (f" {place}\n  a.c:1", Frame("crunch", library, "a.c", 1)),
+            *((f" {place}\n  {each}", Frame("crunch", library)) for each in UNKNOWN_SOURCES),
             (f"\n\t{place}\n", Frame("crunch", library)),
         ):
             profile = read(f"{HEADER}{body}{fields}\n" * 3)
@@ -58,6 +64,14 @@ def test_fields_after_the_place(fields):
 def test_an_unknown_field_after_the_library(fields):
     profile = read(f"{HEADER} {0x401010:16x} f(int) const+0x1 (/my (old) app (deleted)){fields}\n")
     assert profile.stacks.frames == [Frame("f(int) const", "/my (old) app")]
+
+
+def test_a_sample_that_ends_like_a_source_line():
+    """Padding puts two spaces before a name of 14 characters, as before a source line."""
+    payload = "sched:sched_wakeup: app:10 [120]\n"
+    text = f"{'app':>16}    10 [000] cpu-clock: {0x401010:16x} f (/app)\n"
+    profile = read(text + f"{'kworker/u16:10':>16}    11 [000] {payload}")
+    assert len(profile.samples["sched:sched_wakeup"]) == 1
 
 
 def test_fields_need_no_last_newline():
@@ -96,3 +110,17 @@ def test_steps_are_not_taken_for_a_clock(perf, recording):
     assert (relative.has_wall_clock, relative.warnings) == (True, [])
     assert not steps.has_wall_clock
     assert ["--deltatime" in warning for warning in steps.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("times_ms", "is_clock"),
+    [
+        ((0, 0, 0, 1, 1, 1, 2, 2, 2), True),  # three CPUs whose timers tick together
+        ((0, 1, 2), True),
+        ((0, 1, 1, 1), False),
+        ((0, 1, 1, 1, 1, 9, 1, 1, 1, 1), False),
+    ],
+)
+def test_which_times_from_zero_are_a_clock(times_ms, is_clock):
+    lines = (f"app 10 0.{ms:03}000: 1000000 cpu-clock: 10 f (/app)\n" for ms in times_ms)
+    assert read("".join(lines)).has_wall_clock == is_clock

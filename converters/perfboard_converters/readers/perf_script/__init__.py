@@ -119,7 +119,7 @@ class _LineReader:
     def _read_new_line(self, raw: bytes, number: int) -> None:
         line = raw.decode()
         header = lines.parse_timed_header(line)
-        if header and (line[0] not in _NOT_ONLY_HEADERS or lines.names_a_thread(header.who)):
+        if header and (line[0] not in _NOT_ONLY_HEADERS or self._is_believable(header)):
             self._end_sample(number)
             self._header = header
         elif self._header and self._last_blank != number - 1 and trailing.is_only_fields(line):
@@ -141,10 +141,18 @@ class _LineReader:
         if header is None:
             return None
         if line[0] in _NOT_ONLY_HEADERS:
-            return header if lines.names_a_thread(header.who) else None
+            return header if self._is_believable(header) else None
         # In `  a.c:1 ilen: 3`, a source line and a field look like an id and an event.
-        is_source = ":" in header.who and lines.parse_source(trailing.without_fields(line))
-        return None if is_source else header
+        is_field = trailing.names_a_field(header.what)
+        return None if is_field and lines.parse_source(trailing.without_fields(line)) else header
+
+    def _is_believable(self, header: lines.Header) -> bool:
+        """For a line that begins as a frame, a comment or source code does."""
+        if self._header and trailing.is_source_code(header.who):  # such as `|12   default:`
+            lost_its_time = header.time_ns is None and self._header.time_ns is not None
+            if lost_its_time or lines.parse_who(header.who).tid is None:
+                return False
+        return lines.names_a_thread(header.who)
 
     def _read_comment(self, line: str, number: int) -> None:
         """It may be a sample of a thread whose name begins with `#`, if frames follow."""

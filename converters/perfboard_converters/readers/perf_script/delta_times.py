@@ -2,7 +2,7 @@
 
 from array import array
 from itertools import islice
-from operator import ge, gt
+from operator import gt, lt
 
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Switches, Wakeups
@@ -35,6 +35,7 @@ def undo_delta_times(builder: ProfileBuilder) -> bool:
 
 
 def _are_steps(times: "array[int]") -> bool:
-    """A clock seldom goes back or stands still, and steps do so about half of the time."""
-    falls, stalls = (sum(map(test, times, islice(times, 1, None))) for test in (gt, ge))
-    return falls * 5 > len(times) or (stalls * 2 >= len(times) > 2 and any(times))
+    """A clock seldom goes back, and steps shrink about as often as they grow, or stay the same."""
+    falls, rises = (sum(map(test, times, islice(times, 1, None))) for test in (gt, lt))
+    is_steady = 0 < rises <= 2 * falls + 1 and rises * 2 < len(times) - 1
+    return falls * 5 > len(times) or is_steady

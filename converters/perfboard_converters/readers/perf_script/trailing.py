@@ -10,6 +10,7 @@ _FIRST_FIELD = re.compile(
     r"| ilen: \d| insn:(?= [0-9a-f]{2}\b|\s*$)|\t\t(?![0-9a-f]{5}|.* \([/\[])[a-z]|\s IPC: \d",
     re.ASCII,
 )
+_NAMED_FIELD = re.compile(r"[\d\s]*(ilen|insn|IPC):", re.ASCII)
 _BRANCH_FLAGS = re.compile(r"/[MP-]N?/[X-]/[A-]/\d", re.ASCII)
 _BRANCH = re.compile(r"\s[^\s/]+(?: ?\([^()]*\))?/[^/]*(?:\([^()]*\))?$")
 _PAGE_SIZES = re.compile(r"(?: (?:N/A|\d+[BKMGT])){1,2}$", re.ASCII)
@@ -42,6 +43,11 @@ def without_fields(text: str, start: int = 0) -> str:
     if is_flush and column >= start and _PHYSICAL_ADDRESS.fullmatch(text, column):
         text = text[:column]
     return text.rstrip()
+
+
+def names_a_field(what: str) -> bool:
+    """Whether what stands in an event's place is the label of such a field."""
+    return _NAMED_FIELD.match(what) is not None
 
 
 def is_only_fields(line: str) -> bool:
