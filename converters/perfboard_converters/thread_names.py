@@ -122,8 +122,11 @@ def split_by_name(threads: list[Thread], samples: Samples) -> tuple[list[Thread]
             if indexes.setdefault(each, len(named)) == len(named):
                 named.append(Thread(thread.pid, thread.tid, *each))
         by_stretch.append([indexes[each] for each in (*names, last)])
-    stretches = _stretches(_ends(threads), samples.thread, samples.time_ns)
-    column = array("i", map(getitem, map(by_stretch.__getitem__, samples.thread), stretches))
+    ends, column = _ends(threads), array("i", samples.thread)
+    # Most often the last renaming is an exec at the very start.
+    early = column[: bisect_left(samples.time_ns, max(each[-1] for each in ends if each))]
+    stretches = _stretches(ends, early, samples.time_ns)
+    column[: len(early)] = array("i", map(getitem, map(by_stretch.__getitem__, early), stretches))
     return named, replace(samples, thread=column)
 
 
