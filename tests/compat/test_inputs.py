@@ -40,7 +40,45 @@ def test_public_files(release, corpus, folder):
     index = json.loads((corpus / "expected.json").read_text())
     names = [name for name in index if name.startswith(f"{folder}/")]
     assert names
-    assert_same_answers(release, {name: ["analyze", corpus / name] for name in names})
+    questions = [["analyze", corpus / name] for name in names]
+    old, new = from_both(release, lambda version: version.answers(questions))
+    correct_shares_of_idle(release, questions, old, new)
+    assert_same(dict(zip(names, old, strict=True)), dict(zip(names, new, strict=True)))
+    for name, was, now in zip(names, old, new, strict=True):
+        if was.get("threads") != now.get("threads"):
+            threads = perfboard.load(corpus / name).threads
+            renamed = {each.tid for each in threads if each.earlier_names}
+            others = (
+                [t for t in each["threads"] if t["tid"] not in renamed] for each in (was, now)
+            )
+            assert_same(*({f"{name}, never renamed": each} for each in others))
+
+
+def correct_shares_of_idle(release, questions, old, new):
+    """Among a file's events, the release gave a function's share of a total with idle time in it.
+
+    Elsewhere, a run's events included, it gave the share of the active work, so one function had
+    two. The right one is what the release itself says when asked for that event.
+    """
+    changed = [
+        ([*question, "--event", event["name"]], event)
+        for question, was, now in zip(questions, old, new, strict=True)
+        for event, again in zip(was.get("events", ()), now.get("events", ()), strict=False)
+        if event["top_functions"] != again["top_functions"]
+    ]
+    answers = release.answers(question for question, _ in changed)
+    for (_, event), alone in zip(changed, answers, strict=True):
+        unit = "us" if event["unit"] == "ns" else "weight"
+        active, own = alone["activity"][f"active_{unit}"], f"self_{unit}"
+        event["top_functions"] = [
+            {
+                "name": each["name"],
+                "library": each["library"],
+                "share": each[own] / active,
+            }
+            for each in alone["functions"][:3]
+            if each[own]
+        ]
 
 
 def without_what_the_release_misread(path, folder):

@@ -33,12 +33,14 @@ def figures(analysis):
 
 
 def folded_stacks(text):
-    """Without their threads' names: the release gave a sample before an exec the later name."""
-    weights = Counter()
+    """With only the busiest thread's name: the release gave a sample its thread's last name."""
+    stacks, threads = Counter(), Counter()
     for line in text.splitlines():
-        stack, weight = line.partition(";")[2].rsplit(" ", 1)
-        weights[stack] += int(weight)
-    return sorted(f"{stack} {weight}" for stack, weight in weights.items())
+        path, weight = line.rsplit(" ", 1)
+        thread, _, stack = path.partition(";")
+        stacks[stack] += int(weight)
+        threads[thread] += int(weight)
+    return [max(threads, key=threads.get), *sorted(f"{s} {weight}" for s, weight in stacks.items())]
 
 
 @pytest.mark.parametrize("name", RUNS)
