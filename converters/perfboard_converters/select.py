@@ -61,10 +61,12 @@ def main_samples(profile: Profile) -> Samples | None:
     if profile.selected_event in profile.samples:
         return profile.samples[profile.selected_event]
     sampled = [samples for samples in profile.samples.values() if samples]
+    if len(profile.samples) > 1:  # waits must not stand in for the work that a filter left out
+        sampled = [samples for samples in sampled if samples.event != OFF_CPU_TIME]
     work = [samples for samples in sampled if samples.role is EventRole.MEASUREMENT]
     if not work and not profile.switches:
         work = sampled  # with no switches to explain, they were sampled for their own sake
-    return min(work, key=lambda s: (s.event == OFF_CPU_TIME, s.unit != TIME_UNIT), default=None)
+    return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
 
 
 def select(profile: Profile, selection: Selection, *, allow_idle: bool = False) -> Profile:

@@ -1,19 +1,21 @@
 """The names that threads had when they were sampled, before an exec or a prctl changed them.
 
 A renamed thread stays one thread, with one timeline. What is shown or chosen by name is divided.
+Off-CPU totals have no time, and count under the last name, as in perf.
 """
 
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, count
+from itertools import compress, count, repeat
 from operator import getitem, lt
 
 from perfboard_converters.model import EarlierName, Profile, Samples, Switches, Thread
 from perfboard_converters.packed_rows import rows_where
 from perfboard_converters.tables import take
+from perfboard_core.events import OFF_CPU_TIME
 
 Renaming = tuple[int, str]  # a time, and the name that ended then
 # For each thread, the times at which its names ended. A *stretch* is numbered by how many of them
@@ -36,7 +38,7 @@ def set_earlier_names(
     own_ends, process_ends = ([ends for ends, _ in each] for each in (own, process))
     last_ends = [sorted((*a[-1:], *b[-1:])) for a, b in zip(own_ends, process_ends, strict=True)]
     sampled: set[tuple[int, int, int]] = set()
-    for samples in events:
+    for samples in (each for each in events if each.event != OFF_CPU_TIME):
         rows = _earlier_rows(last_ends, samples)
         stretches = (_stretches(ends, *rows) for ends in (own_ends, process_ends))
         sampled.update(zip(rows[0], *stretches, strict=True))
@@ -69,7 +71,7 @@ def _earlier_rows(ends: _Ends, samples: Samples) -> tuple["array[int]", "array[i
     return threads, array("q", compress(times_ns, is_earlier))
 
 
-def _stretches(ends: _Ends, threads: Sequence[int], times_ns: Sequence[int]) -> Iterator[int]:
+def _stretches(ends: _Ends, threads: Iterable[int], times_ns: Iterable[int]) -> Iterator[int]:
     return map(bisect_right, map(ends.__getitem__, threads), times_ns)
 
 
@@ -150,7 +152,9 @@ def keep_names(profile: Profile, kept: Mapping[int, Sequence[int]]) -> Profile:
         return bisect_right(edges[thread], time_ns) % 2 == 1
 
     def rows(table: Samples | Switches) -> "array[int]":
-        passed = _stretches(edges, table.thread, table.time_ns)
+        is_total = isinstance(table, Samples) and table.event == OFF_CPU_TIME
+        times_ns = repeat(_FOREVER_NS - 1) if is_total else table.time_ns
+        passed = _stretches(edges, table.thread, times_ns)
         return array("i", compress(count(), map((1).__and__, passed)))
 
     return replace(

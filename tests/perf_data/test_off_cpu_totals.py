@@ -64,6 +64,15 @@ def test_totals_can_be_converted(tmp_path, to):
         assert (again.activity.active_weight, again.has_wall_clock) == (998 * MS, False)
 
 
+def test_totals_are_under_the_last_name():
+    before, made_up, after = CASE.read_text().partition("app 10 [000] 1844")
+    profile = read(before + made_up.replace("app", "sleep") + after)
+    for name, expected in (("app", [3 * MS, 0]), ("sleep", [0, 499 * MS])):
+        kept = select(profile, Selection(processes=name)).samples
+        assert [sum(kept[event].weight) for event in ("cpu-clock", "offcpu-time")] == expected
+    assert main_samples(select(profile, Selection(processes="sleep"))) is None
+
+
 def test_totals_are_known_without_the_event_field():
     profile = read(CASE.read_text().replace(" cpu-clock:", "").replace(" offcpu-time:", ""))
     assert (list(profile.samples["offcpu-time"].weight), profile.has_wall_clock) == (
