@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, compress, islice
+from itertools import accumulate, chain, compress
 from operator import add
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ class Scope:
         self.origin_ns = profile.start_ns if origin_ns is None else origin_ns
         self.tree = CallTree(profile.stacks)
         self.unit = self.samples.unit
+        self._known_reaches_ns: list[int] = []
         # perf's samples are moments. Those of the JSON formats last for as long as they weigh.
         self.samples_last = self.unit == TIME_UNIT and profile.source_format in (
             "cpuprofile",
@@ -101,8 +102,9 @@ class Scope:
 
     def _first_to_outlast(self, first: int, after: int, end_ns: int) -> int:
         """The rows from `first` up to this one all end in time."""
+        reaches_ns = self._reaches_ns(after)
         for block in range(first // _BLOCK, -(-after // _BLOCK)):
-            if self._reach_ns[block] > end_ns:
+            if reaches_ns[block] > end_ns:
                 return max(block * _BLOCK, first)
         return after
 
@@ -115,16 +117,20 @@ class Scope:
         times, weights = self.samples.time_ns, self.samples.weight
         first = bisect_left(times, time.start_ns)
         if self.samples_last and time.duration_ns:
-            for block, reach_ns in zip(range(0, first, _BLOCK), self._reach_ns, strict=False):
+            for block, reach_ns in zip(
+                range(0, first, _BLOCK), self._reaches_ns(first), strict=False
+            ):
                 if reach_ns > time.start_ns:
                     earlier = range(block, min(block + _BLOCK, first))
                     yield from (row for row in earlier if times[row] + weights[row] > time.start_ns)
 
-    @cached_property
-    def _reach_ns(self) -> list[int]:
-        """For each block of samples, the latest end of any."""
-        ends = map(add, self.samples.time_ns, self.samples.weight)
-        return [max(islice(ends, _BLOCK)) for _ in range(0, len(self.samples), _BLOCK)]
+    def _reaches_ns(self, rows: int) -> list[int]:
+        """For each block of samples, at least as far as these rows, the latest end of any."""
+        times, weights, known = self.samples.time_ns, self.samples.weight, self._known_reaches_ns
+        for first in range(len(known) * _BLOCK, rows, _BLOCK):
+            block = slice(first, first + _BLOCK)
+            known.append(max(map(add, times[block], weights[block])))
+        return known
 
     def not_sampled_ns(self, time: TimeRange) -> int:
         """Summed over the threads. There may be a gap for each sample, and as many ranges."""

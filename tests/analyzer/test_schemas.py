@@ -93,7 +93,7 @@ FLAGS = {
             "--category timeline --long-task 1ms --long-call 1ms "
             "--slow-input 1ms --forced-layouts 1"
         ],
-        "cpuprofile": ["--source-map app.js.map"],
+        "cpuprofile": ["--source-map app.js.map", "--no-source-maps"],
     },
     "compare": {
         "run": [
@@ -102,6 +102,11 @@ FLAGS = {
             f"{FILTERS} --before-part * --after-part *",
         ],
         "trace": ["--category timeline --before-part ..5ms --after-part 5ms.."],
+        "cpuprofile": [
+            "--source-map app.js.map --no-source-maps --before-part * --after-part *",
+            "--before-source-map app.js.map --after-source-map app.js.map "
+            "--before-part * --after-part *",
+        ],
     },
 }
 

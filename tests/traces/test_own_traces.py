@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import perfboard
 from perfboard_analyzer.analysis import AnalysisOptions, analyze
+from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_converters.select import Selection
 from perfboard_core.errors import InputError
 from tests.schemas import validated
@@ -242,3 +243,18 @@ def test_a_trace_of_async_events_alone(tmp_path):
     assert "Slow spans" in shown
     assert "Not running" not in shown  # nothing says what its thread did
     assert perfboard.convert(profile, tmp_path / "copy.json") == []
+
+
+@pytest.mark.parametrize("name", ["Profile", "TimeStamp"])
+def test_an_instant_may_have_the_name_of_a_browsers_event(name):
+    profile = read([event("i", name, 1, args={"data": 5})])
+    assert ([(m.name, m.args) for m in profile.marks], profile.warnings) == (
+        [(name, {"data": 5})],
+        [],
+    )
+
+
+def test_a_comparison_says_that_a_slice_with_a_deadline_never_ends():
+    profile = read([event("X", "work", 0, 5), event("B", "hang", 6)])
+    found = compare([profile], [profile], CompareOptions(deadlines_ns={"hang": MS})).result
+    assert any("no 'hang' that ends" in warning for warning in found.warnings)

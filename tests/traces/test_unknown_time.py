@@ -12,7 +12,7 @@ from perfboard_analyzer.scope import Scope, TimeRange
 from perfboard_converters.select import Selection
 from tests.support import require
 from tests.traces.files import DATA, event, node, profile_events, read, time_by_stack
-from tests.traces.test_own_traces import MS, answers
+from tests.traces.test_own_traces import MS, answers, text_of
 
 NODES = [node(1, "(root)"), node(2, "work", parent=1), node(3, "(program)", parent=1)]
 
@@ -95,10 +95,11 @@ def test_a_trace_fresh_from_node(tmp_path):
     (tmp_path / "busy.js").write_text(f"{script} console.timeEnd('ct')")  # `-e` would be a slice
     command = ["node", "--trace-event-categories", "node", "busy.js"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    report = answers(perfboard.load(tmp_path / "node_trace.1.log"), regions=["ct"])
+    report = answers(profile := perfboard.load(tmp_path / "node_trace.1.log"), regions=["ct"])
     assert (report["activity"]["state"], report["activity"]["is_partly_unknown"]) == (None, True)
     (region,) = report["regions"]
     assert region["duration_us"] >= 599_000
+    assert "there may have been more" in text_of(profile, regions=["ct"])
 
 
 @given(st.lists(st.integers(1, 300_000), min_size=2, max_size=2).map(sorted))

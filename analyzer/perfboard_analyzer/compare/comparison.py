@@ -63,7 +63,8 @@ def compare(
     if absent := sorted(options.deadlines_ns.keys() - {span.name for span in spans}):
         names = {name: None for profile in (*before, *after) for name in span_names(profile)}
         check_deadlines(options.deadlines_ns, names)
-        own += conditions.check_absent_spans(absent, is_gated=limit is not None)
+        unended = {each.name for profile in (*before, *after) for each in profile.trace.unended}
+        own += conditions.check_absent_spans(absent, unended, is_gated=limit is not None)
     if sampled is None and not any(span.measures for span in spans):
         empty = conditions.unsampled_sides(old, new)
         raise InputError(f"nothing to compare: no samples {empty}, and no span on both sides")

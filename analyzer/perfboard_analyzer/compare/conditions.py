@@ -1,7 +1,7 @@
 """What may make a comparison mislead, and what its intervals leave out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -45,11 +45,15 @@ def check_conditions(
         yield warning("only-spans", message, "give inputs with samples to compare functions")
 
 
-def check_absent_spans(names: Sequence[str], *, is_gated: bool) -> Iterator[Diagnostic]:
+def check_absent_spans(
+    names: Sequence[str], unended: Container[str], *, is_gated: bool
+) -> Iterator[Diagnostic]:
     """For deadlines whose spans the inputs have, but not in what is compared."""
     for name in names:
         message = f"no '{name}' in this range or these threads on either side"
         remedy = "choose a range, parts or threads in which one begins, or drop its --deadline"
+        if name in unended:
+            message, remedy = f"no '{name}' that ends, on either side", "record until it does"
         if is_gated:
             raise InputError(
                 f"--fail-over cannot judge a deadline, as there is {message}: {remedy}"

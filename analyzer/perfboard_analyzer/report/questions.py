@@ -6,7 +6,7 @@ from perfboard_analyzer import names
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.document import Cell, Section
-from perfboard_analyzer.report.load import describe_load
+from perfboard_analyzer.report.load import describe_load, describe_unknown_load
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
@@ -44,6 +44,8 @@ def _milestone_finding(milestone: Milestone) -> str:
     )
     if activity.load is not None:
         text += f" That stretch was {describe_load(activity, activity.load, duration_ns)}."
+    elif activity.is_partly_unknown and activity.busy_weight:
+        text += f" {describe_unknown_load(activity, duration_ns)}"
     if activity.busy_weight:
         text += f" The work: {describe_functions(activity, milestone.functions or [])}."
     return text
@@ -91,6 +93,8 @@ def _regions_section(
             f" Buckets of {duration(search.bucket_ns).text} (--bucket) group the matching samples, "
             "and a region runs from its first to its last. A mark stands for its whole bucket."
         )
+    if any(region.activity.is_partly_unknown for region in shown):
+        note += " The work is only what was recorded, and there may have been more."
     if search.count > len(shown):
         note += " These are the longest."
     table = top_table(

@@ -24,6 +24,7 @@ from perfboard_converters.merging import merge_samples, pack_rows
 from perfboard_converters.model import Gap, Profile, Samples, Thread
 from perfboard_converters.readers.source import JSON_START, open_input
 from perfboard_converters.tables import gather
+from perfboard_converters.trace_model import TraceRecords
 from perfboard_core.diagnostics import Diagnostic, skipped
 from perfboard_core.errors import InputError
 
@@ -131,6 +132,8 @@ def _combine(members: list[_Member], builder: ProfileBuilder) -> None:
             Gap(gap.thread + first, gap.start_ns + shift_ns, gap.end_ns + shift_ns)
             for gap in profile.gaps
         )
+        if profile.trace.hides_unknown_time:
+            builder.trace = TraceRecords(hides_unknown_time=True)
         builder.lost_samples += profile.lost_samples
         builder.diagnostics += (_of_file(member.path, each) for each in profile.diagnostics)
         builder.end_ns = max(builder.end_ns, profile.end_ns + shift_ns)

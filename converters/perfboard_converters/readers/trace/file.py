@@ -32,6 +32,7 @@ from perfboard_core.errors import InputError
 # Chrome writes a slice that took under a microsecond as an instant. These are the counted ones.
 _COUNTED_INSTANTS = DETAILED_NAMES | {"PrePaint", "Paint"}
 _WANTED_NAMES = _COUNTED_INSTANTS | PROFILE_NAMES | BROWSER_NAMES
+_ORDINARY_NAMES = ("Profile", "TimeStamp")  # of the engine's, but a program may well use them too
 _WANTED_PHASES = frozenset("BECP")
 _NAMED_PHASES = MARK_PHASES | ASYNC_PHASES
 _ENGINE_THREADS = ("CrBrowserMain", "CrRendererMain", "JavaScriptMainThread")
@@ -158,6 +159,9 @@ class TraceReader:
         self._extent_ns = min(first_ns, start_ns), max(last_ns, end_ns)
 
     def _add_other(self, event: Any, complete: list[Event], is_own: bool) -> None:
+        if is_own and event.ph in _NAMED_PHASES and event.name in _ORDINARY_NAMES:
+            self._named.add(event, event.ts, event.cat or "")
+            return
         if event.name in BROWSER_NAMES and event.ph != "E":
             self._browser.add(event, event.ts)
         if event.ph in ("B", "E"):
