@@ -11,6 +11,8 @@ import pytest
 
 from perfboard import Client, pairing
 from perfboard_controller import keys
+from perfboard_controller.config import Config
+from perfboard_controller.transport.access import _is_local
 from perfboard_controller.transport.endpoints import _spellings
 from tests.daemon.harness import eventually, timed
 from tests.daemon.test_access import allow
@@ -55,9 +57,24 @@ def test_ipv6_works_by_address_and_by_name(start_paired, monkeypatch):
             assert client.status().Version
 
 
-def test_a_star_listens_on_both_kinds_of_address_where_it_can():
-    spellings = _spellings("tcp://*:7410")
-    assert [next(spellings), next(spellings)] == [("tcp://*:7410", True), ("tcp://*:7410", False)]
+@pytest.mark.parametrize(
+    ("others", "insecure", "tries_ipv6"),
+    [
+        ((), False, [True, False]),  # the second is for a kernel without IPv6
+        (("tcp://[::1]:7411",), False, [True, False]),
+        (("tcp://[::1]:7410",), False, [False]),
+        ((), True, [False]),
+    ],
+)
+def test_a_star_takes_ipv6_only_with_keys_and_a_free_port(others, insecure, tries_ipv6):
+    star = "tcp://*:7410"
+    config = Config(listen=(star, *others), insecure=insecure)
+    assert list(_spellings(star, config)) == [(star, each) for each in tries_ipv6]
+
+
+def test_no_ip_address_is_taken_for_the_local_socket():
+    addresses = [b"localhost:0:0:7", b"", b"127.0.0.1", b"::1", b"::ffff:192.0.2.7"]
+    assert list(map(_is_local, addresses)) == [True, True, False, False, False]
 
 
 @pytest.mark.parametrize(

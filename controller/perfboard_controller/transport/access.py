@@ -19,6 +19,11 @@ ZAP_ENDPOINT = "inproc://zeromq.zap.01"
 _REFUSAL_LOG_INTERVAL_S = 10
 
 
+def _is_local(address: bytes) -> bool:
+    """libzmq gives a local socket's client as localhost:UID:GID:PID, or as nothing."""
+    return not address or address.startswith(b"localhost:")
+
+
 class AllowList:
     """The allowed client keys, read again whenever their file changes."""
 
@@ -49,7 +54,7 @@ class AllowList:
             version, sequence, _, address, _, mechanism, *credentials = zap.recv_multipart()
             key = credentials[0].hex() if mechanism == b"CURVE" else ""
             # Only a local socket that was made again asks about a client with no key.
-            is_local = mechanism == b"NULL" and address.partition(b":")[0] in (b"localhost", b"")
+            is_local = mechanism == b"NULL" and _is_local(address)
             if is_local or self.name_of(key) is not None:
                 zap.send_multipart([version, sequence, b"200", b"OK", key.encode(), b""])
                 continue

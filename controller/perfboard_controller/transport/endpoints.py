@@ -24,6 +24,7 @@ class Endpoints:
         """Options are fixed at each bind, so the local endpoints go first."""
         self.bound: list[str] = []
         self._router = router
+        self._config = config
         self._locks: dict[Path, Lock] = {}  # by local socket
         for endpoint in sorted(config.listen, key=lambda endpoint: endpoint.startswith("tcp://")):
             if endpoint.startswith("tcp://"):
@@ -61,7 +62,7 @@ class Endpoints:
         # The socket's file must never exist with wider permissions.
         umask = os.umask(0o177)
         try:
-            for address, is_ipv6 in _spellings(endpoint):
+            for address, is_ipv6 in _spellings(endpoint, self._config):
                 self._router.set(zmq.IPV6, is_ipv6)
                 try:
                     self._router.bind(address)
@@ -75,17 +76,29 @@ class Endpoints:
         raise SetupError(f"cannot listen on {endpoint}: {cause}; choose another --listen")
 
 
-def _spellings(endpoint: str) -> Iterator[tuple[str, bool]]:
+def _spellings(endpoint: str, config: Config) -> Iterator[tuple[str, bool]]:
     """What to bind, in order of preference, and whether libzmq is to take it for IPv6."""
     if not endpoint.startswith("tcp://"):
         yield endpoint, False
         return
     host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
-    prefers_ipv6 = host == "*" or ":" in host  # an IPv6 socket on `*` takes IPv4 too
+    if host == "*":
+        if _star_takes_ipv6(port, config):
+            yield endpoint, True  # such a socket takes IPv4 too
+        yield endpoint, False
+        return
+    prefers_ipv6 = ":" in host
     yield endpoint, prefers_ipv6
     yield endpoint, not prefers_ipv6  # an interface may have addresses of only one kind
     for address in resolve(host):  # libzmq looks up no name to listen on
         yield f"tcp://{address}:{port}", "[" in address
+
+
+def _star_takes_ipv6(port: str, config: Config) -> bool:
+    if config.insecure:  # IPv6 often passes the NAT or firewall that guards IPv4
+        return False
+    # An IPv6 address that is listed with the same port would find it taken.
+    return port in ("*", "0") or not any(each.endswith(f"]:{port}") for each in config.listen)
 
 
 def _protect_tcp(router: zmq.Socket[bytes], endpoint: str, config: Config) -> None:
@@ -93,6 +106,8 @@ def _protect_tcp(router: zmq.Socket[bytes], endpoint: str, config: Config) -> No
         log.warning(
             "%s is insecure: anyone who can reach it can run commands and read profiles", endpoint
         )
+        if endpoint.startswith("tcp://*:"):
+            log.info("without keys, `*` is IPv4 only: `[::]` in its place takes IPv6 too")
         return
     if problem := keys.missing_curve():
         raise SetupError(
