@@ -39,12 +39,13 @@ class Upkeep:
         self._watch()
 
     def close(self) -> None:
-        self._unwatch()
+        _close_all(self._watched)
         if self._due:
             self._due.cancel()
 
     def restore(self) -> None:
         """With nothing missing, this only looks up a few names."""
+        self._watch()  # a watch signals only once, and a removal from here on must not be missed
         try:
             self._lock.renew()
             self._endpoints.restore()
@@ -56,7 +57,7 @@ class Upkeep:
         except (SetupError, OSError) as error:
             log.error("a folder was removed, and cannot be made again: %s", error)
         self._notice_lost_keys()
-        self._watch()
+        self._watch()  # the folders that were made again
 
     def _restore_soon(self) -> None:
         if self._due:
@@ -86,13 +87,15 @@ class Upkeep:
             )
 
     def _watch(self) -> None:
-        self._unwatch()
+        earlier, self._watched = self._watched, []
         folders: set[Path] = {self._services.config.data_path, *self._endpoints.folders}
         for folder in folders:
             with contextlib.suppress(OSError):
                 self._watched.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
                 fcntl.fcntl(self._watched[-1], fcntl.F_NOTIFY, fcntl.DN_DELETE)
+        _close_all(earlier)
 
-    def _unwatch(self) -> None:
-        while self._watched:
-            os.close(self._watched.pop())
+
+def _close_all(descriptors: list[int]) -> None:
+    while descriptors:
+        os.close(descriptors.pop())

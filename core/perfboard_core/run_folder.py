@@ -201,7 +201,6 @@ class RunFolder:
         """Make every file final and durable, and only then say so in the manifest."""
         with self._lock:
             try:
-                self.path.mkdir(parents=True, exist_ok=True)  # if it was removed, to say so
                 (self.path / _RESERVE).unlink(missing_ok=True)
                 self._finalize_files()
             finally:

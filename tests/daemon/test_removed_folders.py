@@ -7,11 +7,14 @@ import stat
 import pytest
 
 from perfboard import Client
+from perfboard_controller.config import Storage
 from perfboard_controller.errors import SetupError
 from perfboard_controller.locks import Lock
+from perfboard_controller.runs.store import Store
 from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import eventually, timed
 from tests.daemon.test_access import locked  # noqa: F401
+from tests.daemon.test_storage import add_run
 
 
 def record(client):
@@ -42,6 +45,16 @@ def test_a_run_whose_folder_is_removed_stops_and_says_so(daemon):
     report = client.skip_to(wire.ReportToFront)
     assert (report.Status, "was removed while the run" in report.Error) == ("failed", True)
     assert record(daemon.client()).Status == "finished"
+
+
+def test_sealing_a_removed_run_leaves_the_folders_private(tmp_path):
+    store = Store(tmp_path / "data", Storage())
+    folder = add_run(store, 0)
+    shutil.rmtree(tmp_path / "data")
+    store.seal(folder, "failed")
+    assert store.open("0001").manifest.status == "failed"
+    for each in (store.path, store.path.parent):
+        assert stat.S_IMODE(each.stat().st_mode) == 0o700
 
 
 def test_the_local_socket_is_made_again_and_tcp_stays_locked(locked):  # noqa: F811

@@ -218,5 +218,5 @@ class Run:
                 manifest.error_code = manifest.error_code or Code.FAILED.value
             elif outcome is Outcome.CANCELLED and is_unconverted and not manifest.skip_conversion:
                 manifest.add_diagnostic(diagnostics.not_converted("that was cancelled"))
-            await asyncio.to_thread(self.folder.seal, outcome.value)
+            await asyncio.to_thread(self._services.store.seal, self.folder, outcome.value)
         await asyncio.to_thread(self._services.store.make_room, 0)

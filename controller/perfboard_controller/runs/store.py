@@ -87,6 +87,12 @@ class Store:
             self.in_use[run_id] = folder
             return folder
 
+    def seal(self, folder: RunFolder, status: str) -> None:
+        """A run whose folder was removed gets it back, for a manifest that says so."""
+        self.restore()
+        folder.path.mkdir(exist_ok=True)
+        folder.seal(status)
+
     def _next_id(self) -> str:
         # The counter outlives removed runs, so that an id never names two.
         numbers = [self._last_number, *map(int, self.run_ids())]
