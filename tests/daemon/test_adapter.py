@@ -168,6 +168,7 @@ def test_any_settings_give_a_sound_spec_or_a_refusal(mode, settings):
         {"environmentVariables": [{"key": "", "value": ""}, {"key": " ", "value": "x"}, {}]},
         {"environmentVariables": {}},
         {"checkedEvents": []},
+        {"checkedEvents": [""], "pids": [[]], "processNames": [{"name": ""}]},
         {"checkedEvents": {"process": [""], "system": {}}},
         {"firstAnalysis": [], "pids": {}},
     ],

@@ -95,9 +95,10 @@ def parse_settings(text: str) -> tuple[Settings, list[Diagnostic]]:
 
 def _without_blanks(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_blanks(item) for key, item in value.items() if item not in _BLANKS}
+        items = zip(value, map(_without_blanks, value.values()), strict=True)
+        return {key: item for key, item in items if item not in _BLANKS}
     if isinstance(value, list):
-        return [_without_blanks(item) for item in value if item not in _BLANKS]
+        return [item for item in map(_without_blanks, value) if item not in _BLANKS]
     return value
 
 
