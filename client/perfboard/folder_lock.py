@@ -56,7 +56,9 @@ def _try_lock(folder: Path) -> int | None:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         return _lock(folder, os.O_RDONLY)
-    except OSError:  # NFS and Windows lock only files
+    except FileNotFoundError:  # its last holder has just removed it
+        return None
+    except OSError:  # Windows, for one, locks only files
         return _lock(folder / _LOCK_FILE, os.O_RDWR | os.O_CREAT)
 
 

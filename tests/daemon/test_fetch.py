@@ -1,5 +1,6 @@
 import contextlib
 import hashlib
+import os
 import re
 import subprocess
 import threading
@@ -148,6 +149,19 @@ def test_every_command_waits_for_a_folder_that_is_being_written(daemon, tmp_path
     _, complaints = waiter.communicate()
     assert waiter.returncode == 0, complaints
     assert (tmp_path / "Trace-process.json").exists()
+
+
+def test_a_folder_that_its_last_holder_removes_is_made_again(tmp_path, monkeypatch):
+    folder, real_open = tmp_path / "out", os.open
+
+    def open_too_late(*arguments):
+        monkeypatch.setattr(os, "open", real_open)
+        folder.rmdir()
+        return real_open(*arguments)
+
+    monkeypatch.setattr(os, "open", open_too_late)
+    with locked_folder(folder):
+        assert list(folder.iterdir()) == []
 
 
 def test_a_default_folder_is_given_out_once(tmp_path):
