@@ -91,6 +91,18 @@ def test_a_recovered_run_is_converted_only_if_its_files_fit(start_daemon, disk, 
     assert len(perfboard.load(folder / "Trace-process.json").spans) == 1000
 
 
+def test_a_snapshot_counts_its_commands_output_against_the_floor(start_daemon, disk):
+    daemon = start_daemon("--data-dir", disk)
+    client = daemon.client()
+    fill(disk, 3 * MIB)
+    with floor_holds(disk):
+        command = ["sh", "-c", f"head -c {4 * MIB} /dev/zero; exec sleep 100"]
+        client.watch([], command=command, after_s=0)
+        daemon.find_descendant("sleep", "100")
+        report = client.report(client.snapshot())
+    assert (report.ErrorCode, "no room for the snapshot" in report.Error) == ("no-space", True)
+
+
 def test_a_local_record_keeps_the_floor_and_still_answers(disk, ping_pong):
     fill(disk, 4 * MIB)
     span_name = "x" * 1000  # so that the trace cannot fit, however many switches there are

@@ -1,8 +1,9 @@
 """Saving what the flight recorder holds as an ordinary run's folder."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
+
+import msgspec
 
 from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure
@@ -49,7 +50,8 @@ class Dump:
         """Writes to flash, so the event loop calls it in a thread."""
         ring, entry = self._ring, self._describe()
         try:
-            if not store.clear_disk_for(ring.path.stat().st_blocks * 512 + len(self._markers)):
+            log = output.read_bytes() if output.exists() else None  # it may still be growing
+            if not store.clear_disk_for(self._needed_bytes(log)):
                 raise Failure(Code.NO_SPACE, f"no room for the snapshot: {store.room_advice()}")
             folder.manifest.passes.append(entry)
             for diagnostic in self._check():
@@ -70,8 +72,14 @@ class Dump:
         folder.append(FRAMES, self._frames)
         if self._markers:
             folder.append(MARKERS, self._markers)
-        if output.exists():
-            shutil.copyfile(output, folder.partial(OUTPUT))
+        if log is not None:
+            folder.append(OUTPUT, log)
+
+    def _needed_bytes(self, log: bytes | None) -> int:
+        ring_bytes = self._ring.path.stat().st_blocks * 512
+        list_bytes = len(msgspec.json.encode(list(self._ring.processes.values())))
+        frame_bytes = 2 * len(self._frames)  # they are copied into usage.json
+        return ring_bytes + list_bytes + frame_bytes + len(self._markers) + len(log or b"")
 
     def _held_ns(self) -> tuple[int, int]:
         """The part of the window in which perf was running."""
