@@ -26,8 +26,7 @@ from perfboard_converters.symbols.bundle import save_bundle
 from perfboard_core import faults, limits
 from perfboard_core.errors import PerfboardError
 from perfboard_core.files import is_out_of_room, keeping_free
-from perfboard_core.run_files import trace_name
-from perfboard_core.run_folder import RunFolder
+from perfboard_core.run_folder import RunFolder, remove_traces
 
 NICENESS = 10
 _PROGRESS_INTERVAL_S = 0.5
@@ -104,8 +103,7 @@ def _write_traces(
     except (PerfboardError, OSError) as error:
         if not is_out_of_room(error):
             raise
-    for path in folder.glob(trace_name(task.pass_name, ".*")):
-        path.unlink()
+    remove_traces(folder, task.pass_name)
     return WorkerLine(needed_bytes=pass_files_bytes(profile, progress) + _SLACK_BYTES)
 
 

@@ -20,7 +20,7 @@ from perfboard_core.files import keeping_free, sha256_of, write_durably
 from perfboard_core.manifest import FORMAT, Manifest, Pass, StoredFile
 from perfboard_core.markers import MAX_LINE_BYTES
 from perfboard_core.migration import upgrade_diagnostics
-from perfboard_core.run_files import FRAMES, MANIFEST, MARKERS, OUTPUT, PARTIAL, USAGE
+from perfboard_core.run_files import FRAMES, MANIFEST, MARKERS, OUTPUT, PARTIAL, USAGE, trace_name
 
 _MAX_MANIFEST_BYTES = 16 << 20
 _PLAIN_NAME = re.compile(r"\w[\w.+-]{0,199}", re.ASCII)
@@ -33,13 +33,20 @@ def describe_file(path: Path, *, sync: bool = False) -> StoredFile:
     return StoredFile(path.name, path.stat().st_size, sha256_of(path, sync=sync))
 
 
-def folder_bytes(path: Path, prefix: str = "") -> int:
+def folder_bytes(path: Path, prefix: str | tuple[str, ...] = "") -> int:
     sizes = {}  # by inode, as a file may have two names
     with contextlib.suppress(OSError), os.scandir(path) as entries:
         for entry in (entry for entry in entries if entry.name.startswith(prefix)):
             with contextlib.suppress(OSError):  # renamed meanwhile
                 sizes[entry.inode()] = entry.stat(follow_symlinks=False).st_size
     return sum(sizes.values())
+
+
+def remove_traces(folder: Path, pass_name: str) -> None:
+    """A pass's Trace files, and the temporary ones of a converter that was killed."""
+    pattern = trace_name(pass_name, ".*")
+    for path in (*folder.glob(pattern), *folder.glob(f".{pattern}")):
+        path.unlink(missing_ok=True)
 
 
 def _cut_torn_line(path: Path) -> None:

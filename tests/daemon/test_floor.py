@@ -4,15 +4,20 @@ import contextlib
 import shutil
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import perfboard
-from perfboard_controller.config import MIB, Storage
+from perfboard_controller.config import MIB, Config, Storage
+from perfboard_controller.runs.conversion import _Conversion
+from perfboard_controller.runs.space_guard import SpaceGuard
 from perfboard_controller.runs.store import Store
 from perfboard_core.files import is_out_of_room, keeping_free, write_durably
+from perfboard_core.manifest import Manifest, Pass
 from perfboard_core.run_folder import RunFolder
 from tests.daemon.harness import timed
+from tests.daemon.test_adapter import spec_of
 from tests.daemon.test_storage import add_run, tmpfs
 from tests.support import run_cli
 
@@ -58,6 +63,34 @@ def test_a_file_that_would_break_the_floor_is_not_written(disk):
             write_durably(disk / "does-not", [bytes(MIB)])
     assert is_out_of_room(caught.value)
     assert [path.name for path in disk.iterdir()] == ["fits"]
+
+
+@pytest.fixture
+def between_passes(disk):
+    """A run with a first pass of 2 MiB to convert, on a board that holds an older run."""
+    store = Store(disk, Storage())
+    old = add_run(store, 4).path
+    first = Pass(name="first", data="perf-first.data")
+    folder = store.create(lambda run_id: Manifest(id=run_id, passes=[first], status="recording"))
+    (folder.path / first.data).write_bytes(bytes(2 * MIB))
+    services = SimpleNamespace(store=store, config=Config(), is_private=False)
+    return services, folder, _Conversion(services, folder, first, print), old
+
+
+def test_files_that_do_not_fit_stop_no_pass_and_remove_no_run(between_passes):
+    services, folder, conversion, old = between_passes
+    guard = SpaceGuard(services, folder, spec_of(1, {}))
+    room_bytes = services.store.free_bytes() - conversion._kept_back_bytes()
+    (folder.path / ".Trace-first.json.0.part").write_bytes(bytes(room_bytes))
+    assert (guard._check(), old.exists()) == (None, True)
+
+
+def test_what_a_killed_converter_left_takes_no_room_from_the_next(between_passes):
+    _, folder, conversion, old = between_passes
+    for name in ("Trace-first.json", ".Trace-first.cpuprofile.0.part"):
+        (folder.path / name).write_bytes(bytes(9 * MIB // 2))
+    assert conversion._prepare()
+    assert (list(folder.path.glob("*Trace-*")), old.exists()) == ([], True)
 
 
 def test_a_recovered_run_is_converted_only_if_its_files_fit(start_daemon, disk, ping_pong):

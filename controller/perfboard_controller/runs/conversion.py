@@ -17,9 +17,10 @@ from perfboard_core.diagnostics import NOTE, Diagnostic
 from perfboard_core.files import is_out_of_room
 from perfboard_core.manifest import Pass
 from perfboard_core.run_files import symbol_bundle_path
-from perfboard_core.run_folder import RunFolder
+from perfboard_core.run_folder import RunFolder, remove_traces
 
 _PRIORITY_CHECK_S = 0.2
+_RECORDING_ROOM_BYTES = 2 * MIB
 
 
 async def convert(
@@ -80,6 +81,7 @@ class _Conversion:
             raise removed_failure(folder)
         if not folder.complete(recorded.data):
             raise Failure(Code.FAILED, f"perf wrote nothing in pass '{recorded.name}'")
+        remove_traces(folder.path, recorded.name)  # an interrupted attempt's
         if not folder.manifest.skip_conversion:
             # A first guess, which mostly spares a second try. Stack dumps are not converted.
             guess_bytes = (folder.path / recorded.data).stat().st_size
@@ -93,7 +95,13 @@ class _Conversion:
         return not folder.manifest.skip_conversion
 
     def _clear_for(self, size_bytes: int) -> bool:
-        return self._store.clear_disk_for(size_bytes + self._folder.sealing_bytes())
+        return self._store.clear_disk_for(size_bytes + self._kept_back_bytes())
+
+    def _kept_back_bytes(self) -> int:
+        """Files that turn out not to fit must not stop a pass that is recording meanwhile."""
+        is_recording = self._folder.manifest.status == "recording"
+        sealing_bytes = self._folder.sealing_bytes()
+        return _RECORDING_ROOM_BYTES + 2 * sealing_bytes if is_recording else sealing_bytes
 
     def _should_yield(self) -> bool:
         """A private daemon's user is waiting for this, so it yields only to its own recording."""
@@ -106,11 +114,12 @@ class _Conversion:
                 pass_name=self._recorded.name,
                 perf=self._services.probe.path.encode(errors="surrogateescape"),
                 writes_traces=writes_traces,
-                floor_bytes=self._store.floor_bytes + self._folder.sealing_bytes(),
+                floor_bytes=self._store.floor_bytes + self._kept_back_bytes(),
                 yields_cpu=self._should_yield(),
             )
             if result := await self._run_worker(task):
                 return result
+            await asyncio.to_thread(remove_traces, self._folder.path, self._recorded.name)
 
     async def _run_worker(self, task: WorkerTask) -> WorkerLine | None:
         """None if it is to begin again at normal priority, which only root could give it back."""

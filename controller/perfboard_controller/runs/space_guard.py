@@ -12,7 +12,7 @@ from perfboard_controller.runs.store import removed_failure
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
 from perfboard_core.diagnostics import Diagnostic
-from perfboard_core.run_files import RECORDING_PREFIX
+from perfboard_core.run_files import FRAMES, MARKERS, OUTPUT, RECORDING_PREFIX
 from perfboard_core.run_folder import RunFolder, folder_bytes
 from perfboard_core.spec import RecordingSpec
 
@@ -20,6 +20,7 @@ _POLL_S = 0.2
 _MIN_POLL_S = 0.04  # near a limit
 _FASTEST_BYTES_PER_S = 200 * MIB
 _MARGIN_BYTES = MIB // 2
+_RECORDED = (RECORDING_PREFIX, MARKERS, OUTPUT, FRAMES)  # a conversion keeps the floor by itself
 
 
 class SpaceGuard:
@@ -32,7 +33,7 @@ class SpaceGuard:
         # A private daemon takes its own limit from the command's flag.
         is_boards = wanted_mib >= boards_mib and not services.is_private
         self._at_limit = diagnostics.size_limit(spec, self._limit_bytes, is_boards=is_boards)
-        self._recent_bytes = deque([(time.monotonic(), folder_bytes(folder.path))])
+        self._recent_bytes = deque([(time.monotonic(), folder_bytes(folder.path, _RECORDED))])
         self._known_to_fit_bytes = 0
         self._pause_s = _MIN_POLL_S
 
@@ -54,7 +55,7 @@ class SpaceGuard:
         size_bytes = folder_bytes(self._folder.path)
         # Room for what comes before the next look, for what perf still holds in its buffers, and
         # for usage.json, of which there are two for a moment.
-        needed_bytes = _MARGIN_BYTES + 2 * (self._growth(size_bytes) + self._folder.sealing_bytes())
+        needed_bytes = _MARGIN_BYTES + 2 * (self._growth() + self._folder.sealing_bytes())
         under_limit_bytes = self._limit_bytes - folder_bytes(self._folder.path, RECORDING_PREFIX)
         if under_limit_bytes <= 0:
             return self._at_limit
@@ -70,8 +71,9 @@ class SpaceGuard:
                 return diagnostics.disk_full(self._store.room_advice())
         return None
 
-    def _growth(self, size_bytes: int) -> int:
+    def _growth(self) -> int:
         """In bytes, over the longest time between looks. perf writes in bursts."""
+        size_bytes = folder_bytes(self._folder.path, _RECORDED)
         recent, now_s = self._recent_bytes, time.monotonic()
         while len(recent) > 1 and now_s - recent[1][0] >= _POLL_S:
             recent.popleft()
