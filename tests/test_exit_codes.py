@@ -72,8 +72,8 @@ def test_the_traceback_is_shown_on_request(run_broken):
 def test_running_out_of_address_space_names_the_limit(tmp_path):
     hungry = tmp_path / "hungry.txt"
     with open(hungry, "w") as file:
-        for n in range(40_000):
-            file.write(f"p 1 1.{n:06d}: 1 cycles:\n\t1 f{n}{'x' * 1000} (/p)\n\n")
+        for n in range(4000):
+            file.write(f"p 1 1.{n:06d}: 1 cycles:\n\t1 f{n}{'x' * 10_000} (/p)\n\n")
     limit = limited(resource.RLIMIT_AS, 80 << 20)
     result = run_cli("compare", hungry, hungry, preexec_fn=limit)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr

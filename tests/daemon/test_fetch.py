@@ -132,13 +132,18 @@ def test_a_second_fetch_into_one_folder_waits_and_the_runs_do_not_mix(board, tmp
             assert (copy / name).read_bytes() == (original / name).read_bytes()
 
 
+@pytest.fixture(scope="module")
+def unconverted(shared_daemon):
+    client = shared_daemon.client()
+    return client.report(client.start(2, command="true", settings={"conversion": "skip"})).RunId
+
+
 @pytest.mark.parametrize("command", ["record", "fetch", "convert"])
-def test_every_command_waits_for_a_folder_that_is_being_written(daemon, tmp_path, command):
-    client = daemon.client()
-    client.fetch(client.start(2, command="true", settings={"conversion": "skip"}), tmp_path)
+def test_every_command_waits_for_a_folder_in_use(daemon, unconverted, tmp_path, command):
+    daemon.client().fetch(unconverted, tmp_path)
     arguments = {
         "record": ["--board", daemon.endpoint, "-o", tmp_path, "--", "true"],
-        "fetch": ["--board", daemon.endpoint, "-o", tmp_path],
+        "fetch": [unconverted, "--board", daemon.endpoint, "-o", tmp_path],
         "convert": [tmp_path],
     }[command]
     with locked_folder(tmp_path):

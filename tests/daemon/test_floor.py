@@ -93,23 +93,24 @@ def test_what_a_killed_converter_left_takes_no_room_from_the_next(between_passes
     assert (list(folder.path.glob("*Trace-*")), old.exists()) == ([], True)
 
 
-def test_a_recovered_run_is_converted_only_if_its_files_fit(start_daemon, disk, ping_pong):
+def test_a_recovered_run_is_converted_only_if_its_files_fit(daemon, start_daemon, disk, ping_pong):
     """Recovery starts from a folder of known size, which a live recording does not have."""
     old = add_run(Store(disk, Storage()), 0).path
-    daemon = start_daemon("--data-dir", disk)
     client = daemon.client()
     settings = timed(0, offCpu=True, conversion="skip")
     report = client.report(client.start(2, command=[ping_pong, "1000", "trip"], settings=settings))
-    folder = Path(report.Folder)
+    folder = shutil.copytree(report.Folder, old.with_name("0002"))
 
     def recover():
-        daemon.stop()
         run = RunFolder.open(folder)
+        run.manifest.id = folder.name
         run.manifest.skip_conversion, run.manifest.conversion_pending = False, True
         run.save()
         (folder / "markers.jsonl").rename(run.partial("markers.jsonl"))
         with floor_holds(disk):
-            findings = daemon.start().client().report(report.RunId).Findings
+            board = start_daemon("--data-dir", disk)
+            findings = board.client().report(folder.name).Findings
+            board.stop()
         return [each.Message for each in findings if each.Code == "not-converted"]
 
     recorded = (folder / "perf-process.data").read_bytes()

@@ -1,6 +1,7 @@
 """IPv6, a libzmq with no CURVE, idle connections, and tight limits. All of it is on loopback."""
 
 import contextlib
+import json
 import os
 import re
 import resource
@@ -89,20 +90,22 @@ def test_an_ipv6_address_has_one_spelling(typed, endpoint):
     assert pairing.endpoint_of(typed) == endpoint
 
 
-def test_a_libzmq_without_curve_is_named(perf, tmp_path):
+def test_a_libzmq_without_curve_is_named(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import zmq\nzmq.has = lambda name: name != 'curve'")
     variables = {**os.environ, "PYTHONPATH": str(tmp_path), "PERFBOARD_HOME": str(tmp_path)}
     keys.write_list(tmp_path / "boards.json", {"tcp://127.0.0.1:7410": "0" * 64})
-    for status, *command in [
-        (2, "keys", "init", "--data-dir", tmp_path),
-        (2, "keys", "pair", "127.0.0.1"),
-        (2, "status", "--board", "127.0.0.1"),
-        (2, "serve", "--data-dir", tmp_path, "--listen", "tcp://127.0.0.1:*"),
-        (0, "doctor", "--json"),
+    for command in [
+        ("keys", "init", "--data-dir", tmp_path),
+        ("keys", "pair", "127.0.0.1"),
+        ("status", "--board", "127.0.0.1"),
+        ("serve", "--data-dir", tmp_path, "--listen", "tcp://127.0.0.1:*"),
+        ("doctor", "--json", "--perf", tmp_path / "none"),  # which spares it trying every event
     ]:
         result = run_cli(*command, env=variables, cwd=tmp_path)
         said = result.stdout + result.stderr
-        assert (result.returncode, "built without CURVE" in said) == (status, True), said
+        assert (result.returncode, "built without CURVE" in said) == (2, True), said
+    checks = json.loads(result.stdout)["Checks"]
+    assert [each["Level"] for each in checks if "CURVE" in each["Message"]] == ["warning"]
 
 
 def test_connections_that_never_finish_a_handshake_keep_no_one_out(start_paired):

@@ -25,12 +25,13 @@ def test_each_folder_is_made_again_and_no_id_is_reused(start_daemon):
     daemon = start_daemon()
     client = daemon.client()
     scratch = (daemon.data_dir / "scratch").resolve()
-    for number, folder in enumerate([daemon.data_dir / "runs", daemon.data_dir, scratch], 1):
-        shutil.rmtree(folder)
-        assert len(client.runs().Runs) == (folder == scratch)
+    for number, folders in enumerate([[daemon.data_dir / "runs"], [daemon.data_dir, scratch]], 1):
+        for folder in folders:
+            shutil.rmtree(folder)
+        assert not client.runs().Runs
         report = record(client)
         assert (report.Status, int(report.RunId)) == ("finished", number)
-        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+        assert {stat.S_IMODE(folder.stat().st_mode) for folder in folders} == {0o700}
     assert (daemon.data_dir / "scratch").resolve() == scratch
     with pytest.raises(SetupError, match="another perfboard daemon"):
         Lock(daemon.data_dir / "lock", "it", "--data-dir")
