@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -50,17 +50,20 @@ class SliceIndex:
         return _group(self.slices.label, len(self.slices.labels))
 
     def labelled(self, wanted: Callable[[SliceLabel], bool]) -> list[int]:
+        return list(self._rows(wanted))
+
+    def _rows(self, wanted: Callable[[SliceLabel], bool]) -> Iterator[int]:
         labels = self.slices.labels
         groups = (rows for label, rows in self._by_label.items() if wanted(labels[label]))
-        return list(chain.from_iterable(groups))
+        return chain.from_iterable(groups)
 
     def named(self, *names: str) -> list[int]:
         return self.labelled(lambda label: label.name in names)
 
     def longer_than(self, limit_ns: int, name: str) -> list[int]:
         """The longest first."""
-        duration_ns = self.slices.duration_ns
-        return self.longest_first([row for row in self.named(name) if duration_ns[row] > limit_ns])
+        duration_ns, rows = self.slices.duration_ns, self._rows(lambda label: label.name == name)
+        return self.longest_first([row for row in rows if duration_ns[row] > limit_ns])
 
     def longest_first(self, rows: Iterable[int]) -> list[int]:
         slices = self.slices
