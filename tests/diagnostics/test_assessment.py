@@ -15,7 +15,7 @@ from perfboard_converters.model import (
     RunInfo,
     Samples,
 )
-from perfboard_core.manifest import Manifest, Pass
+from perfboard_core.manifest import EventTotal, Manifest, Pass
 
 LIBC = "/usr/lib/libc.so.6"
 JUNK = Frame("[unknown]", resolved=False)
@@ -134,3 +134,26 @@ def test_a_binary_with_a_sliver_of_the_short_stacks_is_not_blamed():
 def test_off_cpu_is_advised_only_for_a_pass_that_it_would_change(recorded, is_advised):
     few = found((20, WHOLE), recorded=recorded)["few-samples"]
     assert ("--off-cpu" in few.remedy) == is_advised
+
+
+@pytest.mark.parametrize(
+    ("weights", "counted", "scope", "is_far_off"),
+    [
+        ([1, 1, 8, 455], 44, "first", True),
+        ([1, 1, 8], 44, "first", True),
+        ([1, 1, 8, 40], 44, "first", False),
+        ([1], 9, "first", False),
+        ([1, 1, 8, 455], 44, "system", False),
+    ],
+)
+def test_weights_that_are_far_from_the_count_say_so(weights, counted, scope, is_far_off):
+    profile = profile_of((50, WHOLE), recorded=Pass("first", ""))
+    faults = profile.samples["page-faults"] = Samples("page-faults", "count")
+    for time_ns, weight in enumerate(weights):
+        faults.append(time_ns, 0, profile.samples["cpu-clock"].stack[0], weight)
+    totals = [EventTotal("page-faults", scope, total=counted, sampled=True)]
+    profile.run.manifest.event_totals = totals
+    expected = f"the samples of page-faults add up to {sum(weights)}, but {counted} were counted"
+    assert [each.message.partition(", so")[0] for each in assess(profile)] == [
+        expected
+    ] * is_far_off

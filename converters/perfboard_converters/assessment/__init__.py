@@ -39,6 +39,7 @@ def _assess_samples(profile: Profile) -> Iterator[Diagnostic]:
         work = _work_by_stack(profile, samples, 1)
     yield from coverage.check_losses(profile, samples)
     yield from coverage.check_sample_count(profile, samples, work.total())
+    yield from coverage.check_weights(profile)
     yield from coverage.check_kernel(samples)
     yield from coverage.check_ring(profile)
     yield from stacks.check_names(profile, work)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from perfboard_converters.core_kinds import samples_asked_for
 from perfboard_converters.model import Profile, Samples
 from perfboard_core import actions
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose
@@ -11,6 +12,8 @@ FEW_SAMPLES = 50
 _NOTICEABLE_CPU_S = 0.2
 _EXPECTED_SAMPLES = 5  # with fewer, none at all may be chance
 _FULL_RING_SHARE = 0.9
+_FAR_OFF_FACTOR = 1.5
+_FAR_OFF_EVENTS = 10  # as many may follow the last sample of any rare event
 
 
 def check_losses(profile: Profile, samples: Samples) -> Iterator[Diagnostic]:
@@ -80,6 +83,31 @@ def _would_off_cpu_add_waits(profile: Profile) -> bool:
         if is_for_events or run.recorded.off_cpu:
             return False
     return not any(map(profile.explains_switches, profile.samples.values()))
+
+
+def check_weights(profile: Profile) -> Iterator[Diagnostic]:
+    """At a set frequency, a sample's weight is the kernel's guess, which a burst throws off."""
+    run = profile.run
+    if run is None or profile.lost_samples or profile.throttle_count:  # which are reported
+        return
+    for total in run.manifest.event_totals:
+        if total.scope != run.recorded.name or total.unit != "count" or not total.total:
+            continue
+        samples = samples_asked_for(profile.samples, total.name) if total.sampled else None
+        if not samples:
+            continue
+        weight = sum(samples.weight)
+        less, more = sorted((weight, total.total))
+        if more > max(less * _FAR_OFF_FACTOR, less + _FAR_OFF_EVENTS):
+            yield diagnose(
+                "rough-weights",
+                f"the samples of {total.name} add up to {weight:,}, but {total.total:,} were "
+                "counted, so its figures by function are far off",
+                "rely on the counted total",
+                "record for longer",
+                origin=Origin.SAMPLES,
+                subject=total.name,
+            )
 
 
 def check_kernel(samples: Samples) -> Iterator[Diagnostic]:
