@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from perfboard_core.diagnostics import Diagnostic
 
-# A pass's name is in its files' names. One that is not listed here is named for its scope.
 DEFAULT_FREQUENCY_HZ = 1000
 DEFAULT_DURATION_S = 10
 

@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import perfboard
@@ -41,11 +43,41 @@ def test_a_launched_programs_events_are_its_own(daemon, build, tmp_path):
     assert {thread.name for thread in perfboard.load(report.Folder).threads} == {"bare"}
 
 
+def test_the_time_that_a_command_is_held_is_not_in_its_pass(start_daemon, faulty_perf, tmp_path):
+    perf = faulty_perf(
+        "if arguments[0] == 'stat' and arguments[-1] == 'cat':\n"
+        f"    while not os.path.exists({str(tmp_path / 'gate')!r}): time.sleep(0.02)"
+    )
+    daemon = start_daemon("--perf", perf)
+    client = daemon.client()
+    settings = timed(0, conversion="skip", checkedEvents={"process": ["task-clock"]})
+    run_id = client.start(2, command="true", settings=settings)
+    record = daemon.find_descendant("record", "cat")
+    eventually(lambda: any(each.name() == "cat" for each in record.children()))
+    time.sleep(0.1)
+    held_ns = time.monotonic_ns()
+    (tmp_path / "gate").touch()
+    report = client.report(run_id)
+    assert manifest_of(report)["passes"][0]["start_ns"] > held_ns
+    assert perfboard.load(report.Folder).start_ns > held_ns
+
+
+def test_a_command_that_cannot_be_executed_does_not_blame_its_events(daemon, tmp_path):
+    (script := tmp_path / "script").write_text("#!/no/such/interpreter\n")
+    script.chmod(0o755)
+    client = daemon.client()
+    settings = timed(0, checkedEvents={"process": ["page-faults"]})
+    report = client.report(client.start(2, command=[script], settings=settings))
+    assert (report.Status, f"cannot run {script}" in report.Error) == ("failed", True)
+    (total,) = manifest_of(report)["event_totals"]
+    assert total["reason"].startswith("the run ended before its pass began")
+
+
 def test_a_timed_pass_holds_its_time_however_slow_perf_is(start_daemon, faulty_perf, build, spawn):
     perf = faulty_perf(
         "if arguments[-1] == 'cat':\n"
-        "    if arguments[0] == 'stat': time.sleep(0.5)\n"
-        "    arguments[-1:] = ['sh', '-c', 'sleep 0.3; cat; sleep 0.3']"
+        "    if arguments[0] == 'stat': time.sleep(0.2)\n"
+        "    arguments[-1:] = ['sh', '-c', 'sleep 0.1; cat; sleep 0.1']"
     )
     target = spawn(build("duty.c"), 1234)
     client = start_daemon("--perf", perf).client()
@@ -121,6 +153,20 @@ def test_a_cancel_that_cuts_a_timed_run_short_is_noted(daemon):
     assert any("of the 600 s" in warning for warning in report.Warnings)
 
 
+def test_a_cancel_between_the_passes_is_noted(start_daemon, faulty_perf):
+    perf = faulty_perf(
+        "if is_attaching and 'perf-second' in str(arguments): os.execvp('sleep', ['sleep', '600'])"
+    )
+    daemon = start_daemon("--perf", perf)
+    client = daemon.client()
+    settings = {"firstAnalysis": {"duration": 0.1}, "conversion": "skip"}
+    run_id = client.start(1, command="sleep 60", settings=settings)
+    daemon.find_descendant("sleep", "600")
+    client.cancel()
+    report = client.report(run_id)
+    assert (report.Status, "stopped-early" in codes(report)) == ("cancelled", True)
+
+
 def test_a_perf_that_fails_when_a_thread_exits_still_records(start_daemon, faulty_perf, spawn):
     perf = faulty_perf(
         "if '-p' in arguments:\n"
@@ -166,3 +212,27 @@ def test_a_reused_session_number_is_not_taken_for_ours(tmp_path, spawn, monkeypa
     Scratch(tmp_path).close()
     with pytest.raises(subprocess.TimeoutExpired):
         bystander.wait(0.2)
+
+
+@pytest.mark.parametrize("is_older", [False, True], ids=["later", "older, with no leader"])
+def test_a_session_that_was_only_given_the_variable_is_spared(tmp_path, spawn, is_older):
+    name, value = "PERFBOARD_MARKERS", f"{tmp_path}/markers"
+    note = None if is_older else LaunchNote(tmp_path, [(name, value)])
+    script = f"sleep 60 & echo $!; read _; {name}={value} sleep 60 & echo $!; read _"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    shell = spawn("sh", "-c", script, **pipes)
+    editor = psutil.Process(int(shell.stdout.readline()))
+    time.sleep(2 / procfs.TICKS_PER_S)
+    note = note or LaunchNote(tmp_path, [(name, value)])
+    shell.stdin.write(b"\n")
+    helper = psutil.Process(int(shell.stdout.readline()))
+    eventually(lambda: name in helper.environ())
+    if is_older:
+        shell.stdin.close()
+        eventually(lambda: procfs.read_stat(shell.pid).has_exited)
+    ours = spawn("sleep", 60, env={**os.environ, name: value})
+    eventually(lambda: name in psutil.Process(ours.pid).environ())
+    note.kill_all()
+    assert ours.wait(10) == -signal.SIGKILL
+    time.sleep(0.1)
+    assert is_running(editor) and is_running(helper)

@@ -34,6 +34,7 @@ _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in 
 _NEVER_COUNTED = Problem(
     "it was never counted while the run lasted", "measure fewer events, or record for longer"
 )
+_NEVER_BEGUN = Problem("the run ended before its pass began", "record again")
 
 
 class Measurement:
@@ -70,6 +71,15 @@ class Measurement:
     def duration_s(self) -> float | None:
         """0 is without an end. None, once it is prepared, means that it has nothing to record."""
         return None if self._sampling is None else self._spec.duration_s
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether a cancel took time from it. That is the ordinary end of a pass with no other."""
+        if self._sampling is None:
+            return False
+        if self._entry is None or self._entry.ended_by is None:
+            return True
+        return self._entry.ended_by == Cause.CANCEL.value and self._spec.duration_s > 0
 
     def unavailable_events(self) -> list[tuple[EventTotal, Problem | None]]:
         results = zip(self._events, self.results(), strict=True)
@@ -163,6 +173,7 @@ class Measurement:
         record, entry = self._record, self._entry
         if record is None or entry is None:
             return
+        entry.start_ns = max(record.start_ns, released_ns)  # being held is no wait of its own
         length_ns = round(self._spec.duration_s * 1e9)
         due_ns = {
             each: max(each.start_ns, released_ns) + length_ns for each in (record, *self._stats)
@@ -231,7 +242,7 @@ class Measurement:
         ]
 
     def results(
-        self, why_no_count: Problem = _NEVER_COUNTED
+        self, why_no_count: Problem | None = None
     ) -> Iterator[tuple[EventTotal, Problem | None]]:
         """Each event's total, and what kept it from being counted or sampled."""
         counts = combined_counts(self._readers)
@@ -242,6 +253,6 @@ class Measurement:
                 total.available, total.total, total.unit = True, count.total, count.unit
                 total.counted_share = count.counted_share
             elif event.counted:
-                problem = why_no_count
+                problem = why_no_count or (_NEVER_COUNTED if self._readers else _NEVER_BEGUN)
             total.reason = str(problem) if problem else None
             yield total, problem

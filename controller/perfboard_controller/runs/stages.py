@@ -117,8 +117,6 @@ class StageRunner:
             finally:
                 guarding.cancel()
                 self._recorded_s += time.monotonic() - self.stage_started_s
-            if stop.done() and stop.result() is Cause.CANCEL:
-                self._note_cancel(index)
         except BaseException:
             settle(stop, Cause.FAILURE)
             raise
@@ -127,13 +125,14 @@ class StageRunner:
             await asyncio.gather(*(each.stop() for each in stage))
             await self._services.markers.drain()
             await self._journal.flush()
+            if stop.done() and stop.result() is Cause.CANCEL:
+                self._note_cancel()
         if isinstance(self._target, LaunchedTarget) and self._target.error:
             raise Failure(Code.FAILED, self._target.error)
 
-    def _note_cancel(self, index: int) -> None:
-        """A cancel is the ordinary end of a recording that has no other."""
-        durations = [self.stage_duration_s(each) for each in range(len(self._stages))]
-        if durations[index] or index + 1 < len(durations):
+    def _note_cancel(self) -> None:
+        if self._recorded_s and any(each.was_cut_short for each in self._measurements):
+            durations = [self.stage_duration_s(each) for each in range(len(self._stages))]
             wanted_s = sum(durations) if all(durations) else 0
             self._add_diagnostic(diagnostics.stopped_early(self._recorded_s, wanted_s))
 
