@@ -14,9 +14,10 @@ from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.watch.history import History
 from perfboard_controller.watch.spans import SpanWatcher
 from tests.daemon.harness import codes, eventually
-from tests.daemon.test_watch import ended, functions_by_pid
+from tests.daemon.test_watch import ended
 from tests.support import run_cli
 
+SKIP = {"conversion": "skip"}  # the tests read the recording themselves
 # One late frame with no `pid`, a span with a made-up one, and then more than the daemon keeps.
 FLOOD = """
 import json, os, threading, time
@@ -47,7 +48,7 @@ void *mmap64(void *at, size_t size, int access, int flags, int file, off_t offse
 def test_the_span_that_fired_outlives_a_flood_and_a_short_window(daemon, root):
     client = daemon.client()
     command = [sys.executable, "-S", "-c", FLOOD]
-    client.watch(["span:frame>500ms"], command=command, before_s=0.1, after_s=60)
+    client.watch(["span:frame>500ms"], command=command, settings=SKIP, before_s=0.1, after_s=60)
     report = client.report(ended(client).RunIds[0])
     spans = {span.name: span for span in perfboard.load(report.Folder).spans}
     assert spans.keys() == {"frame", "near", "other"}
@@ -93,7 +94,7 @@ def test_a_ring_that_keeps_the_oldest_is_found_and_replaced(
     client = daemon.client()
     target = psutil.Process(spawn(build("duty.c"), 1234).pid)
     window = {"before_s": 60, "after_s": 0, "frequency_hz": 500, "buffer_mib": 4}
-    settings = {"pids": [target.pid], "callGraph": "dwarf"}
+    settings = {"pids": [target.pid], "callGraph": "dwarf", **SKIP}
     assert "no-overwrite" in codes(client.watch(settings=settings, **window))
     (spool,) = (daemon.data_dir / "scratch").glob("*.data")
     eventually(lambda: spool.stat().st_size > 2**20 + spool.stat().st_blocks * 512)
@@ -103,12 +104,14 @@ def test_a_ring_that_keeps_the_oldest_is_found_and_replaced(
     ended(client)
 
     assert (report.Status, "no-overwrite" in codes(report)) == ("finished", True)
-    assert "shallow-stacks" not in codes(report)
     assert any("because it filled up" in warning for warning in report.Warnings)
-    assert (target.pid, "heavy") in functions_by_pid(report.Folder)
     profile = perfboard.load(report.Folder)
-    assert profile.samples["cpu-clock"].time_ns[-1] > busy_from_ns
-    assert not [each.message for each in profile.diagnostics if each.code == "conversion"]
+    samples = profile.samples["cpu-clock"]
+    assert {profile.threads[each].pid for each in samples.thread} == {target.pid}
+    assert "heavy" in {profile.stacks.leaf(each).name for each in samples.stack}
+    assert samples.time_ns[-1] > busy_from_ns
+    faults = ("conversion", "shallow-stacks")
+    assert not [each.message for each in profile.diagnostics if each.code in faults]
 
 
 def test_a_perf_with_neither_way_is_refused_and_doctor_agrees(start_daemon, faulty_perf):
