@@ -13,6 +13,7 @@ import pytest
 
 import perfboard
 from perfboard_controller.processes import procfs
+from perfboard_controller.processes.launcher import _gains_privileges
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.processes.strays import LaunchNote
 from perfboard_proto import perfboard_pb2 as wire
@@ -40,7 +41,10 @@ def test_a_launched_programs_events_are_its_own(daemon, build, tmp_path):
     (total,) = manifest_of(report)["event_totals"]
     assert 0 < total["total"] <= 60  # one for each page, and its own code and stack
     assert {each["library"] for each in total["top_functions"]} == {str(program)}
-    assert {thread.name for thread in perfboard.load(report.Folder).threads} == {"bare"}
+    profile = perfboard.load(report.Folder)
+    assert {thread.name for thread in profile.threads} == {"bare"}
+    is_far_off = "rough-weights" in {each.code for each in profile.diagnostics}
+    assert ("rough-weights" in codes(report)) == is_far_off  # the board and the host agree
 
 
 def test_the_time_that_a_command_is_held_is_not_in_its_pass(start_daemon, faulty_perf, tmp_path):
@@ -73,10 +77,21 @@ def test_a_command_that_cannot_be_executed_does_not_blame_its_events(daemon, tmp
     assert total["reason"].startswith("the run ended before its pass began")
 
 
+@pytest.mark.parametrize(("mode", "is_privileged"), [(0o755, False), (0o4755, True)])
+def test_a_script_is_as_privileged_as_its_interpreter(tmp_path, root, mode, is_privileged):
+    (interpreter := tmp_path / "interpreter").write_bytes(b"\x7fELF")
+    os.chown(interpreter, 65534, 0)
+    interpreter.chmod(mode)
+    (tmp_path / "script").write_text("#! ./interpreter -x\n")
+    order = {"account": None, "directory": str(tmp_path), "path": "script"}
+    assert _gains_privileges(order) is is_privileged
+
+
 def test_a_timed_pass_holds_its_time_however_slow_perf_is(start_daemon, faulty_perf, build, spawn):
     perf = faulty_perf(
         "if arguments[-1] == 'cat':\n"
         "    if arguments[0] == 'stat': time.sleep(0.2)\n"
+        "    else: arguments.insert(1, '-B')\n"  # no names are needed, and perf ends sooner
         "    arguments[-1:] = ['sh', '-c', 'sleep 0.1; cat; sleep 0.1']"
     )
     target = spawn(build("duty.c"), 1234)

@@ -10,8 +10,9 @@ the kernel has been asked to send the child SIGSTOP when that happens. One byte 
 standard input continues it. A second pipe closes on `execve` too, so anything that arrives there is
 the reason why the command could not start.
 
-A program that gains privileges is held before `execve` instead, blocked on a third pipe: afterwards
-it may be out of this user's reach. So is one whose `execve` must be in the recording.
+A program that gains privileges, or whose interpreter does, is held before `execve` instead, blocked
+on a third pipe: afterwards it may be out of this user's reach. So is one whose `execve` must be in
+the recording.
 
 The launcher is a subreaper: a descendant that loses its parent becomes the launcher's child, and
 none can escape. While any of them lives, it copies their output into the log, up to a limit. When
@@ -37,6 +38,8 @@ from typing import Any, NoReturn
 from perfboard_controller.processes import procfs
 
 GRACE_S = 2.0
+_MAX_INTERPRETERS = 5  # the kernel's limits for scripts
+_SCRIPT_LINE_BYTES = 256
 
 _PR_SET_PDEATHSIG = 1
 _PR_CAPBSET_DROP = 24
@@ -70,7 +73,27 @@ def _drop_privileges(account: dict[str, Any]) -> None:
 def _gains_privileges(order: dict[str, Any]) -> bool:
     if order["account"]:  # it is given no new ones
         return False
-    path = os.path.join(order["directory"], order["path"])
+    path = order["path"]
+    for _ in range(_MAX_INTERPRETERS + 1):
+        path = os.path.join(order["directory"], path)
+        if _is_privileged(path):
+            return True
+        if not (path := _interpreter_of(path)):
+            break
+    return False
+
+
+def _interpreter_of(path: str) -> str | None:
+    if not os.path.isfile(path):  # opening a FIFO would block
+        return None
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        line = file.readline(_SCRIPT_LINE_BYTES).partition(b"\0")[0]
+        if line.startswith(b"#!") and (words := line[2:].split()):
+            return os.fsdecode(words[0])
+    return None
+
+
+def _is_privileged(path: str) -> bool:
     try:
         file = os.stat(path)
         return bool(
@@ -136,7 +159,8 @@ class Launcher:
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
         self._sources = [0, self._output, self._signals]
-        self._awaits_stop = not (order["records_exec"] or _gains_privileges(order))
+        self._is_held_by_gate = order["records_exec"] or _gains_privileges(order)
+        self._awaits_stop = not self._is_held_by_gate
         if self._awaits_stop:
             _stop_when_closed(exec_notice, self._pid)
             self._open_gate()
@@ -148,9 +172,9 @@ class Launcher:
             os.write(self._gate, b"!")
 
     def _release(self) -> None:
-        """From whichever of the two holds it."""
-        self._open_gate()
-        if self._pid > 0:
+        if self._is_held_by_gate:
+            self._open_gate()  # and no SIGCONT, which could reach the running command
+        elif self._pid > 0:
             with contextlib.suppress(OSError):
                 os.kill(self._pid, signal.SIGCONT)
 
