@@ -1,6 +1,7 @@
 """What a snapshot holds when a buffer overflows, or perf's ring does not work."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ import perfboard
 from perfboard import BoardError
 from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.watch.history import History
+from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.spans import SpanWatcher
 from tests.daemon.harness import codes, eventually
 from tests.daemon.test_watch import ended
@@ -57,15 +59,25 @@ def test_the_span_that_fired_outlives_a_flood_and_a_short_window(daemon, root):
     assert Path(report.Folder, "markers.jsonl").stat().st_size < 8.1 * 2**20
 
 
-def test_a_full_history_keeps_what_is_nearest_to_the_trigger_and_has_no_gap():
+@pytest.mark.parametrize("next_trigger_ns", [None, 2])
+def test_a_full_history_keeps_what_is_nearest_to_the_trigger_and_has_no_gap(next_trigger_ns):
     history, start_s = History(keep_s=60, max_bytes=8), time.monotonic()
     for line in (b"1\n", b"2\n", b"3\n", b"4\n", b"T\n"):
         history.add(line)
     for line in (b"5\n", b"6\n", b"7\n", b"8\n"):
-        history.add(line, is_after_trigger=True)
+        history.add(line, trigger_ns=1)
     assert (history.since(start_s), history.lost_bytes_since(start_s)) == (b"4\nT\n5\n6\n", 10)
-    history.add(b"9\n")
+    history.add(b"9\n", trigger_ns=next_trigger_ns)
     assert history.since(start_s) == b"9\n"
+
+
+def test_a_pid_among_a_spans_args_does_not_keep_its_rule_from_firing():
+    owners, watcher = Owners(), SpanWatcher([parse_rule("span:job>1ms")])
+    edge = {"name": "job", "tid": os.getpid()}
+    events = [{**edge, "ph": "B", "ts": 0, "args": {"pid": 7}}, {**edge, "ph": "E", "ts": 5000}]
+    lines = [owners.complete(json.dumps(each).encode() + b"\n", None) for each in events]
+    assert [json.loads(each).get("pid") for each in lines] == [os.getpid()] * 2
+    assert [len(watcher.check(each, 1)) for each in lines] == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -13,22 +13,24 @@ class History:
         self._chunks: deque[tuple[float, bytes]] = deque()
         self._size_bytes = 0
         self._crowded_out: deque[tuple[float, int]] = deque(maxlen=4096)
+        self._trigger_ns: int | None = None
         self._after_trigger_bytes = 0
         self._is_full = False
 
-    def add(self, lines: bytes, *, is_after_trigger: bool = False) -> float:
+    def add(self, lines: bytes, *, trigger_ns: int | None = None) -> float:
         """Returns the time of their arrival.
 
-        The oldest lines make room. After a trigger they give up only half of it, and then the
-        newest are dropped, so what stays is nearest to the trigger.
+        The oldest lines make room. After a trigger (at `trigger_ns`) they give up only half of it,
+        and then the newest are dropped, so what stays is nearest to the trigger.
         """
         now_s = time.monotonic()
-        if not is_after_trigger:
+        if trigger_ns != self._trigger_ns:
             if self._is_full:
                 self._chunks.clear()
                 self._size_bytes = 0
             self._after_trigger_bytes, self._is_full = 0, False
-        else:
+            self._trigger_ns = trigger_ns
+        if trigger_ns is not None:
             self._after_trigger_bytes += len(lines)
             self._is_full |= (
                 self._after_trigger_bytes > self._max_bytes // 2

@@ -65,7 +65,9 @@ class Monitor:
 
     def _take_markers(self, lines: bytes) -> None:
         lines = self.owners.complete(lines, self.family)
-        arrived_s = self.markers.add(lines, is_after_trigger=self._triggers.due.trigger.done())
+        trigger = self._triggers.due.trigger
+        trigger_ns = trigger.result().time_ns if trigger.done() else None
+        arrived_s = self.markers.add(lines, trigger_ns=trigger_ns)
         self._triggers.check_markers(lines, _to_ns(arrived_s))
 
     def markers_since(self, start_s: float) -> bytes:

@@ -1,14 +1,18 @@
 """Giving a process to marker lines that name none.
 
-A snapshot records the whole board, so the reader could not tell whose they are, and would leave out
-a span that a rule had seen.
+A snapshot records the whole board, so the reader could not tell whose they are, and would have no
+samples with which to explain a span that a rule had seen.
 """
+
+import re
 
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.family import Family
 from perfboard_core.markers import parse_marker
 
 _MAX_THREADS = 4096
+# A line whose own `pid`, which is not one of its `args`, can be seen without parsing it.
+_WITH_PID = re.compile(rb'^[^{\n]*\{[^{\n]*"pid":', re.MULTILINE)
 
 
 class Owners:
@@ -23,8 +27,11 @@ class Owners:
             self._last_pid = max(family.members.values(), key=lambda each: each.own_ticks).pid
 
     def complete(self, lines: bytes, family: Family | None) -> bytes:
-        if lines.count(b'"pid"') == lines.count(b"\n"):
+        if len(_WITH_PID.findall(lines)) == lines.count(b"\n"):
             return lines
+        if family:  # once for all of them, since each line may have a new tid
+            family.refresh()
+            self.follow(family)
         return b"\n".join(self._complete_line(line, family) for line in lines.split(b"\n"))
 
     def _complete_line(self, line: bytes, family: Family | None) -> bytes:
@@ -43,12 +50,8 @@ class Owners:
 
     def _find_pid(self, tid: int | None, family: Family | None) -> int | None:
         pid = next(map(int, procfs.status_field(tid, "Tgid")), None) if tid else None
-        if family is None:
+        if family is None or pid in family.members:
             return pid
-        family.refresh()
-        if pid in family.members:
-            return pid
-        self.follow(family)
         if len(family.members) > 1:
             self.assumed_pid = self._last_pid
         return self._last_pid
