@@ -6,6 +6,7 @@ import signal
 import threading
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -13,8 +14,10 @@ from perfboard.findings import diagnostics_of
 from perfboard_controller import diagnostics
 from perfboard_controller.adapter.reports import add_findings
 from perfboard_controller.adapter.watch_request import watch_spec
+from perfboard_controller.config import Storage
 from perfboard_controller.errors import Problem
 from perfboard_controller.runs import conversion
+from perfboard_controller.worker_messages import WorkerLine
 from perfboard_core.manifest import EventTotal, Manifest, Pass
 from perfboard_core.run_folder import RunFolder
 from perfboard_proto import perfboard_pb2 as wire
@@ -165,11 +168,11 @@ def test_the_commands_print_flags(daemon, root):
 def test_a_conversion_adds_its_diagnostic_on_the_loop_that_adds_the_others(tmp_path, monkeypatch):
     recorded, threads = Pass("first", "perf-first.data"), []
     (tmp_path / recorded.data).touch()
-    monkeypatch.setattr(conversion, "_SYMBOLS_BYTES", 2**63)
+    monkeypatch.setattr(conversion._Conversion, "_work", AsyncMock(return_value=WorkerLine()))
     monkeypatch.setattr(
         Manifest, "add_diagnostic", lambda *_: threads.append(threading.current_thread())
     )
-    full_store = SimpleNamespace(clear_disk_for=lambda _: False)
+    full_store = SimpleNamespace(clear_disk_for=lambda _: False, floor_bytes=0, limits=Storage())
     services = SimpleNamespace(converter_lock=asyncio.Lock(), store=full_store)
     folder = RunFolder(tmp_path, Manifest(passes=[recorded]))
     asyncio.run(conversion.convert(services, folder, recorded, print))
