@@ -66,6 +66,15 @@ def test_the_time_that_a_command_is_held_is_not_in_its_pass(start_daemon, faulty
     assert perfboard.load(report.Folder).start_ns > held_ns
 
 
+def test_a_timed_pass_of_a_sleeping_target_has_its_whole_length(daemon):
+    client = daemon.client()
+    report = client.report(
+        client.start(2, command="sleep 60", settings=timed(0.5, conversion="skip"))
+    )
+    profile = perfboard.load(report.Folder)
+    assert profile.end_ns - profile.start_ns == 500_000_000
+
+
 def test_a_command_that_cannot_be_executed_does_not_blame_its_events(daemon, tmp_path):
     (script := tmp_path / "script").write_text("#!/no/such/interpreter\n")
     script.chmod(0o755)

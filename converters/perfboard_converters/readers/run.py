@@ -53,6 +53,8 @@ def read_run(
         builder.marks.append(Mark(f"trigger: {trigger.rule}", trigger.time_ns, args=args))
         builder.marks.sort(key=lambda mark: mark.time_ns)
     _cover_annotations(builder, start_ns, end_ns)
+    if recorded.window_ns and recorded.ended_by == "duration":  # perf was attached throughout
+        builder.start_ns, builder.end_ns = start_ns, end_ns
     for key in BOARD_FACTS:
         if (fact := getattr(manifest.board, key)) is not None:
             builder.metadata.setdefault(key, fact)
