@@ -29,6 +29,7 @@ from perfboard_controller.processes.scratch import Scratch
 from perfboard_core.events import CLOCK, plain_name, split_modifiers
 
 TRIAL_TIMEOUT_S = 20
+_RING_TRIAL_TIMEOUT_S = 90  # it starts Python, which a slow board that is booting takes long over
 _OPTIONS = ("--no-bpf-event", "--switch-events", "--sample-cpu", commands.MONOTONIC_CLOCK)
 _USER_CALLCHAINS = "--user-callchains"
 _IDLE_WORK = ("--", "true")
@@ -134,7 +135,10 @@ class Probe:
         if not self._ring_keeps_newest:
             faults = ProbedEvent("page-faults", ("page-faults/period=1/u",))
             sampling = Sampling(99, None, (faults,), ring_pages=_TINY_RING_PAGES, overwrite=True)
-            names, _ = await self._record(features, sampling, _RING_WORK, ["script", "-F", "comm"])
+            reader = ["script", "-F", "comm"]
+            names, _ = await self._record(
+                features, sampling, _RING_WORK, reader, _RING_TRIAL_TIMEOUT_S
+            )
             self._ring_keeps_newest = _LAST_NAME in names
         return self._ring_keeps_newest
 
@@ -152,7 +156,7 @@ class Probe:
             )
         return None
 
-    async def _run(self, command: Sequence[str]) -> Trial:
+    async def _run(self, command: Sequence[str], timeout_s: int = TRIAL_TIMEOUT_S) -> Trial:
         lines: list[str] = []
 
         def keep(line: str) -> None:
@@ -168,26 +172,31 @@ class Probe:
                 Code.UNSUPPORTED, f"cannot run {command[0]} ({error.strerror})", INSTALL_PERF
             ) from None
         child.close_input()
-        if not await child.finish(TRIAL_TIMEOUT_S):
+        if not await child.finish(timeout_s):
             raise Failure(
                 Code.FAILED,
-                f"`perf {command[1]}` hung for {TRIAL_TIMEOUT_S} s in a trial, and was killed",
+                f"`perf {command[1]}` hung for {timeout_s} s in a trial, and was killed",
                 "check that this perf suits the kernel",
             )
         return Trial(child.exited.result() == 0, lines, child.stderr)
 
     async def _record(
-        self, features: PerfFeatures, sampling: Sampling, work: Sequence[str], reader: Sequence[str]
+        self,
+        features: PerfFeatures,
+        sampling: Sampling,
+        work: Sequence[str],
+        reader: Sequence[str],
+        timeout_s: int = TRIAL_TIMEOUT_S,
     ) -> tuple[list[str], str]:
         output = self._scratch.new_path(".data")
         try:
             pages = sampling.ring_pages or _TRIAL_RING_PAGES
             sampling = dataclasses.replace(sampling, ring_pages=pages)
             record = commands.record_options(features, sampling, output)
-            recorded = await self._run([*record, "-B", *work])
+            recorded = await self._run([*record, "-B", *work], timeout_s)
             if not recorded.succeeded:
                 return [], recorded.stderr
-            read = await self._run([features.path, *reader, "-i", str(output)])
+            read = await self._run([features.path, *reader, "-i", str(output)], timeout_s)
         finally:
             output.unlink(missing_ok=True)
         names = [line.strip().removesuffix(":") for line in read.lines if not line.startswith("#")]
