@@ -2,7 +2,7 @@
 
 A shared machine's speed can change by half from one second to the next. So the two run at once on
 one core, which gives both the same speed, and CPU times are compared round by round. The daemons
-take turns. It needs what convert.py and analyze.py need, and takes about fifteen minutes. Arguments
+take turns. It needs what convert.py and analyze.py need, and takes about twenty minutes. Arguments
 choose among the parts: convert, analyze and daemon.
 """
 
