@@ -37,6 +37,7 @@ class SymbolFiles:
     line_shift: int = 0  # from a kernel address to one in `line_file`
     missing: MissingSymbols | None = None
     replaced: bool = False  # the file at its path is not the one that ran
+    elves: list[Elf] = field(default_factory=list)  # the binary and its debug files
 
 
 class FileFinder:
@@ -239,6 +240,7 @@ def describe_files(mapping: Mapping, found: SymbolFiles, files: list[Elf]) -> No
     if not files:
         found.missing = MissingSymbols.OTHER_BUILD if found.replaced else MissingSymbols.NOT_FOUND
         return
+    found.elves = files
     with_code = next((elf for elf in files if elf.has_code), None)
     if with_code:
         found.segments, found.debug_link = with_code.segments, with_code.debug_link
