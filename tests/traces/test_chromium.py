@@ -37,7 +37,8 @@ box.onclick = function onClick() {
 };
 function hog() { stall(); }
 function shift() { box.style.marginTop = "200px"; }
-document.onkeydown = function onKey() { performance.mark("key"); };
+// A press is named after its slowest handler, so one of them is made slow.
+document.onkeypress = function onKey() { performance.mark("key"); stall(); };
 """
 SHIFT = """new Promise((seen) => {
   new PerformanceObserver(() => seen()).observe({type: "layout-shift"});
@@ -122,7 +123,7 @@ def test_input_latency_and_layout_shifts_are_those_of_devtools(trace_file, repor
     environment = os.environ | {"TRACE": str(trace_file)}
     theirs = json.loads(subprocess.check_output(command, cwd=viewers, env=environment))
     ours = sorted(report["trace"]["input"]["interactions"], key=lambda each: each["ts_us"])
-    assert {"keydown", "pointerdown"} <= {each["type"] for each in ours}
+    assert {"keypress", "pointerdown"} <= {each["type"] for each in ours}
     keys = ("ts_us", "dur_us", "delay_us", "processing_us", "presentation_us")
     for each, (kind, *times_us) in zip(ours, theirs["interactions"], strict=True):
         assert each["type"] == kind

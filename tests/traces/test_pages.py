@@ -58,6 +58,13 @@ def test_the_events_of_one_press_are_one_interaction():
     ]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_press_that_is_named_after_a_later_handler_keeps_the_earlier_ones(order):
+    pairs = [timing("keydown", 10, 12, 15, 90), timing("keypress", 10, 15, 70, 90)][::order]
+    (key,) = answers(read([*pairs[0], *pairs[1]]))["trace"]["input"]["interactions"]
+    assert (key["type"], key["delay_us"], key["processing_us"]) == ("keypress", 2000, 58_000)
+
+
 def test_renderers_are_named_and_the_browsers_own_are_apart():
     inspected = data("TracingStartedInBrowser", 0, frames=[{"processId": 2, "url": "about:blank"}])
     events = [inspected, *renderer(2, "https://shop.test/?q=1", 60, 70)]

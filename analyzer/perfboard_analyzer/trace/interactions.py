@@ -1,11 +1,13 @@
 """Input latency: from a user's key or click to the frame that shows its effect.
 
 The figures are those of DevTools' Interactions track. One press sends several events, which end
-with the same frame. They are one interaction, named after the earliest.
+with the same frame. They are one interaction, named after the earliest, or after the slowest of
+those that came at once. Its processing runs from its first handler to its last.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from perfboard_analyzer.results.base import ThreadInfo, Time
 from perfboard_analyzer.results.trace import Interaction
@@ -59,20 +61,17 @@ def interactions(index: SliceIndex, whole: Profile, pages: Pages) -> list[Intera
     return found
 
 
-def _merged(in_time_order: Iterable[InputEvent]) -> list[InputEvent]:
-    merged: dict[tuple[int, str | None, int], InputEvent] = {}
+def _merged(in_time_order: Iterable[InputEvent]) -> Iterator[InputEvent]:
+    presses: dict[tuple[int, str | None, int], list[InputEvent]] = defaultdict(list)
     for event in in_time_order:
-        key = (event.thread, _DEVICES.get(event.type), event.end_ns)
-        first = merged.setdefault(key, event)
-        is_tied = (first.time_ns, first.interaction_id) == (event.time_ns, event.interaction_id)
-        if is_tied and _processing_ns(event) > _processing_ns(first):
-            merged[key] = event
-        else:
-            merged[key] = first._replace(
-                processing_start_ns=min(first.processing_start_ns, event.processing_start_ns),
-                processing_end_ns=max(first.processing_end_ns, event.processing_end_ns),
-            )
-    return list(merged.values())
+        presses[event.thread, _DEVICES.get(event.type), event.end_ns].append(event)
+    for events in presses.values():
+        start = (events[0].time_ns, events[0].interaction_id)
+        earliest = (each for each in events if (each.time_ns, each.interaction_id) == start)
+        yield max(earliest, key=_processing_ns)._replace(
+            processing_start_ns=min(each.processing_start_ns for each in events),
+            processing_end_ns=max(each.processing_end_ns for each in events),
+        )
 
 
 def _processing_ns(event: InputEvent) -> int:
