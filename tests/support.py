@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -39,3 +40,8 @@ def run_cli(*arguments, **options):
     """Run the real `perfboard` command to its end."""
     command = [*PERFBOARD, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+
+
+def stolen_us():
+    """The time that a hypervisor has so far taken from this machine's CPUs."""
+    return psutil.cpu_times().steal * 1e6

@@ -10,7 +10,7 @@ import pytest
 from perfboard_converters.load import load
 from perfboard_converters.model import SwitchKind
 from tests.analyzer.building import MS, answers, named
-from tests.support import REPOSITORY, run_cli
+from tests.support import REPOSITORY, run_cli, stolen_us
 
 FRAME_LOOP = REPOSITORY / "examples" / "frame_loop.c"
 LOCKS = ("lock", "likely_lock")  # by whether the C library's debug symbols are installed
@@ -21,8 +21,10 @@ def duty(record, build):
     return record(build("duty.c"), 6)
 
 
-def test_duty_sleeps_for_three_fifths_of_its_time(duty):
-    profile = load(duty)
+def test_duty_sleeps_for_three_fifths_of_its_time(record, build):
+    program, stolen_before_us = build("duty.c"), stolen_us()
+    profile = load(record(program, 6))
+    stolen_meanwhile_us = stolen_us() - stolen_before_us
     result = answers(profile)
     [thread] = result["off_cpu"]["threads"]
     wait = result["off_cpu"]["waits"][0]
@@ -36,7 +38,8 @@ def test_duty_sleeps_for_three_fifths_of_its_time(duty):
         if kind == SwitchKind.BLOCKED
     )
     assert 6 * 59_000 < wait["total_us"] <= blocked_us + 1
-    assert thread["running_us"] == pytest.approx(6 * 40_000, rel=0.2)
+    # The program goes by its CPU clock, which stops while a hypervisor has the CPU. It stays on it.
+    assert 0.8 * 6 * 40_000 <= thread["running_us"] <= 1.2 * 6 * 40_000 + stolen_meanwhile_us
     assert result["functions"][0]["name"] == "heavy"
 
 
