@@ -60,11 +60,37 @@ class Frame(NamedTuple):
     inlined: bool = False
     resolved: bool = True  # False when no symbol was found and `name` only says where
 
+    @property
+    def is_named_by_offset(self) -> bool:
+        """Whether it is one function of a stripped binary, as `libz.so.1+0x4f10` is."""
+        return not self.resolved and "+0x" in self.name and not self.name.startswith("[")
+
 
 IDLE_FRAME = Frame("(idle)", kind=FrameKind.IDLE)
 PROGRAM_FRAME = Frame("(program)", kind=FrameKind.PROGRAM)
 GC_FRAME = Frame("(garbage collector)", kind=FrameKind.GC)
 OFF_CPU_FRAME = Frame("(off-cpu)", kind=FrameKind.OFF_CPU)
+
+
+class StackCut(enum.Enum):
+    """Why unwinding ended before the thread's start. It is then the stack's outermost frame.
+
+    A stored call chain has a cut's position here, so a new one is added last.
+    """
+
+    TOO_DEEP = "stack too deep"
+    NO_TABLE = "no unwind table"
+    NO_BINARY = "binary not found"
+    NO_CALLER = "no valid caller"
+    UNREADABLE = "stack not readable"
+    OTHER_STACK = "signal stack"
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(f"(cut: {self.value})", resolved=False)
+
+
+CUTS_BY_FRAME = {cut.frame: cut for cut in StackCut}
 
 
 class MissingSymbols(enum.Enum):

@@ -1,4 +1,4 @@
-"""The parts of an ELF file that naming needs.
+"""The parts of an ELF file that naming and unwinding need.
 
 pyelftools takes longer to import, and to walk one symbol table, than a whole conversion may.
 """
@@ -9,6 +9,7 @@ import io
 import os
 import struct
 import weakref
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,10 +20,13 @@ _SMALL_STRINGS_BYTES = 1 << 18
 _MAX_NAME_BYTES = 1 << 16
 
 SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 7, 8, 11
-SHF_EXECINSTR = 4
+SHF_EXECINSTR, _SHF_COMPRESSED = 4, 0x800
 ET_REL = 1
 EM_386, EM_ARM, EM_X86_64, EM_AARCH64, EM_RISCV = 3, 40, 62, 183, 243
-_PT_LOAD, _PT_NOTE, _PF_X = 1, 4, 1
+PT_LOAD, PT_DYNAMIC, PT_INTERP, _PT_NOTE = range(1, 5)
+PT_GNU_EH_FRAME, PT_ARM_EXIDX = 0x6474E550, 0x70000001
+_PF_X = 1
+_ZLIB = 1
 _NT_GNU_BUILD_ID = 3
 
 
@@ -40,6 +44,17 @@ class Section(NamedTuple):
     link: int
 
 
+class Program(NamedTuple):
+    """A program header."""
+
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    size: int
+
+
 class Segment(NamedTuple):
     """Loaded code."""
 
@@ -53,6 +68,7 @@ class Elf:
 
     def __init__(self, source: Path | bytes) -> None:
         self.source = source
+        self._identity: tuple[int, ...] | None = None
         try:
             self._read_headers()
         except struct.error as error:
@@ -61,6 +77,7 @@ class Elf:
     def read(self, offset: int, size: int) -> bytes:
         try:
             with self._open() as stream:
+                self._check_unchanged(stream)
                 if size > MAX_SECTION_BYTES or offset + size > stream.seek(0, os.SEEK_END):
                     raise BadElfError
                 stream.seek(offset)
@@ -72,6 +89,20 @@ class Elf:
         if section is None or section.type == SHT_NOBITS:
             return b""
         return self.read(section.offset, section.size)
+
+    def unpacked_content(self, section: Section | None, limit_bytes: int) -> bytes:
+        """Debug sections are often compressed. Empty for any method but zlib."""
+        if section is None or section.size > limit_bytes:
+            return b""
+        data = self.content(section)
+        if not section.flags & _SHF_COMPRESSED:
+            return data
+        if data[:4] != struct.pack(self.order + "I", _ZLIB):
+            return b""
+        try:
+            return zlib.decompressobj().decompress(data[3 * self.word_bytes :], limit_bytes)
+        except zlib.error as error:
+            raise BadElfError from error
 
     def string_reader(self, section: Section) -> Callable[[int], bytes]:
         """A large program's names run to megabytes, so those stay on disk until they are hit."""
@@ -97,6 +128,13 @@ class Elf:
     def table(self, section_type: int) -> Section | None:
         return next((section for section in self.sections if section.type == section_type), None)
 
+    def program(self, program_type: int) -> Program | None:
+        return next((each for each in self.programs if each.type == program_type), None)
+
+    @property
+    def word_bytes(self) -> int:
+        return 8 if self.wide else 4
+
     @property
     def has_code(self) -> bool:
         """False for a separate debug file, whose segments' file offsets mean nothing."""
@@ -110,22 +148,33 @@ class Elf:
     def _open(self) -> BinaryIO:
         return io.BytesIO(self.source) if isinstance(self.source, bytes) else self.source.open("rb")
 
+    def _check_unchanged(self, stream: BinaryIO) -> None:
+        """A program may be rebuilt while it is being recorded."""
+        if isinstance(self.source, Path):
+            status = os.fstat(stream.fileno())
+            identity = (status.st_ino, status.st_size, status.st_mtime_ns)
+            self._identity = self._identity or identity
+            if identity != self._identity:
+                raise BadElfError
+
     def _read_headers(self) -> None:
         header = self.read(0, 64)
         if not header.startswith(b"\x7fELF"):
             raise BadElfError
         self.wide = header[4] == 2
         self.order = ">" if header[5] == 2 else "<"
-        layout = "16xHH12xQQ8xH2xHH" if self.wide else "16xHH8xII8xH2xHH"
+        layout = "16xHH4xQQQ8xH2xHH" if self.wide else "16xHH4xIII8xH2xHH"
         fields = struct.unpack_from(self.order + layout, header)
         self.type: int = fields[0]
         self.machine: int = fields[1]
-        programs_at, sections_at, program_count, section_count, names_index = fields[2:]
+        self.entry: int = fields[2]
+        programs_at, sections_at, program_count, section_count, names_index = fields[3:]
         self.sections = self._read_sections(sections_at, section_count, names_index)
         notes = [(note.offset, note.size) for note in self.sections if note.type == SHT_NOTE]
         self.segments: list[Segment] = []
-        for kind, flags, offset, address, size in self._programs(programs_at, program_count):
-            if kind == _PT_LOAD and flags & _PF_X:
+        self.programs = self._read_programs(programs_at, program_count)
+        for kind, flags, offset, address, _, size in self.programs:
+            if kind == PT_LOAD and flags & _PF_X:
                 self.segments.append(Segment(offset, address, size))
             elif kind == _PT_NOTE and not self.sections:
                 notes.append((offset, size))
@@ -139,10 +188,11 @@ class Elf:
         row = struct.Struct(self.order + layout)
         return list(row.iter_unpack(self.read(offset, count * row.size)))
 
-    def _programs(self, offset: int, count: int) -> list[tuple[int, ...]]:
+    def _read_programs(self, offset: int, count: int) -> list[Program]:
         if self.wide:
-            return self._rows("IIQQ16xQ8x", offset, count)
-        return [(row[0], row[4], *row[1:4]) for row in self._rows("III8xII4x", offset, count)]
+            return [Program(*row) for row in self._rows("IIQQ8xQQ8x", offset, count)]
+        rows = self._rows("III4xIII4x", offset, count)
+        return [Program(row[0], row[5], *row[1:5]) for row in rows]
 
     def _read_sections(self, offset: int, count: int, names_index: int) -> list[Section]:
         if names_index >= count:

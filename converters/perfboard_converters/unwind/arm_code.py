@@ -1,0 +1,228 @@
+"""Working out a rule from 32-bit ARM code, which mostly ships with no unwind table.
+
+From the instruction in question, the code is followed through its branches to a return, keeping
+track of the stack pointer and of what is popped. That needs no symbols, and is as right in a
+prologue as in a loop. A call may never return, and what follows it may then be data or another
+function, so the path with the fewest calls is taken. For a function that has no way out, the code
+is instead followed from the nearest prologue before the instruction.
+
+The walk checks that each return address found in this way follows a call.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from perfboard_converters.unwind import arm_instructions as arm
+from perfboard_converters.unwind.arm_instructions import LR, PC, SP
+from perfboard_converters.unwind.image import Image
+from perfboard_converters.unwind.rules import Rule, stored_at
+
+_MAX_INSTRUCTIONS = 4000  # for one search
+_MAX_PROLOGUE_DISTANCE = 16384
+_MAX_REMEMBERED = 50_000
+_MODE_WINDOW_BYTES = 64
+_FRAME_POINTERS = (7, 11)
+
+
+class _Value(NamedTuple):
+    """What a register held at the start, plus an offset; or the word at that address."""
+
+    register: int
+    offset: int = 0
+    is_loaded: bool = False
+
+
+@dataclass
+class _Path:
+    address: int
+    values: dict[int, _Value | None]  # of the registers that have changed
+    stored: dict[_Value, _Value | None] = field(default_factory=dict)
+    # The instructions that it reached with the frame as at the start, which so have the same rule.
+    alike: list[int] = field(default_factory=list)
+    has_moved: bool = False
+
+    def __getitem__(self, register: int) -> _Value | None:
+        return self.values.get(register, _Value(register))
+
+    def fork(self, address: int) -> _Path:
+        return _Path(address, self.values.copy(), self.stored.copy(), self.alike[:], self.has_moved)
+
+    def set(self, register: int, source: int | None, amount: int) -> None:
+        value = None if source is None or source == PC else self[source]
+        if value and amount:
+            value = None if value.is_loaded else _Value(value.register, value.offset + amount)
+        self.values[register] = value
+        self.has_moved |= register == SP or register in _FRAME_POINTERS
+
+    def transfer(self, effect: arm.Transfer) -> None:
+        sp = self[SP]
+        for slot, register in enumerate(effect.registers):
+            place = sp and _Value(sp.register, sp.offset + effect.offset + 4 * slot, True)
+            if effect.is_load:
+                self.values[register] = place and self.stored.get(place, place)
+            elif place:
+                self.stored[place] = self[register]
+        if effect.step or LR in effect.registers:
+            self.set(SP, SP, effect.step)
+
+
+class ArmCode:
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._known: dict[int, Rule] = {}  # by address, with the low bit set for Thumb
+
+    def is_thumb(self, address: int) -> bool:
+        around = self._image.read((address & ~3) - _MODE_WINDOW_BYTES // 2, _MODE_WINDOW_BYTES)
+        return arm.looks_like_thumb(address, around or self._image.read(address & ~3, 32))
+
+    def rule(self, address: int, is_thumb: bool, is_leaf: bool) -> Rule | None:
+        """`address` is the next instruction to run. Only a leaf still has its link register."""
+        rule = self._known.get(address | is_thumb)
+        if rule and (is_leaf or rule.slot_offset(LR) is not None):
+            return rule
+        tail_call = None
+        for path, is_certain in self._paths(_Path(address, {} if is_leaf else {LR: None}), is_thumb):
+            rule = self._rule_at_return(path, is_thumb)
+            if rule and is_certain:
+                if len(self._known) > _MAX_REMEMBERED:
+                    self._known.clear()
+                self._known |= {each | is_thumb: rule for each in path.alike}
+                return rule
+            tail_call = tail_call or rule
+        return self._rule_from_prologue(address, is_thumb) or tail_call
+
+    def _rule_at_return(self, path: _Path, is_thumb: bool) -> Rule | None:
+        if not path.has_moved and (known := self._known.get(path.address | is_thumb)):
+            return known if path[LR] or known.slot_offset(LR) is not None else None
+        sp, target = path[SP], path[PC]
+        if sp is None or target is None or sp.is_loaded or sp.register not in (SP, 7, 11):
+            return None
+        offsets = {
+            register: value.offset - sp.offset
+            for register, value in {**path.values, LR: target}.items()
+            if value and value.is_loaded and value.register == sp.register and 4 <= register <= LR
+        }
+        is_sound = offsets[LR] < 0 if LR in offsets else target == _Value(LR)
+        return Rule(sp.register, sp.offset, LR, stored_at(offsets)) if is_sound else None
+
+    def _rule_from_prologue(self, address: int, is_thumb: bool) -> Rule | None:
+        start = self._prologue_before(address, is_thumb)
+        if start is None:
+            return None
+        for path, _ in self._paths(_Path(start, {}), is_thumb, goal=address):
+            bases = [(each, path[each]) for each in (SP, *_FRAME_POINTERS)]
+            for register, value in bases:
+                if path.address == address and value and (value[0], value.is_loaded) == (SP, False):
+                    offsets = {
+                        saved.register: place.offset
+                        for place, saved in path.stored.items()
+                        if saved and saved == _Value(saved.register) and 4 <= saved.register != SP
+                    }
+                    if LR in offsets:
+                        return Rule(register, -value.offset, LR, stored_at(offsets))
+        return None
+
+    def _prologue_before(self, address: int, is_thumb: bool) -> int | None:
+        """A push of the link register, and what a variadic function does just before it."""
+        step = 2 if is_thumb else 4
+        for at in range(address - step, address - _MAX_PROLOGUE_DISTANCE, -step):
+            push = self._decode(at, is_thumb)[1]
+            if isinstance(push, arm.Transfer) and push.step < 0 and LR in push.registers:
+                size, before = self._decode(at - step, is_thumb)
+                is_spill = isinstance(before, arm.Transfer) and before.step < 0
+                is_room = isinstance(before, arm.Set) and before[:2] == (SP, SP) and before[2] < 0
+                return at - step if size == step and (is_spill or is_room) else at
+        return None
+
+    def _decode(self, address: int, is_thumb: bool) -> tuple[int, arm.Effect]:
+        code = self._image.read(address, 4)
+        if len(code) < 4:
+            return 4, arm.Trap()
+        if is_thumb:
+            return arm.thumb_size(code), arm.decode_thumb(address, code)
+        return 4, arm.decode_arm(address, code)
+
+    def _end_of_conditionals(self, address: int, is_thumb: bool) -> int | None:
+        """Where to go on if a run of instructions with one condition begins here, and is skipped."""
+        read = self._image.read
+        if is_thumb:
+            count = arm.thumb_conditional_count(read(address, 2).ljust(2))
+            for _ in range(count and count + 1):
+                address += arm.thumb_size(read(address, 2).ljust(2))
+            return address if count else None
+        before, condition, *following = (
+            arm.arm_condition(read(at, 4).ljust(4, b"\xff"))
+            for at in range(address - 4, address + 36, 4)
+        )
+        if condition is None or condition == before:
+            return None
+        count = next((n for n, each in enumerate(following) if each != condition), len(following))
+        return address + 4 + 4 * count
+
+    def _paths(
+        self, first: _Path, is_thumb: bool, goal: int | None = None
+    ) -> Iterator[tuple[_Path, bool]]:
+        """Each path as it leaves the function or meets the goal, and whether it surely returns."""
+        waiting, seen = deque([first]), set[int]()
+        while waiting and len(seen) < _MAX_INSTRUCTIONS:
+            path = waiting.popleft()
+            while path.address not in seen and len(seen) < _MAX_INSTRUCTIONS:
+                address = path.address
+                is_known = not (goal or path.has_moved) and address | is_thumb in self._known
+                if address == goal or is_known:
+                    yield path, True
+                    break
+                seen.add(address)
+                if not path.has_moved:
+                    path.alike.append(address)
+                if (skipped_to := self._end_of_conditionals(address, is_thumb)) is not None:
+                    waiting.appendleft(path.fork(skipped_to))
+                size, effect = self._decode(address, is_thumb)
+                path.address += size
+                if isinstance(effect, arm.Trap):
+                    break
+                if isinstance(effect, arm.Call):
+                    path.values[LR] = None
+                    waiting.append(path)
+                    break
+                if isinstance(effect, arm.Literal):
+                    seen.update((effect.address, effect.address + 2))
+                waiting.extendleft(self._apply(effect, path))
+                if PC in path.values:
+                    yield _leaving(path)
+                    break
+
+    def _apply(self, effect: arm.Effect, path: _Path) -> Iterator[_Path]:
+        """Yields the other ways that the code may go."""
+        if isinstance(effect, arm.Set):
+            path.set(*effect)
+        elif isinstance(effect, arm.Transfer):
+            path.transfer(effect)
+        elif isinstance(effect, arm.Jump) and effect.is_conditional:
+            yield path.fork(effect.target)
+        elif isinstance(effect, arm.Jump):
+            path.address = effect.target
+        elif isinstance(effect, arm.JumpTable):  # it ends where the nearest of its cases begins
+            table = at = path.address
+            end = table + 512
+            while at < end:
+                entry = int.from_bytes(self._image.read(at, effect.entry_bytes), "little")
+                at += effect.entry_bytes
+                if (target := table + 2 * entry) >= at:
+                    end = min(end, target)
+                    yield path.fork(target)
+            path.address = end
+
+
+def _leaving(path: _Path) -> tuple[_Path, bool]:
+    """A jump through a register is a tail call if the frame is gone. It may also be a switch."""
+    target, link = path[PC], path[LR]
+    path.has_moved = True
+    if target and (target.is_loaded or target == _Value(LR)):
+        return path, True
+    path.values[PC] = link
+    return path, bool(link and link.is_loaded)

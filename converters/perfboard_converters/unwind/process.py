@@ -1,0 +1,69 @@
+"""The rule at any address of one process."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from perfboard_converters.model import StackCut
+from perfboard_converters.symbols.elf import BadElfError
+from perfboard_converters.unwind.machines import ARM, Machine
+from perfboard_converters.unwind.rules import BadTableError, Rule
+from perfboard_converters.unwind.tables import UnwindTables
+
+_MAX_CACHED_RULES = 50_000
+
+
+class Code(NamedTuple):
+    tables: UnwindTables | None  # None for generated code
+    address: int  # in the binary
+
+
+class ProcessCode:
+    def __init__(
+        self, machine: Machine, find: Callable[[int], Code | StackCut], address_bits: int
+    ) -> None:
+        self.machine = machine
+        self.address_mask = (1 << address_bits) - 1  # above it, arm64 may keep a signature
+        self._find = find
+        self._rules: dict[int, Rule | StackCut | None] = {}  # a leaf's under its address, inverted
+
+    def rule(self, pc: int, is_leaf: bool) -> Rule | StackCut | None:
+        """None for code that no table covers. Unless it is a leaf's, `pc` is a return address."""
+        key = ~pc if is_leaf else pc
+        if key not in self._rules:
+            if len(self._rules) > _MAX_CACHED_RULES:
+                self._rules.clear()
+            try:
+                self._rules[key] = self._find_rule(pc, is_leaf)
+            except BadTableError:
+                self._rules[key] = StackCut.NO_TABLE
+            except BadElfError:
+                self._rules[key] = StackCut.NO_BINARY
+        return self._rules[key]
+
+    def is_covered_return(self, pc: int) -> bool:
+        """Whether the address follows a call, in code that has a table."""
+        code = self._find(pc)
+        if isinstance(code, StackCut) or not code.tables:
+            return False
+        try:
+            return isinstance(self.rule(pc, False), Rule) and bool(
+                code.tables.follows_call(code.address)
+            )
+        except BadElfError:
+            return False
+
+    def _find_rule(self, pc: int, is_leaf: bool) -> Rule | StackCut | None:
+        code = self._find(pc)
+        if isinstance(code, StackCut):
+            return code
+        tables, address = code
+        if tables is None:
+            return None
+        if tables.machine is not self.machine:
+            return StackCut.NO_TABLE
+        if is_leaf:
+            return tables.leaf_rule(address)
+        rule = tables.return_rule(address)
+        # ARM's tables are not exact, and its rules are often inferred, so each result is checked.
+        needs_call = self.machine is ARM and not (rule and rule.is_signal)
+        return StackCut.NO_CALLER if needs_call and tables.follows_call(address) is False else rule
