@@ -1,4 +1,4 @@
-"""Write the JSON Schemas of `analyze --json` and `compare --json` from the result Structs.
+"""Write the JSON Schemas of each command's `--json` from the result Structs.
 
 msgspec's own schema describes what it would accept, and this one must describe what is written.
 So it is tightened by the rules that results/base.py states.
@@ -12,11 +12,16 @@ from typing import Any, get_args
 import msgspec
 
 from perfboard_analyzer.results.analysis import AnalysisResult
+from perfboard_analyzer.results.annotation import AnnotationResult
 from perfboard_analyzer.results.base import Percent, Stack, Time
 from perfboard_analyzer.results.comparison import ComparisonResult
 
 FOLDER = Path(__file__).resolve().parent.parent / "schemas"
-RESULTS = {"analyze.schema.json": AnalysisResult, "compare.schema.json": ComparisonResult}
+RESULTS = {
+    "analyze.schema.json": AnalysisResult,
+    "annotate.schema.json": AnnotationResult,
+    "compare.schema.json": ComparisonResult,
+}
 
 Schema = dict[str, Any]
 

@@ -75,7 +75,7 @@ demo)
 test)
     install_basics
     install_for g++:g++ objcopy:binutils node:nodejs setpriv:util-linux \
-        qemu-arm:qemu-user systemd-analyze:systemd
+        qemu-arm:qemu-user systemd-analyze:systemd clang:clang debuginfod:debuginfod ip:iproute2
     install gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu llvm
     if [ "$(id -u)" = 0 ] && [ ! -e /sys/kernel/tracing/events ]; then
         echo "Mounting tracefs, for the tests of off-CPU stacks." >&2

@@ -1,4 +1,5 @@
 import functools
+import os
 import random
 import shutil
 import subprocess
@@ -18,6 +19,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+os.environ.pop("DEBUGINFOD_URLS", None)  # some distributions set it, and no test may go online
 
 NO_CORPUS = "the public test files are absent: set PERFBOARD_CORPUS"
 

@@ -62,11 +62,11 @@ def brief_name(frame: Frame | Function) -> str:
     if name == "(anonymous)" and frame.file:
         name = f"(anonymous {location(frame)})"
     if len(name) > _LONGEST_IN_PROSE:
-        name = _without_template_arguments(name)
+        name = without_template_arguments(name)
     return name if len(name) <= _LONGEST_IN_PROSE else name[: _LONGEST_IN_PROSE - 1] + "…"
 
 
-def _without_template_arguments(name: str) -> str:
+def without_template_arguments(name: str) -> str:
     kept, depth = [], 0
     for character in name:
         if character == "<":

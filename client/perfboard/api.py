@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from perfboard.inputs import all_with_source_maps, with_source_maps
 from perfboard_converters import load as loading
 from perfboard_converters.model import Profile
-from perfboard_converters.options import Progress, ReadOptions
+from perfboard_converters.options import Progress, ReadOptions, host_debuginfod
 from perfboard_converters.select import Selection
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES
 from perfboard_core.errors import InputError
@@ -41,7 +41,9 @@ def load(
     for root in roots:
         if not root.is_dir():
             raise InputError(f"symfs {root} is not a folder")
-    options = ReadOptions(symfs=roots, lines=lines, run_pass=run_pass, progress=progress)
+    options = ReadOptions(
+        symfs=roots, lines=lines, run_pass=run_pass, progress=progress, debuginfod=host_debuginfod()
+    )
     profile = loading.load_all(_paths(path), options)
     return with_source_maps(profile, _paths(source_maps), find_source_maps)
 
@@ -57,7 +59,9 @@ def convert(
     """Write one file, in the format `to` or else that of its suffix, and return the warnings."""
     from perfboard.conversion import Conversion
 
-    conversion = Conversion(selection=selection, max_trace_bytes=max_trace_bytes)
+    conversion = Conversion(
+        ReadOptions(debuginfod=host_debuginfod()), selection, max_trace_bytes=max_trace_bytes
+    )
     return conversion.to_file(
         source if isinstance(source, Profile) else _paths(source), Path(output), to
     )

@@ -10,6 +10,7 @@ import click
 COMMANDS = (
     "record",
     "analyze",
+    "annotate",
     "compare",
     "convert",
     "top",

@@ -72,7 +72,7 @@ class Conversion:
         staged = []
         with run_export.staging_folder(folder) as staging:
             options = self.read_options
-            if is_in_place and options.symfs:  # so that the run keeps the names from now on
+            if is_in_place and (options.symfs or options.debuginfod):  # the run keeps the names
                 options = dataclasses.replace(options, updated_bundle_folder=staging)
             for recorded in {each.name: each for each in passes}.values():
                 paths, summary = run_export.convert_pass(
@@ -112,7 +112,7 @@ class Conversion:
         else:
             profile = load_all(source, options)
             profile = with_source_maps(profile, self.source_maps, self.find_source_maps)
-        if not keep_locations:
+        if not (keep_locations or profile.locations.lines):
             profile = without_locations(profile)
         return select(profile, self.selection)
 

@@ -13,6 +13,7 @@ from perfboard_converters.model import (
     LocationTable,
     Profile,
     Samples,
+    SourceLine,
 )
 
 
@@ -28,6 +29,7 @@ class Location(NamedTuple):
     binary: Binary | None
     offset: int
     frames: tuple[Frame, ...]  # the function that holds it, then any that were inlined there
+    lines: tuple[SourceLine, ...] = ()  # one for each frame, or none where they are unknown
 
 
 def location_path(profile: Profile, samples: Samples, row: int) -> list[Location]:
@@ -79,4 +81,5 @@ def split_innermost(profile: Profile, stack: int, row: int) -> tuple[Location, i
     if row == NO_STACK:
         return Location(None, 0, frames), stack, row
     binary = None if table.binary[row] == UNKNOWN else profile.binaries[table.binary[row]]
-    return Location(binary, table.offset[row], frames), stack, table.caller[row]
+    lines = table.lines[row] if binary and table.lines else ()
+    return Location(binary, table.offset[row], frames, lines), stack, table.caller[row]

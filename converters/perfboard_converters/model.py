@@ -167,6 +167,11 @@ class StackTable:
         return frames[::-1]
 
 
+class SourceLine(NamedTuple):
+    file: str
+    line: int  # from 1; 0 is unknown
+
+
 @dataclass(slots=True)
 class LocationTable:
     """The places in code where samples were taken, and their callers. `locations.py` reads it.
@@ -177,6 +182,8 @@ class LocationTable:
     caller: array[int] = field(default_factory=_int32s)  # a row, or NO_STACK for the outermost
     binary: array[int] = field(default_factory=_int32s)  # in `Profile.binaries`, or UNKNOWN
     offset: array[int] = field(default_factory=lambda: array("Q"))
+    # The line that each of a row's frames had reached. Empty unless lines were asked for.
+    lines: list[tuple[SourceLine, ...]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.caller)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from perfboard_converters.options import ReadOptions
+from perfboard_converters.options import ReadOptions, host_debuginfod
 from perfboard_converters.select import Selection
 
 Command = Callable[..., Any]
@@ -34,7 +34,11 @@ INPUT = click.Path(path_type=Path, allow_dash=True, readable=False)
 """The type of an input argument. `load` says what is wrong with a path."""
 
 
-def read_options(command: Command) -> Command:
+def _option_if(is_wanted: bool, *names: str, **settings: Any) -> Callable[[Command], Command]:
+    return click.option(*names, **settings) if is_wanted else lambda command: command
+
+
+def read_options(command: Command, *, with_lines: bool = True) -> Command:
     """Add `--symfs`, `--lines` and `--pass`, which reach the command as `read_options`."""
 
     @click.option(
@@ -44,7 +48,8 @@ def read_options(command: Command) -> Command:
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         help="A sysroot or folder with the board's binaries or debug files. May be repeated.",
     )
-    @click.option(
+    @_option_if(
+        with_lines,
         "--lines",
         is_flag=True,
         help="Add source files, lines and inlined functions, from debug information.",
@@ -56,8 +61,12 @@ def read_options(command: Command) -> Command:
         help="The pass of a run's folder to read, instead of its main one.",
     )
     @functools.wraps(command)
-    def gather(symfs: tuple[Path, ...], lines: bool, run_pass: str | None, **rest: Any) -> Any:
-        options = ReadOptions(symfs=symfs, lines=lines, run_pass=run_pass)
+    def gather(
+        symfs: tuple[Path, ...], run_pass: str | None, lines: bool = False, **rest: Any
+    ) -> Any:
+        options = ReadOptions(
+            symfs=symfs, lines=lines, run_pass=run_pass, debuginfod=host_debuginfod()
+        )
         return command(read_options=options, **rest)
 
     return gather
@@ -87,7 +96,7 @@ def source_map_options(command: Command) -> Command:
     return with_both
 
 
-def selection_options(command: Command) -> Command:
+def selection_options(command: Command, *, with_categories: bool = True) -> Command:
     """Add the filters, which reach the command as `selection`."""
 
     @click.option(
@@ -109,7 +118,8 @@ def selection_options(command: Command) -> Command:
         metavar="NAME",
         help="The sampled event to use. By default CPU time, or else the first event.",
     )
-    @click.option(
+    @_option_if(
+        with_categories,
         "--category",
         "categories",
         multiple=True,
@@ -131,7 +141,7 @@ def selection_options(command: Command) -> Command:
     @functools.wraps(command)
     def gather(**values: Any) -> Any:
         names = ("processes", "threads", "event", "categories", "start_ns", "end_ns")
-        selection = Selection(**{name: values.pop(name) for name in names})
+        selection = Selection(**{name: values.pop(name) for name in names if name in values})
         return command(selection=selection, **values)
 
     return gather

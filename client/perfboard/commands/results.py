@@ -18,7 +18,7 @@ from perfboard.findings import diagnostics_of
 from perfboard.folder_lock import locked_folder
 from perfboard.private import PrivateClient
 from perfboard_controller.config import MIB, Storage
-from perfboard_converters.options import ReadOptions
+from perfboard_converters.options import ReadOptions, host_debuginfod
 from perfboard_core.errors import InputError
 from perfboard_core.files import is_out_of_room, keeping_free
 from perfboard_core.run_files import REPORT_PAGE
@@ -95,7 +95,8 @@ def _fetch_and_show(
     try:
         # A private daemon's disk is this one, so its floor holds here too.
         floor_mib = Storage().min_free_mib if isinstance(client, PrivateClient) else 0
-        _show_answer(folder, ReadOptions(symfs=symfs), said, floor_mib)
+        options = ReadOptions(symfs=symfs, debuginfod=host_debuginfod())
+        _show_answer(folder, options, said, floor_mib)
     except InputError as error:
         print_findings(report, said)
         raise_if_failed(report)

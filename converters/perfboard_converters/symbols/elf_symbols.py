@@ -234,3 +234,25 @@ def _plt_names(elf: Elf, shape: _PltShape) -> list[str]:
         for symbol, kind in slots
         if kind in shape.relocations
     ]
+
+
+def arm_code_marks(files: list[Elf]) -> dict[int, str]:
+    """By address, where ARM (`a`), Thumb (`t`) or A64 (`x`) code starts, or data (`d`) among it."""
+    marks: dict[int, str] = {}
+    for elf in files:
+        for section_type in (elf_format.SHT_DYNSYM, elf_format.SHT_SYMTAB):
+            with suppress(BadElfError):
+                if section := elf.table(section_type):
+                    marks.update(_code_marks(elf, _Table(elf, section)))
+    return marks
+
+
+def _code_marks(elf: Elf, table: _Table) -> Iterator[tuple[int, str]]:
+    code = _code_sections(elf)
+    if elf.machine == elf_format.EM_ARM:
+        for row in table.rows(_IS_FUNCTION):
+            if table.sections[row] in code:
+                yield table.addresses[row] & ~1, "t" if table.addresses[row] & 1 else "a"
+    for row in table.rows(_IS_LABEL):
+        if table.sections[row] in code and table.name(row)[:2] in ("$a", "$t", "$x", "$d"):
+            yield table.addresses[row], table.name(row)[1]

@@ -1,4 +1,6 @@
-"""Finding the very file that ran, and its debug files, here or under --symfs."""
+"""Finding the very file that ran, and its debug files, here, under --symfs or on a server."""
+
+from __future__ import annotations
 
 import os
 import posixpath
@@ -10,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perfboard_converters.model import Mapping, MissingSymbols
 from perfboard_converters.symbols.dso import DELETED, Dso, Inode, RecordingHost, shown_path
@@ -18,6 +21,9 @@ from perfboard_converters.symbols.elf_symbols import symbol_sources
 from perfboard_converters.symbols.ranges import Symbol, SymbolSource, find_in_any
 from perfboard_core.actions import GIVE_SYMBOLS
 from perfboard_core.diagnostics import Action, Diagnostic, skipped
+
+if TYPE_CHECKING:
+    from perfboard_converters.symbols.debuginfod import Debuginfod, ElfKind
 
 _PAGE_SIZES = (4096, 16384, 65536)
 _FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
@@ -42,11 +48,16 @@ class SymbolFiles:
 
 class FileFinder:
     def __init__(
-        self, host: RecordingHost, symfs: Iterable[Path], warn: Callable[[Diagnostic], None]
+        self,
+        host: RecordingHost,
+        symfs: Iterable[Path],
+        warn: Callable[[Diagnostic], None],
+        debuginfod: Debuginfod | None = None,
     ) -> None:
         self.host = host
         self.symfs = tuple(symfs)
         self.warn = warn
+        self._debuginfod = debuginfod
         self.used_unchecked = False  # a file with no build id to check it by
 
     def find(self, dso: Dso, known: SymbolFiles | None) -> SymbolFiles:
@@ -62,6 +73,17 @@ class FileFinder:
         self._add_matching_files(dso, path, found, files)
         describe_files(dso.first_mapping, found, files)
         return found
+
+    def find_lines(self, found: SymbolFiles) -> bool:
+        """Where the names are already here, a debug file is downloaded only for its lines."""
+        if found.elves and not found.line_file:
+            found.elves = [*found.elves, *self._download(found.build_id, "debuginfo")]
+            found.line_file = _line_file(found.elves)
+        return bool(found.line_file)
+
+    def _download(self, build_id: str, kind: ElfKind) -> list[Elf]:
+        elf = self._debuginfod.find_elf(build_id, kind, self.warn) if self._debuginfod else None
+        return [elf] if elf else []
 
     def _identify(self, dso: Dso, path: str) -> tuple[SymbolFiles, list[Elf]]:
         """The recorded build id if it can be believed, and otherwise the file itself."""
@@ -117,7 +139,7 @@ class FileFinder:
             return
         copies = [*self.under_symfs(path), *_local_paths(dso, path)]
         right, wrong = self.matching(copies, found.build_id)
-        if any(elf.table(SHT_SYMTAB) and elf.has_lines for elf in files + right):
+        if any(elf.table(SHT_SYMTAB) and elf.has_lines and elf.has_code for elf in files + right):
             files += right
             return
         link = next((elf.debug_link for elf in right if elf.debug_link), found.debug_link)
@@ -127,6 +149,10 @@ class FileFinder:
         ]
         debug, wrong_debug = self.matching(debug_paths, found.build_id)
         files += right + debug
+        if not any(elf.table(SHT_SYMTAB) for elf in files):
+            files += self._download(found.build_id, "debuginfo")
+        if not any(elf.has_code for elf in files):
+            files += self._download(found.build_id, "executable")
         if any(elf.table(SHT_SYMTAB) for elf in files):
             return
         for elf in wrong + wrong_debug:
@@ -246,12 +272,16 @@ def describe_files(mapping: Mapping, found: SymbolFiles, files: list[Elf]) -> No
         found.segments, found.debug_link = with_code.segments, with_code.debug_link
     found.segments = found.segments or _segments_from_mapping(files[0], mapping)
     found.sources = [_ByFileOffset(symbol_sources(files), found.segments)]
-    on_disk = [elf for elf in files if isinstance(elf.source, Path)]
-    found.line_file = next((str(elf.source) for elf in on_disk if elf.has_lines), "")
+    found.line_file = _line_file(files)
     if not any(elf.table(SHT_SYMTAB) for elf in files):
         found.missing = MissingSymbols.STRIPPED
     elif not found.segments:
         found.missing = MissingSymbols.ONLY_DEBUG_FILE
+
+
+def _line_file(files: list[Elf]) -> str:
+    on_disk = [elf for elf in files if isinstance(elf.source, Path)]
+    return next((str(elf.source) for elf in on_disk if elf.has_lines), "")
 
 
 def _segments_from_mapping(debug_file: Elf, mapping: Mapping) -> list[Segment]:

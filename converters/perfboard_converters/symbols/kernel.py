@@ -155,7 +155,7 @@ class KernelFinder:
         files = self._matching(found, tuple(self._vmlinux_paths()), ("elf",))
         table = first_table(files, SHT_SYMTAB)
         if table and (anchor := table.address_of(dso.anchor) or _image_start(files, dso)):
-            found.line_shift = self._shift(anchor)
+            found.elves, found.line_shift = files, self._shift(anchor)
             found.sources.append(ShiftedSymbols(table, found.line_shift))
             found.line_file = next((str(elf.source) for elf in files if elf.has_lines), "")
 

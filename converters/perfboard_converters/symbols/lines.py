@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from perfboard_converters.model import SourceLine
 from perfboard_core.errors import InputError
 
 _TIMEOUT_S = 600
@@ -18,6 +19,7 @@ class SourceFunction(NamedTuple):
     name: str  # possibly mangled
     file: str
     line: int  # where the function starts
+    reached: SourceLine  # of the address, or of the call that was inlined there
 
 
 Scopes = dict[int, list[SourceFunction]]
@@ -63,8 +65,9 @@ def _from_llvm(tool: str, file: str, addresses: list[int]) -> Scopes:
         scopes[int(answer["Address"], 16)] = [
             SourceFunction(
                 scope["FunctionName"],
-                _tidy(scope.get("StartFileName") or scope["FileName"]),
+                tidy_path(scope.get("StartFileName") or scope["FileName"]),
                 scope["StartLine"],
+                SourceLine(tidy_path(scope["FileName"]), scope["Line"]),
             )
             for scope in reversed(answer.get("Symbol", ()))
         ]
@@ -81,8 +84,9 @@ def _from_addr2line(tool: str, file: str, addresses: list[int]) -> Scopes:
         if line.startswith("0x"):
             scope = places[int(line, 16)] = []
         elif place := _PLACE.match(next(lines, "")):
-            name, path, number = line.strip("?"), _tidy(place[1]), int(place[2].strip("?") or 0)
-            scope.insert(0, SourceFunction(name, path, number))
+            name, path = line.strip("?"), tidy_path(place[1])
+            number = int(place[2].strip("?") or 0)
+            scope.insert(0, SourceFunction(name, path, number, SourceLine(path, number)))
             if number:
                 first_lines[name, path] = min(number, first_lines.get((name, path), number))
     return {
@@ -91,5 +95,5 @@ def _from_addr2line(tool: str, file: str, addresses: list[int]) -> Scopes:
     }
 
 
-def _tidy(path: str) -> str:
+def tidy_path(path: str) -> str:
     return "" if path in ("", "??") else os.path.normpath(path).replace(os.sep, "/")

@@ -103,9 +103,12 @@ class _Names:
             if isinstance(dso := code[index], Dso) and self._function(row).resolved:
                 wanted[dso].add(offset)
         with_lines = self._symbolizer.read_lines(tool, wanted)
+        if with_lines:
+            table.lines = [()] * len(table)
         for row, (index, offset) in enumerate(zip(table.binary, table.offset, strict=True)):
             if isinstance(dso := code[index], Dso) and offset in with_lines.get(dso, ()):
-                self._of_row[row] = self._number(with_lines[dso][offset])
+                frames, table.lines[row] = with_lines[dso][offset]
+                self._of_row[row] = self._number(frames)
 
     def drop_false_callers(self) -> None:
         callers = self._table.caller

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols
+from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols, SourceLine
 from perfboard_converters.symbols.demangle import Demangler
 from perfboard_converters.symbols.dso import DELETED, Dso, DsoKind, RecordingHost, shown_path
 from perfboard_converters.symbols.files import FileFinder, SymbolFiles, linked_address
@@ -22,10 +22,12 @@ from perfboard_core.errors import InputError
 
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import SavedBinary
+    from perfboard_converters.symbols.debuginfod import Debuginfod
 
 _MAX_DIAGNOSTICS = 8
 
 Frames = tuple[Frame, ...]  # a function, then any that were inlined into it
+FramesAndLines = tuple[Frames, tuple[SourceLine, ...]]  # the line that each frame has reached
 
 
 class DsoSymbols:
@@ -70,11 +72,11 @@ class DsoSymbols:
         unnamed = self._unnamed
         return Frame(self._demangle(symbol), unnamed.library, file, line, 0, unnamed.kind, inlined)
 
-    def read_lines(self, tool: str, wanted: Iterable[int]) -> dict[int, Frames]:
+    def read_lines(self, tool: str, wanted: Iterable[int]) -> dict[int, FramesAndLines]:
         """The frames, with their source, at offsets whose functions have been looked up."""
         from perfboard_converters.symbols.lines import read_scopes
 
-        linked = {offset: self._linked(offset) for offset in wanted}
+        linked = {offset: self.linked_address(offset) for offset in wanted}
         offsets = {address: offset for offset, address in linked.items() if address is not None}
         starts = {
             address: address - offset + self._hits.find(offset)[0]
@@ -85,13 +87,15 @@ class DsoSymbols:
         for address, offset in offsets.items():
             if scope := scopes.get(address):
                 outer = (scopes.get(starts[address]) or scope)[0]
+                function = self._frame(self._hits.at(offset), outer.file, outer.line)
+                inlined = [inner for inner in scope[1:] if inner.name]
                 frames[offset] = (
-                    self._frame(self._hits.at(offset), outer.file, outer.line),
-                    *(self._frame(*inner, inlined=True) for inner in scope[1:] if inner.name),
+                    (function, *(self._frame(*inner[:3], inlined=True) for inner in inlined)),
+                    tuple(each.reached for each in (scope[0], *inlined)),
                 )
         return frames
 
-    def _linked(self, offset: int) -> int | None:
+    def linked_address(self, offset: int) -> int | None:
         if self._dso.kind is DsoKind.KERNEL:
             return offset + self.files.line_shift
         return linked_address(self.files.segments, offset)
@@ -124,10 +128,15 @@ class DsoSymbols:
 
 class Symbolizer:
     def __init__(
-        self, host: RecordingHost, kernel: Dso, symfs: Iterable[Path], saved: Iterable[SavedBinary]
+        self,
+        host: RecordingHost,
+        kernel: Dso,
+        symfs: Iterable[Path],
+        saved: Iterable[SavedBinary],
+        debuginfod: Debuginfod | None = None,
     ) -> None:
         self._diagnostics: list[Diagnostic] = []
-        self._files = FileFinder(host, symfs, self._diagnostics.append)
+        self._files = FileFinder(host, symfs, self._diagnostics.append, debuginfod)
         self._kernel = KernelFinder(self._files, kernel)
         self._saved = {binary.key: binary for binary in saved}
         self._demangle = Demangler()
@@ -143,9 +152,9 @@ class Symbolizer:
 
     def read_lines(
         self, tool: str, wanted: Mapping[Dso, Collection[int]]
-    ) -> dict[Dso, dict[int, Frames]]:
+    ) -> dict[Dso, dict[int, FramesAndLines]]:
         """For each binary that has debug information, the frames at those of its offsets."""
-        readable = [dso for dso in wanted if self.symbols(dso).files.line_file]
+        readable = [dso for dso in wanted if self.find_lines(self.symbols(dso))]
         if not readable:
             message = "--lines found no debug information"
             remedy = Action("build with -g, and give the unstripped files", GIVE_SYMBOLS.flag)
@@ -158,6 +167,10 @@ class Symbolizer:
                 remedy = Action("install a newer llvm-symbolizer, or check the debug file")
                 self._diagnostics.append(skipped(shown_path(str(error)), remedy))
         return frames
+
+    def find_lines(self, symbols: DsoSymbols) -> bool:
+        """Whether a binary has debug information, which may first have to be downloaded."""
+        return self._files.find_lines(symbols.files)
 
     @property
     def used_unchecked_file(self) -> bool:

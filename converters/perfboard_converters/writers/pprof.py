@@ -17,7 +17,16 @@ from itertools import repeat
 from typing import BinaryIO
 
 from perfboard_converters.locations import Location, split_innermost
-from perfboard_converters.model import NO_STACK, TIME_UNIT, Binary, Frame, Profile, Samples, Thread
+from perfboard_converters.model import (
+    NO_STACK,
+    TIME_UNIT,
+    Binary,
+    Frame,
+    Profile,
+    Samples,
+    SourceLine,
+    Thread,
+)
 from perfboard_converters.tables import gather, rows_by_thread
 from perfboard_converters.thread_names import split_by_name
 from perfboard_converters.writers import pprof_pb2 as pb
@@ -127,14 +136,18 @@ class _Encoder:
         library = location.frames[0].library
         mapping = self._mapping(location.binary or Binary(library)) if library else None
         address = mapping.address(location.offset) if mapping and location.binary else 0
-        function_ids = tuple(map(self._function_id, location.frames))
+        frames, lines = location.frames, [frame.line for frame in location.frames]
+        if location.lines:
+            frames = tuple(map(_in_file, frames, location.lines))
+            lines = [reached.line for reached in location.lines]
+        function_ids = tuple(map(self._function_id, frames))
         key = (mapping.id if mapping else 0, address, function_ids)
         if key not in self._location_ids:
             number = self._location_ids[key] = len(self._mapping_of)
             self._mapping_of.append(mapping)
             added = self._part.location.add(id=number, mapping_id=key[0], address=address)
-            for function_id, frame in zip(function_ids[::-1], location.frames[::-1], strict=True):
-                added.line.add(function_id=function_id, line=frame.line)
+            for function_id, line in zip(function_ids[::-1], lines[::-1], strict=True):
+                added.line.add(function_id=function_id, line=line)
         return self._location_ids[key]
 
     def _mapping(self, binary: Binary) -> _MappedRange:
@@ -178,6 +191,11 @@ class _Encoder:
         if 0 < (started_ns := _unix_start_ns(profile)) < 1 << 63:
             part.time_nanos = started_ns
         part.comment.extend(map(self._string, profile.warnings))
+
+
+def _in_file(frame: Frame, reached: SourceLine) -> Frame:
+    """A pprof line has no file of its own, so code that a function includes is another function."""
+    return frame if reached.file in ("", frame.file) else frame._replace(file=reached.file, line=0)
 
 
 def _unix_start_ns(profile: Profile) -> int:

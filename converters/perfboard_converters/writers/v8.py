@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, count, islice, pairwise, repeat
@@ -30,7 +30,7 @@ from perfboard_converters.timeline.waiting import Wait
 from perfboard_converters.writers.json_text import blocks, dumps, numerals
 
 ROOT_ID = 1
-_NODE = b'{"id":%d,"callFrame":%s,"hitCount":%d,"children":[%s]}'
+_NODE = b'{"id":%d,"callFrame":%s,"hitCount":%d,"children":[%s]%s}'
 _BLOCK_NODES = 512
 _ROOT_FRAME = Frame("(root)")
 # In a layout's stacks, the samples that only fill time.
@@ -189,6 +189,7 @@ class NodeTree:
         self._parents = array("i", [0, 0])
         self._hits = array("q")  # by id, up to the last node that has any
         self._text_of_frame: dict[int, bytes] = {}
+        self._line_hits: dict[int, Counter[int]] = defaultdict(Counter)  # by id, then by line
 
     def add_node(self, frame: Frame, parent_id: int = ROOT_ID) -> int:
         self._texts.append(self._call_frames[frame])
@@ -214,6 +215,15 @@ class NodeTree:
         for stack, hit_count in counts.items():
             hits[ids[stack]] += hit_count
         return node_ids
+
+    def add_line_hits(self, node_id: int, line: int, hit_count: int) -> None:
+        self._line_hits[node_id][line] += hit_count
+
+    def _position_ticks(self, node_id: int) -> bytes:
+        if node_id not in self._line_hits:
+            return b""
+        hits = sorted(self._line_hits[node_id].items())
+        return b',"positionTicks":' + dumps([{"line": line, "ticks": n} for line, n in hits])
 
     def _add_stacks(self, wanted: set[int], ids: dict[int, int]) -> None:
         table, texts, callers = self._stacks, self._text_of_frame, wanted
@@ -251,7 +261,8 @@ class NodeTree:
             return numerals(found)
 
         lists = (children(child) if child else b"" for child in first_child)
-        rows = zip(count(), self._texts, chain(self._hits, repeat(0)), lists, strict=False)
+        ticks = map(self._position_ticks, count()) if self._line_hits else repeat(b"")
+        rows = zip(count(), self._texts, chain(self._hits, repeat(0)), lists, ticks, strict=False)
         return map(b",".join, blocks(map(_NODE.__mod__, islice(rows, ROOT_ID, None)), _BLOCK_NODES))
 
     def with_parents(self) -> Iterator[bytes]:

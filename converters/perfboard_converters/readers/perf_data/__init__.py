@@ -70,7 +70,7 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
             _save_bundle(path, path.parent, None, None)
         return through_perf
     saved = bundle.binaries if bundle else ()
-    symbolizer = Symbolizer(decoded.host, decoded.kernel, options.symfs, saved)
+    symbolizer = Symbolizer(decoded.host, decoded.kernel, options.symfs, saved, options.debuginfod)
     name_samples(profile, decoded.locations, symbolizer, lines_tool)
     add_wakeups(profile, decoded.header)
     if any(event.samples_its_group for event in decoded.header.events):
@@ -83,7 +83,7 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     if options.updated_bundle_folder and bundle and not symbolizer.used_unchecked_file:
         _save_bundle(path, options.updated_bundle_folder, symbolizer, decoded)
     profile.diagnostics += symbolizer.diagnostics()
-    symbolizer.release()
+    (options.keep_symbolizer or Symbolizer.release)(symbolizer)
     return profile.build()
 
 

@@ -1,0 +1,174 @@
+"""The cost of each source line and each instruction of one function.
+
+The input is read as for any analysis, and its symbolizer is kept. Samples are then summed by offset
+(`costs.py`), the name is matched among the functions at those offsets (`matching.py`), and only
+that function is disassembled and given its lines (`listing.py`) and their text (`sources.py`).
+"""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from perfboard_analyzer.annotate.code import sampled_code
+from perfboard_analyzer.annotate.costs import AddressCosts, Cost
+from perfboard_analyzer.annotate.listing import CodeListing
+from perfboard_analyzer.annotate.matching import SampledFunction, find_function
+from perfboard_analyzer.annotate.sources import SourceFinder
+from perfboard_analyzer.overview import summarize_selection
+from perfboard_analyzer.results.annotation import (
+    AnnotationResult,
+    InstructionCost,
+    LineCost,
+    SourceFile,
+)
+from perfboard_analyzer.results.base import Function, in_unit
+from perfboard_analyzer.scope import Scope
+from perfboard_converters.collector import collector_paused
+from perfboard_converters.load import load
+from perfboard_converters.model import TIME_UNIT, Profile, SourceLine
+from perfboard_converters.options import ReadOptions
+from perfboard_converters.select import Selection, main_samples, select
+from perfboard_converters.symbols.symbolizer import Symbolizer
+from perfboard_core.diagnostics import WARNING, Origin, merged
+from perfboard_core.errors import InputError
+
+_NO_LINE = SourceLine("", 0)
+
+
+@collector_paused()
+def annotate(
+    path: Path,
+    pattern: str,
+    options: ReadOptions,
+    selection: Selection,
+    source_folders: Sequence[Path] = (),
+) -> AnnotationResult:
+    kept: list[Symbolizer] = []
+    whole = load(path, dataclasses.replace(options, lines=False, keep_symbolizer=kept.append))
+    if not kept:
+        raise InputError(
+            f"this input ({whole.source_format}) has names but no addresses, which annotating "
+            "needs: give the run's folder, or a perf.data that perfboard decodes itself"
+        )
+    scope = _select(whole, selection)
+    samples, unit = scope.samples, scope.unit
+    costs = AddressCosts(whole.locations, samples, sampled_code(whole.binaries, kept[0]))
+    function = find_function(pattern, costs, unit)
+    code, frame = function.code, function.frame
+    code.require_files(frame)
+    listing = CodeListing(function, costs)
+    if not listing.has_lines:
+        code.explain_missing_lines(frame)
+    instructions, overall = _instruction_costs(function, listing, costs)
+    lines = _line_costs(function, listing, costs) if listing.has_lines else []
+    finder = SourceFinder(code, source_folders, options)
+    sources = _find_sources(finder, function, lines)
+    found = merged(
+        [*whole.diagnostics, *kept[0].diagnostics(), *code.diagnostics, *finder.diagnostics]
+    )
+    result = AnnotationResult(
+        schema=1,
+        function=Function(*frame),
+        build_id=code.binary.build_id,
+        event=samples.event,
+        unit="us" if unit == TIME_UNIT else "count",
+        filters=summarize_selection(scope, selection).filters,
+        **dataclasses.asdict(overall),
+        selected_weight=sum(scope.active.weight.values()),
+        lines=[in_unit(line, unit) for line in _with_text(lines, sources)],
+        instructions=[in_unit(each, unit) for each in instructions],
+        sources=sources,
+        warnings=[d.text for d in found if d.level == WARNING and d.origin is Origin.READING],
+        diagnostics=found,
+    )
+    return in_unit(result, unit)
+
+
+def _select(whole: Profile, selection: Selection) -> Scope:
+    profile = select(whole, selection)
+    # A filter that leaves none of the main event must not bring another event in its place.
+    main = main_samples(whole if selection.event is None else profile)
+    samples = profile.samples.get(main.event) if main else None
+    if not samples:
+        remedy = "record for longer" if selection == Selection() else "widen or drop a filter"
+        raise InputError(
+            "\n".join([f"there are no samples to annotate: {remedy}", *whole.warnings])
+        )
+    if not samples.location:
+        raise InputError(
+            f"the samples of {samples.event} have no addresses, which annotating needs: choose "
+            "another event with --event, or record this one outside a group"
+        )
+    is_narrowed = selection.start_ns is not None or selection.end_ns is not None
+    return Scope(profile, samples, origin_ns=whole.start_ns, is_narrowed=is_narrowed)
+
+
+def _instruction_costs(
+    function: SampledFunction, listing: CodeListing, costs: AddressCosts
+) -> tuple[list[InstructionCost], Cost]:
+    """Also that of the whole function, which is keyed by None."""
+
+    @cache
+    def keys_at(offset: int, is_leaf: bool) -> tuple[int | None, ...]:
+        start = listing.entry_offset(offset, is_leaf)
+        return () if start is None else (None, start)
+
+    summed = costs.summed(function.code, keys_at)
+    instructions = []
+    for offset, (instruction, symbol, lines, _) in listing.entries.items():
+        file, line = lines[-1] if lines else _NO_LINE
+        cost = dataclasses.asdict(summed.get(offset, Cost()))
+        instructions.append(
+            InstructionCost(offset, *instruction, symbol, **cost, file=file, line=line)
+        )
+    return instructions, Cost(
+        sum(each.samples for each in instructions),
+        sum(each.self_weight for each in instructions),
+        summed.get(None, Cost()).total_weight,
+    )
+
+
+def _line_costs(
+    function: SampledFunction, listing: CodeListing, costs: AddressCosts
+) -> list[LineCost]:
+    @cache
+    def keys_at(offset: int, is_leaf: bool) -> tuple[SourceLine, ...]:
+        start = listing.entry_offset(offset, is_leaf)
+        return () if start is None else listing.entries[start].lines or (_NO_LINE,)
+
+    summed = costs.summed(function.code, keys_at)
+    names = dict.fromkeys(summed, function.frame.name) | {
+        line: name
+        for entry in listing.entries.values()
+        for line, name in zip(entry.lines, entry.functions, strict=False)
+        if line.line or line in summed
+    }
+    lines = [
+        LineCost(*line, name, **dataclasses.asdict(summed.get(line, Cost())))
+        for line, name in sorted(names.items())
+    ]
+    return sorted(lines, key=lambda line: (-line.self_weight, -line.total_weight))
+
+
+def _find_sources(
+    finder: SourceFinder, function: SampledFunction, lines: list[LineCost]
+) -> list[SourceFile]:
+    """The function's own file, then those of inlined code that has a cost, the highest first."""
+    frame = function.frame
+    wanted: dict[str, set[int]] = defaultdict(set)
+    if lines and frame.line:
+        wanted[frame.file].add(frame.line)
+    with_cost = {frame.file} | {line.file for line in lines if line.total_weight}
+    for line in lines:
+        if line.line and line.file in with_cost:
+            wanted[line.file].add(line.line)
+    return [finder.find(file, numbers) for file, numbers in wanted.items() if file]
+
+
+def _with_text(lines: list[LineCost], sources: list[SourceFile]) -> list[LineCost]:
+    texts = {(source.file, each.line): each.text for source in sources for each in source.excerpt}
+    return [replace(line, text=texts.get((line.file, line.line))) for line in lines]

@@ -1,0 +1,151 @@
+"""Which sampled function a name stands for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from perfboard_analyzer.annotate.code import BinaryCode
+from perfboard_analyzer.annotate.costs import AddressCosts
+from perfboard_analyzer.names import base_name, without_template_arguments
+from perfboard_analyzer.patterns import loose_matcher, suggest
+from perfboard_analyzer.report import numbers
+from perfboard_converters.model import Frame
+from perfboard_converters.symbols.demangle import Demangler
+from perfboard_core.errors import InputError
+
+_CLONE = re.compile(r"(?:\.(?:cold|part|isra|constprop|lto_priv|llvm|localalias)(?:\.\d+)?)+$")
+_PARAMETERS = re.compile(r"(?<!operator)\([^()]*\)(?: const)?$")
+_LISTED = 12
+
+
+@dataclass
+class SampledFunction:
+    """One function of the source, with its clones, instantiations and inlined copies."""
+
+    code: BinaryCode
+    frames: set[Frame] = field(default_factory=set)
+    # For each sampled offset, where the function is among the frames there.
+    depths: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def frame(self) -> Frame:
+        """It is inlined only if every copy is."""
+        frame = min(self.frames, key=lambda each: (each.inlined, len(each.name), each.name))
+        names = {_CLONE.sub("", each.name) for each in self.frames if each.inlined == frame.inlined}
+        name = names.pop() if len(names) == 1 else without_template_arguments(frame.name)
+        return frame._replace(name=name)
+
+
+def find_function(pattern: str, costs: AddressCosts, unit: str) -> SampledFunction:
+    if not pattern.strip():
+        raise InputError("FUNCTION is empty: give a name that `perfboard analyze` shows")
+    readings = list(_readings(pattern))
+    symbols = {
+        code: {code.function_at(offset).name for offset in offsets}
+        for code, offsets in costs.offsets.items()
+    }
+    # Debug information is slow to read and to download, so start where a symbol has this name.
+    likely = [code for code in symbols if any(name in symbols[code] for name, _ in readings)]
+    sampled: dict[BinaryCode, dict[Frame, dict[int, int]]] = {}
+    for binaries in (likely, [code for code in symbols if code not in likely]):
+        sampled |= {code: _functions_in(code, costs.offsets[code]) for code in binaries}
+        for matcher in (_exactly, _without_scope, loose_matcher):
+            for name, place in readings:
+                found = _matching(sampled, matcher(name), place)
+                if len(found) > 1:
+                    raise _ambiguous(pattern, found, costs, unit)
+                if found:
+                    return found[0]
+    known = dict.fromkeys(frame.name for frames in sampled.values() for frame in frames)
+    unnamed = [code.name for code in sampled if code.binary.missing_symbols]
+    hint = f". Some code of {', '.join(unnamed[:3])} has no names: give its files with --symfs DIR"
+    raise InputError(
+        f"no sampled function matches '{pattern}'{suggest(pattern, known)}{hint if unnamed else ''}"
+    )
+
+
+def _readings(pattern: str) -> Iterator[tuple[str, str]]:
+    """A name and a place. The `@` of `memcpy@plt` is part of the name."""
+    name, at, place = pattern.removesuffix(" (inlined)").rpartition("@")
+    for each in [(name + at + place, ""), *([(name, place)] if name and place else [])]:
+        yield _PARAMETERS.sub("", Demangler()(each[0])) or each[0], each[1]
+
+
+def _exactly(wanted: str) -> Callable[[str], bool]:
+    return lambda name: _CLONE.sub("", name) == _CLONE.sub("", wanted)
+
+
+def _without_scope(wanted: str) -> Callable[[str], bool]:
+    """`run` and `Job::run` for `app::Job<int>::run`."""
+
+    def matches(name: str) -> bool:
+        bare = without_template_arguments(name).replace("<…>", "")
+        return any(f"::{each}".endswith(f"::{wanted}") for each in (name, bare))
+
+    return matches
+
+
+def _functions_in(code: BinaryCode, offsets: set[int]) -> dict[Frame, dict[int, int]]:
+    depths: dict[Frame, dict[int, int]] = defaultdict(dict)
+    for offset, (frames, _) in code.scopes(offsets).items():
+        for depth, frame in enumerate(frames):
+            depths[frame].setdefault(offset, depth)
+    return depths
+
+
+def _matching(
+    sampled: dict[BinaryCode, dict[Frame, dict[int, int]]],
+    has_name: Callable[[str], bool],
+    place: str,
+) -> list[SampledFunction]:
+    found: dict[object, SampledFunction] = {}
+    for code, functions in sampled.items():
+        for frame, depths in functions.items():
+            if has_name(frame.name) and (not place or place in _places(code, frame)):
+                function = found.setdefault((code, _identity(frame)), SampledFunction(code))
+                function.frames.add(frame)
+                function.depths |= depths
+    return list(found.values())
+
+
+def _identity(frame: Frame) -> object:
+    """Debug information may name a function without its scope, and a macro defines several."""
+    name = _CLONE.sub("", frame.name)
+    if not frame.line:
+        return name
+    bare = without_template_arguments(name).replace("<…>", "")
+    return frame.file, frame.line, bare.rpartition("::")[2]
+
+
+def _places(code: BinaryCode, frame: Frame) -> list[str]:
+    """What may follow `NAME@`, the most readable first."""
+    file, binary = base_name(frame.file), code.binary
+    in_source = [f"{file}:{frame.line}", file, f"{frame.file}:{frame.line}", frame.file]
+    return [*(in_source if file else ()), code.name, binary.path, binary.build_id]
+
+
+def _ambiguous(
+    pattern: str, found: list[SampledFunction], costs: AddressCosts, unit: str
+) -> InputError:
+    def self_weight(function: SampledFunction) -> int:
+        return sum(costs.leaves[function.code][offset] for offset in function.depths)
+
+    rows = []
+    for function in sorted(found, key=self_weight, reverse=True)[:_LISTED]:
+        frame = min(function.frames, key=lambda each: (each.inlined, each.name))
+        is_named = _exactly(frame.name)
+        namesakes = [
+            (other.code, each)
+            for other in found
+            for each in other.frames
+            if other is not function and is_named(each.name)
+        ]
+        taken = {place for namesake in namesakes for place in _places(*namesake)}
+        own = [place for place in _places(function.code, frame) if place and place not in taken]
+        name = f"{frame.name}@{own[0]}" if namesakes and own else frame.name
+        rows.append(f"  {numbers.weight(self_weight(function), unit).text:>9}  {name}")
+    if len(found) > _LISTED:
+        rows.append(f"  and {len(found) - _LISTED:,} more")
+    heading = f"'{pattern}' matches {len(found):,} sampled functions: give one of these names"
+    return InputError("\n".join([heading, *rows]))
