@@ -15,7 +15,7 @@ import pytest
 
 from perfboard_converters import export
 from perfboard_converters.load import load
-from perfboard_converters.locations import self_weights
+from perfboard_converters.locations import location_path, self_weights
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.symbols.elf import open_elf
 from perfboard_converters.writers import pprof, pprof_pb2
@@ -78,6 +78,23 @@ def test_pprof_shows_the_binary_and_its_functions(recorded, real_pprof, tmp_path
     counts = leaf_counts(profile)
     assert re.search(rf"(?m)^ *{counts['busy']} .* busy$", top)
     assert re.search(rf"(?m)^ *{counts['folded_in']} .* folded_in \(inline\)$", top)
+
+
+def sampled_lines(profile):
+    """The samples on each line of the workload's own file."""
+    samples = profile.samples["cpu-clock:u"]
+    leaves = (location_path(profile, samples, row)[-1] for row in range(len(samples)))
+    places = (leaf.lines[-1] for leaf in leaves if leaf.lines)
+    return Counter(line for file, line in places if file.endswith("/plugin.c"))
+
+
+@pytest.mark.browser
+def test_pprof_lists_the_sampled_lines(recorded, real_pprof, tmp_path):
+    write(recorded[0], path := tmp_path / "p.pb.gz")
+    listing = real_pprof("-list=busy|folded_in|run|main", "-sample_index=samples", path)
+    rows = re.findall(r"(?m)^ +(\d+) +\d+ +(\d+):", listing)
+    assert {int(line): int(count) for count, line in rows} == sampled_lines(recorded[0]) != {}
+    assert re.search(r"(?m)^ +\. +\d+ +11: +folded_in\(\);", listing)
 
 
 @pytest.mark.browser

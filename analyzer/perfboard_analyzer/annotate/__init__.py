@@ -14,10 +14,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perfboard_analyzer.annotate.code import sampled_code
-from perfboard_analyzer.annotate.costs import AddressCosts, Cost
+from perfboard_analyzer.annotate.costs import AddressCosts, Cost, Role
 from perfboard_analyzer.annotate.listing import CodeListing
 from perfboard_analyzer.annotate.matching import SampledFunction, find_function
 from perfboard_analyzer.annotate.sources import SourceFinder
+from perfboard_analyzer.names import brief_name
 from perfboard_analyzer.overview import summarize_selection
 from perfboard_analyzer.results.annotation import (
     AnnotationResult,
@@ -33,7 +34,7 @@ from perfboard_converters.model import TIME_UNIT, Profile, SourceLine
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection, main_samples, select
 from perfboard_converters.symbols.symbolizer import Symbolizer
-from perfboard_core.diagnostics import WARNING, Origin, merged
+from perfboard_core.diagnostics import WARNING, Origin, merged, skipped
 from perfboard_core.errors import InputError
 
 _NO_LINE = SourceLine("", 0)
@@ -60,6 +61,9 @@ def annotate(
     function = find_function(pattern, costs, unit)
     code, frame = function.code, function.frame
     code.require_files(frame)
+    if function.is_partial_match:
+        message = f"no sampled function is named '{pattern}', so this is {brief_name(frame)}"
+        code.diagnostics.append(skipped(message, "give the whole name if that is the one"))
     listing = CodeListing(function, costs)
     if not listing.has_lines:
         code.explain_missing_lines(frame)
@@ -113,8 +117,8 @@ def _instruction_costs(
     """Also that of the whole function, which is keyed by None."""
 
     @cache
-    def keys_at(offset: int, is_leaf: bool) -> tuple[int | None, ...]:
-        start = listing.entry_offset(offset, is_leaf)
+    def keys_at(offset: int, role: Role) -> tuple[int | None, ...]:
+        start = listing.entry_offset(offset, role)
         return () if start is None else (None, start)
 
     summed = costs.summed(function.code, keys_at)
@@ -136,8 +140,8 @@ def _line_costs(
     function: SampledFunction, listing: CodeListing, costs: AddressCosts
 ) -> list[LineCost]:
     @cache
-    def keys_at(offset: int, is_leaf: bool) -> tuple[SourceLine, ...]:
-        start = listing.entry_offset(offset, is_leaf)
+    def keys_at(offset: int, role: Role) -> tuple[SourceLine, ...]:
+        start = listing.entry_offset(offset, role)
         return () if start is None else listing.entries[start].lines or (_NO_LINE,)
 
     summed = costs.summed(function.code, keys_at)

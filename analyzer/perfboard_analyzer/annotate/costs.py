@@ -1,14 +1,23 @@
 """What the samples say of each instruction, and sums of that over lines and functions."""
 
+import enum
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from perfboard_analyzer.annotate.code import BinaryCode
-from perfboard_converters.model import NO_STACK, UNKNOWN, LocationTable, Samples
+from perfboard_converters.model import NO_STACK, UNKNOWN, FrameKind, LocationTable, Samples
 
 Key = TypeVar("Key", bound=Hashable)
+
+
+class Role(enum.Enum):
+    """What the code at an offset was doing when a sample was taken."""
+
+    SAMPLED = enum.auto()
+    CALLING = enum.auto()
+    ENTERING_KERNEL = enum.auto()  # by a system call, a fault or an interrupt
 
 
 @dataclass(slots=True)
@@ -37,6 +46,11 @@ class AddressCosts:
                 self.offsets[binary].add(table.offset[row])
                 if row in self._weights:
                     self.leaves[binary][table.offset[row]] += self._weights[row]
+        self._kernel = {index for index, each in enumerate(code) if self._is_kernel(each)}
+
+    def _is_kernel(self, code: BinaryCode) -> bool:
+        offset = next(iter(self.offsets.get(code, ())), None)
+        return offset is not None and code.function_at(offset).kind is FrameKind.KERNEL
 
     def _rows_reached(self) -> list[int]:
         reached = {NO_STACK}
@@ -47,23 +61,29 @@ class AddressCosts:
         return sorted(reached - {NO_STACK})
 
     def summed(
-        self, code: BinaryCode, keys_at: Callable[[int, bool], Sequence[Key]]
+        self, code: BinaryCode, keys_at: Callable[[int, Role], Sequence[Key]]
     ) -> dict[Key, Cost]:
-        """`keys_at(offset, is_leaf)` gives what an offset counts towards, the innermost last.
+        """`keys_at` gives what an offset in this binary counts towards, the innermost last.
 
         A sample counts once in a total, however often recursion puts the key on its stack.
         """
         table, nothing = self._table, frozenset[Key]()
+        inside = {index for index, each in enumerate(self._code) if each is code}
+        entered = set() if self._kernel & inside else self._kernel
         costs: dict[Key, Cost] = defaultdict(Cost)
-        above: dict[int, frozenset[Key]] = {}  # by row: the keys that it has as a caller
+        of_callers: dict[int, frozenset[Key]] = {}  # by row
         for row in self._rows:  # callers come first
-            outer = above.get(table.caller[row], nothing)
-            is_inside = table.binary[row] != UNKNOWN and self._code[table.binary[row]] is code
-            calling = keys_at(table.offset[row], False) if is_inside else ()
-            if held := outer if outer.issuperset(calling) else outer.union(calling):
-                above[row] = held
+            caller = table.caller[row]
+            outer = of_callers.get(caller, nothing)
+            if caller != NO_STACK and table.binary[caller] in inside:
+                role = Role.ENTERING_KERNEL if table.binary[row] in entered else Role.CALLING
+                keys = keys_at(table.offset[caller], role)
+                outer = outer if outer.issuperset(keys) else outer.union(keys)
+            if outer:
+                of_callers[row] = outer
             if row in self._weights:
-                own = keys_at(table.offset[row], True) if is_inside else ()
+                is_inside = table.binary[row] in inside
+                own = keys_at(table.offset[row], Role.SAMPLED) if is_inside else ()
                 for key in outer.union(own):
                     costs[key].total_weight += self._weights[row]
                 if own:

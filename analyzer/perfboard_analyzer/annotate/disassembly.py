@@ -15,7 +15,7 @@ _USUAL_SETS = {EM_X86_64: _X86_64, EM_386: _X86_32, EM_AARCH64: _A64, EM_ARM: ""
 _STEP_BYTES = {_ARM: 4, _THUMB: 2, _A64: 4, _X86_64: 1, _X86_32: 1}
 _BLOCK_BYTES = 4096  # capstone decodes all that it is given, even if the start is all that is used
 _CONDITION = "(?:eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
-_CALL = re.compile(rf"(?:\w+ )?call|(?:blx?{_CONDITION}|blra?[ab]?z?|svc|syscall)\b")
+_CALL = re.compile(rf"(?:\w+ )?call|(?:blx?{_CONDITION}|blra?[ab]?z?)\b")
 _DIRECT_BRANCH = re.compile(
     rf"(?:(?:\w+ )?(?:call|j)\w*|b(?:lx?)?\.?{_CONDITION}(?:\.w)?|[ct]bn?z .*,) #?(0x[0-9a-f]+)"
 )
@@ -34,6 +34,10 @@ class Instruction(NamedTuple):
     @property
     def is_call(self) -> bool:
         return bool(_CALL.match(self.text))
+
+    @property
+    def is_system_call(self) -> bool:
+        return self.text.startswith(("syscall", "svc", "int $0x80"))
 
     @property
     def target(self) -> int | None:

@@ -3,11 +3,13 @@
 from bisect import bisect_right
 from typing import NamedTuple
 
-from perfboard_analyzer.annotate.costs import AddressCosts
+from perfboard_analyzer.annotate.costs import AddressCosts, Role
 from perfboard_analyzer.annotate.disassembly import Instruction
 from perfboard_analyzer.annotate.matching import SampledFunction
 from perfboard_converters.model import SourceLine
 from perfboard_converters.symbols.dso import CALL_BYTES
+
+_THUMB_BIT = 1  # in a return address
 
 
 class Entry(NamedTuple):
@@ -45,21 +47,23 @@ class CodeListing:
                 self.entries[offset] = Entry(instruction, frames[0].name, lines[depth:], names)
         self.has_lines = any(at.line for entry in self.entries.values() for at in entry.lines)
 
-    def entry_offset(self, offset: int, is_leaf: bool) -> int | None:
+    def entry_offset(self, offset: int, role: Role) -> int | None:
         """Of the instruction that a sample was at, or of the call that a caller was in."""
         index = bisect_right(self._starts, offset) - 1
         if index >= 0:
             start = self._starts[index]
-            instruction = self._decoded[start]
-            if offset >= start + instruction.size_bytes:
+            if offset >= start + self._decoded[start].size_bytes:
                 return None
-            # Some callers' offsets are return addresses, and were not moved back into the call.
-            is_moved = offset > start or (
-                instruction.is_call and instruction.size_bytes == CALL_BYTES
-            )
-            if not (is_leaf or is_moved) and index:
-                before = self._starts[index - 1]
-                call = self._decoded[before]
-                start = before if call.is_call and before + call.size_bytes == start else start
-            offset = start
+            before = self._starts[max(index - 1, 0)]
+            offset = before if self._is_return(offset, start, before, role) else start
         return offset if offset in self.entries else None
+
+    def _is_return(self, offset: int, start: int, before: int, role: Role) -> bool:
+        """Most callers' offsets have been moved back into the call, but not all."""
+        instruction, previous = self._decoded[start], self._decoded[before]
+        if role is Role.SAMPLED or before + previous.size_bytes != start:
+            return False
+        if role is Role.ENTERING_KERNEL:
+            return previous.is_system_call
+        is_moved = instruction.is_call and offset >= start + instruction.size_bytes - CALL_BYTES
+        return previous.is_call and not is_moved and offset - start <= _THUMB_BIT

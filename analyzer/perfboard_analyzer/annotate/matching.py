@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from perfboard_analyzer.annotate.code import BinaryCode
 from perfboard_analyzer.annotate.costs import AddressCosts
 from perfboard_analyzer.names import base_name, without_template_arguments
-from perfboard_analyzer.patterns import loose_matcher, suggest
+from perfboard_analyzer.patterns import loose_matcher, some, suggest
 from perfboard_analyzer.report import numbers
 from perfboard_converters.model import Frame
 from perfboard_converters.symbols.demangle import Demangler
 from perfboard_core.errors import InputError
 
 _CLONE = re.compile(r"(?:\.(?:cold|part|isra|constprop|lto_priv|llvm|localalias)(?:\.\d+)?)+$")
+_ALIAS_PREFIX = re.compile(r"^_+(?:GI_+)?(?:libc_)?")
 _PARAMETERS = re.compile(r"(?<!operator)\([^()]*\)(?: const)?$")
 _LISTED = 12
+
+_Sampled = dict[BinaryCode, dict[Frame, dict[int, int]]]  # each frame's depths, by offset
 
 
 @dataclass
@@ -27,6 +30,7 @@ class SampledFunction:
     frames: set[Frame] = field(default_factory=set)
     # For each sampled offset, where the function is among the frames there.
     depths: dict[int, int] = field(default_factory=dict)
+    is_partial_match: bool = False  # the name that was given is only somewhere within its own
 
     @property
     def frame(self) -> Frame:
@@ -47,7 +51,7 @@ def find_function(pattern: str, costs: AddressCosts, unit: str) -> SampledFuncti
     }
     # Debug information is slow to read and to download, so start where a symbol has this name.
     likely = [code for code in symbols if any(name in symbols[code] for name, _ in readings)]
-    sampled: dict[BinaryCode, dict[Frame, dict[int, int]]] = {}
+    sampled: _Sampled = {}
     for binaries in (likely, [code for code in symbols if code not in likely]):
         sampled |= {code: _functions_in(code, costs.offsets[code]) for code in binaries}
         for matcher in (_exactly, _without_scope, loose_matcher):
@@ -56,13 +60,19 @@ def find_function(pattern: str, costs: AddressCosts, unit: str) -> SampledFuncti
                 if len(found) > 1:
                     raise _ambiguous(pattern, found, costs, unit)
                 if found:
+                    found[0].is_partial_match = matcher is loose_matcher
                     return found[0]
-    known = dict.fromkeys(frame.name for frames in sampled.values() for frame in frames)
+    raise _no_match(pattern, sampled)
+
+
+def _no_match(pattern: str, sampled: _Sampled) -> InputError:
+    names = [frame.name for frames in sampled.values() for frame in frames]
+    known = dict.fromkeys(names if "::" in pattern else map(_last_part, names))
     unnamed = [code.name for code in sampled if code.binary.missing_symbols]
-    hint = f". Some code of {', '.join(unnamed[:3])} has no names: give its files with --symfs DIR"
-    raise InputError(
-        f"no sampled function matches '{pattern}'{suggest(pattern, known)}{hint if unnamed else ''}"
-    )
+    remedy = "`perfboard analyze --lines` shows which functions were sampled"
+    if unnamed:
+        remedy = f"Some code has no names, in {some(unnamed)}: give its files with --symfs DIR"
+    return InputError(f"no sampled function matches '{pattern}'{suggest(pattern, known)}. {remedy}")
 
 
 def _readings(pattern: str) -> Iterator[tuple[str, str]]:
@@ -77,13 +87,21 @@ def _exactly(wanted: str) -> Callable[[str], bool]:
 
 
 def _without_scope(wanted: str) -> Callable[[str], bool]:
-    """`run` and `Job::run` for `app::Job<int>::run`."""
+    """`run` and `Job::run` for `app::Job<int>::run`, and `random` for glibc's `__random`."""
 
     def matches(name: str) -> bool:
-        bare = without_template_arguments(name).replace("<…>", "")
-        return any(f"::{each}".endswith(f"::{wanted}") for each in (name, bare))
+        spellings = (name, _without_templates(name), _ALIAS_PREFIX.sub("", name))
+        return any(f"::{each}".endswith(f"::{wanted}") for each in spellings)
 
     return matches
+
+
+def _without_templates(name: str) -> str:
+    return without_template_arguments(name).replace("<…>", "")
+
+
+def _last_part(name: str) -> str:
+    return _without_templates(name).rpartition("::")[2]
 
 
 def _functions_in(code: BinaryCode, offsets: set[int]) -> dict[Frame, dict[int, int]]:
@@ -95,9 +113,7 @@ def _functions_in(code: BinaryCode, offsets: set[int]) -> dict[Frame, dict[int, 
 
 
 def _matching(
-    sampled: dict[BinaryCode, dict[Frame, dict[int, int]]],
-    has_name: Callable[[str], bool],
-    place: str,
+    sampled: _Sampled, has_name: Callable[[str], bool], place: str
 ) -> list[SampledFunction]:
     found: dict[object, SampledFunction] = {}
     for code, functions in sampled.items():
@@ -112,10 +128,7 @@ def _matching(
 def _identity(frame: Frame) -> object:
     """Debug information may name a function without its scope, and a macro defines several."""
     name = _CLONE.sub("", frame.name)
-    if not frame.line:
-        return name
-    bare = without_template_arguments(name).replace("<…>", "")
-    return frame.file, frame.line, bare.rpartition("::")[2]
+    return (frame.file, frame.line, _last_part(name)) if frame.line else name
 
 
 def _places(code: BinaryCode, frame: Frame) -> list[str]:
