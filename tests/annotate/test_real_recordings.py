@@ -1,4 +1,4 @@
-"""A real run, beside what perf itself reports of it."""
+"""A real recording, beside what perf itself reports of it."""
 
 import gzip
 import json
@@ -6,9 +6,14 @@ import re
 import subprocess
 from collections import Counter
 
+import pytest
+
 from perfboard import convert, load
 from perfboard_converters.writers import pprof_pb2
+from perfboard_core.errors import InputError
 from tests.annotate.programs import annotated
+from tests.converters.profiles import make_run
+from tests.perf_data.recordings import record
 from tests.support import ARM64, WORKLOADS, run_cli
 
 SOURCE = WORKLOADS / "hot_line.c"
@@ -25,9 +30,9 @@ def lines_by_perf(perf, data):
 
 
 def test_every_output_has_perfs_samples_on_each_line(perf, build, tmp_path):
-    run, program = tmp_path / "run", build("hot_line.c", "-O2")
-    assert run_cli("record", "-o", run, "--", program, 12).returncode == 0
-    expected = lines_by_perf(perf, run / "perf-process.data")
+    program = build("hot_line.c", "-O2")
+    data = record(perf, tmp_path / "perf.data", "-e", "cpu-clock:u", "-g", program, 8)
+    run, expected = make_run(tmp_path / "run", data.read_bytes()), lines_by_perf(perf, data)
 
     result = annotated(run, "correct")
     first = result["lines"][0]
@@ -69,6 +74,5 @@ def test_cycles_of_an_arm64_board_without_debug_information():
 
 
 def test_an_input_without_addresses():
-    done = run_cli("annotate", ARM64 / "tiny.perf-script.txt", "leaf_a")
-    assert (done.returncode, done.stdout) == (2, "")
-    assert "no addresses" in done.stderr
+    with pytest.raises(InputError, match="no addresses"):
+        annotated(ARM64 / "tiny.perf-script.txt", "leaf_a")
