@@ -44,9 +44,12 @@ class SavedBinary(msgspec.Struct, omit_defaults=True):
     symbols: list[Symbol] = []  # only those that were hit
     missing: str = msgspec.field(default="", name="lack")
     replaced: bool = False
+    unnamed: list[Symbol] = []  # functions with no symbol that were hit, each as `+0x4f10`
 
     @classmethod
-    def of(cls, dso: Dso, files: SymbolFiles, symbols: list[Symbol]) -> "SavedBinary":
+    def of(
+        cls, dso: Dso, files: SymbolFiles, symbols: list[Symbol], unnamed: list[Symbol]
+    ) -> "SavedBinary":
         return cls(
             dso.key,
             dso.path,
@@ -56,6 +59,7 @@ class SavedBinary(msgspec.Struct, omit_defaults=True):
             symbols,
             _MISSING_TEXTS[files.missing].format(pid=dso.first_mapping.pid),
             files.replaced,
+            unnamed,
         )
 
     def to_files(self) -> SymbolFiles:
@@ -67,6 +71,7 @@ class SavedBinary(msgspec.Struct, omit_defaults=True):
             self.debug_link,
             missing=_MISSING_BY_TEXT.get(text, MissingSymbols.NOT_FOUND),
             replaced=self.replaced,
+            unnamed=[listed_symbols(self.unnamed)],
         )
 
 

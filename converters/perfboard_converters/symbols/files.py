@@ -10,7 +10,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,7 @@ class SymbolFiles:
     line_shift: int = 0  # from a kernel address to one in `line_file`
     missing: MissingSymbols | None = None
     replaced: bool = False  # the file at its path is not the one that ran
+    unnamed: list[SymbolSource] = field(default_factory=list)  # as the board bounded them
     elves: list[Elf] = field(default_factory=list)  # the binary and its debug files
 
 
@@ -241,10 +242,16 @@ class FileFinder:
         )
 
 
-class _ByFileOffset:
-    def __init__(self, sources: list[SymbolSource], segments: list[Segment]) -> None:
-        self._sources = sources
+class ByFileOffset:
+    """Symbols that go by link-time address. They are read when they are first needed."""
+
+    def __init__(self, read: Callable[[], list[SymbolSource]], segments: list[Segment]) -> None:
+        self._read = read
         self._segments = segments
+
+    @cached_property
+    def _sources(self) -> list[SymbolSource]:
+        return self._read()
 
     def find(self, address: int) -> Symbol:
         for offset, linked, size in self._segments:
@@ -271,7 +278,7 @@ def describe_files(mapping: Mapping, found: SymbolFiles, files: list[Elf]) -> No
     if with_code:
         found.segments, found.debug_link = with_code.segments, with_code.debug_link
     found.segments = found.segments or _segments_from_mapping(files[0], mapping)
-    found.sources = [_ByFileOffset(symbol_sources(files), found.segments)]
+    found.sources = [ByFileOffset(partial(symbol_sources, files), found.segments)]
     found.line_file = _line_file(files)
     if not any(elf.table(SHT_SYMTAB) for elf in files):
         found.missing = MissingSymbols.STRIPPED

@@ -22,8 +22,11 @@ _NOT_LOOKED_UP = 0  # the number of no frames
 
 def name_samples(
     profile: ProfileBuilder, raw: RawLocations, symbolizer: Symbolizer, lines_tool: str | None
-) -> None:
-    """Give the profile its stacks, locations and binaries. It takes the table of `raw`."""
+) -> list[Dso]:
+    """Give the profile its stacks, locations and binaries, whose Dsos it returns.
+
+    It takes the table of `raw`.
+    """
     names = _Names(raw, symbolizer)
     names.restore_unnamed_returns()
     if lines_tool:
@@ -31,11 +34,12 @@ def name_samples(
     names.drop_false_callers()
     stack_of_row = names.build_stacks(profile.stacks)
     del names  # its number for each row would add to the peak of memory
-    _list_binaries(profile, raw, symbolizer)
+    dsos = _list_binaries(profile, raw, symbolizer)
     _mark_idle(raw, profile.stacks, stack_of_row)
     profile.locations = raw.table
     for samples in profile.samples.values():
         samples.stack = gather(stack_of_row, samples.location)
+    return dsos
 
 
 class _Names:
@@ -85,14 +89,18 @@ class _Names:
     def _function(self, row: int) -> Frame:
         return self._frames[self._of_row[row]][0]
 
+    def _is_in_function(self, row: int) -> bool:
+        function = self._function(row)
+        return function.resolved or function.is_named_by_offset
+
     def restore_unnamed_returns(self) -> None:
         """An address with no name before it may be no true return, as with a signal's handler."""
         table = self._table
         for row in self._raw.return_rows:
-            if not self._function(row).resolved:
+            if not self._is_in_function(row):
                 offset = table.offset[row] + CALL_BYTES
                 self._of_row[row] = self._look_up(table.binary[row], offset)
-                if self._function(row).resolved:
+                if self._is_in_function(row):
                     table.offset[row] = offset
 
     def add_lines(self, tool: str) -> None:
@@ -147,11 +155,13 @@ def _mark_idle(raw: RawLocations, stacks: StackTable, stack_of_row: array[int]) 
             table.caller[row], table.binary[row], table.offset[row] = NO_STACK, UNKNOWN, 0
 
 
-def _list_binaries(profile: ProfileBuilder, raw: RawLocations, symbolizer: Symbolizer) -> None:
+def _list_binaries(profile: ProfileBuilder, raw: RawLocations, symbolizer: Symbolizer) -> list[Dso]:
     """Most of what is mapped is never sampled, and is left out."""
-    indexes = array("i", [UNKNOWN]) * len(raw.code)
+    indexes, dsos = array("i", [UNKNOWN]) * len(raw.code), []
     for index, code in enumerate(raw.code):
         if isinstance(code, Dso) and code.key in symbolizer.used:
             indexes[index] = len(profile.binaries)
             profile.binaries.append(symbolizer.symbols(code).to_binary())
+            dsos.append(code)
     raw.table.binary = gather(indexes, raw.table.binary)
+    return dsos

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols, SourceLine
 from perfboard_converters.symbols.demangle import Demangler
 from perfboard_converters.symbols.dso import DELETED, Dso, DsoKind, RecordingHost, shown_path
-from perfboard_converters.symbols.files import FileFinder, SymbolFiles, linked_address
+from perfboard_converters.symbols.files import ByFileOffset, FileFinder, SymbolFiles, linked_address
 from perfboard_converters.symbols.jit import find_jit_map
 from perfboard_converters.symbols.kernel import KernelFinder
-from perfboard_converters.symbols.ranges import NO_SYMBOLS, Ranges, find_in_any
+from perfboard_converters.symbols.ranges import NO_SYMBOLS, Ranges, SymbolSource, find_in_any
 from perfboard_core.actions import GIVE_SYMBOLS
 from perfboard_core.diagnostics import Action, Diagnostic, merged, skipped
 from perfboard_core.errors import InputError
@@ -23,6 +23,7 @@ from perfboard_core.errors import InputError
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import SavedBinary
     from perfboard_converters.symbols.debuginfod import Debuginfod
+    from perfboard_converters.unwind.tables import UnwindTables
 
 _MAX_DIAGNOSTICS = 8
 
@@ -51,6 +52,7 @@ class DsoSymbols:
         self._unnamed = Frame(name, library, kind=kind, resolved=False)
         self._has_unnamed = False
         self._hits = Ranges("")
+        self._unnamed_hits = Ranges("")
 
     @cached_property
     def files(self) -> SymbolFiles:
@@ -62,11 +64,35 @@ class DsoSymbols:
         if not symbol[2]:
             symbol = find_in_any(self.files.sources, offset, symbol)
         start, end, name = symbol
-        if not name:
-            self._has_unnamed = True
+        if name:
+            self._hits.insert(start, end, name)
+            return start, end, self._frame(name)
+        self._has_unnamed = True
+        start, end, distance = find_in_any(self._unnamed_sources, offset, symbol)
+        if not distance:
             return start, end, self._unnamed
-        self._hits.insert(start, end, name)
-        return start, end, self._frame(name)
+        self._unnamed_hits.insert(start, end, distance)
+        name = posixpath.basename(self._unnamed.library) + distance
+        return start, end, self._unnamed._replace(name=name)
+
+    @cached_property
+    def tables(self) -> UnwindTables | None:
+        """None where no file of the binary was found."""
+        from perfboard_converters.unwind.tables import UnwindTables
+
+        files, dso = self.files, self._dso
+        has_files = files.elves and files.segments
+        return UnwindTables(files.elves, dso.path, dso.is_program) if has_files else None
+
+    @cached_property
+    def _unnamed_sources(self) -> list[SymbolSource]:
+        sources = self._saved.unnamed if self._saved else []
+        if self._dso.kind is not DsoKind.FILE or self.tables is None:
+            return sources
+        from perfboard_converters.symbols.unnamed import UnnamedFunctions
+
+        functions = UnnamedFunctions(self.tables, self.files.elves[0])
+        return [*sources, ByFileOffset(lambda: [functions], self.files.segments)]
 
     def _frame(self, symbol: str, file: str = "", line: int = 0, inlined: bool = False) -> Frame:
         unnamed = self._unnamed
@@ -122,8 +148,8 @@ class DsoSymbols:
     def to_saved(self) -> SavedBinary:
         from perfboard_converters.symbols.bundle_format import SavedBinary
 
-        hits = [symbol for symbol in self._hits if symbol[2]]
-        return SavedBinary.of(self._dso, self._saved or self.files, hits)
+        hits = ([each for each in hits if each[2]] for hits in (self._hits, self._unnamed_hits))
+        return SavedBinary.of(self._dso, self._saved or self.files, *hits)
 
 
 class Symbolizer:

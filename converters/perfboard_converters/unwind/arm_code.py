@@ -85,7 +85,9 @@ class ArmCode:
         if rule and (is_leaf or rule.slot_offset(LR) is not None):
             return rule
         tail_call = None
-        for path, is_certain in self._paths(_Path(address, {} if is_leaf else {LR: None}), is_thumb):
+        for path, is_certain in self._paths(
+            _Path(address, {} if is_leaf else {LR: None}), is_thumb
+        ):
             rule = self._rule_at_return(path, is_thumb)
             if rule and is_certain:
                 if len(self._known) > _MAX_REMEMBERED:

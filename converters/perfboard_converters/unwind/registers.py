@@ -87,7 +87,9 @@ class RegisterState:
             returned = self._word(self.sp) if link is None else self._registers.get(link, 0)
             record_at = (self.fp - self._stack_at) // word_bytes
             is_in_record = has_record and returned in self._stack[record_at + 1 : record_at + 2]
-            if not is_in_record and self._code.is_covered_return(returned & self._code.address_mask):
+            if not is_in_record and self._code.is_covered_return(
+                returned & self._code.address_mask
+            ):
                 return machine.frameless
         if not (has_record and machine.frame_record):
             raise CutError(StackCut.NO_TABLE)

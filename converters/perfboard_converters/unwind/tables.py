@@ -43,16 +43,16 @@ class UnwindTables:
         self._start_bytes = _LOADER_START_BYTES if is_loader else _PROGRAM_START_BYTES * is_program
         self._rows: Ranges[Rule | None] = Ranges(None)
 
-    def function_at(self, address: int) -> tuple[int, int, bool]:
-        """The bounds of the function there, and True; or those of the gap, and False."""
+    def function_at(self, address: int) -> tuple[int, int, int | None]:
+        """The range over which the answer holds, and the function's start unless it is a gap."""
         start, end = -BEYOND, BEYOND
         for name in ("eh_frame", "_debug_frame", "_exidx"):
             if table := getattr(self, name):
                 low, high, entry = table.find(address)
                 start, end = max(start, low), min(end, high)
                 if entry is not None:
-                    return start, end, True
-        return start, end, False
+                    return start, end, low
+        return start, end, None
 
     def leaf_rule(self, address: int) -> Rule | None:
         """For an instruction that was about to run. None if nothing here covers it."""

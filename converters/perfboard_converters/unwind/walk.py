@@ -62,7 +62,9 @@ class Walker:
                         return frames, None
                     at, fp = (state.sp - sp) // word_bytes, state.fp
                     step = known_step(state.pc) or self._new_step(state.pc, False)
-                    is_plain = state.is_plain_return or (step[0] == _NO_CALLER and not state.is_leaf)
+                    is_plain = state.is_plain_return or (
+                        step[0] == _NO_CALLER and not state.is_leaf
+                    )
                     kind, size, return_slot, fp_slot = step if is_plain else _OTHER_STEP
                     continue
                 if fp_slot:

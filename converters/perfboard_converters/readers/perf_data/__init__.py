@@ -12,14 +12,16 @@ files of `perf record --threads` (`parts.py`). `tasks.py` follows each process's
 replay advances. `samples.py` fills the columns of an event, a batch at a time. `call_chains.py`
 turns each chain of addresses into locations, which are binaries and offsets, by the mappings of
 that moment. `payloads.py` decodes a tracepoint's fields by the format that the recording itself
-gives. Nothing in this pass looks for a binary or knows a function's name.
+gives. A sample that holds a copy of the stack is first given a chain (`stack_copies.py`), which
+needs the binaries' unwind tables. Nothing else in this pass looks for a binary, and nothing knows a
+function's name.
 
 Naming (`symbols/naming.py`) then visits each location once. It finds the function there, adds
 source lines if they were asked for, and builds the profile's stacks. Whatever depends on a name is
 decided in that pass, such as whether the idle task was waiting.
 
-Two things are left to perf itself. It unwinds the user part of DWARF stacks (`unwinding.py`), and
-it decodes the rare layouts that this reader does not know (`fallback.py`).
+Two things are left to perf itself. It finds the user stacks that our unwinder cannot
+(`perf_stacks.py`), and it decodes the rare layouts that this reader does not know (`fallback.py`).
 
 Damage does not end the reading. What is sound is kept, the rest is counted, and `problems.py`
 reports it.
@@ -37,6 +39,7 @@ from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.attributes import UndecodableError
 from perfboard_converters.readers.perf_data.decoding import Decoded, decode
 from perfboard_converters.readers.perf_data.scheduling import add_wakeups
+from perfboard_converters.symbols.dso import Dso
 from perfboard_converters.symbols.naming import name_samples
 from perfboard_converters.symbols.symbolizer import Symbolizer
 from perfboard_core.diagnostics import skipped
@@ -67,21 +70,21 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
 
         through_perf = read_through_perf(path, options, str(reason))
         if options.save_symbols:
-            _save_bundle(path, path.parent, None, None)
+            _save_bundle(path, path.parent, None)
         return through_perf
-    saved = bundle.binaries if bundle else ()
-    symbolizer = Symbolizer(decoded.host, decoded.kernel, options.symfs, saved, options.debuginfod)
-    name_samples(profile, decoded.locations, symbolizer, lines_tool)
+    symbolizer = decoded.symbolizer
+    dsos = name_samples(profile, decoded.locations, symbolizer, lines_tool)
     add_wakeups(profile, decoded.header)
     if any(event.samples_its_group for event in decoded.header.events):
         from perfboard_converters.readers.perf_data.fallback import add_group_members
 
         add_group_members(profile, path, options)
     if options.save_symbols:
-        _save_bundle(path, path.parent, symbolizer, decoded)
+        _save_bundle(path, path.parent, _make_bundle(path, profile, decoded, dsos))
     # A bundle's names are trusted above all others, so one that may be wrong must not get in.
     if options.updated_bundle_folder and bundle and not symbolizer.used_unchecked_file:
-        _save_bundle(path, options.updated_bundle_folder, symbolizer, decoded)
+        updated = _make_bundle(path, profile, decoded, dsos)
+        _save_bundle(path, options.updated_bundle_folder, updated)
     profile.diagnostics += symbolizer.diagnostics()
     (options.keep_symbolizer or Symbolizer.release)(symbolizer)
     return profile.build()
@@ -107,13 +110,19 @@ def _open_bundle(data_path: Path, profile: ProfileBuilder) -> Bundle | None:
         return None
 
 
-def _save_bundle(
-    path: Path, folder: Path, symbolizer: Symbolizer | None, decoded: Decoded | None
-) -> None:
+def _make_bundle(path: Path, profile: ProfileBuilder, decoded: Decoded, dsos: list[Dso]) -> Bundle:
+    from perfboard_converters.readers.perf_data.saved_stacks import to_saved
+    from perfboard_converters.symbols.bundle_format import FORMAT, Bundle, fingerprint
+
+    binaries = [decoded.symbolizer.symbols(dso).to_saved() for dso in dsos]
+    methods = {event.call_graph for event in decoded.header.events if event.needs_unwinding}
+    unwound = [each for each in profile.samples.values() if each.call_graph in methods]
+    return Bundle(FORMAT, fingerprint(path), binaries, to_saved(profile, unwound, dsos))
+
+
+def _save_bundle(path: Path, folder: Path, bundle: Bundle | None) -> None:
+    """None stands for an empty one."""
     from perfboard_converters.symbols.bundle_format import FORMAT, Bundle, fingerprint, write_bundle
 
-    used = symbolizer.used if symbolizer else {}
-    bundle = Bundle(FORMAT, fingerprint(path), [each.to_saved() for each in used.values()])
-    if decoded and decoded.user_stacks:
-        bundle.unwound = decoded.user_stacks.to_saved(bundle.binaries)
+    bundle = bundle or Bundle(FORMAT, fingerprint(path), [])
     write_bundle(bundle, symbol_bundle_path(folder / path.name))

@@ -19,14 +19,16 @@ _TRAILER_ORDER = (TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER)
 
 # The attribute's flag bits.
 EXCLUDE_USER, EXCLUDE_KERNEL, FREQUENCY = 1 << 4, 1 << 5, 1 << 10
-SAMPLE_ID_ALL, EXCLUDE_KERNEL_CHAIN = 1 << 18, 1 << 21
+_DATA_MAPS, SAMPLE_ID_ALL = 1 << 17, 1 << 18
+EXCLUDE_KERNEL_CHAIN, _EXCLUDE_USER_CHAIN = 1 << 21, 1 << 22
 WRITE_BACKWARD, KSYMBOL, DEFER_CHAIN = 1 << 27, 1 << 29, 1 << 38
 
 HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW_EVENT = range(5)
 _READ_GROUP, _KNOWN_READ_FORMAT = 8, 31
-_BRANCH_CALL_STACK = 1 << 11
+_BRANCH_CALL_STACK, _BRANCH_INDEX, _BRANCH_COUNTERS = 1 << 11, 1 << 17, 1 << 19
 _ARM64_LINK_REGISTER = 1 << 30
-_FIELDS = struct.Struct("<I4xQQQQQ24xQQ")
+_FIELDS = struct.Struct("<I4xQQQQQ24xQQI")
+_SAMPLE_TYPE_AT, _FLAGS_AT, _USER_REGISTERS_AT = 24, 40, 80
 
 _NAMES = {
     HARDWARE: "cycles instructions cache-references cache-misses branches branch-misses bus-cycles "
@@ -55,6 +57,7 @@ class EventAttr:
     flags: int
     branch_type: int
     user_registers: int
+    stack_bytes: int = 0  # that were copied for each sample
     ids: list[int] = field(default_factory=list)
     recorded_name: str = ""
 
@@ -94,6 +97,17 @@ class EventAttr:
         size = int.from_bytes(sample[position : position + 4], "little")
         return sample[position + 4 : position + 4 + size]
 
+    def registers_offset(self, sample: bytes, chain_end: int) -> int:
+        """Where the user registers begin, given where the call chain ends."""
+        position = chain_end
+        if self.sample_type & RAW:
+            position += 4 + struct.unpack_from("<I", sample, position)[0]
+        if self.sample_type & BRANCH_STACK:
+            (count,) = struct.unpack_from("<Q", sample, position)
+            position += 16 if self.branch_type & _BRANCH_INDEX else 8
+            position += count * (32 if self.branch_type & _BRANCH_COUNTERS else 24)
+        return position
+
     @property
     def is_complete(self) -> bool:
         """Whether every occurrence makes a sample."""
@@ -101,7 +115,7 @@ class EventAttr:
 
     @property
     def call_graph(self) -> CallGraphMethod | None:
-        if self.sample_type & STACK_USER:
+        if self.sample_type & STACK_USER or (self.stack_bytes and self.sample_type & CALLCHAIN):
             return "dwarf"
         if self.sample_type & BRANCH_STACK and self.branch_type & _BRANCH_CALL_STACK:
             return "lbr"
@@ -123,7 +137,9 @@ class EventAttr:
     @property
     def needs_unwinding(self) -> bool:
         """Whether the user part of its stacks is elsewhere than in the call chain."""
-        return self.call_graph in ("dwarf", "lbr") or bool(self.flags & DEFER_CHAIN)
+        return bool(self.sample_type & STACK_USER or self.flags & DEFER_CHAIN) or (
+            self.call_graph == "lbr"
+        )
 
     @property
     def has_link_register(self) -> bool:
@@ -159,6 +175,18 @@ class EventAttr:
             raise UndecodableError("its counter values have an unknown layout")
         if not self.sample_type & TID:
             raise UndecodableError("its samples name no thread")
+
+
+def without_stack_copy(attribute: bytes) -> bytes:
+    """The attribute for samples that have been unwound. Its size of the copy stays, to say so."""
+    changed = bytearray(attribute)
+    for at, cleared in (
+        (_SAMPLE_TYPE_AT, REGS_USER | STACK_USER),
+        (_FLAGS_AT, _EXCLUDE_USER_CHAIN | _DATA_MAPS),
+        (_USER_REGISTERS_AT, -1),
+    ):
+        struct.pack_into("<Q", changed, at, struct.unpack_from("<Q", changed, at)[0] & ~cleared)
+    return bytes(changed)
 
 
 def parse_event(attribute: bytes, ids: bytes) -> EventAttr:

@@ -1,7 +1,8 @@
 """From a call chain's bytes to a row in the table of locations.
 
 A chain is a count and that many words, innermost first, and on arm64 maybe the link register.
-Words near 2**64 are markers, which say whose addresses follow.
+Words near 2**64 are markers, which say whose addresses follow. A chain that our unwinder could not
+finish ends in one of CUT_ADDRESSES, which perf takes for an address in no mapping.
 
 Most of the reader's time is spent here, so the work is done once for each distinct part. A process
 caches the row of each whole chain, and that of each run of return addresses. Callers' rows are
@@ -19,15 +20,22 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from typing import TYPE_CHECKING
 
 from perfboard_converters.columns import extend
-from perfboard_converters.model import NO_STACK, Frame
+from perfboard_converters.model import NO_STACK, Frame, StackCut
 from perfboard_converters.symbols.dso import CALL_BYTES, Dso, RawLocations
 from perfboard_converters.symbols.ranges import Ranges
+
+if TYPE_CHECKING:
+    from perfboard_converters.unwind.walk import Walker
 
 _WORD = 1 << 64
 KERNEL_MARKER, USER_MARKER, GUEST_MARKER = _WORD - 128, _WORD - 512, _WORD - 2048
 _FIRST_MARKER, _DEFERRED_MARKER = _WORD - 4095, _WORD - 640
+_FIRST_CUT = 0xFFFF_FFFF_DEAD_0000
+CUT_ADDRESSES = {cut: _FIRST_CUT + number for number, cut in enumerate(StackCut)}
+CUTS_BY_ADDRESS = {address: cut for cut, address in CUT_ADDRESSES.items()}
 _KERNEL_BYTES, _USER_BYTES = struct.pack("<Q", KERNEL_MARKER), struct.pack("<Q", USER_MARKER)
 _CODE_ADDRESS_BITS = (1 << 48) - 1  # above them, arm64 may keep a pointer's signature
 _CACHE_BYTES = 6 << 20
@@ -45,7 +53,7 @@ Region = tuple[int, int]
 _NO_REGION = (_UNMAPPED, 0)
 
 DsoOffset = tuple[Dso, int]
-UserStack = tuple[DsoOffset | None, ...]  # innermost first
+UserStack = tuple[DsoOffset | StackCut | None, ...]  # innermost first
 
 _Place = tuple[int, int, int]  # what a row holds: its caller, its code and its offset
 
@@ -59,14 +67,20 @@ class AddressSpace:
     is_idle: bool = False  # process 0
     chain_rows: dict[bytes, int] = field(default_factory=dict)
     caller_rows: dict[bytes, int] = field(default_factory=dict)  # by return addresses
+    walker: Walker | None = None
 
     def clear_caches(self) -> None:
         self.chain_rows.clear()
         self.caller_rows.clear()
 
+    def forget_code(self) -> None:
+        """For when its mappings change, or it ends."""
+        self.clear_caches()
+        self.walker = None
+
     def exec(self) -> None:
         self.before_exec, self.regions = self.regions, Ranges(_NO_REGION)
-        self.clear_caches()
+        self.forget_code()
 
 
 class ChainDecoder:
@@ -134,7 +148,10 @@ class ChainDecoder:
         if row is None:
             row, marks = NO_STACK, None if is_checked else self.locations.unwound_rows
             for place in reversed(user):
-                code, offset = (self.index_of(place[0]), place[1]) if place else _NO_REGION
+                if isinstance(place, StackCut):
+                    code, offset = self.index_of(place.frame), CUT_ADDRESSES[place]
+                else:
+                    code, offset = (self.index_of(place[0]), place[1]) if place else _NO_REGION
                 row = self._shared(self._unwound, (row, code, offset), marks)
             if len(kernel) >= 8:
                 row = self._kernel_leaf(row, _word_at(kernel)[0], kernel[8:])
@@ -158,7 +175,7 @@ class ChainDecoder:
         if context == USER_MARKER and size == 8 + 8 * count:
             bounds, regions, caller = space.regions.bounds, space.regions.values, None
             # Without frame pointers, the one caller is mostly junk that will not be seen again.
-            if lone < _FIRST_MARKER and regions[bisect_right(bounds, lone)] is _NO_REGION:
+            if lone < _FIRST_CUT and regions[bisect_right(bounds, lone)] is _NO_REGION:
                 caller = self._unmapped_caller
             if caller is None and (caller := space.caller_rows.get(chain[24:])) is None:
                 caller = self._add_callers(space, chain[24:])
@@ -201,6 +218,8 @@ class ChainDecoder:
                 if address >= _FIRST_MARKER:
                     continue
                 place = row, code, 0  # junk, and so not worth a row for each value
+                if cut := CUTS_BY_ADDRESS.get(address):
+                    place, is_return = (row, self.index_of(cut.frame), address), True
             elif is_return and (offset := address + bias - CALL_BYTES) >= 0:
                 place, known, marks = (row, code, offset), self._returns, self.locations.return_rows
             else:
@@ -218,7 +237,8 @@ class ChainDecoder:
         if caller is None:
             caller = self._add_callers(space, callers)
         code, bias = space.regions.at(address)
-        if code == _UNMAPPED and space.before_exec and not callers:
+        is_alone = not callers or _word_at(callers)[0] in CUTS_BY_ADDRESS
+        if code == _UNMAPPED and space.before_exec and is_alone:
             code, bias = space.before_exec.at(address)  # execve has yet to leave the old program
         known, marks = self._exact, None
         if link and link[:6] != callers[:6]:
@@ -309,6 +329,14 @@ class ChainDecoder:
             space.clear_caches()
         self._caching.clear()
         self._room = _CACHE_BYTES
+
+
+def is_cut(chain: bytes) -> bool:
+    return int.from_bytes(chain[-8:], "little") in CUTS_BY_ADDRESS
+
+
+def user_frame_count(chain: bytes) -> int:
+    return len(chain.partition(_USER_BYTES)[2]) // 8
 
 
 def _words(data: bytes) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,14 +23,14 @@ from perfboard_converters.readers.perf_data.parts import open_parts
 from perfboard_converters.readers.perf_data.payloads import PayloadDecoder, merge_payloads
 from perfboard_converters.readers.perf_data.records import RecordScanner
 from perfboard_converters.readers.perf_data.replay import Replay
-from perfboard_converters.readers.perf_data.samples import SampleDecoder
+from perfboard_converters.readers.perf_data.samples import SampleDecoder, UserStacks
 from perfboard_converters.readers.perf_data.scheduling import woken_tids
 from perfboard_converters.readers.perf_data.tasks import Tasks
-from perfboard_converters.symbols.dso import Dso, RawLocations, RecordingHost
+from perfboard_converters.symbols.dso import RawLocations
+from perfboard_converters.symbols.symbolizer import Symbolizer
 from perfboard_core.events import OFF_CPU_TIME
 
 if TYPE_CHECKING:
-    from perfboard_converters.readers.perf_data.unwinding import UserStacks
     from perfboard_converters.symbols.bundle_format import Bundle
 
 
@@ -37,17 +38,34 @@ class Decoded(NamedTuple):
     """What naming needs beside the profile."""
 
     header: Header
-    host: RecordingHost
-    kernel: Dso
+    symbolizer: Symbolizer
     locations: RawLocations
-    user_stacks: UserStacks | None
 
 
 def decode(
     path: Path, options: ReadOptions, bundle: Bundle | None, profile: ProfileBuilder
 ) -> Decoded:
     """Fill the profile, but for its stacks, binaries and wakeups, which need names."""
-    user_stacks: UserStacks | None = None
+
+    @cache
+    def symbolizer() -> Symbolizer:
+        saved = bundle.binaries if bundle else ()
+        return Symbolizer(header.host(path), dsos.kernel, options.symfs, saved, options.debuginfod)
+
+    @cache
+    def stacks_from_bundle() -> UserStacks | None:
+        from perfboard_converters.readers.perf_data.saved_stacks import SavedStacks
+
+        return SavedStacks(bundle, bundle.unwound, dsos) if bundle and bundle.unwound else None
+
+    @cache
+    def stacks_from_perf() -> UserStacks:
+        from perfboard_converters.readers.perf_data.perf_stacks import unwind_with_perf
+
+        stacks = unwind_with_perf(path, header, options, profile)
+        if not stacks.failed:
+            profile.metadata["unwound_by"] = "perf script"
+        return stacks
 
     def show_progress() -> None:
         if options.progress:
@@ -56,18 +74,20 @@ def decode(
 
     def make_decoder(event: EventAttr) -> SampleDecoder:
         """Called at an event's first sample, by when even a piped header is whole."""
-        nonlocal user_stacks
         decoder = SampleDecoder(event, tasks, chains)
         if event.needs_unwinding:
-            from perfboard_converters.readers.perf_data import unwinding
+            from perfboard_converters.readers.perf_data.stack_copies import CopyUnwinder, can_unwind
 
-            decoder.user_stacks = user_stacks = user_stacks or (
-                unwinding.SavedStacks(bundle, bundle.unwound, dsos)
-                if bundle and bundle.unwound
-                else unwinding.unwind_with_perf(path, header, options, profile)
-            )
-            if not user_stacks.failed:
+            arch = header.facts.get("arch", "")
+            if bundle:
+                decoder.user_stacks = stacks_from_bundle()
+            if can_unwind(event, arch):
+                decoder.unwinder = CopyUnwinder(event, arch, chains, symbolizer())
+                profile.metadata["unwound_by"] = "perfboard"
+            elif decoder.user_stacks:
                 profile.metadata["unwound_by"] = "perf script"
+            else:
+                decoder.user_stacks = stacks_from_perf()
         if tracepoint := header.tracepoint_of(event):
             decoder.payloads = PayloadDecoder(event, tracepoint, decoder.samples)
         return decoder
@@ -91,7 +111,7 @@ def decode(
     tasks.describe_threads(woken_tids(profile, header))
     replay.counts["damaged"] += chains.damaged
     _describe(profile, header, replay, scanners)
-    return Decoded(header, header.host(path), dsos.kernel, chains.locations, user_stacks)
+    return Decoded(header, symbolizer(), chains.locations)
 
 
 def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) -> None:

@@ -11,10 +11,10 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from perfboard_converters.columns import extend
-from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples
+from perfboard_converters.model import COUNT_UNIT, NO_STACK, TIME_UNIT, UNKNOWN, Samples, StackCut
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.call_chains import (
@@ -23,6 +23,9 @@ from perfboard_converters.readers.perf_data.call_chains import (
     USER_MARKER,
     AddressSpace,
     ChainDecoder,
+    UserStack,
+    is_cut,
+    user_frame_count,
 )
 from perfboard_converters.readers.perf_data.payloads import PayloadDecoder
 from perfboard_converters.readers.perf_data.records import strided
@@ -30,7 +33,7 @@ from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_core.events import OFF_CPU_TIME
 
 if TYPE_CHECKING:
-    from perfboard_converters.readers.perf_data.unwinding import UserStacks
+    from perfboard_converters.readers.perf_data.stack_copies import CopyUnwinder
 
 MAX_TIME_NS = (1 << 62) - 1
 _MAX_WEIGHT = 1 << 44  # five hours in one sample
@@ -38,6 +41,15 @@ _UNTIMED_STEP_NS = 1_000_000
 _MARKERS_BY_MODE = {1: KERNEL_MARKER, 3: GUEST_MARKER, 4: GUEST_MARKER, 5: GUEST_MARKER}
 _PLAIN_FIELDS = (1 << 10) - 1 | layout.IDENTIFIER  # those up to the call chain
 _one_address_chain = struct.Struct("<QQQ").pack
+
+
+class UserStacks(Protocol):
+    """Samples' user stacks that were found elsewhere."""
+
+    is_checked: bool  # no stack runs on through a file that had been replaced
+
+    def find(self, chains: ChainDecoder, space: AddressSpace, tid: int, time_ns: int) -> UserStack:
+        """Empty if the sample has none."""
 
 
 class SampleDecoder:
@@ -56,6 +68,7 @@ class SampleDecoder:
         )
         self.pending: list[bytes] = []
         self.user_stacks: UserStacks | None = None
+        self.unwinder: CopyUnwinder | None = None
         self.payloads: PayloadDecoder | None = None
         self.damaged = 0
         self.out_of_order = False
@@ -64,6 +77,8 @@ class SampleDecoder:
         time_at = event.offset(layout.TIME)
         # A time's bytes, reversed, sort as it does, and cost less to get than a number.
         self._time_of = itemgetter(slice(time_at + 7, time_at - 1, -1)) if time_at else None
+        exclusions = event.flags & (layout.EXCLUDE_KERNEL_CHAIN | layout.EXCLUDE_KERNEL)
+        self._lacks_kernel_leaf = exclusions == layout.EXCLUDE_KERNEL_CHAIN
         self._chain_of = self._chain_reader()
         self._batch: list[bytes] = []
         self._batch_tasks: list[int] = []
@@ -157,6 +172,8 @@ class SampleDecoder:
         spaces = self._tasks.spaces(tasks)
         if self.user_stacks:
             rows = list(map(self._unwound_row, batch, spaces, tasks))
+        elif self.unwinder:
+            rows = self._chains.rows(spaces, map(self._unwound_chain, batch, spaces))
         else:
             rows = self._chains.rows(spaces, map(self._chain_of, batch))
         if NO_STACK in rows:
@@ -173,17 +190,32 @@ class SampleDecoder:
         return row if row != NO_STACK else self._row(space, _one_address_chain(2, USER_MARKER, 0))
 
     def _unwound_row(self, record: bytes, space: AddressSpace, task: int) -> int:
-        chain, source = self._chain_of(record), self.user_stacks
-        if source and (user := source.find(self._chains, space, task >> 32, self._time_ns(record))):
-            return self._chains.unwound_row(chain, user, source.is_checked)
-        return self._row(space, chain)
+        source = self.user_stacks
+        user = source.find(self._chains, space, task >> 32, self._time_ns(record)) if source else ()
+        if self.unwinder and (not user or isinstance(user[-1], StackCut)):
+            # This machine may have tables that the board did not.
+            chain = self._unwound_chain(record, space)
+            if user_frame_count(chain) > len(user) or not (user and is_cut(chain)):
+                return self._row(space, chain)
+        if source and user:
+            return self._chains.unwound_row(self._chain_of(record), user, source.is_checked)
+        return self._row(space, self._chain_of(record))
+
+    def _unwound_chain(self, record: bytes, space: AddressSpace) -> bytes:
+        assert self.unwinder
+        try:
+            chain = self.unwinder.unwind(record, space).chain
+        except (struct.error, OverflowError):
+            self.damaged += 1
+            return b""
+        return self._with_kernel_leaf(record, chain) if self._lacks_kernel_leaf else chain
 
     def _chain_reader(self) -> Callable[[bytes], bytes]:
         event = self.event
         if not event.sample_type & layout.CALLCHAIN:
             return self._leaf_chain
-        if event.flags & layout.EXCLUDE_KERNEL_CHAIN and not event.flags & layout.EXCLUDE_KERNEL:
-            return self._chain_with_kernel_leaf
+        if self._lacks_kernel_leaf:
+            return lambda record: self._with_kernel_leaf(record, self._embedded_chain(record))
         plain = _PLAIN_FIELDS & ~layout.READ | (layout.REGS_USER if event.has_link_register else 0)
         if event.sample_type & ~plain:
             return self._embedded_chain
@@ -201,8 +233,7 @@ class SampleDecoder:
             end += 16 if any(record[end : end + 8]) else 0
         return record[start:end]
 
-    def _chain_with_kernel_leaf(self, record: bytes) -> bytes:
-        chain = self._embedded_chain(record)
+    def _with_kernel_leaf(self, record: bytes, chain: bytes) -> bytes:
         if _MARKERS_BY_MODE.get(record[4] & 7) != KERNEL_MARKER:
             return chain
         count = int.from_bytes(chain[:4], "little") + 2

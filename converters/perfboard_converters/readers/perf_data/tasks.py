@@ -106,7 +106,7 @@ class Tasks:
         # A JIT maps its pages again whenever it has written to them.
         if present != region or start + size > end:
             space.regions.insert(start, start + size, region)
-            space.clear_caches()
+            space.forget_code()
 
     def name(self, pid: int, tid: int, name: str, time_ns: int = 0) -> None:
         if time_ns and tid > 0 and (old := self._names.get(tid)) and old != name:
@@ -144,7 +144,7 @@ class Tasks:
         process.living_tids.discard(tid)
         if process.living_tids or not pid:
             return
-        process.space.clear_caches()
+        process.space.forget_code()
         self._exited.append((pid, process))
         if len(self._exited) > _EXITED_KEPT and not self.keeps_exited:
             pid, process = self._exited.popleft()

@@ -1,12 +1,13 @@
-"""User stacks of DWARF recordings: perf unwinds them to binaries and offsets, and we name those."""
+"""User stacks that only perf can find: by LBR, deferred ones, and DWARF on other architectures.
+
+perf gives binaries and offsets, and we name those.
+"""
 
 from __future__ import annotations
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,14 +21,10 @@ from perfboard_converters.readers.perf_data.call_chains import (
     UserStack,
 )
 from perfboard_converters.readers.perf_data.header import Header
-from perfboard_converters.readers.perf_data.mappings import Dsos
 from perfboard_converters.readers.perf_data.perf_process import PerfFailedError, perf_script
 from perfboard_converters.symbols.dso import DsoKind
 from perfboard_core.actions import USE_FRAME_POINTERS
 from perfboard_core.diagnostics import skipped
-
-if TYPE_CHECKING:
-    from perfboard_converters.symbols.bundle_format import Bundle, SavedBinary, Unwound
 
 _Printed = tuple[tuple[int, str], ...]  # what perf printed for each frame: a number and a path
 _ENOUGH_TO_JUDGE = 20  # samples
@@ -37,66 +34,9 @@ _FRAME_LINE = re.compile(rb"\t *([0-9a-f]{1,16}).*? \(([/\[].*)\)$")
 _KERNEL_CODE = re.compile(r"\[kernel\.|\.ko(\.\w+)?$|/vmlinux[^/]*$|/kcore$|^bpf_prog_")
 
 
-class UserStacks(ABC):
-    """A source of samples' user stacks, which remembers them for the bundle."""
-
-    is_checked = False  # no stack runs on through a file that had been replaced
-    failed = False
-
-    def __init__(self) -> None:
-        self._stacks: dict[UserStack, int] = {}
-        self._samples: dict[tuple[int, int], int] = {}  # an index in `_stacks`, by tid and time
-
-    @abstractmethod
-    def _find(
-        self, chains: ChainDecoder, space: AddressSpace, sample: tuple[int, int]
-    ) -> UserStack: ...
-
-    def find(self, chains: ChainDecoder, space: AddressSpace, tid: int, time_ns: int) -> UserStack:
-        """Empty if the sample has none."""
-        if stack := self._find(chains, space, (tid, time_ns)):
-            self._samples[tid, time_ns] = self._stacks.setdefault(stack, len(self._stacks))
-        return stack
-
-    def to_saved(self, binaries: list[SavedBinary]) -> Unwound | None:
-        from perfboard_converters.symbols.bundle_format import Unwound
-
-        indexes = {binary.key: index for index, binary in enumerate(binaries)}
-        stacks: list[list[tuple[int, int]]] = []
-        for stack in self._stacks:
-            stacks.append(saved := [])
-            for place in stack:
-                saved.append((indexes[place[0].key], place[1]) if place else (-1, 0))
-                if place and binaries[saved[-1][0]].replaced:  # naming ends the stack here too
-                    break
-        samples = [(*sample, stack) for sample, stack in self._samples.items()]
-        return Unwound(stacks, samples) if samples else None
-
-
-class SavedStacks(UserStacks):
-    """Those in a bundle."""
-
-    is_checked = True
-
-    def __init__(self, bundle: Bundle, unwound: Unwound, dsos: Dsos) -> None:
-        super().__init__()
-        self._keys = [binary.key for binary in bundle.binaries]
-        self._dsos = dsos
-        self._saved = {(tid, time): unwound.stacks[stack] for tid, time, stack in unwound.samples}
-
-    def _find(
-        self, chains: ChainDecoder, space: AddressSpace, sample: tuple[int, int]
-    ) -> UserStack:
-        return tuple(self._place(*frame) for frame in self._saved.get(sample, ()))
-
-    def _place(self, index: int, offset: int) -> DsoOffset | None:
-        dso = self._dsos.by_key.get(self._keys[index]) if index >= 0 else None
-        return (dso, offset) if dso else None
-
-
 def unwind_with_perf(
     path: Path, header: Header, options: ReadOptions, profile: ProfileBuilder
-) -> UserStacks:
+) -> PerfStacks:
     stacks = PerfStacks()
     if options.progress:
         options.progress("Unwinding with perf", 0, None)
@@ -114,11 +54,11 @@ def unwind_with_perf(
     return stacks
 
 
-class PerfStacks(UserStacks):
-    """Those that `perf script` prints."""
+class PerfStacks:
+    is_checked = False
 
     def __init__(self) -> None:
-        super().__init__()
+        self.failed = False
         self._printed: dict[tuple[int, int], _Printed] = {}
         self._prints_offsets = False
         self._sample_count = 0
@@ -156,11 +96,9 @@ class PerfStacks(UserStacks):
             self._sample_count += bool(head)
             sample, frames = (int(head[1]), int(head[2] + head[3])) if head else None, []
 
-    def _find(
-        self, chains: ChainDecoder, space: AddressSpace, sample: tuple[int, int]
-    ) -> UserStack:
+    def find(self, chains: ChainDecoder, space: AddressSpace, tid: int, time_ns: int) -> UserStack:
         """Some versions of perf print addresses, and others offsets in the file."""
-        printed = self._printed.get(sample)
+        printed = self._printed.get((tid, time_ns))
         if printed is None:
             return ()
         by_address = [chains.locate(space, number) for number, _ in printed]
