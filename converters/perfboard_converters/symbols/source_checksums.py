@@ -4,19 +4,16 @@ Clang writes them and GCC does not. No symbolizer prints them, and llvm-dwarfdum
 every row of every table.
 """
 
-import io
 import posixpath
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal
 
 from perfboard_converters.symbols.elf import MAX_SECTION_BYTES, BadElfError, Elf, string_at
 from perfboard_converters.symbols.lines import tidy_path
+from perfboard_converters.unwind.cursor import Cursor
+from perfboard_converters.unwind.rules import BadTableError
 
-_SHF_COMPRESSED = 0x800
-_ZLIB, _ZSTD = 1, 2
 _PATH, _DIRECTORY_INDEX, _MD5 = 1, 2, 5
 _FORM_STRING, _FORM_BLOCK, _FORM_STRP, _FORM_UDATA, _FORM_LINE_STRP = 0x08, 0x09, 0x0E, 0x0F, 0x1F
 _FORM_BYTES = {0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16}  # data1 to data16
@@ -26,45 +23,20 @@ _DWARF64 = 0xFFFFFFFF
 _Entry = dict[int, int | bytes]  # by type of content
 
 
-class _BadTableError(Exception):
-    pass
-
-
-class _Cursor:
-    def __init__(self, data: bytes, order: Literal["little", "big"]) -> None:
-        self.data, self.order, self.position = data, order, 0
-
-    def take(self, size: int) -> bytes:
-        if self.position + size > len(self.data):
-            raise _BadTableError
-        self.position += size
-        return self.data[self.position - size : self.position]
-
-    def number(self, size: int) -> int:
-        return int.from_bytes(self.take(size), self.order)
-
-    def leb128(self) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.number(1)
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value
-        raise _BadTableError
-
-
 def source_checksums(elf: Elf) -> dict[str, set[bytes]]:
     """By path. There are several where a file was changed in the middle of a build."""
+    if elf.order != "<":  # a cursor reads only little-endian numbers
+        return {}
     reader = _HeaderReader(elf)
-    section = _Cursor(_unpacked(elf, b".debug_line"), "little" if elf.order == "<" else "big")
+    section = Cursor(_unpacked(elf, b".debug_line"), elf.word_bytes)
     checksums = defaultdict(set)
-    with suppress(_BadTableError):  # which is also how the section ends
+    with suppress(BadTableError):  # which is also how the section ends
         while True:
             length, offset_bytes = section.number(4), 4
             if length == _DWARF64:
                 length, offset_bytes = section.number(8), 8
-            table = _Cursor(section.take(length), section.order)
-            with suppress(_BadTableError):
+            table = Cursor(section.take(length), elf.word_bytes)
+            with suppress(BadTableError):
                 for path, checksum in reader.files(table, offset_bytes):
                     checksums[path].add(checksum)
     return dict(checksums)
@@ -75,7 +47,7 @@ class _HeaderReader:
         self._elf = elf
         self._strings: dict[int, bytes] = {}  # by form
 
-    def files(self, table: _Cursor, offset_bytes: int) -> Iterator[tuple[str, bytes]]:
+    def files(self, table: Cursor, offset_bytes: int) -> Iterator[tuple[str, bytes]]:
         if table.number(2) != 5:
             return
         table.take(2 + offset_bytes + 5)  # sizes, and the parameters of the line program
@@ -90,25 +62,25 @@ class _HeaderReader:
                 path = posixpath.join(folders[0], folders[index] if index else "", _path(entry))
                 yield tidy_path(path), checksum
 
-    def _entries(self, table: _Cursor, offset_bytes: int) -> Iterator[_Entry]:
-        layout = [(table.leb128(), table.leb128()) for _ in range(table.number(1))]
-        count = table.leb128()
+    def _entries(self, table: Cursor, offset_bytes: int) -> Iterator[_Entry]:
+        layout = [(table.leb(), table.leb()) for _ in range(table.number(1))]
+        count = table.leb()
         for _ in range(count if layout else 0):
             yield {content: self._value(table, form, offset_bytes) for content, form in layout}
 
-    def _value(self, table: _Cursor, form: int, offset_bytes: int) -> int | bytes:
+    def _value(self, table: Cursor, form: int, offset_bytes: int) -> int | bytes:
         if form in _STRING_SECTIONS:
             if form not in self._strings:
                 self._strings[form] = _unpacked(self._elf, _STRING_SECTIONS[form])
             return string_at(self._strings[form], table.number(offset_bytes))
         if form == _FORM_STRING:
-            return table.take(len(string_at(table.data, table.position)) + 1)[:-1]
+            return table.take(len(string_at(table.data, table.at)) + 1)[:-1]
         if form == _FORM_UDATA:
-            return table.leb128()
+            return table.leb()
         if form == _FORM_BLOCK:
-            return table.take(table.leb128())
+            return table.block()
         if form not in _FORM_BYTES:
-            raise _BadTableError
+            raise BadTableError
         size = _FORM_BYTES[form]
         return table.take(size) if size == 16 else table.number(size)
 
@@ -120,20 +92,6 @@ def _path(entry: _Entry) -> str:
 
 def _unpacked(elf: Elf, name: bytes) -> bytes:
     """Nothing for a section that is missing or damaged."""
-    import zstandard
-
-    section = elf.section(name)
-    with suppress(BadElfError, zlib.error, zstandard.ZstdError):
-        data = elf.content(section)
-        if not (section and section.flags & _SHF_COMPRESSED):
-            return data
-        method = int.from_bytes(data[:4], "little" if elf.order == "<" else "big")
-        packed = data[24 if elf.wide else 12 :]
-        if method == _ZLIB:
-            return zlib.decompressobj().decompress(packed, MAX_SECTION_BYTES)
-        if method == _ZSTD:
-            reader, unpacked = zstandard.ZstdDecompressor().stream_reader(packed), io.BytesIO()
-            while unpacked.tell() < MAX_SECTION_BYTES and (block := reader.read(1 << 20)):
-                unpacked.write(block)
-            return unpacked.getvalue()
+    with suppress(BadElfError):
+        return elf.unpacked_content(elf.section(name), MAX_SECTION_BYTES)
     return b""
