@@ -149,7 +149,7 @@ class ArmCode:
         return 4, arm.decode_arm(address, code)
 
     def _end_of_conditionals(self, address: int, is_thumb: bool) -> int | None:
-        """Where to go on if a run of instructions with one condition begins here, and is skipped."""
+        """Where to go on if a run of instructions with one condition begins here and is skipped."""
         read = self._image.read
         if is_thumb:
             count = arm.thumb_conditional_count(read(address, 2).ljust(2))

@@ -1,6 +1,7 @@
 """The rule at any address of one process."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from perfboard_converters.model import StackCut
@@ -40,17 +41,15 @@ class ProcessCode:
                 self._rules[key] = StackCut.NO_BINARY
         return self._rules[key]
 
-    def is_covered_return(self, pc: int) -> bool:
-        """Whether the address follows a call, in code that has a table."""
+    def is_way_back_to_tables(self, pc: int) -> bool:
+        """Whether code that has a table may have called code that has none, to return here."""
         code = self._find(pc)
         if isinstance(code, StackCut) or not code.tables:
             return False
-        try:
-            return isinstance(self.rule(pc, False), Rule) and bool(
-                code.tables.follows_call(code.address)
-            )
-        except BadElfError:
-            return False
+        with suppress(BadTableError, BadElfError):
+            is_covered = isinstance(self.rule(pc, is_leaf=False), Rule)
+            return is_covered and code.tables.may_call_uncovered_code(code.address)
+        return False
 
     def _find_rule(self, pc: int, is_leaf: bool) -> Rule | StackCut | None:
         code = self._find(pc)

@@ -8,6 +8,7 @@ from perfboard_converters.unwind.process import ProcessCode
 from perfboard_converters.unwind.rules import BadTableError, Kept, Rule, Saved
 
 _LARGEST_FRAME_BYTES = 1 << 20
+_MAX_LEAF_WORDS = 64
 
 Registers = dict[int, int]  # by DWARF's numbers; one whose value is lost is absent
 
@@ -29,7 +30,7 @@ class RegisterState:
         self.pc = registers[machine.pc]
         self.is_leaf = True  # it was interrupted, by the sample or by a signal
         self._depth = 1
-        self._came_by_frame_pointer = False
+        self._came_by: Rule | None = None  # if the callee had no table
 
     @property
     def fp(self) -> int:
@@ -37,7 +38,7 @@ class RegisterState:
 
     @property
     def is_plain_return(self) -> bool:
-        return not (self.is_leaf or self._came_by_frame_pointer)
+        return not (self.is_leaf or self._came_by)
 
     def leave_frame(self, frames: list[int]) -> bool:
         """Catch up with the last of `frames`, and add its caller. False if it can have none."""
@@ -62,42 +63,53 @@ class RegisterState:
         rule = self._code.rule(self.pc, self.is_leaf)
         if isinstance(rule, StackCut):
             raise CutError(rule)
-        is_guessed = rule is None
+        has_table = rule is not None
         if rule is None:
-            if self._came_by_frame_pointer and not self.fp:
+            if self._came_by and self._came_by is self._machine.frame_record and not self.fp:
                 return None
             rule = self._rule_without_table()
         elif rule.is_outermost:
             return None
-        elif self._came_by_frame_pointer:
+        elif self._came_by:
             self._recover_stack_pointer(rule)
         self._apply(rule)
-        self._came_by_frame_pointer = is_guessed and rule is self._machine.frame_record
-        if is_guessed and self._code.rule(self.pc, is_leaf=False) is StackCut.NO_CALLER:
-            raise CutError(StackCut.NO_TABLE)
+        self._came_by = None if has_table else rule
         return rule.is_signal
 
     def _rule_without_table(self) -> Rule:
-        """Generated code keeps frame pointers. Assembly that is written by hand seldom does."""
-        machine, word_bytes = self._machine, self._machine.word_bytes
-        has_record = machine.frame_record is not None and not self.fp % word_bytes
-        has_record &= 0 <= self.fp - self.sp < _LARGEST_FRAME_BYTES
+        """Most generated code keeps frame pointers. The rest, and hand-written assembly, is a leaf
+        whose return address is in the link register, or just above the registers that it pushed."""
+        machine, code = self._machine, self._code
+        record_at, is_unaligned = divmod(self.fp - self._stack_at, machine.word_bytes)
+        in_record = None
+        if (
+            machine.frame_record
+            and not is_unaligned
+            and 0 <= self.fp - self.sp < _LARGEST_FRAME_BYTES
+        ):
+            in_record = next(iter(self._stack[record_at + 1 : record_at + 2]), None)
+            if in_record is None and not self.is_leaf:
+                raise IndexError
         if self.is_leaf:
             link = machine.link
             returned = self._word(self.sp) if link is None else self._registers.get(link, 0)
-            record_at = (self.fp - self._stack_at) // word_bytes
-            is_in_record = has_record and returned in self._stack[record_at + 1 : record_at + 2]
-            if not is_in_record and self._code.is_covered_return(
-                returned & self._code.address_mask
-            ):
+            if returned != in_record and code.is_way_back_to_tables(returned & code.address_mask):
                 return machine.frameless
-        if not (has_record and machine.frame_record):
-            raise CutError(StackCut.NO_TABLE)
-        return machine.frame_record
+        is_code = (
+            in_record and code.rule(in_record & code.address_mask, False) is not StackCut.NO_CALLER
+        )
+        if is_code and machine.frame_record:
+            return machine.frame_record
+        if self.is_leaf and machine.link is None:
+            at = (self.sp - self._stack_at) // machine.word_bytes
+            for depth, word in enumerate(self._stack[at : at + _MAX_LEAF_WORDS], 1):
+                if code.is_way_back_to_tables(word):
+                    return machine.frameless._replace(cfa_offset=depth * machine.word_bytes)
+        raise CutError(StackCut.NO_TABLE)
 
     def _recover_stack_pointer(self, rule: Rule) -> None:
-        """On arm64 a frame record may lie anywhere in its frame, so it does not give the caller's
-        stack pointer. The caller's own record does, if its rule says that it keeps one."""
+        """On arm64, nothing tells the size of a frame that has no table. Its caller's frame record
+        gives the stack pointer instead, if that function's rule says that it keeps one."""
         machine = self._machine
         record_at = rule.slot_offset(machine.fp)
         if machine.link is None or rule.cfa_register != machine.sp or record_at is None:

@@ -13,7 +13,13 @@ from perfboard_converters.symbols.ranges import BEYOND, Ranges
 from perfboard_converters.unwind import cfi
 from perfboard_converters.unwind.cfi_program import rule_at
 from perfboard_converters.unwind.image import Image
-from perfboard_converters.unwind.machines import ARM, LONGEST_CALL_BYTES, MACHINES, ends_in_call
+from perfboard_converters.unwind.machines import (
+    ARM,
+    LONGEST_CALL_BYTES,
+    MACHINES,
+    X86_64,
+    ends_in_call,
+)
 from perfboard_converters.unwind.rules import BadTableError, Kept, Rule, Saved
 
 if TYPE_CHECKING:
@@ -65,7 +71,7 @@ class UnwindTables:
         if rule := self.signal_rule(address):
             return rule
         code = self._arm_code
-        rule = code and code.rule(address, code.is_thumb(address), is_leaf=True)
+        rule = code.rule(address, code.is_thumb(address), is_leaf=True) if code else None
         return rule or self._exidx_rule(address)
 
     def return_rule(self, returned: int) -> Rule | None:
@@ -97,6 +103,15 @@ class UnwindTables:
         is_thumb = self.machine is ARM and bool(returned & 1)
         code = self._image.read(returned - is_thumb - LONGEST_CALL_BYTES, LONGEST_CALL_BYTES)
         return len(code) == LONGEST_CALL_BYTES and ends_in_call(self.machine, code, is_thumb)
+
+    def may_call_uncovered_code(self, returned: int) -> bool:
+        """Whether a call precedes this address, and is not plainly of a function with a table."""
+        if self.machine is X86_64 and self._image:
+            call = self._image.read(returned - 5, 5)
+            if call.startswith(b"\xe8"):
+                target = returned + int.from_bytes(call[1:], "little", signed=True)
+                return self._is_in_plt(target) or not self._dwarf_rule(target)
+        return bool(self.follows_call(returned))
 
     def _code(self, address: int) -> bytes:
         return self._image.read(address, _LONGEST_PATTERN_BYTES) if self._image else b""

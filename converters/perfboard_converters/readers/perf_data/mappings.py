@@ -16,6 +16,7 @@ _TIMED_OUT, _IS_DATA, _HAS_BUILD_ID = 1 << 12, 1 << 13, 1 << 14
 _KERNEL_MODE, _GUEST_MODES = 1, (4, 5)
 _MAX_USERS = 4
 _ANONYMOUS = ("//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]", "[stack", "[anon")
+_GENERATED = re.compile(r"(?i)^/memfd:.*(jit|orc)|/orcexec\.\w{6}\b")  # ORC is GStreamer's compiler
 _INJECTED = re.compile(r"/jitted-\d+-\d+\.so$")
 _MAPS_LINE = re.compile(
     r"(?m)^([0-9a-f]{1,16})-([0-9a-f]{1,16}) ..x. ([0-9a-f]{1,16}) "
@@ -89,7 +90,7 @@ class Dsos:
         mapping, path = code.mapping, code.path
         if code.in_kernel:
             return self._add_in_kernel(code)
-        if path.startswith(_ANONYMOUS) or (path.startswith("/memfd:") and "jit" in path.lower()):
+        if path.startswith(_ANONYMOUS) or _GENERATED.search(path):
             return self._add(f"{JIT_PATH} {mapping.pid}", DsoKind.JIT, JIT_PATH, mapping), 0
         if path == "[vdso]":
             narrow = mapping.start >> 32 == 0
