@@ -102,11 +102,17 @@ class KernelFinder:
             found.missing = MissingSymbols.HIDDEN if hidden else MissingSymbols.NOT_FOUND
         return found
 
+    def running_build_id(self, dso: Dso) -> str:
+        """That of this machine's kernel, or of its module of that name."""
+        if dso is self._core:
+            return self._running_build_id
+        notes = f"sys/module/{module_name(dso.path)}/notes/.note.gnu.build-id"
+        return build_id_in_notes(_read(self._system / notes))
+
     def find_module(self, dso: Dso, saved: bool) -> SymbolFiles:
         found = SymbolFiles(build_id=dso.build_id)
         name = module_name(dso.path)
-        notes = _read(self._system / f"sys/module/{name}/notes/.note.gnu.build-id")
-        loaded_id = build_id_in_notes(notes)
+        loaded_id = self.running_build_id(dso)
         same = not (loaded_id and dso.build_id) or same_build(loaded_id, dso.build_id)
         if not saved and same and (base := self._module_bases.get(name)) and self._live:
             found.build_id = loaded_id or dso.build_id

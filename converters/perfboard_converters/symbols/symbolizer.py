@@ -198,6 +198,9 @@ class Symbolizer:
         """Whether a binary has debug information, which may first have to be downloaded."""
         return self._files.find_lines(symbols.files)
 
+    def running_build_id(self, kernel_code: Dso) -> str:
+        return self._kernel.running_build_id(kernel_code)
+
     @property
     def used_unchecked_file(self) -> bool:
         return self._files.used_unchecked

@@ -179,6 +179,8 @@ class EventAttr:
 
 def without_stack_copy(attribute: bytes) -> bytes:
     """The attribute for samples that have been unwound. Its size of the copy stays, to say so."""
+    if not parse_event(attribute, b"").sample_type & STACK_USER:
+        return attribute
     changed = bytearray(attribute)
     for at, cleared in (
         (_SAMPLE_TYPE_AT, REGS_USER | STACK_USER),

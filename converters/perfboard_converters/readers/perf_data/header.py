@@ -3,6 +3,7 @@
 import os
 import struct
 import sys
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,20 +24,20 @@ MAX_EVENTS = 4096
 MAX_SECTION_BYTES = 64 << 20
 PIPE_HEADER_SIZE = 16
 
-_TRACING_DATA, _BUILD_IDS, _CPU_COUNT, _COMMAND, _EVENT_NAMES = 1, 2, 7, 11, 12
+TRACING_DATA, BUILD_IDS, _CPU_COUNT, _COMMAND, EVENT_NAMES = 1, 2, 7, 11, 12
 _PMU_NAMES, _DIRECTORY, _CLOCK_DATA = 16, 24, 29
 _TEXT_FEATURES = {3: "hostname", 4: "kernel", 5: "perf_version", 6: "arch", 8: "cpu"}
 _USED_FEATURES = {
-    _TRACING_DATA,
-    _BUILD_IDS,
+    TRACING_DATA,
+    BUILD_IDS,
     _CPU_COUNT,
     _COMMAND,
-    _EVENT_NAMES,
+    EVENT_NAMES,
     _PMU_NAMES,
     _CLOCK_DATA,
     *_TEXT_FEATURES,
 }
-_BUILD_ID_HAS_SIZE = 1 << 15
+BUILD_ID_HAS_SIZE = 1 << 15
 _GUEST_MODES = (4, 5)
 
 
@@ -56,6 +57,7 @@ class Header:
     unfinished: bool = False  # the recorder was killed
     missing_bytes: int = 0  # of the records, in a file that was cut off
     notes_lost: bool = False
+    features: list[int] = field(default_factory=list)  # the notes that follow the records
     events: list[EventAttr] = field(default_factory=list)
     events_by_id: dict[int, EventAttr] = field(default_factory=dict)
     attributes: list[bytes] = field(default_factory=list)  # as recorded, for each event
@@ -88,15 +90,15 @@ class Header:
         try:
             if feature in _TEXT_FEATURES:
                 self.facts[_TEXT_FEATURES[feature]] = text_at(data, 4)
-            elif feature == _TRACING_DATA:
+            elif feature == TRACING_DATA:
                 self.add_tracing_data(data)
-            elif feature == _BUILD_IDS:
+            elif feature == BUILD_IDS:
                 self._add_build_ids(data)
             elif feature == _CPU_COUNT:
                 self.cpu_count = min(struct.unpack_from("<II", data))
             elif feature == _COMMAND:
                 self._add_command(data)
-            elif feature == _EVENT_NAMES:
+            elif feature == EVENT_NAMES:
                 self._add_event_names(data)
             elif feature == _PMU_NAMES:
                 self._add_pmu_names(data)
@@ -114,7 +116,7 @@ class Header:
 
     def add_build_id(self, record: bytes) -> None:
         misc, size = struct.unpack_from("<4xH26xB", record)
-        build_id = record[12 : 12 + (min(size, 20) if misc & _BUILD_ID_HAS_SIZE else 20)]
+        build_id = record[12 : 12 + (min(size, 20) if misc & BUILD_ID_HAS_SIZE else 20)]
         if misc & 7 not in _GUEST_MODES and any(build_id):
             self.build_ids[text_at(record, 36)] = build_id.hex()
 
@@ -184,8 +186,12 @@ def read_header(stream: BinaryIO) -> Header:
     header.missing_bytes = max(data_at + data_size - file_size, 0)
     feature_bits = int.from_bytes(start[72:104], "little")
     header.has_parts = bool(feature_bits >> _DIRECTORY & 1)
-    if data_size:
-        _read_features(stream, header, feature_bits, file_size)
+    header.features = [number for number in range(256) if data_size and feature_bits >> number & 1]
+    for feature, data in _features(stream, header, _USED_FEATURES):
+        if data is None:
+            header.notes_lost = True
+        else:
+            header.add_feature(feature, data)
     return header
 
 
@@ -200,17 +206,20 @@ def _check_magic(start: bytes) -> None:
         raise InputError("it is not a perf.data file")
 
 
-def _read_features(stream: BinaryIO, header: Header, bits: int, file_size: int) -> None:
-    features = [feature for feature in range(256) if bits >> feature & 1]
-    for index, feature in enumerate(features):
-        if feature in _USED_FEATURES:
+def read_feature_sections(stream: BinaryIO, header: Header) -> dict[int, bytes]:
+    """Each of perf's notes that is whole, as it is stored."""
+    return {number: data for number, data in _features(stream, header, range(256)) if data}
+
+
+def _features(
+    stream: BinaryIO, header: Header, wanted: Container[int]
+) -> Iterator[tuple[int, bytes | None]]:
+    file_size = stream.seek(0, os.SEEK_END)
+    for index, feature in enumerate(header.features):
+        if feature in wanted:
             place = _section(stream, header.data_end + 16 * index, 16, file_size)
             offset, size = struct.unpack("<QQ", place) if place else (file_size, 1)
-            data = _section(stream, offset, size, file_size)
-            if data is None:
-                header.notes_lost = True
-            else:
-                header.add_feature(feature, data)
+            yield feature, _section(stream, offset, size, file_size)
 
 
 def _section(stream: BinaryIO, offset: int, size: int, file_size: int) -> bytes | None:

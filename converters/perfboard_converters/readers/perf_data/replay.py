@@ -14,14 +14,12 @@ from functools import cached_property
 from heapq import heappop, heappush
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
 
 from perfboard_converters.builder import ProfileBuilder
-from perfboard_converters.model import UNKNOWN
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import off_cpu, records
 from perfboard_converters.readers.perf_data.attributes import EventAttr
-from perfboard_converters.readers.perf_data.header import Header, text_at
+from perfboard_converters.readers.perf_data.header import Header
 from perfboard_converters.readers.perf_data.mappings import timed_out_pid, without_generation
 from perfboard_converters.readers.perf_data.overwrite import (
     Change,
@@ -29,43 +27,24 @@ from perfboard_converters.readers.perf_data.overwrite import (
     apply_saved_processes,
     backdate_listing,
 )
+from perfboard_converters.readers.perf_data.record_fields import (
+    CHANGE_SIZES,
+    MAX_TIME_NS,
+    Trailers,
+    extend_header,
+    id_offset,
+)
 from perfboard_converters.readers.perf_data.records import RecordScanner
-from perfboard_converters.readers.perf_data.samples import MAX_TIME_NS, SampleDecoder
+from perfboard_converters.readers.perf_data.samples import SampleDecoder
 from perfboard_converters.readers.perf_data.scheduling import SWITCH_KINDS, SwitchLog
 from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_core.events import OFF_CPU_TIME
 
-# The least size of each record that changes a process, without its trailer.
-_CHANGE_SIZES = {
-    records.MMAP: 40,
-    records.MMAP2: 72,
-    records.COMM: 16,
-    records.FORK: 24,
-    records.EXIT: 24,
-    records.KSYMBOL: 24,
-}
 _BATCH_SAMPLES = 4096  # few enough to stay in the CPU's cache
 _MIN_ROUND_BYTES = 1 << 18  # shorter rounds are joined, since each has a fixed cost
 _MAX_ROUND_BYTES = 32 << 20  # old versions of perf mark no rounds
 _MAX_SNAPSHOT_BYTES = 1 << 30
 _DROPPED_BY_FILTER = 1 << 15
-_NAME_UPDATE = 2
-
-
-class _Trailer(NamedTuple):
-    """Reads the task, time and CPU from the end of a record that is not a sample."""
-
-    size: int
-    unpack: Callable[[bytes, int], tuple[int, ...]]
-    has_cpu: bool
-
-
-def _trailer(event: EventAttr) -> _Trailer | None:
-    task_at, cpu_at = event.trailer_offset(layout.TID), event.trailer_offset(layout.CPU)
-    if task_at is None or event.trailer_offset(layout.TIME) is None:
-        return None
-    fields = f"<qQ{cpu_at - task_at - 16}xh" if cpu_at else "<qQ"
-    return _Trailer(-task_at, struct.Struct(fields).unpack_from, bool(cpu_at))
 
 
 class Replay:
@@ -91,7 +70,7 @@ class Replay:
         self._changes: list[Change] = []
         self._off_cpu_totals: dict[EventAttr, list[bytes]] = {}
         self._queues: dict[bytes, Callable[[bytes], None]] = {}  # by the bytes of an event's id
-        self._trailers: dict[bytes, _Trailer | None] = {}
+        self._trailers = Trailers(header)
         self._safe_until_ns = 0
         self._round_began = 0
 
@@ -123,7 +102,7 @@ class Replay:
         """Returns FINISHED_ROUND after a round, 0 after a block, and None at the end."""
         for kind, record in stream:
             try:
-                if kind in _CHANGE_SIZES:
+                if kind in CHANGE_SIZES:
                     self._add_change(kind, record, scanner)
                 elif kind in (records.SWITCH, records.SWITCH_CPU_WIDE):
                     self._add_switch(record)
@@ -156,7 +135,7 @@ class Replay:
     def _time_of(self, sample: bytes) -> int:
         """0 if it is not known."""
         event = self._header.events[0]
-        if at := _id_offset(event):
+        if at := id_offset(event):
             event_id = int.from_bytes(sample[at : at + 8], "little")
             event = self._header.events_by_id.get(event_id, event)
         at = event.offset(layout.TIME)
@@ -222,7 +201,7 @@ class Replay:
         events = self._header.events
         if not events:
             self.counts["unclaimed"] += len(samples)
-        elif len(events) == 1 or not (at := _id_offset(events[0])):
+        elif len(events) == 1 or not (at := id_offset(events[0])):
             if samples:
                 self._pending(events[0]).extend(samples)
         else:
@@ -247,31 +226,13 @@ class Replay:
         return self.decoders[event].pending
 
     def _read_trailer(self, record: bytes) -> tuple[int, int, int] | None:
-        """The task, the time and the CPU. Layouts differ only where the id comes last."""
-        event_id = record[-8:]
-        trailer = self._trailers.get(event_id) or self._trailers.get(b"")
-        if trailer is None:
-            events = self._header.events
-            if not events:
-                return None
-            event = events[0]
-            if event.sample_type & layout.IDENTIFIER:
-                event = self._header.events_by_id.get(int.from_bytes(event_id, "little"), event)
-            else:
-                event_id = b""
-            trailer = self._trailers[event_id] = _trailer(event)
-            if trailer is None:
-                return None
-        fields = trailer.unpack(record, len(record) - trailer.size)
-        if fields[1] > MAX_TIME_NS or len(record) < trailer.size + 8:
-            raise struct.error
-        cpu = fields[2] if trailer.has_cpu else UNKNOWN
-        if self.is_snapshot:
-            self.rings.add(cpu, fields[1], len(record))
-        return fields[0], fields[1], cpu
+        trailer = self._trailers.read(record)
+        if trailer and self.is_snapshot:
+            self.rings.add(trailer[2], trailer[1], len(record))
+        return trailer
 
     def _add_change(self, kind: int, record: bytes, scanner: RecordScanner) -> None:
-        if len(record) < _CHANGE_SIZES[kind]:
+        if len(record) < CHANGE_SIZES[kind]:
             raise struct.error
         trailer = self._read_trailer(record)
         if kind in (records.MMAP, records.MMAP2):
@@ -315,23 +276,4 @@ class Replay:
         elif records.LAST_KERNEL_TYPE < kind < records.ATTRIBUTE or kind > records.LAST_PERF_TYPE:
             self.unknown_types.add(kind)
         else:
-            _extend_header(self._header, kind, record)
-
-
-def _id_offset(event: EventAttr) -> int | None:
-    return event.offset(layout.IDENTIFIER) or event.offset(layout.ID)
-
-
-def _extend_header(header: Header, kind: int, record: bytes) -> None:
-    """In pipe mode, the header's parts come as records."""
-    if kind == records.ATTRIBUTE:
-        size = struct.unpack_from("<12xI", record)[0] or 64
-        header.add_event(record[8 : 8 + size], record[8 + size :])
-    elif kind == records.FEATURE:
-        header.add_feature(struct.unpack_from("<8xQ", record)[0], record[16:])
-    elif kind == records.BUILD_ID:
-        header.add_build_id(record)
-    elif kind == records.EVENT_UPDATE:
-        update, event_id = struct.unpack_from("<8xQQ", record)
-        if update == _NAME_UPDATE and (event := header.events_by_id.get(event_id)):
-            event.recorded_name = text_at(record, 24)
+            extend_header(self._header, kind, record)

@@ -28,6 +28,7 @@ from perfboard_converters.readers.perf_data.call_chains import (
     user_frame_count,
 )
 from perfboard_converters.readers.perf_data.payloads import PayloadDecoder
+from perfboard_converters.readers.perf_data.record_fields import MAX_TIME_NS
 from perfboard_converters.readers.perf_data.records import strided
 from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_core.events import OFF_CPU_TIME
@@ -35,7 +36,6 @@ from perfboard_core.events import OFF_CPU_TIME
 if TYPE_CHECKING:
     from perfboard_converters.readers.perf_data.stack_copies import CopyUnwinder
 
-MAX_TIME_NS = (1 << 62) - 1
 _MAX_WEIGHT = 1 << 44  # five hours in one sample
 _UNTIMED_STEP_NS = 1_000_000
 _MARKERS_BY_MODE = {1: KERNEL_MARKER, 3: GUEST_MARKER, 4: GUEST_MARKER, 5: GUEST_MARKER}

@@ -1,0 +1,242 @@
+"""Rewriting a recording with call chains in place of its copies of the stack.
+
+The result is an ordinary perf.data file, a hundredth of the size, with no stack memory in it.
+Records that are no such samples are copied at once. A sample waits until everything before it in
+time has been seen, since it is unwound by the mappings of its moment.
+"""
+
+import os
+import struct
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.readers.perf_data import attributes as layout
+from perfboard_converters.readers.perf_data import header as notes
+from perfboard_converters.readers.perf_data import records
+from perfboard_converters.readers.perf_data.call_chains import ChainDecoder
+from perfboard_converters.readers.perf_data.header import Header
+from perfboard_converters.readers.perf_data.mappings import Dsos, without_generation
+from perfboard_converters.readers.perf_data.overwrite import (
+    Change,
+    Rings,
+    apply_saved_processes,
+    backdate_listing,
+)
+from perfboard_converters.readers.perf_data.record_fields import (
+    CHANGE_SIZES,
+    MAX_TIME_NS,
+    Trailers,
+    extend_header,
+    id_offset,
+)
+from perfboard_converters.readers.perf_data.stack_copies import CopyUnwinder, can_unwind
+from perfboard_converters.readers.perf_data.tasks import Tasks
+from perfboard_converters.symbols.dso import DsoKind, RecordingHost
+from perfboard_converters.symbols.symbolizer import Symbolizer
+from perfboard_converters.writers.perf_data import PerfDataWriter, build_id_entry
+from perfboard_core.errors import InputError
+
+_MAX_HELD_BYTES = 16 << 20  # if perf marks no round in so much, the older half is taken as final
+_record_head = struct.Struct("<I2xH").unpack
+_size_field = struct.Struct("<H").pack
+_word_at = struct.Struct("<Q").unpack_from
+_time_of = itemgetter(0)
+
+
+class Round(NamedTuple):
+    """What has come so far, each time that perf has emptied its buffers."""
+
+    wait_count: int  # samples of an event of which every occurrence is recorded
+    has_lost: bool
+
+
+class _Event(NamedTuple):
+    unwinder: CopyUnwinder | None  # None if its samples have no copy of the stack
+    task_and_time: Callable[[bytes], tuple[int, int]]
+    attributes: layout.EventAttr
+
+
+class _Rewriter:
+    def __init__(self, header: Header, output: BinaryIO) -> None:
+        if not header.events:
+            raise InputError("perf ended before it described its events")
+        self._header = header
+        self._dsos = Dsos(header)
+        chains = ChainDecoder(self._dsos.kernel)
+        self.tasks = Tasks(ProfileBuilder("perf.data"), self._dsos, chains)
+        self.trailers = Trailers(header)
+        here = os.uname()
+        host = RecordingHost(here.nodename, here.release, here.machine, written_ns=MAX_TIME_NS)
+        self._symbolizer = Symbolizer(host, self._dsos.kernel, (), ())
+        self._events = [self._prepare(event, here.machine, chains) for event in header.events]
+        self._by_id = {n: each for each in self._events for n in each.attributes.ids}
+        self._id_at = id_offset(header.events[0]) if len(header.events) > 1 else None
+        self._attributes = {each: layout.without_stack_copy(each) for each in header.attributes}
+        events = zip(header.attributes, header.events, strict=True)
+        self._writer = PerfDataWriter(output, [(self._attributes[a], e.ids) for a, e in events])
+        self.write = self._writer.write
+
+    def _prepare(self, event: layout.EventAttr, arch: str, chains: ChainDecoder) -> _Event:
+        task_at, has_copy = event.offset(layout.TID), event.sample_type & layout.STACK_USER
+        if not (task_at and event.offset(layout.TIME)) or (
+            has_copy and not can_unwind(event, arch)
+        ):
+            raise InputError(f"this perf's samples cannot be unwound on {arch}")
+        unwinder = CopyUnwinder(event, arch, chains, self._symbolizer) if has_copy else None
+        return _Event(unwinder, struct.Struct(f"<{task_at}xi4xQ").unpack_from, event)
+
+    def event_of(self, sample: bytes) -> _Event:
+        if self._id_at is None:
+            return self._events[0]
+        return self._by_id.get(_word_at(sample, self._id_at)[0], self._events[0])
+
+    def change(self, kind: int, record: bytes) -> Change:
+        trailer = self.trailers.read(record)
+        time_ns = trailer[1] if trailer else 0
+        is_listed = kind == records.MMAP2 and not time_ns
+        return time_ns, kind, without_generation(record) if is_listed else record
+
+    def play(self, time_ns: int, kind: int, record: bytes) -> None:
+        """Changes and samples, in time order."""
+        if kind != records.SAMPLE:
+            self.tasks.apply(time_ns, kind, record)
+            return
+        unwinder, task_and_time, _ = self.event_of(record)
+        assert unwinder
+        space = self.tasks.process(task_and_time(record)[0]).space
+        chain, chain_at, chain_end, copy_at, copy_end = unwinder.unwind(record, space)
+        body = record[8:chain_at] + chain + record[chain_end:copy_at] + record[copy_end:]
+        self.write(record[:6] + _size_field(8 + len(body)) + body)
+
+    def build_ids(self) -> bytes:
+        """Those of the files that were opened to unwind through them, and the kernel's."""
+        entries = {}
+        for dso in self._dsos.by_key.values():
+            in_kernel = dso.kind in (DsoKind.KERNEL, DsoKind.MODULE)
+            if in_kernel:
+                build_id = self._symbolizer.running_build_id(dso)
+            else:
+                symbols = self._symbolizer.used.get(dso.key)
+                build_id = symbols.files.build_id if symbols else ""
+            if build_id:
+                path = dso.file_path or dso.path
+                entries[path] = build_id_entry(path, build_id, in_kernel=in_kernel)
+        return b"".join(entries.values())
+
+    def finish(self, features: dict[int, bytes]) -> None:
+        if described := features.get(notes.EVENT_NAMES):  # it repeats the attributes
+            for recorded, rewritten in self._attributes.items():
+                described = described.replace(recorded, rewritten)
+            features = features | {notes.EVENT_NAMES: described}
+        self._writer.finish(features)
+
+
+def _read_records(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Up to the last whole one. Unlike a RecordScanner, it never seeks."""
+    read = source.read
+    while len(head := read(8)) == 8:
+        kind, size = _record_head(head)
+        if size < 8 or len(record := head + read(size - 8)) < size:
+            return
+        yield kind, record
+
+
+def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round], None]) -> None:
+    """For what `perf record -o -` writes, as it comes. The output is flushed after each round."""
+    source.read(notes.PIPE_HEADER_SIZE)
+    header, features = Header(0, 0, piped=True), dict[int, bytes]()
+    rewriter: _Rewriter | None = None
+    held: list[Change] = []
+    held_bytes = wait_count = safe_until_ns = 0
+    has_lost = False
+    for kind, record in _read_records(source):
+        if kind in (records.ATTRIBUTE, records.FEATURE, records.TRACING_DATA):
+            _take_header_part(kind, record, source, header, features)
+            continue
+        rewriter = rewriter or _Rewriter(header, output)
+        if kind == records.SAMPLE:
+            event = rewriter.event_of(record)
+            if event.unwinder:
+                held.append((event.task_and_time(record)[1], kind, record))
+                held_bytes += len(record)
+                wait_count += event.attributes.is_complete
+                if held_bytes > _MAX_HELD_BYTES:
+                    held.sort(key=_time_of)
+                    held_bytes = _play_until(rewriter, held, held[len(held) // 2][0])
+                continue
+        elif kind in CHANGE_SIZES:
+            held.append(rewriter.change(kind, record))
+        elif kind == records.FINISHED_ROUND:
+            held.sort(key=_time_of)
+            held_bytes = _play_until(rewriter, held, safe_until_ns)
+            safe_until_ns = held[-1][0] if held else safe_until_ns
+        has_lost |= kind == records.LOST
+        rewriter.write(record)
+        if kind == records.FINISHED_ROUND:
+            output.flush()
+            on_round(Round(wait_count, has_lost))
+    rewriter = rewriter or _Rewriter(header, output)
+    held.sort(key=_time_of)
+    _play_until(rewriter, held, MAX_TIME_NS)
+    on_round(Round(wait_count, has_lost))
+    rewriter.finish(features | {notes.BUILD_IDS: rewriter.build_ids()})
+
+
+def _play_until(rewriter: _Rewriter, held: list[Change], until_ns: int) -> int:
+    """Returns the size of what is still held."""
+    count = bisect_right(held, until_ns, key=_time_of)
+    for each in held[:count]:
+        rewriter.play(*each)
+    del held[:count]
+    return sum([len(each[2]) for each in held])
+
+
+def _take_header_part(
+    kind: int, record: bytes, source: BinaryIO, header: Header, features: dict[int, bytes]
+) -> None:
+    if kind == records.TRACING_DATA:
+        features[notes.TRACING_DATA] = source.read(struct.unpack_from("<8xI", record)[0])
+    elif kind == records.ATTRIBUTE:
+        extend_header(header, kind, record)
+    elif record[16:]:  # perf ends its notes with an empty one
+        features[_word_at(record, 8)[0]] = record[16:]
+
+
+def unwind_snapshot(path: Path, output: BinaryIO) -> Rings:
+    """For a flight recorder's file, whose records are in no order. Returns what its rings held."""
+    rings = Rings()
+    with path.open("rb") as source:
+        header = notes.read_header(source)
+        features = notes.read_feature_sections(source, header)
+        rewriter = _Rewriter(header, output)
+        changes: list[Change] = []
+        samples: list[tuple[int, int, int]] = []  # a time, an offset and a size
+        at = source.seek(header.data_start)
+        for kind, record in _read_records(source):
+            if (at := at + len(record)) > header.data_end:
+                break
+            if kind == records.SAMPLE:
+                event = rewriter.event_of(record)
+                rings.add_samples(event.attributes, [record])
+                if event.unwinder:
+                    samples.append((event.task_and_time(record)[1], at - len(record), len(record)))
+                    continue
+            elif kind < records.ATTRIBUTE and (trailer := rewriter.trailers.read(record)):
+                rings.add(trailer[2], trailer[1], len(record))
+            if kind in CHANGE_SIZES:
+                changes.append(rewriter.change(kind, record))
+            if kind != records.FINISHED_ROUND:  # they would claim an order that there is not
+                rewriter.write(record)
+        changes.sort(key=_time_of)
+        apply_saved_processes(path, changes, rewriter.tasks)
+        changes = backdate_listing(changes)[::-1]
+        for time_ns, offset, size in sorted(samples):
+            while changes and changes[-1][0] <= time_ns:
+                rewriter.play(*changes.pop())
+            rewriter.play(time_ns, records.SAMPLE, os.pread(source.fileno(), size, offset))
+    rewriter.finish(features)
+    return rings
