@@ -29,6 +29,8 @@ DEFAULT_PATIENCE_S = 300
 _FIRST_PASS_REPORT = 1
 _TICK_S = 0.2
 _SILENT_STREAM_S = 15
+# A board that went on without one of these would record something else than was asked for.
+_TARGET_SETTINGS = ("cgroup", "unit", "system")
 
 
 def _command_text(command: str | Sequence[str]) -> str:
@@ -80,6 +82,18 @@ class Client:
     def runs(self) -> wire.RunsR:
         return self._query(wire.ListRuns, None, wire.RunsR)
 
+    def _settings_text(self, settings: Mapping[str, Any] | None) -> str:
+        given = dict(settings or {})
+        for key in filter(given.get, _TARGET_SETTINGS):
+            if key not in (status := self.status()).Settings:
+                what = "the whole system during a command" if key == "system" else f"a {key}"
+                raise BoardError(
+                    f"the board's perfboard {status.Version} cannot record {what}, as it has no "
+                    f"setting '{key}': upgrade perfboard on the board",
+                    "unsupported",
+                )
+        return json.dumps(given)
+
     def start(
         self,
         mode: int,
@@ -93,7 +107,7 @@ class Client:
             RunMode=mode,
             RunCMD=_command_text(command) or None,
             RunPid=pid or None,
-            RunAdvancedSettings=json.dumps(dict(settings or {})),
+            RunAdvancedSettings=self._settings_text(settings),
         )
         try:
             return self._link.ask(wire.RunPerfRecord, request, wire.AckR).RunId
@@ -202,7 +216,7 @@ class Client:
         request = wire.StartWatchS(
             Rules=rules,
             RunCMD=_command_text(command) or None,
-            RunAdvancedSettings=json.dumps(dict(settings or {})),
+            RunAdvancedSettings=self._settings_text(settings),
             BeforeSeconds=before_s,
             AfterSeconds=after_s,
             CooldownSeconds=cooldown_s,

@@ -18,7 +18,7 @@ _TWO_PASSES, _ONE_PASS, _WHOLE_SYSTEM = 1, 2, 3
 class RecordingOptions:
     """What a run and a watch have in common."""
 
-    target: TargetSpec  # with no command or process, the whole system
+    target: TargetSpec  # an empty one is the whole system
     call_graph: CallGraph | None
     off_cpu: bool = False
     conversion: ConversionTime | None = None
@@ -49,7 +49,7 @@ def read_mode(mode: int) -> tuple[Scope, bool]:
 
 
 def run_mode(request: RunRequest) -> int:
-    if request.options.target.is_empty:
+    if request.options.target.scope is Scope.SYSTEM:
         return _WHOLE_SYSTEM
     return _TWO_PASSES if request.second_pass else _ONE_PASS
 
@@ -59,7 +59,7 @@ def run_settings(request: RunRequest) -> dict[str, Any]:
     if request.second_pass:
         timings = {"firstAnalysis": request.timing, "secondAnalysis": request.second_pass}
     events = {"process": request.events, "system": request.system_events}
-    if request.options.target.is_empty:
+    if request.options.target.scope is Scope.SYSTEM:
         events = {"system": request.events + request.system_events}
     return {
         **shared_settings(request.options),
@@ -76,6 +76,9 @@ def shared_settings(options: RecordingOptions) -> dict[str, Any]:
     settings = {
         "pids": target.pids,
         "processNames": target.names,
+        "cgroup": target.cgroup,
+        "unit": target.unit,
+        "system": target.with_system,
         "environmentVariables": [{"key": key, "value": value} for key, value in target.variables],
         "workingDirectory": target.directory,
         "callGraph": options.call_graph,

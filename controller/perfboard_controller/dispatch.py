@@ -5,6 +5,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from perfboard_controller.adapter import reports
+from perfboard_controller.adapter.settings import Settings
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf.doctor import examine
 from perfboard_controller.processes.lookup import list_processes
@@ -137,6 +138,7 @@ class Dispatcher:
             Watch=watch.describe() if watch else None,
             Subscribers=len(self.streams),
             DataDir=envelope.wire_text(str(self._services.config.data_path)),
+            Settings=Settings.__struct_encode_fields__,
         )
         request.reply(wire.Status, status)
 

@@ -15,6 +15,7 @@ RELAUNCH = Action("let the command be launched again", "--relaunch", "relaunch",
 LAUNCH = Action("have perfboard launch the program", "-- COMMAND", "RunCMD")
 ATTACH = Action("attach to the processes", "--pid", "pids")
 RECORD_SYSTEM = Action("record the whole system", "--system", "RunMode", 3)
+RECORD_UNIT = Action("record its systemd unit", "--unit NAME", "unit")
 GIVE_SYMBOLS = Action("give a folder of unstripped binaries or debug files", "--symfs DIR")
 
 # What the board's configuration calls the fields of a watch's request, under [watch].

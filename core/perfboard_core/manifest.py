@@ -49,7 +49,10 @@ class Pass(Struct):
     only_pids: list[int] | None = None
     window_ns: tuple[_Time, _Time] | None = None
     ring_bytes: int | None = None
-    target_cpu_s: float | None = None
+    target_cpu_s: float | None = None  # by the kernel's accounting, while it was sampled
+    target_user_cpu_s: float | None = None  # the part of that in user space
+    per_cpu: bool = False  # its timers were each CPU's, and not each thread's
+    per_cpu_remedy: str | None = None  # what would let a launched command be sampled so
     converted: bool = False
     samples: int | None = None
     top_functions: dict[str, list[FunctionShare]] = {}  # by event

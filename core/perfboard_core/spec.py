@@ -29,20 +29,35 @@ class Purpose(enum.Enum):
 
 @dataclass(frozen=True)
 class TargetSpec:
-    """A command to launch, or else processes to attach to."""
+    """One of: a command to launch, processes to attach to, a cgroup, or a systemd unit."""
 
     command: str = ""
     directory: str = ""
     variables: tuple[tuple[str, str], ...] = ()
     pids: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
+    cgroup: str = ""
+    unit: str = ""
+    with_system: bool = False  # the whole system is recorded, for as long as the command runs
 
     @property
     def is_empty(self) -> bool:
-        return not (self.command or self.pids or self.names)
+        return not (self.command or self.pids or self.names or self.is_cgroup)
+
+    @property
+    def is_cgroup(self) -> bool:
+        return bool(self.cgroup or self.unit)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope.SYSTEM if self.is_empty or self.with_system else Scope.PROCESS
 
     @property
     def description(self) -> str:
+        if self.is_cgroup:
+            return f"cgroup {self.cgroup}" if self.cgroup else f"unit {self.unit}"
+        if self.with_system:
+            return f"the whole system, during {self.command}"
         attached = [*(f"PID {pid}" for pid in self.pids), *self.names]
         return self.command or ", ".join(attached)
 

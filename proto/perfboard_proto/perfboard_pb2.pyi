@@ -219,20 +219,22 @@ class FunctionShare(_message.Message):
     def __init__(self, Name: _Optional[str] = ..., Library: _Optional[str] = ..., Share: _Optional[float] = ...) -> None: ...
 
 class StatusR(_message.Message):
-    __slots__ = ("Version", "Hostname", "Run", "Watch", "Subscribers", "DataDir")
+    __slots__ = ("Version", "Hostname", "Run", "Watch", "Subscribers", "DataDir", "Settings")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     HOSTNAME_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     WATCH_FIELD_NUMBER: _ClassVar[int]
     SUBSCRIBERS_FIELD_NUMBER: _ClassVar[int]
     DATADIR_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
     Version: str
     Hostname: str
     Run: ProgressR
     Watch: WatchStateR
     Subscribers: int
     DataDir: str
-    def __init__(self, Version: _Optional[str] = ..., Hostname: _Optional[str] = ..., Run: _Optional[_Union[ProgressR, _Mapping]] = ..., Watch: _Optional[_Union[WatchStateR, _Mapping]] = ..., Subscribers: _Optional[int] = ..., DataDir: _Optional[str] = ...) -> None: ...
+    Settings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, Version: _Optional[str] = ..., Hostname: _Optional[str] = ..., Run: _Optional[_Union[ProgressR, _Mapping]] = ..., Watch: _Optional[_Union[WatchStateR, _Mapping]] = ..., Subscribers: _Optional[int] = ..., DataDir: _Optional[str] = ..., Settings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class EventAbility(_message.Message):
     __slots__ = ("Name", "Counted", "Sampled", "Reason")

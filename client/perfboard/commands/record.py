@@ -99,13 +99,14 @@ def command(
     perf: str | None,
     **flags: Any,
 ) -> None:
-    """Profile a command, a process or the whole system, and show where the time went.
+    """Profile a command, a process, a service or the whole system, and show where the time went.
 
     Ctrl-C stops recording and keeps what there is. Without --board, it runs on this machine.
 
     \b
     perfboard record -- ./my-program --its-flag
     perfboard record --board cam1 --name camerad -d 5 -e cycles
+    perfboard record --board cam1 --unit camerad
     perfboard record --system --off-cpu -o busy-board
     """
     request = _request(options, flags)
@@ -139,9 +140,13 @@ def _request(options: RecordingOptions, flags: dict[str, Any]) -> RunRequest:
     scope = Scope.SYSTEM if flags["system"] else Scope.PROCESS
     scope, two_passes = read_mode(flags["mode"]) if flags["mode"] else (scope, has_second)
     if scope is Scope.PROCESS and options.target.is_empty:
-        raise click.UsageError("say what to record: -- COMMAND, --pid PID, --name NAME or --system")
-    is_too_much = scope is Scope.SYSTEM and (has_second or not options.target.is_empty)
-    if is_too_much or (has_second and not two_passes):
+        raise click.UsageError(
+            "say what to record: -- COMMAND, --pid PID, --name NAME, --unit NAME, --cgroup PATH "
+            "or --system"
+        )
+    if scope is not options.target.scope or (
+        has_second and (scope is Scope.SYSTEM or not two_passes)
+    ):
         flag = f"--mode {flags['mode']}" if flags["mode"] else "--system"
         raise click.UsageError(f"{flag} does not go with the other flags: drop one of them")
     if options.off_cpu and options.call_graph is None:

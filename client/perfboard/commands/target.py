@@ -62,12 +62,28 @@ def _take_target(values: dict[str, Any]) -> TargetSpec:
     if command and not values["board"]:
         directory = os.path.abspath(directory)  # the private daemon is elsewhere
     pids, names = _pids(values.pop("pid")), values.pop("name")
-    if bool(command) + bool(pids or names) + values["system"] > 1:
+    cgroup, unit = values.pop("cgroup"), values.pop("unit")
+    for flag, text in (("--cgroup", cgroup), ("--unit", unit)):
+        if text is not None and not text.strip():
+            raise click.BadParameter("it is empty", param_hint=flag)
+    # `--system 5` is a forgotten --duration, and no command.
+    is_during = values["system"] and click.get_current_context().meta["has_command"]
+    kinds = (command and not is_during, pids or names, cgroup, unit, values["system"])
+    if sum(map(bool, kinds)) > 1:
         raise click.UsageError(
-            "give one kind of target: --pid and --name, --system, or a command. "
-            "For a length of time, use --duration"
+            "give one kind of target: --pid and --name, --cgroup, --unit, --system, a command, or "
+            "--system -- COMMAND. For a length of time, use --duration"
         )
-    return TargetSpec(command, directory, _variables(values.pop("env")), pids, names)
+    return TargetSpec(
+        command,
+        directory,
+        _variables(values.pop("env")),
+        pids,
+        names,
+        cgroup=cgroup or "",
+        unit=unit or "",
+        with_system=bool(command and is_during),
+    )
 
 
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -82,7 +98,22 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
         metavar="NAME",
         help="Attach to every process of this name. May be repeated.",
     )
-    @click.option("-a", "--system", is_flag=True, help="Record the whole system.")
+    @click.option(
+        "--cgroup",
+        metavar="PATH",
+        help="Record this cgroup and those below it, such as /system.slice.",
+    )
+    @click.option(
+        "--unit",
+        metavar="NAME",
+        help="Record this systemd unit, also after a restart. `.service` may be left out.",
+    )
+    @click.option(
+        "-a",
+        "--system",
+        is_flag=True,
+        help="Record the whole system; with -- COMMAND, for as long as that runs.",
+    )
     @click.option("--cwd", metavar="DIR", help="The command's working directory, on the board.")
     @click.option(
         "--env",

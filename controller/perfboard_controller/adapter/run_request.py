@@ -10,6 +10,7 @@ from perfboard_controller.adapter.settings import (
     PassSettings,
     Settings,
     make_spec,
+    make_system_target,
     make_target,
     parse_settings,
 )
@@ -54,9 +55,20 @@ def run_spec(body: bytes) -> RecordingSpec:
             f"RunMode is {mode}: give 1 (call chains), 2 (one process) or 3 (the whole system)",
         )
     settings, ignored = parse_settings(message.RunAdvancedSettings)
-    target = None if mode == _WHOLE_SYSTEM else _required_target(message, settings)
-    if target is None and settings.checked_events.process:
-        ignored.append(diagnostics.ignored("checkedEvents.process", "mode 3 has no target"))
+    target: TargetSpec | None
+    if mode == _WHOLE_SYSTEM:
+        target = make_system_target(message.RunCMD, settings) if settings.system else None
+        for_targets = {
+            "checkedEvents.process": settings.checked_events.process,
+            "cgroup": settings.cgroup,
+            "unit": settings.unit,
+        }
+        for name in filter(for_targets.get, for_targets):
+            ignored.append(diagnostics.ignored(name, "mode 3 has no target"))
+    else:
+        target = _required_target(message, settings)
+        if settings.system:
+            ignored.append(diagnostics.ignored("system", "only mode 3 records the whole system"))
     call_graph = _call_graph(mode, settings)
     return make_spec(message, settings, target, _stages(message, settings), call_graph, ignored)
 

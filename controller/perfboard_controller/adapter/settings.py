@@ -1,5 +1,6 @@
 """RunAdvancedSettings, and what else the requests for a run and for a watch have in common."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -30,6 +31,7 @@ _BLANKS: tuple[object, ...] = ("", None, [], {})  # what an IDE's form sends for
 
 RequestMessage = wire.RunPerfRecordS | wire.StartWatchS
 _Text = Annotated[str, Meta(pattern="^[^\0]*$")]
+_Name = Annotated[str, Meta(pattern="^[^\0]*$", max_length=4000)]
 _Events = Annotated[tuple[str, ...], Meta(max_length=MAX_EVENTS)]
 
 
@@ -64,6 +66,9 @@ class Settings(Struct, frozen=True, rename="camel"):
         tuple[Annotated[int, Meta(ge=0, lt=2**31)], ...], Meta(max_length=MAX_TARGETS)
     ] = ()
     process_names: Annotated[tuple[_Text, ...], Meta(max_length=MAX_TARGETS)] = ()
+    cgroup: _Name = ""
+    unit: _Name = ""
+    system: bool = False
     conversion: ConversionTime = "early"
     off_cpu: bool = False
     keep: bool = False
@@ -131,11 +136,27 @@ def make_target(command: str, pid: int, settings: Settings, run_type: int = 0) -
         raise Failure(
             Code.INVALID, "both a command and a process are given: drop one, or set RunType"
         )
+    if settings.cgroup or settings.unit:
+        if launches or attaches or (settings.cgroup and settings.unit):
+            raise Failure(
+                Code.INVALID, "give only one of a command, processes, a cgroup and a unit"
+            )
+        if run_type == LAUNCH:
+            raise Failure(Code.INVALID, "RunType 1 launches: for a cgroup or a unit, give 2")
+        return TargetSpec(cgroup=settings.cgroup, unit=settings.unit)
     if launches:
         return TargetSpec(command, settings.working_directory, settings.variables)
     if attaches and pid < 0:
         raise Failure(Code.INVALID, f"RunPid is {pid}: a PID is positive")
     return TargetSpec(pids=pids, names=settings.process_names) if attaches else None
+
+
+def make_system_target(command: str, settings: Settings) -> TargetSpec | None:
+    """For the setting `system`: the command, if any, during which everything is recorded."""
+    target = make_target(command, 0, settings)
+    if target and not target.command:
+        raise Failure(Code.INVALID, "system goes only with a command: drop it, or the other target")
+    return target and dataclasses.replace(target, with_system=True)
 
 
 def make_spec(

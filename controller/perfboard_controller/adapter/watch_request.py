@@ -8,6 +8,7 @@ from perfboard_controller.adapter.settings import (
     PassSettings,
     Settings,
     make_spec,
+    make_system_target,
     make_target,
     parse_settings,
 )
@@ -28,8 +29,11 @@ def watch_spec(message: wire.StartWatchS) -> WatchSpec:
     for name in _for_runs_only(settings):
         ignored.append(diagnostics.ignored(name, "the request is for a watch"))
     rules = tuple(map(parse_rule, message.Rules))
-    target = make_target(message.RunCMD, 0, settings)
-    scope = Scope.PROCESS if target else Scope.SYSTEM
+    if settings.system:
+        target = make_system_target(message.RunCMD, settings)
+    else:
+        target = make_target(message.RunCMD, 0, settings)
+    scope = target.scope if target else Scope.SYSTEM
     only_pass = PassSpec(SNAPSHOT_PASS, scope, Purpose.PROFILE, message.Frequency, duration_s=0)
     return WatchSpec(
         make_spec(message, settings, target, ((only_pass,),), settings.call_graph, ignored),

@@ -39,11 +39,20 @@ class MarkerHub:
 
     def release(self, collector: Collector) -> None:
         self._collectors.remove(collector)
-        for key in collector.keys.difference(*(other.keys for other in self._collectors)):
-            self.files.pop(key).close()
+        self._close_unused(collector.keys)
         if self._ticker and not self._collectors:
             self._ticker.stop()
             self._ticker = None
+
+    def retire(self, collector: Collector, keys: set[str]) -> None:
+        """For the files of processes that have gone. One that is not yet read to its end stays."""
+        if keys and not self._read_once():
+            collector.keys -= keys
+            self._close_unused(keys)
+
+    def _close_unused(self, keys: set[str]) -> None:
+        for key in keys.difference(*(other.keys for other in self._collectors)):
+            self.files.pop(key).close()
 
     async def drain(self) -> None:
         """Pass on all that has been written so far."""
@@ -81,6 +90,7 @@ class Collector:
         self.skipped_bytes = 0
         self._hub = hub
         self._on_lines = on_lines
+        self._followed_pids: set[int] = set()
 
     def from_command(self, command: Command) -> Command:
         """The command, with the variable that says where to write."""
@@ -95,6 +105,14 @@ class Collector:
             own_pid = (procfs.status_field(pid, "NSpid") or [str(pid)])[-1]
             if uids:
                 self._open(str(pid), own_pid, int(uids[1]), pid)
+
+    def follow_processes(self, pids: list[int]) -> None:
+        """Called again and again, with those that are the target's by then."""
+        pids = pids[:_MAX_ATTACHED_FILES]
+        self._hub.retire(self, self.keys.difference(map(str, pids)))
+        self.from_processes([pid for pid in pids if pid not in self._followed_pids])
+        self._followed_pids = set(pids)
+        self.problems = list(dict.fromkeys(self.problems))
 
     def from_everyone(self) -> None:
         self._open(_EVERYONE, _EVERYONE, None)

@@ -9,9 +9,8 @@ from pathlib import Path
 from perfboard_controller.errors import Failure
 from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
-from perfboard_controller.perf.session import Session
+from perfboard_controller.perf.session import PerfScope, Session
 from perfboard_controller.processes import procfs
-from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.scratch import Scratch
 
 _CAP_IPC_LOCK = 14
@@ -33,14 +32,14 @@ async def start_recording(
     features: PerfFeatures,
     sampling: Sampling,
     output: Path,
-    family: Family | None,
+    scope: PerfScope,
     scratch: Scratch,
 ) -> tuple[Session, Sampling]:
     """Another perf may hold part of the allowance, so a buffer that is refused is halved."""
     while True:
         options = commands.record_options(features, sampling, output)
         try:
-            return await Session.attach(options, family, scratch), sampling
+            return await Session.attach(options, scope, scratch), sampling
         except Failure as failure:
             output.unlink(missing_ok=True)
             pages = sampling.ring_pages or 0

@@ -41,6 +41,14 @@ class Sampling:
     spooled: bool = False  # the older part of the file is freed as perf writes it
 
 
+@dataclass(frozen=True)
+class CgroupScope:
+    """Every CPU, while it runs a thread of this cgroup or of one below it."""
+
+    name: str  # as -G takes it
+    only_pid: int | None = None  # set if this process, with one thread, is all that it holds
+
+
 def environment() -> dict[str, str]:
     """All that perf sees: no locale to change its numbers, and no user's perfconfig."""
     kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
@@ -54,6 +62,22 @@ def scope_options(pids: Sequence[int] | None) -> list[str]:
 def thread_options(tids: Sequence[int], *, is_record: bool) -> list[str]:
     """With -t, `perf record` follows no new thread unless it is asked to."""
     return ["-t", ",".join(map(str, tids)), *(["--inherit"] if is_record else [])]
+
+
+def in_cgroup(options: Sequence[str], scope: CgroupScope) -> list[str]:
+    """A `perf record` or `perf stat` line, with its scope."""
+    line, listed = list(options), []
+    if scope.only_pid:
+        # The events stay the cgroup's, but perf lists the names and maps of this process alone,
+        # and not the whole board's. It would open every event once for each thread given here.
+        listed = scope_options([scope.only_pid])
+    elif line[1] == "record":
+        # Switches and new maps come with a leading dummy event. If there is none, perf 5.8 and
+        # later add their own, which is in no cgroup and so has those of the whole board.
+        first = line.index("-e")
+        line[first:first] = ["-e", "dummy"]
+    # Before 4.17, a name applies to one event only.
+    return [*line, "-a", "-G", ",".join([scope.name] * line.count("-e")), *listed]
 
 
 def event_options(selectors: Sequence[str]) -> list[str]:

@@ -138,14 +138,19 @@ def find_event(label: str, events: Sequence[ProbedEvent]) -> ProbedEvent | None:
 class CountReader:
     """Takes the lines of one `perf stat -I`."""
 
-    def __init__(self, events: Sequence[ProbedEvent], scope: Scope) -> None:
+    def __init__(
+        self, events: Sequence[ProbedEvent], scope: Scope, *, has_cgroups: bool = False
+    ) -> None:
         self._events = events
+        self._has_cgroups = has_cgroups
         self.counts = {event.name: Count(event, scope) for event in events}
         self._start_s = 0.0
         self._end_s = 0.0
 
     def feed(self, line: str) -> None:
         time_text, *fields = line.strip().split(";")
+        if self._has_cgroups:
+            del fields[3:4]  # the cgroup's name, which follows the event's
         row = parse_row(fields)
         event = find_event(row.label, self._events) if row else None
         if row is None or event is None:

@@ -13,7 +13,9 @@ INSTALL_PERF = (
 _DENIED = re.compile(r"perf_event_paranoid|Permission denied|Operation not permitted|No permission")
 # A warning that perf prints before it goes on, whatever ends it later.
 _ADVICE_ON_SYMBOLS = re.compile(r"kptr_restrict and /proc/sys/kernel/perf_event_paranoid")
-_NOISE = re.compile(r"^(Error:|WARNING:|\[ perf record:.*|Usage:.*|or:.*|-.*|\\___ )$")
+_NOISE = re.compile(
+    r"^(Error:|WARNING:|Warning:|PID/TID switch .*|\[ perf record:.*|Usage:.*|or:.*|-.*|\\___ )$"
+)
 
 
 def paranoid_remedy(level: int) -> str:

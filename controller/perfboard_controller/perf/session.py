@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf import commands
+from perfboard_controller.perf.commands import CgroupScope
 from perfboard_controller.perf.messages import explain
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.child import Child, LineHandler, describe_exit
@@ -26,10 +27,13 @@ _TASK_HAS_GONE = re.compile("No such process|Problems finding threads")
 _STOP_STEP_S = 0.5
 _IDLE_STEPS_BEFORE_KILL = 5
 
+PerfScope = Family | CgroupScope | None  # -p, -a -G, or -a
+
 
 class Session:
     def __init__(self, command: list[str], scratch: Scratch, on_stderr: LineHandler | None) -> None:
         self.command = command
+        self.scope: PerfScope = None
         self.pids: list[int] | None = None
         self.tids: set[int] | None = None  # if it was attached to only these of their threads
         self.start_ns = 0
@@ -53,29 +57,34 @@ class Session:
     async def attach(
         cls,
         options: Sequence[str],
-        family: Family | None,
+        scope: PerfScope,
         scratch: Scratch,
         on_stderr: LineHandler | None = None,
     ) -> Session:
-        """Returns once perf is measuring `family`, or with None, every CPU.
+        """Returns once perf is measuring `scope`, or with None, every CPU.
 
         Older perf gives up if any thread exits while it attaches. Where that keeps happening, it is
         given the threads that last, and follows those that they start.
         """
+        family = scope if isinstance(scope, Family) else None
         pids = family.living_pids() if family else None
         lasting_tids: set[int] | None = None  # those that were there before every attempt
         for attempt in range(_ATTACH_ATTEMPTS):
-            scope = commands.scope_options(pids)
             if pids and attempt:
                 tids = await asyncio.to_thread(procfs.list_tids, pids)
                 lasting_tids = tids if lasting_tids is None else lasting_tids & tids
             by_thread = lasting_tids if attempt >= _WHOLE_PROCESS_ATTEMPTS else None
-            if by_thread:
-                scope = commands.thread_options(sorted(by_thread), is_record="record" in options)
             if pids == []:
                 raise Failure(Code.NOT_FOUND, "the target exited before perf could attach to it")
-            session = cls([*options, *scope, *commands.HANDSHAKE], scratch, on_stderr)
-            session.pids, session.tids = pids, by_thread or None
+            if isinstance(scope, CgroupScope):
+                line = commands.in_cgroup(options, scope)
+            elif by_thread:
+                is_record = "record" in options
+                line = [*options, *commands.thread_options(sorted(by_thread), is_record=is_record)]
+            else:
+                line = [*options, *commands.scope_options(pids)]
+            session = cls([*line, *commands.HANDSHAKE], scratch, on_stderr)
+            session.scope, session.pids, session.tids = scope, pids, by_thread or None
             if await session._await_attached():
                 return session
             # perf gives up if any one process ends while it attaches: try with the survivors.

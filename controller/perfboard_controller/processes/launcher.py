@@ -17,10 +17,12 @@ the recording.
 The launcher is a subreaper: a descendant that loses its parent becomes the launcher's child, and
 none can escape. While any of them lives, it copies their output into the log, up to a limit. When
 its standard input closes, whether the run ended or the daemon died, it sends them all SIGTERM, and
-SIGKILL after a grace period. It exits once the last has been reaped.
+SIGKILL after a grace period. Once the last has been reaped, it removes the cgroup that the daemon
+may have made for them, and exits.
 
 Its argument is the path of a JSON file that describes the command (see `LaunchedTarget`). It
-reports in JSON lines: first `pid`, then `error` or `exit`, and last `stopped` with `dropped_bytes`.
+reports in JSON lines: first `pid`, then `error` or `exit` with the CPU time of those that have
+been reaped, and last `stopped` with `dropped_bytes`.
 """
 
 import contextlib
@@ -28,6 +30,7 @@ import ctypes
 import fcntl
 import json
 import os
+import resource
 import select
 import signal
 import stat
@@ -35,7 +38,7 @@ import sys
 import time
 from typing import Any, NoReturn
 
-from perfboard_controller.processes import procfs
+from perfboard_controller.processes import cgroups, procfs
 
 GRACE_S = 2.0
 _MAX_INTERPRETERS = 5  # the kernel's limits for scripts
@@ -229,8 +232,11 @@ class Launcher:
             elif pid == self._pid:
                 self._pid = -1
                 error = os.read(self._errors, 8192).decode(errors="replace")
+                used = resource.getrusage(resource.RUSAGE_CHILDREN)
                 _report(
-                    **({"error": error} if error else {"exit": os.waitstatus_to_exitcode(status)})
+                    **({"error": error} if error else {"exit": os.waitstatus_to_exitcode(status)}),
+                    cpu_s=used.ru_utime + used.ru_stime,
+                    user_cpu_s=used.ru_utime,
                 )
 
     def _signal_all(self, *numbers: int) -> int:
@@ -249,6 +255,8 @@ def main() -> None:
     os.unlink(sys.argv[1])
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     Launcher(order).serve()
+    if order["cgroup"]:
+        cgroups.remove(order["cgroup"])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ class ProcessStat(NamedTuple):
     start_ticks: int  # with the PID, this tells a process from a later one
     resident_pages: int
     session: int = 0
+    user_ticks: int = 0  # the part of both its own and its reaped ticks that was in user space
 
     @property
     def has_exited(self) -> bool:
@@ -52,6 +53,7 @@ def read_stat(pid: int) -> ProcessStat | None:
         start_ticks=int(fields[19]),
         resident_pages=int(fields[21]),
         session=int(fields[3]),
+        user_ticks=int(fields[11]) + int(fields[13]),
     )
 
 

@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from perfboard_controller.processes import procfs, strays
+from perfboard_controller.processes import cgroups, procfs, strays
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +75,12 @@ class Scratch:
             note.symlink_to(path)
         return note
 
+    def note_cgroup(self, folder: str) -> Path:
+        note = self.new_path(".cgroup")
+        with contextlib.suppress(OSError):
+            note.symlink_to(folder)
+        return note
+
     def close(self) -> None:
         self._clear()
         shutil.rmtree(self.path, ignore_errors=True)
@@ -98,3 +104,6 @@ def _remove_noted(folder: Path) -> None:
             path = note.readlink()
             if path.lstat().st_ino == int(note.stem.split("_")[0]):
                 path.unlink()
+    for note in folder.glob("*.cgroup"):
+        with contextlib.suppress(OSError):
+            cgroups.remove(os.readlink(note))

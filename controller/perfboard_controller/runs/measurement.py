@@ -11,15 +11,16 @@ from perfboard_controller import diagnostics
 from perfboard_controller.config import MIB
 from perfboard_controller.errors import Failure, Problem
 from perfboard_controller.perf import commands
-from perfboard_controller.perf.buffers import ring_pages, start_recording
-from perfboard_controller.perf.commands import MONOTONIC_CLOCK, PerfFeatures, Sampling
+from perfboard_controller.perf.buffers import ring_pages
+from perfboard_controller.perf.commands import MONOTONIC_CLOCK, CgroupScope, PerfFeatures, Sampling
 from perfboard_controller.perf.counts import Count, CountReader, combined_counts
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.selectors import ProbedEvent
-from perfboard_controller.perf.session import EXIT_NOTICE_S, Session
-from perfboard_controller.processes.family import Family
-from perfboard_controller.processes.target import Target
+from perfboard_controller.perf.session import EXIT_NOTICE_S, PerfScope, Session
+from perfboard_controller.processes.family import CpuTime
+from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
+from perfboard_controller.runs.scopes import counting_scope, pids_to_keep, start_sampling
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import all_of, first_of, settle
@@ -33,6 +34,9 @@ _RING_BYTES = MIB // 2
 _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
 _NEVER_COUNTED = Problem(
     "it was never counted while the run lasted", "measure fewer events, or record for longer"
+)
+_RESTARTED = Problem(
+    "the unit restarted, and counters do not follow it", "take the figures from its samples"
 )
 _NEVER_BEGUN = Problem("the run ended before its pass began", "record again")
 
@@ -60,7 +64,9 @@ class Measurement:
         self._record: Session | None = None
         self._stats: list[Session] = []
         self._entry: Pass | None = None
-        self._target_cpu_s = 0.0
+        self._target: Target | None = None  # None also where this pass is of the whole system
+        self._first_cpu_time = CpuTime()
+        self._first_replacements = 0
         self._has_stopped = False
 
     @property
@@ -93,6 +99,7 @@ class Measurement:
             problem = Problem("the whole system may not be measured", paranoid_remedy(0))
             self._events += [ProbedEvent(name, (), problem=problem) for name in self._spec.events]
             return
+        is_wide |= recording.target is not None and recording.target.is_cgroup
         for name in self._spec.events:
             self._events.append(await probe.event(self._features, name, system_wide=is_wide))
         if self._spec.purpose is Purpose.EVENTS and not any(e.counted for e in self._events):
@@ -109,21 +116,24 @@ class Measurement:
     async def attach(self, target: Target | None) -> None:
         if self._sampling is None:
             return
-        family = target.family if target and self._spec.scope is Scope.PROCESS else None
+        self._target = target if self._spec.scope is Scope.PROCESS else None
+        if isinstance(target, CgroupTarget):
+            self._first_replacements = target.replacements
+        scope = counting_scope(self._target)
         counted = [event for event in self._events if event.counted]
         await all_of(
-            self._attach_record(self._sampling, family),
-            *(self._attach_stat(group, family) for group in commands.stat_groups(counted)),
+            self._attach_record(self._sampling),
+            *(self._attach_stat(group, scope) for group in commands.stat_groups(counted)),
         )
 
-    async def _attach_record(self, sampling: Sampling, family: Family | None) -> None:
+    async def _attach_record(self, sampling: Sampling) -> None:
         frequency_hz = permitted_frequency_hz(
             self._recording, self._spec.frequency, self._add_diagnostic
         )
         sampling = dataclasses.replace(sampling, frequency_hz=frequency_hz)
         output = self._folder.partial(recording_name(self._spec.name))
-        self._record, sampling = await start_recording(
-            self._features, sampling, output, family, self._services.scratch
+        self._record, sampling = await start_sampling(
+            self._features, sampling, output, self._target, self._services.scratch
         )
         self.sessions.append(self._record)
         self._entry = Pass(
@@ -135,22 +145,42 @@ class Measurement:
             call_graph=sampling.call_graph,
             off_cpu=sampling.off_cpu,
             start_ns=self._record.start_ns,
+            per_cpu=self._record.pids is None,
         )
         self._folder.manifest.passes.append(self._entry)
-        if family:
-            if missed := set(family.living_pids()).difference(self._record.pids or ()):
+        if self._target is None:
+            return
+        self._first_cpu_time = self._target.read_cpu_time()
+        self._note_members()
+        if self._record.pids:
+            if isinstance(self._target, LaunchedTarget):
+                self._entry.per_cpu_remedy = self._target.cgroup.remedy
+            if missed := set(self._target.family.living_pids()).difference(self._record.pids):
                 self._add_diagnostic(
                     diagnostics.missed_processes(self._recording, self._spec.name, len(missed))
                 )
-            self._target_cpu_s = family.cpu_s
             self._check_threads(self._record)
 
-    async def _attach_stat(self, events: list[ProbedEvent], family: Family | None) -> None:
-        reader = CountReader(events, self._spec.scope)
+    def _note_members(self) -> None:
+        if self._record and self._entry:
+            self._entry.only_pids = pids_to_keep(self._target, self._record.scope)
+
+    def _note_cpu_time(self, entry: Pass, due_ns: int | None = None) -> None:
+        """What the kernel says that the target has used since the pass began."""
+        if self._target is None or entry.target_cpu_s is not None:
+            return
+        used = self._target.read_cpu_time().since(self._first_cpu_time)
+        start_ns = entry.start_ns or 0
+        # A busy board reads it late, and only the time that was due is kept of the samples.
+        share = min(1, (due_ns - start_ns) / (time.monotonic_ns() - start_ns)) if due_ns else 1
+        entry.target_cpu_s, entry.target_user_cpu_s = (round(each * share, 2) for each in used)
+
+    async def _attach_stat(self, events: list[ProbedEvent], scope: PerfScope) -> None:
+        reader = CountReader(events, self._spec.scope, has_cgroups=isinstance(scope, CgroupScope))
         self._readers.append(reader)
         options = [*commands.stat_options(self._features, events), *commands.interval_options()]
         try:
-            session = await Session.attach(options, family, self._services.scratch, reader.feed)
+            session = await Session.attach(options, scope, self._services.scratch, reader.feed)
         except Failure as failure:
             self._lose_counts(str(failure))
             return
@@ -184,12 +214,14 @@ class Measurement:
             death = None if record.was_asked_to_stop else record.exited
             if await first_of(*endings, death, timeout_s=left_s):
                 break
+            if session is record:
+                self._note_cpu_time(entry, due_ns[record])
             session.ask_to_stop()
         died = record.exited.done() and not record.was_asked_to_stop
         if died and target and not stop.done():
             await first_of(target.exited, timeout_s=EXIT_NOTICE_S)
-        if target and self._spec.scope is Scope.PROCESS:
-            entry.target_cpu_s = round(target.family.cpu_s - self._target_cpu_s, 2)
+        self._note_cpu_time(entry)
+        self._note_members()
         has_exited = target is not None and target.exited.done()
         entry.ended_by = "exit" if has_exited else "duration"
         if died and not has_exited:
@@ -206,6 +238,10 @@ class Measurement:
                 entry.window_ns = (due_ns[record] - length_ns, due_ns[record])
         elif stop.done():
             entry.ended_by = stop.result().value
+        if isinstance(self._target, CgroupTarget):
+            self._target.check()
+            if self._target.replacements > self._first_replacements:
+                self._lose_counts(*_RESTARTED)
         for stat in self._stats:
             if stat.exited.done() and not (stat.was_asked_to_stop or has_exited):
                 self._lose_counts(f"perf stat {stat.last_words()}")
@@ -234,8 +270,8 @@ class Measurement:
         for session in self.sessions:
             session.hurry_by_s = time.monotonic() + within_s
 
-    def _lose_counts(self, cause: str) -> None:
-        problem = Problem(cause)
+    def _lose_counts(self, cause: str, fix: str = "") -> None:
+        problem = Problem(cause, fix)
         self._events = [
             dataclasses.replace(event, counted=False, problem=problem) if event.counted else event
             for event in self._events

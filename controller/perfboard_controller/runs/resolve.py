@@ -11,11 +11,17 @@ from perfboard_controller.errors import Code, Failure
 from perfboard_controller.markers.hub import Collector
 from perfboard_controller.perf.commands import PerfFeatures
 from perfboard_controller.perf.messages import paranoid_remedy
+from perfboard_controller.processes.cgroup_lookup import FoundCgroup, find_cgroup, find_unit
 from perfboard_controller.processes.launch_policy import Command
 from perfboard_controller.processes.lookup import find_targets
 from perfboard_controller.processes.procfs import ProcessStat
 from perfboard_controller.processes.strays import LaunchNote
-from perfboard_controller.processes.target import AttachedTarget, LaunchedTarget, Target
+from perfboard_controller.processes.target import (
+    AttachedTarget,
+    CgroupTarget,
+    LaunchedTarget,
+    Target,
+)
 from perfboard_controller.services import Services
 from perfboard_core.spec import TargetSpec
 
@@ -28,22 +34,27 @@ class ResolvedTarget:
     description: str
     command: Command | None = None
     processes: tuple[ProcessStat, ...] = ()
+    cgroup: FoundCgroup | None = None
+    with_system: bool = False
 
     @classmethod
     async def find(cls, services: Services, spec: TargetSpec | None) -> ResolvedTarget:
         """Raises the Failure with which to refuse the request. Disturbs nothing."""
         if spec is None:
-            features = await services.probe.features()
-            if not features.system_wide:
-                raise Failure(
-                    Code.NOT_PERMITTED,
-                    f"the whole system may not be recorded: {paranoid_remedy(0)}",
-                )
-            return cls(features, "the whole system")
+            return cls(await _system_wide_features(services), "the whole system")
+        if spec.is_cgroup:
+            find = find_unit if spec.unit else find_cgroup
+            cgroup = await asyncio.to_thread(find, spec.unit or spec.cgroup)
+            what = "a unit" if spec.unit else "a cgroup"
+            features = await _system_wide_features(services, f", and so neither may {what}")
+            return cls(features, spec.description, cgroup=cgroup)
         if spec.command:
             command = await asyncio.to_thread(
                 services.policy.resolve, spec.command, spec.directory, dict(spec.variables)
             )
+            if spec.with_system:
+                features = await _system_wide_features(services)
+                return cls(features, spec.description, command, with_system=True)
             return cls(await services.probe.features(), spec.description, command)
         found = await asyncio.to_thread(find_targets, spec.pids, spec.names)
         return cls(await services.probe.features(), spec.description, processes=tuple(found))
@@ -52,7 +63,7 @@ class ResolvedTarget:
         self, services: Services, markers: Collector, output: Path, *, records_exec: bool = False
     ) -> Target | None:
         """Launch the command, held before its start, or begin to follow the processes."""
-        target: Target
+        target: Target | None = None
         if self.command:
             limit_bytes = int(services.config.storage.max_output_mib * MIB)
             command = markers.from_command(self.command)
@@ -64,8 +75,18 @@ class ResolvedTarget:
         elif self.processes:
             target = await AttachedTarget.create(list(self.processes))
             markers.from_processes(target.family.living_pids())
-        else:
+        elif self.cgroup:
+            target = await CgroupTarget.create(self.cgroup, markers.follow_processes)
+        if target is None or self.with_system:
             markers.from_everyone()
-            return None
-        markers.family = target.family
+        else:
+            markers.family = target.family
         return target
+
+
+async def _system_wide_features(services: Services, consequence: str = "") -> PerfFeatures:
+    features = await services.probe.features()
+    if not features.system_wide:
+        cause = f"the whole system may not be recorded{consequence}"
+        raise Failure(Code.NOT_PERMITTED, cause, paranoid_remedy(0))
+    return features

@@ -16,6 +16,7 @@ from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs.journal import Journal
 from perfboard_controller.runs.measurement import Measurement
 from perfboard_controller.runs.resolve import ResolvedTarget
+from perfboard_controller.runs.scopes import prepare_cgroup
 from perfboard_controller.runs.space_guard import SpaceGuard
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
@@ -166,6 +167,7 @@ class StageRunner:
     async def _open_target(self) -> None:
         output = self._folder.partial(OUTPUT)
         self._target = await self._resolved.open(self._services, self._markers, output)
+        await prepare_cgroup(self._target, self._resolved)
 
     async def _relaunch(self) -> bool:
         if self._resolved.command and self.spec.relaunch:

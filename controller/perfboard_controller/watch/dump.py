@@ -30,6 +30,7 @@ class Dump:
         self._start_ns = trigger_ns - int(spec.before_s * 1e9)
         self._end_ns = trigger_ns + int(spec.after_s * 1e9)
         self._only_pids = monitor.recent_pids()
+        self._cpu_time = monitor.cpu_time_within(*self._held_ns())
         start_s = self._start_ns / 1e9
         self._frames = monitor.frames.since(start_s)
         self._markers = monitor.markers_since(start_s)
@@ -64,6 +65,7 @@ class Dump:
         if whole_from_ns > start_ns:
             entry.start_ns = min(whole_from_ns, end_ns)
             entry.window_ns = (entry.start_ns, end_ns)
+            entry.target_cpu_s = entry.target_user_cpu_s = None  # they are of the longer window
             wanted_ns = self._end_ns - self._start_ns
             folder.manifest.add_diagnostic(
                 diagnostics.buffer_filled(end_ns - entry.start_ns, wanted_ns)
@@ -118,4 +120,7 @@ class Dump:
             only_pids=self._only_pids,
             window_ns=(start_ns, end_ns),
             ring_bytes=None if self._ring.spool else self._ring.size_bytes,
+            target_cpu_s=self._cpu_time and round(self._cpu_time.total_s, 2),
+            target_user_cpu_s=self._cpu_time and round(self._cpu_time.user_s, 2),
+            per_cpu=self._ring.session.pids is None,
         )

@@ -1,10 +1,11 @@
 """What the daemon itself follows while a watch lasts: usage, markers and the target's processes."""
 
 import time
+from collections import deque
 
 from perfboard_controller.config import MIB
 from perfboard_controller.perf.counts import Count
-from perfboard_controller.processes.family import Family
+from perfboard_controller.processes.family import CpuTime, Family
 from perfboard_controller.runs.journal import stored_line
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import Ticker
@@ -36,6 +37,9 @@ class Monitor:
         self.owners = Owners()
         self.collector = services.markers.collect(self._take_markers)
         self._pids_seen_s: dict[int, float] = {}
+        self._cpu_times: deque[tuple[int, CpuTime]] = deque(  # each after the time that it was read
+            maxlen=round(self._keep_s / _FRAME_PERIOD_S)
+        )
         self._meter = UsageMeter(services.board, lambda: self)
         self._frame_s = time.monotonic()
         self._ticker = Ticker(_FRAME_PERIOD_S, self._take_frame)
@@ -51,12 +55,18 @@ class Monitor:
         """The target's processes, with those that exited lately. None if there is no target."""
         return sorted({*self._pids_seen_s, *self.family.members}) if self.family else None
 
+    def cpu_time_within(self, start_ns: int, end_ns: int) -> CpuTime | None:
+        """The target's, between the first and the last reading in this stretch."""
+        inside = [used for time_ns, used in self._cpu_times if start_ns <= time_ns <= end_ns]
+        return inside[-1].since(inside[0]) if inside else None
+
     def _take_frame(self) -> None:
         frame = self._meter.next_frame()
         start_s, self._frame_s = self._frame_s, time.monotonic()
         self.frames.add(stored_line(frame))
         if self.family:
             self.owners.follow(self.family)
+            self._cpu_times.append((_to_ns(self._frame_s), self.family.cpu_time))
             oldest_s = self._frame_s - self._keep_s
             recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)

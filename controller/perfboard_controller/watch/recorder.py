@@ -80,8 +80,8 @@ class FlightRecorder:
             self._target = await self._resolved.open(
                 self._services, collector, self._output, records_exec=True
             )
-            if self._target:
-                self.monitor.owners.follow(self._target.family)
+            if self.monitor.family:
+                self.monitor.owners.follow(self.monitor.family)
             for problem in collector.problems:
                 self._status.add_diagnostic(diagnostics.no_markers(problem))
             await self._start_ring(sampling)
@@ -174,7 +174,7 @@ class FlightRecorder:
         pause_s = 0.5 if self._target else None
         while not await first_of(trigger, *self._endings(), timeout_s=pause_s):
             await self._ring.note_processes(self.monitor.recent_pids())
-            pause_s = _NOTE_PROCESSES_S
+            pause_s = _NOTE_PROCESSES_S if self.monitor.family else None
         await self._services.markers.drain()  # a program's last span may be the late one
         if trigger.done():
             return Cause.DONE

@@ -7,7 +7,7 @@ has the same diagnostics on the board and on a host, in a run's folder and as a 
 from collections import Counter
 from collections.abc import Iterator
 
-from perfboard_converters.assessment import coverage, stacks
+from perfboard_converters.assessment import coverage, cpu_time, stacks
 from perfboard_converters.model import FrameKind, Profile, Samples
 from perfboard_converters.select import main_samples
 from perfboard_core.diagnostics import Diagnostic, Origin, merged
@@ -39,6 +39,7 @@ def _assess_samples(profile: Profile) -> Iterator[Diagnostic]:
         work = _work_by_stack(profile, samples, 1)
     yield from coverage.check_losses(profile, samples)
     yield from coverage.check_sample_count(profile, samples, work.total())
+    yield from cpu_time.check_shortfall(profile)
     yield from coverage.check_weights(profile)
     yield from coverage.check_kernel(samples)
     yield from coverage.check_ring(profile)

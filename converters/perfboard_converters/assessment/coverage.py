@@ -17,7 +17,7 @@ _FAR_OFF_EVENTS = 10  # as many may follow the last sample of any rare event
 
 
 def check_losses(profile: Profile, samples: Samples) -> Iterator[Diagnostic]:
-    lower_frequency = _change_frequency("lower the frequency", profile)
+    lower_frequency = change_frequency("lower the frequency", profile)
     if lost := profile.lost_samples:
         others: list[Action | str] = []
         if samples.call_graph == "dwarf":
@@ -62,7 +62,7 @@ def check_sample_count(profile: Profile, samples: Samples, work_count: int) -> I
             "few-samples",
             message,
             "record for longer",
-            _change_frequency("raise the frequency", profile),
+            change_frequency("raise the frequency", profile),
             *([actions.RECORD_OFF_CPU] if _would_off_cpu_add_waits(profile) else []),
             origin=Origin.SAMPLES if any(profile.samples.values()) else Origin.READING,
         )
@@ -139,7 +139,7 @@ def check_ring(profile: Profile) -> Iterator[Diagnostic]:
         )
 
 
-def _change_frequency(text: str, profile: Profile) -> Action:
+def change_frequency(text: str, profile: Profile) -> Action:
     if run := profile.run:
         return actions.change_frequency(text, run.recorded.name, run.manifest.main_pass)
     return actions.change_frequency(text)

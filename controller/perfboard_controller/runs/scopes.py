@@ -1,0 +1,79 @@
+"""What perf is pointed at, for each kind of target."""
+
+import asyncio
+import logging
+import os
+from pathlib import Path
+
+from perfboard_controller.errors import Failure, quoted
+from perfboard_controller.perf.buffers import start_recording
+from perfboard_controller.perf.commands import CgroupScope, PerfFeatures, Sampling
+from perfboard_controller.perf.cores import Cores
+from perfboard_controller.perf.messages import paranoid_remedy
+from perfboard_controller.perf.session import PerfScope, Session
+from perfboard_controller.processes.launch_cgroup import USE_CGROUP_KERNEL
+from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
+from perfboard_controller.runs.resolve import ResolvedTarget
+
+log = logging.getLogger(__name__)
+
+
+async def prepare_cgroup(target: Target | None, resolved: ResolvedTarget) -> None:
+    """Give a command that is held a cgroup of its own, if that could be sampled."""
+    if not isinstance(target, LaunchedTarget) or resolved.with_system:
+        return
+    if not resolved.features.system_wide:
+        target.cgroup.remedy = "run perfboard as root" if os.geteuid() else paranoid_remedy(0)
+    elif target.held_pid:
+        await asyncio.to_thread(target.cgroup.admit, target.held_pid)
+
+
+def _sampled_cgroup(target: Target | None, sampling: Sampling) -> CgroupScope | None:
+    if isinstance(target, CgroupTarget):
+        found = target.cgroup
+        # A service gets a new cgroup when it restarts, which only its slice's events would reach.
+        name = found.parent_perf_name if found.is_service else found.perf_name
+        return CgroupScope(name) if name else None
+    if isinstance(target, LaunchedTarget) and target.cgroup.perf_name:
+        if sampling.events and Cores.read().offline:  # only a process's events open there
+            target.cgroup.remedy = "bring every CPU online, or record no further events"
+        else:
+            return CgroupScope(target.cgroup.perf_name, target.held_pid)
+    return None
+
+
+async def start_sampling(
+    features: PerfFeatures,
+    sampling: Sampling,
+    output: Path,
+    target: Target | None,
+    scratch: Scratch,
+) -> tuple[Session, Sampling]:
+    """Starting perf is the trial of a cgroup, so that a run takes no longer to begin."""
+    if cgroup := _sampled_cgroup(target, sampling):
+        try:
+            return await start_recording(features, sampling, output, cgroup, scratch)
+        except Failure as failure:
+            log.info("perf cannot sample the cgroup %s: %s", quoted(cgroup.name), failure)
+            if isinstance(target, LaunchedTarget):
+                target.cgroup.remedy = USE_CGROUP_KERNEL
+    # A named cgroup's processes are then picked out of the whole system's.
+    family = None if target is None or isinstance(target, CgroupTarget) else target.family
+    return await start_recording(features, sampling, output, family, scratch)
+
+
+def counting_scope(target: Target | None) -> PerfScope:
+    """Counts that follow a process miss no short thread, so only a named cgroup needs `-G`."""
+    if isinstance(target, CgroupTarget) and target.cgroup.perf_name:
+        return CgroupScope(target.cgroup.perf_name)
+    return target.family if target else None
+
+
+def pids_to_keep(target: Target | None, scope: PerfScope) -> list[int] | None:
+    """Where perf records more than the target: the processes whose families are to be read."""
+    if not isinstance(target, CgroupTarget):
+        return None
+    if isinstance(scope, CgroupScope) and scope.name == target.cgroup.perf_name:
+        return None
+    return sorted({*target.family.root_pids, *target.family.members})
