@@ -49,6 +49,13 @@ def test_the_command_line_is_told_of_a_setting_that_the_board_lacks(old_board, t
         assert "laterSetting" in result.stderr
 
 
+@pytest.mark.parametrize("command", [["record", "--no-fetch"], ["watch", "--detach"]])
+@pytest.mark.parametrize("target", [["--unit", "a"], ["--cgroup", "/"], ["--system", "--", "true"]])
+def test_a_target_that_the_board_lacks_is_refused(old_board, command, target):
+    result = old_board.run(*command, *target, status=2)
+    assert "upgrade perfboard on the board" in result.stderr
+
+
 def test_the_new_client_asks_for_nothing_that_the_board_lacks(old_board):
     old_board.run("record", "--no-fetch", "--", "true")
     assert "ignored-setting" not in codes(old_board.board.report("latest")["Findings"])

@@ -71,7 +71,7 @@ def _ignoring_exits(look):
     [
         (["record"], "say what to record"),
         (["record", "--pid", "x"], "positive numbers"),
-        (["record", "--system", "--", "true"], "one kind of target"),
+        (["record", "--unit", "a", "--", "true"], "one kind of target"),
         (["record", "--name", "app", "--", "sleep", "5"], "use --duration"),
         (["watch", "--", "ls", "--no-such-flag"], "--no-such-flag"),
         (["record", "--", "no-such-command"], "was not found"),

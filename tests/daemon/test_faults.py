@@ -14,7 +14,7 @@ import perfboard
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_proto import perfboard_pb2 as wire
-from tests.daemon.harness import codes, eventually, is_running, manifest_of, timed
+from tests.daemon.harness import REFUSE_CGROUPS, codes, eventually, is_running, manifest_of, timed
 
 
 def function_names(folder):
@@ -232,7 +232,10 @@ def test_an_idle_daemon_sleeps_and_holds_no_heavy_library(start_daemon):
     assert not heavy & set(modules)
 
 
-def test_a_program_that_gains_privileges_is_explained(daemon, build, tmp_path, root):
+def test_a_program_that_gains_privileges_is_explained(
+    start_daemon, faulty_perf, build, tmp_path, root
+):
+    daemon = start_daemon("--perf", faulty_perf(REFUSE_CGROUPS))  # a cgroup's events would stay
     program = tmp_path / "setgid"
     program.write_bytes(build("duty.c").read_bytes())
     os.chown(program, 0, 65534)

@@ -1,10 +1,13 @@
 """Following a target's processes as they come and go."""
 
+from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from perfboard_controller.processes import cgroups, procfs
 from perfboard_controller.processes.procfs import ProcessStat
+
+_MAX_ROOTS = 65536  # a watch may last for months
 
 
 class CpuTime(NamedTuple):
@@ -80,7 +83,8 @@ class CgroupFamily(Family):
     """The processes of a cgroup and of those below it, also after it has been made anew."""
 
     def __init__(self, folder: str) -> None:
-        self.root_pids: set[int] = set()  # of members, past and present, that no member started
+        # Of members, past and present, that no member started.
+        self.root_pids: deque[int] = deque(maxlen=_MAX_ROOTS)
         self._folder = folder
         self._identity: int | None = None
         self._accounted_s: float | None = None  # by the present cgroup, if it keeps an account
@@ -92,7 +96,7 @@ class CgroupFamily(Family):
         for pid in members.keys() - self.members.keys():
             stat = members[pid]
             if stat.parent_pid not in members:
-                self.root_pids.add(pid)
+                self.root_pids.append(pid)
                 # It may have been moved in, with time that it spent elsewhere.
                 self._departed_ticks -= stat.own_ticks + stat.reaped_ticks
                 self._departed_user_ticks -= stat.user_ticks
