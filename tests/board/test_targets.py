@@ -17,7 +17,7 @@ def test_a_launched_command_has_a_cgroup_inside_the_service(board, tmp_path):
     assert (tmp_path / "output.log").read_text().startswith(f"0::{SERVICE}/perfboard-")
     assert "-G" in manifest["passes"][0]["command"]
     assert board.analyze(tmp_path)["functions"][0]["name"] == "heavy"
-    assert board.run(f"find /sys/fs/cgroup{SERVICE} -mindepth 1 -type d") == ""
+    assert "perfboard-" not in board.run(f"ls /sys/fs/cgroup{SERVICE}")
 
 
 def test_a_unit_is_followed_through_a_restart(board, tmp_path):

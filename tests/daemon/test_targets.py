@@ -194,5 +194,5 @@ def test_a_wrong_target_is_refused(daemon, mode, command, settings, code, text):
 def test_a_board_without_the_setting_is_not_asked(daemon, monkeypatch):
     client = daemon.client()
     monkeypatch.setattr(client, "status", lambda: wire.StatusR(Version="0.1"))
-    with pytest.raises(perfboard.BoardError, match="cannot record a unit.*upgrade"):
+    with pytest.raises(perfboard.BoardError, match=r"cannot record a unit.*upgrade"):
         client.watch(settings={"unit": "a"})

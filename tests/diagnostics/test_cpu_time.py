@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from perfboard_converters.assessment import assess
 from perfboard_converters.assessment.cpu_time import check_shortfall
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import TIME_UNIT, Frame, RunInfo, Samples
@@ -33,6 +34,14 @@ def test_short_threads_are_named_with_what_would_sample_them():
     assert "0.60 s of the 1.20 s" in found.message and "600 threads" in found.message
     assert found.remedy.startswith("run perfboard as root")
     assert "in user space (50%)" in shortfall(600, 3, user_s=1.2, threads=600).message
+
+
+def test_threads_that_were_all_too_short_are_not_blamed_on_the_board():
+    builder = ProfileBuilder("perf.data")
+    builder.switches.thread.extend(builder.add_thread(pid, pid) for pid in range(1, 1000))
+    recorded = Pass("process", "", frequency_hz=1000, target_cpu_s=0.5)
+    profile = replace(builder.build(), run=RunInfo(Manifest(passes=[recorded]), recorded))
+    assert [each.code for each in assess(profile)] == ["missing-cpu-time"]
 
 
 @pytest.mark.parametrize("options", [{}, {"threads": 600, "run": {"per_cpu": True}}])

@@ -29,6 +29,8 @@ def assess(profile: Profile) -> list[Diagnostic]:
         found += _assess_samples(profile)
     if any(each.code == "no-samples" for each in found):
         found = [each for each in found if each.code != "few-samples"]
+    if any(each.code == "missing-cpu-time" for each in found):  # which knows the cause
+        found = [each for each in found if each.code != "no-samples"]
     return merged(map(profile.run.manifest.worded, found) if profile.run else found)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from perfboard_converters.assessment.coverage import change_frequency, check_ring
-from perfboard_converters.model import Profile, Samples
+from perfboard_converters.model import TIME_UNIT, Profile, RunInfo, Samples
 from perfboard_core import actions
 from perfboard_core.diagnostics import NOTE, WARNING, Action, Diagnostic, Origin, diagnose
 from perfboard_core.events import CLOCK, recorded_name
@@ -20,13 +20,11 @@ _GAP_SUBJECTS = ("cut off", "damaged file")
 
 
 def check_shortfall(profile: Profile) -> Iterator[Diagnostic]:
-    """With no samples at all, `coverage` reports it."""
-    event = recorded_name(CLOCK, profile.samples)
-    if profile.run is None or event is None or _has_known_gaps(profile):
+    if profile.run is None or _has_known_gaps(profile, profile.run):
         return
-    recorded, samples = profile.run.recorded, profile.samples[event]
+    recorded, samples = profile.run.recorded, _clock_samples(profile, profile.run)
     used_s = recorded.target_user_cpu_s if samples.user_only else recorded.target_cpu_s
-    if not (samples and used_s and used_s > 0 and recorded.frequency_hz > 0):
+    if not (used_s and used_s > 0 and recorded.frequency_hz > 0):
         return
     period_s = 1 / recorded.frequency_hz
     sampled_s = sum(samples.weight) / 1e9
@@ -41,11 +39,13 @@ def check_shortfall(profile: Profile) -> Iterator[Diagnostic]:
     are_threads_short = thread_count * period_s * cpus >= missing_s / 2
     if samples.user_only and not are_threads_short:
         return  # the kernel's split into user and system time is too rough to go by alone
+    if not samples and not are_threads_short:
+        return  # `no-samples` says that
     cause = "so times are too low"
     if are_threads_short:
         cause = (
             f"so the shares may be wrong too: each of its {thread_count:,} threads had a timer of "
-            f"its own, which misses one that runs for under {period_s * 1e3:.3g} ms"
+            f"its own, which misses a thread that runs for under {period_s * 1e3:.3g} ms"
         )
     yield diagnose(
         "missing-cpu-time",
@@ -57,9 +57,15 @@ def check_shortfall(profile: Profile) -> Iterator[Diagnostic]:
     )
 
 
-def _has_known_gaps(profile: Profile) -> bool:
-    assert profile.run
-    recorded = profile.run.recorded
+def _clock_samples(profile: Profile, run: RunInfo) -> Samples:
+    if event := recorded_name(CLOCK, profile.samples):
+        return profile.samples[event]
+    user_only = any(each.code == "user-space-only" for each in run.manifest.quality.findings)
+    return Samples(CLOCK, TIME_UNIT, user_only=user_only)
+
+
+def _has_known_gaps(profile: Profile, run: RunInfo) -> bool:
+    recorded = run.recorded
     return (
         bool(profile.throttle_count)
         or any(check_ring(profile))
@@ -67,7 +73,7 @@ def _has_known_gaps(profile: Profile) -> bool:
         or any(each.subject in _GAP_SUBJECTS for each in profile.diagnostics)
         or any(
             each.code in _GAP_CODES and recorded.name in (each.passes or (recorded.name,))
-            for each in profile.run.manifest.quality.findings
+            for each in run.manifest.quality.findings
             if each.level == WARNING
         )
     )

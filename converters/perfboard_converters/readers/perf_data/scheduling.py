@@ -78,6 +78,8 @@ def _has_wakeup_fields(samples: Samples) -> bool:
 
 
 def woken_tids(profile: ProfileBuilder, header: Header) -> Sequence[int]:
+    if "-G" in header.command:  # perf named the whole board's threads, but recorded a cgroup's
+        return ()
     samples = _wakeup_samples(profile, header)
     return samples.payload["pid"].column if samples else ()
 
