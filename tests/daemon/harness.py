@@ -18,7 +18,6 @@ from perfboard_proto.envelope import pack
 from tests.support import PERFBOARD
 
 PATIENCE_S = 60
-REFUSE_CGROUPS = "if '-G' in arguments: sys.exit('Invalid argument')"  # for `faulty_perf`
 BODIES = {
     wire.ReportToFront: wire.ReportToFrontR,
     wire.TotalUsage: wire.SystemUsageR,

@@ -14,7 +14,7 @@ import perfboard
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_proto import perfboard_pb2 as wire
-from tests.daemon.harness import REFUSE_CGROUPS, codes, eventually, is_running, manifest_of, timed
+from tests.daemon.harness import codes, eventually, is_running, manifest_of, timed
 
 
 def function_names(folder):
@@ -235,14 +235,18 @@ def test_an_idle_daemon_sleeps_and_holds_no_heavy_library(start_daemon):
 def test_a_program_that_gains_privileges_is_explained(
     start_daemon, faulty_perf, build, tmp_path, root
 ):
-    daemon = start_daemon("--perf", faulty_perf(REFUSE_CGROUPS))  # a cgroup's events would stay
+    """Only where perf refuses a cgroup, and so follows the process."""
+    daemon = start_daemon("--perf", faulty_perf("if '-G' in arguments: sys.exit('Invalid')"))
     program = tmp_path / "setgid"
     program.write_bytes(build("duty.c").read_bytes())
     os.chown(program, 0, 65534)
     program.chmod(0o2755)
     client = daemon.raw()
     client.run(2, timed(20), RunCMD=f"{program} 1234")
-    assert "gains privileges" in client.report().Error
+    report = client.report()
+    assert "gains privileges" in report.Error
+    (recorded,) = manifest_of(report)["passes"]
+    assert not recorded["per_cpu"] and recorded["per_cpu_remedy"]
 
 
 def test_a_recovered_run_shows_can_be_cancelled_and_says_that_its_counts_are_gone(

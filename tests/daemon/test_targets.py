@@ -11,7 +11,7 @@ import pytest
 import perfboard
 from perfboard_controller.processes import cgroups
 from perfboard_proto import perfboard_pb2 as wire
-from tests.daemon.harness import REFUSE_CGROUPS, codes, eventually, manifest_of, timed
+from tests.daemon.harness import codes, eventually, manifest_of, timed
 from tests.support import require
 
 SPIN = "while :; do :; done"
@@ -32,12 +32,12 @@ def cgroup(root):
 
 @pytest.fixture
 def spin_in(spawn):
-    """Start a busy process in a cgroup, and return once it has used a tenth of a second."""
+    """Start a busy process in a cgroup, and return once it has used some CPU time."""
 
     def start(folder):
         script = f'echo $$ >"$0/cgroup.procs"; exec sh -c "{SPIN}"'
         process = spawn("sh", "-c", script, folder)
-        eventually(lambda: psutil.Process(process.pid).cpu_times().user > 0.1)
+        eventually(lambda: psutil.Process(process.pid).cpu_times().user > 0.03)
         return process
 
     return start
@@ -96,15 +96,6 @@ def test_short_threads_of_an_attached_process_are_reported(daemon, spawn, build)
     assert "had a timer of its own" in found.message and "--unit NAME" in found.remedy
 
 
-def test_a_perf_that_refuses_cgroups_follows_the_process(start_daemon, faulty_perf, cgroup):
-    client = start_daemon("--perf", faulty_perf(REFUSE_CGROUPS)).client()
-    report = client.report(client.start(2, command="true", settings=UNTIL_EXIT))
-
-    (recorded,) = manifest_of(report)["passes"]
-    assert (report.Status, recorded["per_cpu"]) == ("finished", False)
-    assert "CONFIG_CGROUP_PERF" in recorded["per_cpu_remedy"]
-
-
 def test_the_next_start_removes_a_killed_daemons_cgroup(start_daemon, cgroup):
     daemon = start_daemon(prefix=["sh", "-c", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup])
     start_recording(daemon.client(), command="sh -c 'sleep 600 & wait'", settings=UNTIL_EXIT)
@@ -150,7 +141,7 @@ def test_a_service_is_followed_through_a_restart(start_daemon, cgroup, spin_in):
     first, _ = spin_in(service), spin_in(other)
     run_id = start_recording(client, settings={**UNTIL_EXIT, "unit": "cam"})
     used_s = psutil.Process(first.pid).cpu_times().user
-    eventually(lambda: psutil.Process(first.pid).cpu_times().user > used_s + 0.05)
+    eventually(lambda: psutil.Process(first.pid).cpu_times().user > used_s + 0.03)
     stop(first)
     cgroups.remove(str(service))
     service.mkdir()

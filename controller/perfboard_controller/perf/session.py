@@ -30,6 +30,10 @@ _IDLE_STEPS_BEFORE_KILL = 5
 PerfScope = Family | CgroupScope | None  # -p, -a -G, or -a
 
 
+class PerfRefusal(Failure):
+    """perf exited instead of attaching, so another command line may do."""
+
+
 class Session:
     def __init__(self, command: list[str], scratch: Scratch, on_stderr: LineHandler | None) -> None:
         self.command = command
@@ -92,7 +96,7 @@ class Session:
             if survivors == pids and not (pids and _TASK_HAS_GONE.search(session.stderr)):
                 break
             pids = survivors
-        raise Failure(Code.FAILED, f"perf could not start: it {session.last_words()}")
+        raise PerfRefusal(Code.FAILED, f"perf could not start: it {session.last_words()}")
 
     async def _await_attached(self) -> bool:
         try:

@@ -5,12 +5,12 @@ import logging
 import os
 from pathlib import Path
 
-from perfboard_controller.errors import Failure, quoted
+from perfboard_controller.errors import quoted
 from perfboard_controller.perf.buffers import start_recording
 from perfboard_controller.perf.commands import CgroupScope, PerfFeatures, Sampling
 from perfboard_controller.perf.cores import Cores
 from perfboard_controller.perf.messages import paranoid_remedy
-from perfboard_controller.perf.session import PerfScope, Session
+from perfboard_controller.perf.session import PerfRefusal, PerfScope, Session
 from perfboard_controller.processes.launch_cgroup import USE_CGROUP_KERNEL
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
@@ -54,7 +54,7 @@ async def start_sampling(
     if cgroup := _sampled_cgroup(target, sampling):
         try:
             return await start_recording(features, sampling, output, cgroup, scratch)
-        except Failure as failure:
+        except PerfRefusal as failure:
             log.info("perf cannot sample the cgroup %s: %s", quoted(cgroup.name), failure)
             if isinstance(target, LaunchedTarget):
                 target.cgroup.remedy = USE_CGROUP_KERNEL
