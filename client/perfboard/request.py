@@ -5,11 +5,11 @@ is None is left to the board. A released board warns of a key that it does not k
 sent only when its flag was given.
 """
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Container, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from perfboard_core.spec import CallGraph, ConversionTime, Scope, TargetSpec
+from perfboard_core.spec import DEFAULT_FREQUENCY_HZ, CallGraph, ConversionTime, Scope, TargetSpec
 
 _TWO_PASSES, _ONE_PASS, _WHOLE_SYSTEM = 1, 2, 3
 
@@ -20,6 +20,8 @@ class RecordingOptions:
 
     target: TargetSpec  # an empty one is the whole system
     call_graph: CallGraph | None
+    stack_kib: int | None = None
+    raw_stacks: bool = False
     off_cpu: bool = False
     conversion: ConversionTime | None = None
     keep: bool = False
@@ -54,10 +56,13 @@ def run_mode(request: RunRequest) -> int:
     return _TWO_PASSES if request.second_pass else _ONE_PASS
 
 
-def run_settings(request: RunRequest) -> dict[str, Any]:
-    timings = {"eventAnalysis": request.timing}
+def run_settings(request: RunRequest, known_settings: Container[str] = ()) -> dict[str, Any]:
+    """`known_settings` are the board's. One that unwinds can be left to lower the frequency."""
+    default = "auto" if "stackKiB" in known_settings else str(DEFAULT_FREQUENCY_HZ)
+    timing = replace(request.timing, frequency=request.timing.frequency or default)
+    timings = {"eventAnalysis": timing}
     if request.second_pass:
-        timings = {"firstAnalysis": request.timing, "secondAnalysis": request.second_pass}
+        timings = {"firstAnalysis": timing, "secondAnalysis": request.second_pass}
     events = {"process": request.events, "system": request.system_events}
     if request.options.target.scope is Scope.SYSTEM:
         events = {"system": request.events + request.system_events}
@@ -81,7 +86,9 @@ def shared_settings(options: RecordingOptions) -> dict[str, Any]:
         "system": target.with_system,
         "environmentVariables": [{"key": key, "value": value} for key, value in target.variables],
         "workingDirectory": target.directory,
-        "callGraph": options.call_graph,
+        "callGraph": None if options.call_graph == "auto" else options.call_graph,
+        "stackKiB": options.stack_kib,
+        "rawStacks": options.raw_stacks,
         "offCpu": options.off_cpu,
         "conversion": options.conversion,
         "keep": options.keep,

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, field
 from perfboard_controller import locations
 from perfboard_controller.errors import SetupError
 from perfboard_core.faults import TRACEBACK_VARIABLE
+from perfboard_core.spec import MAX_STACK_KIB, CallGraph
 
 MIB = 1024 * 1024
 PREFIX = "PERFBOARD_"
@@ -57,6 +58,8 @@ class Watch(Section, frozen=True):
     frequency_hz: Annotated[int, Meta(ge=1, le=2**31)] = 99
     buffer_mib: Annotated[int, Meta(ge=0, le=2**31)] = 0
     off_cpu: bool = False
+    call_graph: CallGraph = "auto"
+    stack_kib: Annotated[int, Meta(ge=0, le=MAX_STACK_KIB)] = 0  # 0 is chosen to fit the buffer
     names: tuple[str, ...] = ()
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from perfboard_controller.config import MIB
 from perfboard_controller.errors import Problem
-from perfboard_controller.perf.commands import PerfFeatures
+from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_core import actions
 from perfboard_core.diagnostics import NOTE, WARNING, Action, Diagnostic, Origin, diagnose
@@ -41,7 +41,7 @@ def _lower_frequency(spec: RecordingSpec, passes: Iterable[PassSpec]) -> list[Ac
 
 
 def _record_less(spec: RecordingSpec) -> list[Action]:
-    smaller = [actions.USE_FRAME_POINTERS] if spec.call_graph == "dwarf" else []
+    smaller = [actions.USE_FRAME_POINTERS] if spec.raw_stacks else []
     return [*smaller, *_lower_frequency(spec, (stage[0] for stage in spec.stages))]
 
 
@@ -125,10 +125,14 @@ def _event_names(totals: Sequence[EventTotal]) -> str:
     return ", ".join(f"{name} ({' and '.join(where)})" for name, where in scopes.items())
 
 
-def profiler_cpu(spec: RecordingSpec, cpu_s: float, recorded_s: float) -> Diagnostic:
+def profiler_cpu(
+    spec: RecordingSpec, cpu_s: float, recorded_s: float, *, has_unwound: bool = False
+) -> Diagnostic:
     is_heavy = recorded_s > 2 and cpu_s > HEAVY_PROFILER_SHARE * recorded_s + 0.5
     # A light load is mostly start-up, which no setting lowers.
     remedies = _record_less(spec) if is_heavy else [Action("allow for it in the system's usage")]
+    if is_heavy and has_unwound:
+        remedies.append(actions.USE_FRAME_POINTERS)
     return diagnose(
         "profiler-cpu",
         f"perf and the daemon used {cpu_s:.2f} s of CPU time, start-up included, to record for "
@@ -150,6 +154,73 @@ def frequency_lowered(spec: RecordingSpec, wanted_hz: int, limit_hz: int) -> Dia
         *remedies,
     )
     return _in_passes(found, (each.name for each in too_fast))
+
+
+def callers_chosen(sampling: Sampling, reason: str) -> Diagnostic:
+    """For `auto`."""
+    if sampling.call_graph == "fp":
+        method, other = "frame pointers", actions.USE_DWARF
+    else:
+        method = f"unwinding {sampling.stack_bytes // 1024} KiB of each stack"
+        other = actions.USE_FRAME_POINTERS
+    message = f"callers were found by {method}, since {reason}"
+    return diagnose("call-graph", message, "use the run as it is", other, level=NOTE)
+
+
+def _not_unwound(reason: str, *remedies: Action | str) -> Diagnostic:
+    """For `auto`, where it would have unwound."""
+    message = f"callers were found by frame pointers, and some may be missing, since {reason}"
+    return diagnose("call-graph", message, *remedies)
+
+
+def stacks_refused(problem: str) -> Diagnostic:
+    return _not_unwound(f"stacks could not be copied ({problem})", _RUN_DOCTOR)
+
+
+def waits_given_up(sampling: Sampling, problem: str) -> Diagnostic:
+    return _not_unwound(
+        f"{problem} (this board affords about {sampling.most_waits_per_s:,.0f} waits and wake-ups "
+        "a second)",
+        "record without off-CPU stacks for the true callers of CPU time",
+        actions.USE_DWARF,
+    )
+
+
+def stacks_too_large() -> Diagnostic:
+    reason = "copies of the stack would not fit the flight recorder's buffer"
+    shorten = actions.change_duration("keep less time before the trigger", SNAPSHOT_PASS)
+    return _not_unwound(reason, actions.ENLARGE_BUFFER, shorten, actions.USE_DWARF)
+
+
+def stacks_too_expensive() -> Diagnostic:
+    reason = "copying stacks would take the flight recorder over 1 % of a core"
+    lower = actions.change_frequency("lower the frequency", SNAPSHOT_PASS)
+    return _not_unwound(reason, lower, actions.USE_DWARF)
+
+
+def waits_not_unwound() -> Diagnostic:
+    return diagnose(
+        "call-graph",
+        "the stacks of waits and wake-ups were found by frame pointers, since copies of them would "
+        "crowd everything else out of the buffer",
+        "record a run for their true callers",
+        actions.USE_DWARF,
+        level=NOTE,
+        subject="waits",
+    )
+
+
+def frequency_afforded(spec: RecordingSpec, wanted: PassSpec, frequency_hz: int) -> Diagnostic:
+    found = diagnose(
+        "frequency-lowered",
+        f"the frequency was lowered from {wanted.frequency} Hz to {frequency_hz} Hz, to keep "
+        "unwinding under a tenth of a core on this board",
+        actions.change_frequency("set it yourself", wanted.name, spec.main_pass.name),
+        actions.USE_FRAME_POINTERS,
+        level=NOTE,
+        subject="unwinding",
+    )
+    return _in_passes(found, [wanted.name])
 
 
 def no_off_cpu(problem: Problem) -> Diagnostic:

@@ -1,4 +1,4 @@
-"""What the daemon and its worker tell each other, as JSON."""
+"""What the daemon and its workers tell each other, as JSON."""
 
 import msgspec
 
@@ -23,3 +23,22 @@ class WorkerLine(msgspec.Struct, omit_defaults=True):
     summary: PassSummary | None = None
     needed_bytes: int | None = None  # the size of files that did not fit above the floor
     error: str | None = None
+
+
+class UnwinderTask(msgspec.Struct, kw_only=True):
+    """A live unwinder prints a line once it is ready. One for a snapshot prints the time from which
+    no ring has lost samples, or 0."""
+
+    output: bytes
+    most_waits_per_s: float = 0  # beyond which it gives up; 0 is no limit
+    snapshot: bytes = b""
+    ring_bytes: int = 0  # of the snapshot, for each CPU
+
+
+class SurveyTask(msgspec.Struct, kw_only=True):
+    """A program that is about to run, or else processes that do."""
+
+    has_link_register: bool
+    program: bytes = b""
+    library_path: bytes = b""
+    pids: list[int] = []

@@ -1,10 +1,16 @@
 """The remedies that have a flag or a setting, so that each pair is named in one place."""
 
+import json
+
 from perfboard_core.diagnostics import Action, Diagnostic
 from perfboard_core.run_files import FIRST_PASS, SECOND_PASS, SNAPSHOT_PASS
 
 USE_DWARF = Action("copy the stacks", "--call-graph dwarf", "callGraph", "dwarf")
 USE_FRAME_POINTERS = Action("take smaller samples", "--call-graph fp", "callGraph", "fp")
+COPY_MORE_STACK = Action("copy more of each stack", "--stack-size", "stackKiB")
+KEEP_RAW_STACKS = Action(
+    "for tables that only the host has, record again", "--raw-stacks", "rawStacks", True
+)
 RECORD_OFF_CPU = Action("see why the program waits", "--off-cpu", "offCpu", True)
 DEFER_CONVERSION = Action("convert afterwards", "--conversion deferred", "conversion", "deferred")
 RAISE_MAX_SIZE = Action("raise the limit", "--max-size", "maxSizeMiB")
@@ -26,6 +32,8 @@ WATCH_KEYS = {
     "Frequency": "frequency_hz",
     "BufferMiB": "buffer_mib",
     "offCpu": "off_cpu",
+    "callGraph": "call_graph",
+    "stackKiB": "stack_kib",
 }
 
 
@@ -38,7 +46,7 @@ def _in_configuration(action: Action) -> Action:
     if not action.setting:
         return action
     if key := WATCH_KEYS.get(action.setting):
-        value = " = true" if action.value is True else ""
+        value = "" if action.value is None else f" = {json.dumps(action.value)}"
         return Action(f"{action.text} with `{key}{value}` under [watch] in the board's settings")
     return Action(f"{action.text} in a watch started as `perfboard watch {action.flag}`")
 

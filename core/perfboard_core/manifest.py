@@ -42,6 +42,7 @@ class Pass(Struct):
     events: list[str] = []
     frequency_hz: int = 0
     call_graph: str | None = None
+    unwound: bool = False  # for `dwarf`: its file holds call chains, and no copies of the stack
     off_cpu: bool = False
     start_ns: _Time | None = None
     end_ns: _Time | None = None

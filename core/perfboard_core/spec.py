@@ -9,9 +9,10 @@ from perfboard_core.diagnostics import Diagnostic
 
 DEFAULT_FREQUENCY_HZ = 1000
 DEFAULT_DURATION_S = 10
+DEFAULT_STACK_KIB, MAX_STACK_KIB = 24, 63  # a whole record must be under 64 KiB
 
 Frequency = int | Literal["max"]
-CallGraph = Literal["fp", "dwarf"]
+CallGraph = Literal["auto", "fp", "dwarf"]
 # When the board converts a pass: during the next stage, after the last one, or never.
 ConversionTime = Literal["early", "deferred", "skip"]
 Series = Literal["CPU", "Memory", "Temperature"]  # of a usage frame
@@ -70,6 +71,7 @@ class PassSpec:
     frequency: Frequency
     duration_s: float  # 0 is until the target exits or the recording is stopped
     events: tuple[str, ...] = ()
+    is_frequency_set: bool = True  # otherwise it may be lowered, to keep the cost of unwinding down
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class RecordingSpec:
     target: TargetSpec | None  # None is the whole system
     stages: tuple[tuple[PassSpec, ...], ...]  # one after another; a stage's passes run together
     call_graph: CallGraph | None
+    stack_kib: int | None = None  # copied for each sample; None is the default
+    raw_stacks: bool = False  # the copies are stored, and unwound when they are read
     off_cpu: bool = False
     relaunch: bool = True  # a command that has exited, for a later stage
     storage: StorageSpec = StorageSpec()

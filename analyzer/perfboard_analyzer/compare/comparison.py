@@ -8,6 +8,7 @@ from typing import Any
 
 from perfboard_analyzer.compare import conditions, gate
 from perfboard_analyzer.compare.functions import SampledChange, compare_samples
+from perfboard_analyzer.compare.matching import as_whole_libraries, rebuilt_libraries
 from perfboard_analyzer.compare.options import CompareOptions
 from perfboard_analyzer.compare.sides import SIDES, Run, measured, select_runs, summarize_side
 from perfboard_analyzer.compare.spans import compare_spans
@@ -57,7 +58,9 @@ def compare(
         from perfboard_analyzer.compare.separation import separate_parts
 
         runs, own = separate_parts(runs, options.parts)
-    sampled = _compare_sampled(*runs)
+    rebuilt = rebuilt_libraries([run.profile for side in runs for run in side])
+    own += conditions.check_builds(rebuilt)
+    sampled = _compare_sampled(rebuilt, *runs)
     old, new = (summarize_side(index, side, options) for index, side in enumerate(runs))
     spans = compare_spans(runs[0], runs[1], options.deadlines_ns)
     if absent := sorted(options.deadlines_ns.keys() - {span.name for span in spans}):
@@ -94,9 +97,13 @@ def compare(
     return Comparison(result, sampled)
 
 
-def _compare_sampled(*sides: list[Run]) -> SampledChange | None:
+def _compare_sampled(rebuilt: set[str], *sides: list[Run]) -> SampledChange | None:
     before, after = (
-        [(run.profile.stacks, run.samples) for run in side if run.samples is not None]
+        [
+            (as_whole_libraries(run.profile.stacks, rebuilt), run.samples)
+            for run in side
+            if run.samples is not None
+        ]
         for side in sides
     )
     kinds = []

@@ -11,7 +11,7 @@ from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report.numbers import duration
 from perfboard_analyzer.results.comparison import Outcome, Side, SpanChange
 from perfboard_analyzer.trace import SLICE_EVENT
-from perfboard_core.actions import change_frequency
+from perfboard_core.actions import GIVE_SYMBOLS, change_frequency
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose, merged
 from perfboard_core.errors import InputError
 
@@ -43,6 +43,16 @@ def check_conditions(
     if empty := unsampled_sides(before, after):
         message = f"There are no samples {empty}, so only spans are compared"
         yield warning("only-spans", message, "give inputs with samples to compare functions")
+
+
+def check_builds(rebuilt_libraries: set[str]) -> Iterator[Diagnostic]:
+    if rebuilt_libraries:
+        yield warning(
+            "different-builds",
+            f"The unnamed functions of {', '.join(sorted(rebuilt_libraries))} are compared only as "
+            "a whole, since the inputs are not known to have the same build",
+            GIVE_SYMBOLS,
+        )
 
 
 def check_absent_spans(

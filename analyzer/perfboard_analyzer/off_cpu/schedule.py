@@ -168,7 +168,9 @@ class Schedule:
 
     def may_skip_caller(self, site: Site) -> bool:
         """Only frame pointers can. An input that does not say how it was unwound may have."""
-        methods = {samples.call_graph for samples in self.profile.samples.values()}
+        events = self.profile.samples.values()
+        switches = [each for each in events if each.role is EventRole.SWITCH]
+        methods = {samples.call_graph for samples in switches or events}
         return methods <= {"fp", None} and may_skip_a_caller(site.place)
 
     def waker(self, thread: int, stack: int) -> Waker | None:

@@ -40,7 +40,9 @@ def findings(result: AnalysisResult) -> Iterator[str]:
 def _hottest(result: AnalysisResult) -> str:
     top, total = result.functions[0], result.activity.active_weight
     name = names.brief_name(top)
-    if not top.resolved:
+    if top.frame.is_named_by_offset:
+        name = f"The unnamed function {name}"
+    elif not top.resolved:
         name = f"Unnamed code in {names.base_name(top.library) or 'an unknown place'}"
     elif (place := names.location(top)) and place not in name:
         name += f" ({place})"

@@ -20,7 +20,7 @@ from perfboard.request import (
     run_mode,
     run_settings,
 )
-from perfboard_core.spec import DEFAULT_DURATION_S, DEFAULT_FREQUENCY_HZ, Scope
+from perfboard_core.spec import DEFAULT_DURATION_S, Scope
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -42,7 +42,12 @@ _STAGES = {"first": "recording the first pass", "second": "recording the second 
     help="How long to record, such as 5 or 500ms; 0 is until the target exits or Ctrl-C. "
     "By default a command is recorded to its exit, and anything else for 10 s.",
 )
-@click.option("-F", "--frequency", metavar="HZ", help="Samples a second, or max.  [default: 1000]")
+@click.option(
+    "-F",
+    "--frequency",
+    metavar="HZ",
+    help="Samples a second, or max.  [default: 1000, or less if unwinding needs it]",
+)
 @click.option(
     "-e",
     "--event",
@@ -120,9 +125,10 @@ def command(
             board, perf, parent, max_recording_mib=request.max_size_mib
         ) as client,
     ):
+        settings = run_settings(request, client.status().Settings)
         with boards.interrupts_held() as interrupts:
             run_id = client.start(
-                run_mode(request), command=options.target.command, settings=run_settings(request)
+                run_mode(request), command=options.target.command, settings=settings
             )
         said: set[str] = set()
         report = _follow(client, run_id, said, should_cancel=bool(interrupts))
@@ -150,13 +156,13 @@ def _request(options: RecordingOptions, flags: dict[str, Any]) -> RunRequest:
         flag = f"--mode {flags['mode']}" if flags["mode"] else "--system"
         raise click.UsageError(f"{flag} does not go with the other flags: drop one of them")
     if options.off_cpu and options.call_graph is None:
-        raise click.UsageError("--off-cpu needs call stacks: use --call-graph fp or dwarf")
+        raise click.UsageError("--off-cpu needs call stacks: leave out --call-graph none")
     duration_s = flags["duration"]
     if duration_s is None:
         duration_s = 0 if options.target.command and not two_passes else DEFAULT_DURATION_S
     return RunRequest(
         options,
-        Timing(duration_s, flags["frequency"] or str(DEFAULT_FREQUENCY_HZ)),
+        Timing(duration_s, flags["frequency"]),
         second_pass=second if two_passes else None,
         events=flags["events"],
         system_events=flags["system_events"],

@@ -10,7 +10,7 @@ import click
 
 from perfboard.commands.options import parse_duration_ns
 from perfboard.request import RecordingOptions
-from perfboard_core.spec import TargetSpec
+from perfboard_core.spec import DEFAULT_STACK_KIB, MAX_STACK_KIB, TargetSpec
 
 
 def _parse_seconds(text: str) -> float:
@@ -123,10 +123,24 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     @click.option(
         "--call-graph",
-        type=click.Choice(["fp", "dwarf", "none"]),
-        default="fp",
+        type=click.Choice(["auto", "fp", "dwarf", "none"]),
+        default="auto",
         show_default=True,
-        help="How callers are found. dwarf needs no frame pointers, but records far more.",
+        help="How callers are found: by frame pointers, or by unwinding a copy of the stack. auto "
+        "takes frame pointers only where all of the target's code keeps them.",
+    )
+    @click.option(
+        "--stack-size",
+        type=click.IntRange(1, MAX_STACK_KIB),
+        metavar="KIB",
+        help=f"How much of the stack is copied for unwinding.  [default: {DEFAULT_STACK_KIB}; "
+        "16 or 8 for a watch]",
+    )
+    @click.option(
+        "--raw-stacks",
+        is_flag=True,
+        help="Store the copies of the stack, for unwind tables that only the host has. They are "
+        "large, and hold whatever secrets the stack did.",
     )
     @click.option(
         "--off-cpu", is_flag=True, help="Also record where threads wait, and who wakes them."
@@ -145,6 +159,8 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
         options = RecordingOptions(
             _take_target(values),
             None if call_graph == "none" else call_graph,
+            stack_kib=values.pop("stack_size"),
+            raw_stacks=values.pop("raw_stacks"),
             off_cpu=values.pop("off_cpu"),
             conversion=values.pop("conversion"),
             keep=values.pop("keep"),

@@ -104,7 +104,7 @@ def command(
         return state
 
     if options.call_graph is None:
-        raise click.UsageError("the flight recorder always records callers: use fp or dwarf")
+        raise click.UsageError("the flight recorder always records callers: use auto, fp or dwarf")
     if stop or detach:
         with boards.connect(board) as client:
             if stop:

@@ -1,6 +1,7 @@
 """RunPerfRecordS, checked and turned into a spec. Nothing here touches the board."""
 
 import contextlib
+from typing import NamedTuple
 
 from perfboard_controller import diagnostics
 from perfboard_controller.adapter.settings import (
@@ -91,51 +92,55 @@ def _call_graph(mode: int, settings: Settings) -> CallGraph | None:
     return settings.call_graph if has_chains else None
 
 
-def _frequency(field: str, value: float | str | None, default: Frequency) -> Frequency:
-    text = "" if value is None else str(value).strip().lower().removesuffix(".0")
-    if not text:
-        return default
-    if text == "max":
-        return "max"
-    if text.isascii() and text.isdigit() and len(text) <= 18 and int(text) > 0:
-        return int(text)
-    raise Failure(
-        Code.INVALID, f"{field} is {quoted(text)}: give a frequency in whole Hz from 1, or max"
-    )
+class _Timing(NamedTuple):
+    frequency: Frequency = DEFAULT_FREQUENCY_HZ
+    duration_s: float = DEFAULT_DURATION_S
+    is_frequency_set: bool = False
+
+    def with_frequency(self, field: str, value: float | str | None) -> "_Timing":
+        text = "" if value is None else str(value).strip().lower().removesuffix(".0")
+        if not text:
+            return self
+        if text == "auto":
+            return _Timing(duration_s=self.duration_s)
+        if text == "max":
+            return _Timing("max", self.duration_s, True)
+        if text.isascii() and text.isdigit() and len(text) <= 18 and int(text) > 0:
+            return _Timing(int(text), self.duration_s, True)
+        raise Failure(
+            Code.INVALID, f"{field} is {quoted(text)}: give a frequency in whole Hz from 1, or max"
+        )
+
+    def with_section(self, section: str, given: PassSettings) -> "_Timing":
+        timing = self.with_frequency(f"{section}.frequency", given.frequency)
+        return timing if given.duration is None else timing._replace(duration_s=given.duration)
+
+    def of_pass(
+        self, name: str, scope: Scope, purpose: Purpose, events: tuple[str, ...] = ()
+    ) -> PassSpec:
+        frequency, duration_s, is_set = self
+        return PassSpec(name, scope, purpose, frequency, duration_s, events, is_set)
 
 
-def _timing(
-    section: str,
-    given: PassSettings,
-    frequency: Frequency = DEFAULT_FREQUENCY_HZ,
-    duration_s: float = DEFAULT_DURATION_S,
-) -> tuple[Frequency, float]:
-    """A section's frequency and duration, or else the defaults that are passed."""
-    return (
-        _frequency(f"{section}.frequency", given.frequency, frequency),
-        duration_s if given.duration is None else given.duration,
-    )
-
-
-def _second_timing(message: wire.RunPerfRecordS, settings: Settings) -> tuple[Frequency, float]:
-    frequency = _frequency("RunFreq", message.RunFreq, DEFAULT_FREQUENCY_HZ)
+def _second_timing(message: wire.RunPerfRecordS, settings: Settings) -> _Timing:
     duration_s = (
         message.RunCallchainTime if message.HasField("RunCallchainTime") else DEFAULT_DURATION_S
     )
+    timing = _Timing(duration_s=duration_s).with_frequency("RunFreq", message.RunFreq)
     if not 0 <= duration_s <= MAX_DURATION_S:
         raise Failure(
             Code.INVALID, f"RunCallchainTime is {duration_s}: give 0 to {MAX_DURATION_S} seconds"
         )
-    return _timing("secondAnalysis", settings.second_analysis, frequency, duration_s)
+    return timing.with_section("secondAnalysis", settings.second_analysis)
 
 
 def _stages(message: wire.RunPerfRecordS, settings: Settings) -> tuple[tuple[PassSpec, ...], ...]:
     # A wrong value is refused even in a mode that would not use it.
     second = _second_timing(message, settings)
-    first = _timing("firstAnalysis", settings.first_analysis)
+    first = _Timing().with_section("firstAnalysis", settings.first_analysis)
     if message.RunMode == _TWO_PASSES:
-        first_pass = PassSpec(FIRST_PASS, Scope.PROCESS, Purpose.PROFILE, *first)
-        second_pass = PassSpec(SECOND_PASS, Scope.PROCESS, Purpose.PROFILE, *second)
+        first_pass = first.of_pass(FIRST_PASS, Scope.PROCESS, Purpose.PROFILE)
+        second_pass = second.of_pass(SECOND_PASS, Scope.PROCESS, Purpose.PROFILE)
         return (first_pass,), (second_pass, *_scope_passes(settings, None, second_pass.duration_s))
     profiled = Scope.PROCESS if message.RunMode == _ONE_PASS else Scope.SYSTEM
     return (_scope_passes(settings, profiled, DEFAULT_DURATION_S),)
@@ -155,10 +160,7 @@ def _scope_passes(
             for event in events:
                 check_name(event)
             purpose = Purpose.PROFILE if scope is profiled else Purpose.EVENTS
-            timing = _timing(
-                "eventAnalysis", settings.event_analysis, _DEFAULT_EVENT_FREQUENCY_HZ, default_s
-            )
-            passes.append(
-                PassSpec(scope.value, scope, purpose, *timing, tuple(dict.fromkeys(events)))
-            )
+            timing = _Timing(_DEFAULT_EVENT_FREQUENCY_HZ, default_s)
+            timing = timing.with_section("eventAnalysis", settings.event_analysis)
+            passes.append(timing.of_pass(scope.value, scope, purpose, tuple(dict.fromkeys(events))))
     return tuple(passes)

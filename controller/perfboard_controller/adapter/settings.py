@@ -12,6 +12,7 @@ from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.spec import (
+    MAX_STACK_KIB,
     CallGraph,
     ConversionTime,
     PassSpec,
@@ -60,7 +61,11 @@ class Settings(Struct, frozen=True, rename="camel"):
     environment_variables: tuple[_Variable, ...] = ()
     contain_software_events: bool | None = None
     relaunch: bool = True
-    call_graph: CallGraph = "fp"
+    call_graph: CallGraph = "auto"
+    stack_kib: Annotated[int, Meta(ge=1, le=MAX_STACK_KIB)] | None = msgspec.field(
+        default=None, name="stackKiB"
+    )
+    raw_stacks: bool = False
     working_directory: _Text = ""
     pids: Annotated[
         tuple[Annotated[int, Meta(ge=0, lt=2**31)], ...], Meta(max_length=MAX_TARGETS)
@@ -169,10 +174,15 @@ def make_spec(
 ) -> RecordingSpec:
     if settings.variables and not (target and target.command):
         ignored = [*ignored, diagnostics.ignored("environmentVariables", "no command is launched")]
+    for name, value in (("stackKiB", settings.stack_kib), ("rawStacks", settings.raw_stacks)):
+        if value and call_graph in ("fp", None):
+            ignored = [*ignored, diagnostics.ignored(name, "no stack is copied")]
     return RecordingSpec(
         target,
         stages,
-        call_graph,
+        "dwarf" if call_graph == "auto" and settings.raw_stacks else call_graph,
+        stack_kib=settings.stack_kib,
+        raw_stacks=settings.raw_stacks,
         off_cpu=settings.off_cpu,
         relaunch=settings.relaunch,
         storage=StorageSpec(settings.conversion, settings.keep, settings.max_size_mib),

@@ -82,6 +82,12 @@ def configured_request(watch: Watch) -> wire.StartWatchS | None:
     """What the configuration asks to watch from the start, if anything."""
     if not (bool(watch.rules) if watch.enabled is None else watch.enabled):
         return None
+    settings = {
+        "offCpu": watch.off_cpu,
+        "processNames": watch.names,
+        "callGraph": watch.call_graph,
+        "stackKiB": watch.stack_kib or None,
+    }
     return wire.StartWatchS(
         Rules=watch.rules,
         BeforeSeconds=watch.before_s,
@@ -90,5 +96,5 @@ def configured_request(watch: Watch) -> wire.StartWatchS | None:
         Count=watch.count,
         Frequency=watch.frequency_hz,
         BufferMiB=watch.buffer_mib,
-        RunAdvancedSettings=json.dumps({"offCpu": watch.off_cpu, "processNames": watch.names}),
+        RunAdvancedSettings=json.dumps(settings),
     )

@@ -12,6 +12,7 @@ from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.session import PerfScope, Session
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.worker_messages import UnwinderTask
 
 _CAP_IPC_LOCK = 14
 _FREE_BYTES = 512 * 1024  # for each CPU: what any user's perfs may lock between them
@@ -36,10 +37,14 @@ async def start_recording(
     scratch: Scratch,
 ) -> tuple[Session, Sampling]:
     """Another perf may hold part of the allowance, so a buffer that is refused is halved."""
+    unwinding = None
+    if sampling.is_piped:
+        path = os.fsencode(output)
+        unwinding = UnwinderTask(output=path, most_waits_per_s=sampling.most_waits_per_s)
     while True:
         options = commands.record_options(features, sampling, output)
         try:
-            return await Session.attach(options, scope, scratch), sampling
+            return await Session.attach(options, scope, scratch, unwinding=unwinding), sampling
         except Failure as failure:
             output.unlink(missing_ok=True)
             pages = sampling.ring_pages or 0

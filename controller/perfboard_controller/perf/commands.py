@@ -10,7 +10,6 @@ from perfboard_controller.perf.selectors import ProbedEvent, with_term
 from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS
 
 STAT_INTERVAL_MS = 250
-DWARF_STACK_BYTES = 8192
 MONOTONIC_CLOCK = "--clockid=monotonic"
 
 # perf starts its workload once it is attached, and stops when that ends. So `cat` echoing a byte
@@ -36,9 +35,18 @@ class Sampling:
     events: tuple[ProbedEvent, ...] = ()  # besides the clock
     off_cpu: bool = False
     wakeups: bool = False
+    stack_bytes: int = 8192  # that are copied, for DWARF
+    unwinds: bool = False  # the copies become call chains before they are stored
+    most_waits_per_s: float = 0  # that the unwinder takes on; 0 is any number
+    has_plain_waits: bool = False  # waits and wake-ups have frame-pointer stacks, and no copy
     ring_pages: int | None = None  # for each CPU; a power of two
     overwrite: bool = False
     spooled: bool = False  # the older part of the file is freed as perf writes it
+
+    @property
+    def is_piped(self) -> bool:
+        """Whether perf writes to the unwinder. A ring is unwound only when it is saved."""
+        return self.unwinds and not (self.overwrite or self.spooled)
 
 
 @dataclass(frozen=True)
@@ -91,6 +99,9 @@ def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> 
     selectors += [
         s for event in sampling.events if event.name not in taken for s in event.selectors
     ]
+    if sampling.has_plain_waits:
+        copy = f"call-graph=dwarf,stack-size={sampling.stack_bytes}"
+        selectors = [with_term(each, copy) for each in selectors]
     rate = ["-F", str(sampling.frequency_hz)]
     if sampling.wakeups:
         # -F would thin out the wakeups too, and a tracepoint takes no period of its own.
@@ -100,8 +111,10 @@ def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> 
     if sampling.off_cpu:
         selectors.append(with_term(SWITCHES, "period=1"))
     command = [features.path, "record", "-N", *features.options, *event_options(selectors), *rate]
-    if sampling.call_graph == "dwarf":
-        command += ["--call-graph", f"dwarf,{DWARF_STACK_BYTES}"]
+    if sampling.call_graph == "dwarf" and not sampling.has_plain_waits:
+        command += ["--call-graph", f"dwarf,{sampling.stack_bytes}"]
+        # perf adds data addresses and every mapping of data, which only its own unwinder needs.
+        command += ["--no-data"] * sampling.unwinds
     elif sampling.call_graph:
         command += ["--call-graph", "fp"]
     if sampling.ring_pages:
@@ -111,7 +124,7 @@ def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> 
     if sampling.spooled:
         # Names and maps come last, as with --overwrite. For build ids, perf would read all of it.
         command += ["--tail-synthesize", "-B"]
-    return [*command, "-o", str(output)]
+    return [*command, "-o", "-" if sampling.is_piped else str(output)]
 
 
 def stat_groups(events: Sequence[ProbedEvent]) -> list[list[ProbedEvent]]:

@@ -10,8 +10,8 @@ from pathlib import Path
 from perfboard_controller import diagnostics, keys
 from perfboard_controller.config import MIB, Config
 from perfboard_controller.errors import Failure, Problem
-from perfboard_controller.perf.commands import PerfFeatures, Sampling
-from perfboard_controller.perf.messages import explain, paranoid_remedy
+from perfboard_controller.perf.commands import PerfFeatures
+from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.probe import Probe, kernel_setting, max_frequency_hz
 from perfboard_controller.perf.selectors import COMMON_EVENTS, ProbedEvent, check_name
 from perfboard_core.events import WAKEUPS
@@ -111,13 +111,13 @@ def _perf_checks(features: PerfFeatures, found: dict[str, ProbedEvent]) -> Itera
 
 
 async def _dwarf_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
-    names, stderr = await probe.try_recording(features, Sampling(99, "dwarf"))
+    problem = await probe.why_no_copies(features)
     return _check(
         "dwarf",
-        bool(names),
+        not problem,
         "DWARF call graphs can be recorded",
-        f"DWARF call graphs cannot be recorded: {explain(stderr)}",
-        "build perf with libunwind or libdw, or build programs with -fno-omit-frame-pointer",
+        f"DWARF call graphs cannot be recorded: {problem}",
+        "use a newer kernel and perf, or build programs with -fno-omit-frame-pointer",
     )
 
 

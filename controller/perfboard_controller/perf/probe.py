@@ -84,6 +84,7 @@ class Probe:
         self._conditions: object = None
         self._features: PerfFeatures | None = None
         self._ring_keeps_newest = False  # only a success is remembered
+        self._has_link_register: bool | None = None
         self._events: dict[tuple[str, bool, frozenset[int]], ProbedEvent] = {}
 
     @property
@@ -103,7 +104,7 @@ class Probe:
             if self._features is None or conditions != self._conditions:
                 self._events.clear()
                 self._ring_keeps_newest = False
-                self._features = None
+                self._features = self._has_link_register = None
                 self._features = await self._find_features(path)
                 self._conditions = conditions
             return self._features
@@ -129,6 +130,21 @@ class Probe:
     ) -> tuple[list[str], str]:
         """The names of the events that perf really recorded, and what it said."""
         return await self._record(features, sampling, [*scope, *_IDLE_WORK], ["evlist"])
+
+    async def why_no_copies(self, features: PerfFeatures) -> Problem | None:
+        """What keeps samples from having registers and a copy of the stack."""
+        names, stderr = await self.try_recording(features, Sampling(99, "dwarf"))
+        return None if names else explain(stderr)
+
+    async def has_link_register(self, features: PerfFeatures) -> bool:
+        """Whether frame-pointer stacks come with it, as on arm64 from perf 5.17."""
+        if os.uname().machine != "aarch64":
+            return False
+        if self._has_link_register is None:
+            reader = ["evlist", "-v"]
+            lines, _ = await self._record(features, Sampling(99, "fp"), _IDLE_WORK, reader)
+            self._has_link_register = any("sample_regs_user" in line for line in lines)
+        return self._has_link_register
 
     async def ring_keeps_newest(self, features: PerfFeatures) -> bool:
         """Whether `--overwrite` does what it says. That of perf 4.14 keeps the oldest data."""

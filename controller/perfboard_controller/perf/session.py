@@ -1,4 +1,4 @@
-"""One `perf record` or `perf stat`, from attaching to stopping."""
+"""One `perf record` or `perf stat`, from attaching to stopping, with its unwinder if it has one."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import CgroupScope
 from perfboard_controller.perf.messages import explain
 from perfboard_controller.processes import procfs
-from perfboard_controller.processes.child import Child, LineHandler, describe_exit
+from perfboard_controller.processes.child import Child, LineHandler, describe_exit, helper_command
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.tasks import first_of, settle
+from perfboard_controller.worker_messages import UnwinderTask
 
 ATTACH_TIMEOUT_S = 30
 STOP_TIMEOUT_S = 60
@@ -26,6 +27,7 @@ _WHOLE_PROCESS_ATTEMPTS = 3
 _TASK_HAS_GONE = re.compile("No such process|Problems finding threads")
 _STOP_STEP_S = 0.5
 _IDLE_STEPS_BEFORE_KILL = 5
+_ECHO = "perfboard: attached"
 
 PerfScope = Family | CgroupScope | None  # -p, -a -G, or -a
 
@@ -35,7 +37,13 @@ class PerfRefusal(Failure):
 
 
 class Session:
-    def __init__(self, command: list[str], scratch: Scratch, on_stderr: LineHandler | None) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        scratch: Scratch,
+        on_stderr: LineHandler | None,
+        unwinding: UnwinderTask | None,
+    ) -> None:
         self.command = command
         self.scope: PerfScope = None
         self.pids: list[int] | None = None
@@ -45,17 +53,48 @@ class Session:
         self.was_asked_to_stop = False
         self.was_killed = False
         self.hurry_by_s = float("inf")  # a time after which `stop` no longer waits
-        self._attached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._child = Child(
-            command,
+        loop = asyncio.get_running_loop()
+        self.exited: asyncio.Future[int] = loop.create_future()  # perf's status, once both have
+        self._attached: asyncio.Future[None] = loop.create_future()
+        self._unready = {"perf", "unwinder"} if unwinding else {"perf"}
+        self._unwinder = unwinding and Child(
+            helper_command("unwinder", unwinding),
             scratch,
-            environment=commands.environment(),
-            on_stdout=lambda _: settle(self._attached),
-            on_stderr=on_stderr,
+            on_stdout=lambda _: self._on_ready("unwinder"),
         )
-        self.exited = self._child.exited
-        self.exited.add_done_callback(lambda _: self._mark_end())
-        self._child.write(b"\n")
+        try:
+            self._child = Child(
+                command,
+                scratch,
+                environment=commands.environment(),
+                on_stdout=self._await_echo,
+                # While its own output is a pipe, perf sends its workload's to stderr.
+                on_stderr=self._await_echo if unwinding else on_stderr,
+                piped_to=self._unwinder,
+            )
+        finally:
+            if self._unwinder:
+                self._unwinder.close_input()
+        self._children = [self._child, *filter(None, [self._unwinder])]
+        for child in self._children:
+            child.exited.add_done_callback(lambda _: self._on_exit())
+        self._child.write(f"{_ECHO}\n".encode())
+
+    def _await_echo(self, line: str) -> None:
+        if line.endswith(_ECHO):
+            self._on_ready("perf")
+
+    def _on_ready(self, who: str) -> None:
+        self._unready.discard(who)
+        if not self._unready:
+            settle(self._attached)
+
+    def _on_exit(self) -> None:
+        self._mark_end()
+        if self.unwinder_problem:
+            self._child.kill()
+        if all(each.exited.done() for each in self._children):
+            settle(self.exited, self._child.exited.result())
 
     @classmethod
     async def attach(
@@ -64,6 +103,7 @@ class Session:
         scope: PerfScope,
         scratch: Scratch,
         on_stderr: LineHandler | None = None,
+        unwinding: UnwinderTask | None = None,
     ) -> Session:
         """Returns once perf is measuring `scope`, or with None, every CPU.
 
@@ -87,7 +127,7 @@ class Session:
                 line = [*options, *commands.thread_options(sorted(by_thread), is_record=is_record)]
             else:
                 line = [*options, *commands.scope_options(pids)]
-            session = cls([*line, *commands.HANDSHAKE], scratch, on_stderr)
+            session = cls([*line, *commands.HANDSHAKE], scratch, on_stderr, unwinding)
             session.scope, session.pids, session.tids = scope, pids, by_thread or None
             if await session._await_attached():
                 return session
@@ -103,7 +143,7 @@ class Session:
             in_time = await first_of(self._attached, self.exited, timeout_s=ATTACH_TIMEOUT_S)
         finally:
             if not self._attached.done():
-                await self._child.finish(0)
+                await self.abandon()
         if not in_time:
             raise Failure(
                 Code.FAILED,
@@ -115,19 +155,25 @@ class Session:
 
     @property
     def cpu_s(self) -> float:
-        return self._child.cpu_s
+        return sum(each.cpu_s for each in self._children)
 
     @property
     def stderr(self) -> str:
-        return self._child.stderr
+        return "".join(each.stderr for each in self._children).replace(f"{_ECHO}\n", "")
+
+    @property
+    def unwinder_problem(self) -> str:
+        return self._unwinder.problem if self._unwinder else ""
 
     def last_words(self) -> str:
+        if self.unwinder_problem:
+            return f"lost its unwinder: {self.unwinder_problem}"
         ending = describe_exit(self.exited.result()) if self.exited.done() else "did not stop"
         return f"{ending}: {explain(self.stderr)}"
 
     def early_end(self) -> Failure:
         """Why it has exited, although it was not asked to and its target lives."""
-        if self.pids and self.exited.result() in (0, -signal.SIGTERM):
+        if not self.unwinder_problem and self.pids and self.exited.result() in (0, -signal.SIGTERM):
             return Failure(
                 Code.NOT_PERMITTED,
                 "perf stopped while its target ran. The kernel detaches it from a program that "
@@ -141,7 +187,7 @@ class Session:
 
     async def abandon(self) -> None:
         """End it without letting it write."""
-        await self._child.finish(0)
+        await asyncio.gather(*(each.finish(0) for each in self._children))
 
     def ask_to_stop(self) -> None:
         self.was_asked_to_stop |= not self.exited.done()
@@ -154,14 +200,16 @@ class Session:
         deadline_s = time.monotonic() + STOP_TIMEOUT_S
         idle_steps, ticks = 0, -1
         while not await first_of(self.exited, timeout_s=_STOP_STEP_S):
-            stat = procfs.read_stat(self._child.pid)
-            is_working = stat is not None and (stat.state in "RD" or stat.own_ticks > ticks)
-            ticks = stat.own_ticks if stat else ticks
+            stats = list(procfs.read_all(e.pid for e in self._children if not e.exited.done()))
+            earlier_ticks, ticks = ticks, sum(each.own_ticks for each in stats)
+            is_working = ticks != earlier_ticks or any(each.state in "RD" for each in stats)
             idle_steps = 0 if is_working else idle_steps + 1
             is_late = time.monotonic() > min(deadline_s, self.hurry_by_s)
             if idle_steps >= _IDLE_STEPS_BEFORE_KILL or is_late:
                 self.was_killed = True
                 await self._child.finish(0)
+                if self._unwinder:  # it has yet to write the samples that it holds
+                    await self._unwinder.finish(_STOP_STEP_S)
                 return
             # perf 5.4 and older can miss a signal, so it is repeated.
             self._child.signal(signal.SIGINT if idle_steps < 3 else signal.SIGTERM)

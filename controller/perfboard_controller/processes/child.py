@@ -13,6 +13,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO
 
+import msgspec
+
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.tasks import first_of, settle
 
@@ -97,11 +99,13 @@ class Child:
         environment: Mapping[str, str] | None = None,
         on_stdout: LineHandler | None = None,
         on_stderr: LineHandler | None = None,
+        piped_to: Child | None = None,
     ) -> None:
+        """`piped_to` then reads this one's output, and stops when that ends."""
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=piped_to._stdin if piped_to else subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
             cwd="/",
@@ -110,11 +114,13 @@ class Child:
             # SIGPIPE stays ignored, so that perf can finish its file after the daemon has died.
             restore_signals=False,
         )
-        assert self._process.stdin and self._process.stdout and self._process.stderr
+        assert self._process.stdin and self._process.stderr
+        if piped_to:
+            piped_to.close_input()
         self.pid = self._process.pid
         self.cpu_s = 0.0  # known once it has exited
         self._stdin = self._process.stdin
-        self._stdout = _Pipe(self._process.stdout, on_stdout)
+        self._stdout = _Pipe(self._process.stdout, on_stdout) if self._process.stdout else None
         self._stderr = _Pipe(self._process.stderr, on_stderr)
         self._note = scratch.note_process(self.pid)
         self._loop = asyncio.get_running_loop()
@@ -129,6 +135,12 @@ class Child:
     def last_error_line(self) -> str:
         return self.stderr.strip().rpartition("\n")[2]
 
+    @property
+    def problem(self) -> str:
+        """Empty unless it has exited with an error."""
+        status = self.exited.result() if self.exited.done() else 0
+        return (self.last_error_line or f"it {describe_exit(status)}") if status else ""
+
     def _await_exit(self) -> None:
         # It is left unreaped, so that its PID cannot be reused while we may still signal it.
         os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
@@ -142,7 +154,8 @@ class Child:
         self.cpu_s = usage.ru_utime + usage.ru_stime
         self.close_input()
         try:
-            self._stdout.close()
+            if self._stdout:
+                self._stdout.close()
             self._stderr.close()
             self._note.unlink(missing_ok=True)
         finally:
@@ -173,6 +186,21 @@ class Child:
             self.kill()
         await first_of(self.exited, timeout_s=5)
         return in_time
+
+
+def helper_command(module: str, task: msgspec.Struct) -> list[str]:
+    return python_command(module, msgspec.json.encode(task).decode())
+
+
+async def run_helper(
+    module: str, task: msgspec.Struct, scratch: Scratch, timeout_s: float
+) -> tuple[str, str]:
+    """The line that it printed, if any, and what went wrong, if anything."""
+    lines: list[str] = []
+    child = Child(helper_command(module, task), scratch, on_stdout=lines.append)
+    if not await child.finish(timeout_s):
+        return "", f"it took more than {timeout_s:g} s"
+    return "".join(lines[-1:]), child.problem
 
 
 def describe_exit(status: int) -> str:

@@ -8,7 +8,7 @@ import msgspec
 from perfboard_controller import diagnostics
 from perfboard_controller.config import MIB
 from perfboard_controller.errors import Code, Failure
-from perfboard_controller.processes.child import Child, describe_exit, python_command
+from perfboard_controller.processes.child import Child, describe_exit, helper_command
 from perfboard_controller.runs.store import removed_failure
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of
@@ -85,7 +85,8 @@ class _Conversion:
         if not folder.manifest.skip_conversion:
             # A first guess, which mostly spares a second try. Stack dumps are not converted.
             guess_bytes = (folder.path / recorded.data).stat().st_size
-            self._clear_for(guess_bytes // 10 if recorded.call_graph == "dwarf" else guess_bytes)
+            is_raw = recorded.call_graph == "dwarf" and not recorded.unwound
+            self._clear_for(guess_bytes // 10 if is_raw else guess_bytes)
         try:
             folder.publish_so_far(self._store.floor_bytes)
         except OSError as error:
@@ -131,8 +132,7 @@ class _Conversion:
             if result.progress:
                 self._on_progress(result.progress)
 
-        command = python_command("worker", msgspec.json.encode(task).decode())
-        worker = Child(command, self._services.scratch, on_stdout=on_line)
+        worker = Child(helper_command("worker", task), self._services.scratch, on_stdout=on_line)
         check_s = _PRIORITY_CHECK_S if task.yields_cpu and self._services.is_private else None
         try:
             while not await first_of(worker.exited, timeout_s=check_s):

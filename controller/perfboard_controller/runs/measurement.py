@@ -16,12 +16,19 @@ from perfboard_controller.perf.commands import MONOTONIC_CLOCK, CgroupScope, Per
 from perfboard_controller.perf.counts import Count, CountReader, combined_counts
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.selectors import ProbedEvent
-from perfboard_controller.perf.session import EXIT_NOTICE_S, PerfScope, Session
+from perfboard_controller.perf.session import EXIT_NOTICE_S, PerfRefusal, PerfScope, Session
 from perfboard_controller.processes.family import CpuTime
 from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
+from perfboard_controller.runs.callers import (
+    Callers,
+    affordable_waits_per_s,
+    afforded_frequency_hz,
+    frame_pointers,
+)
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
 from perfboard_controller.runs.scopes import counting_scope, pids_to_keep, start_sampling
 from perfboard_controller.runs.state import Cause
+from perfboard_controller.runs.unwound_waits import UnwoundWaits
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import all_of, first_of, settle
 from perfboard_core.events import CLOCK
@@ -62,6 +69,8 @@ class Measurement:
         self._sampling: Sampling | None = None
         self._readers: list[CountReader] = []
         self._record: Session | None = None
+        self._waits: UnwoundWaits | None = None
+        self._reason = ""  # for the way in which callers are found, if the choice was ours
         self._stats: list[Session] = []
         self._entry: Pass | None = None
         self._target: Target | None = None  # None also where this pass is of the whole system
@@ -91,7 +100,7 @@ class Measurement:
         results = zip(self._events, self.results(), strict=True)
         return [result for event, result in results if not event.counted]
 
-    async def prepare(self) -> None:
+    async def prepare(self, callers: Callers) -> None:
         """Find out which of its events this board has."""
         probe, recording = self._services.probe, self._recording
         is_wide = self._spec.scope is Scope.SYSTEM
@@ -104,13 +113,19 @@ class Measurement:
             self._events.append(await probe.event(self._features, name, system_wide=is_wide))
         if self._spec.purpose is Purpose.EVENTS and not any(e.counted for e in self._events):
             return
-        sampling = Sampling(0, recording.call_graph, tuple(e for e in self._events if e.sampled))
+        sampled = tuple(event for event in self._events if event.sampled)
+        sampling, self._reason = (
+            dataclasses.replace(callers.sampling, events=sampled),
+            callers.reason,
+        )
         if recording.off_cpu and self._spec.purpose is Purpose.PROFILE:
             sampling = await with_off_cpu(sampling, probe, self._features, self._add_diagnostic)
-        is_bulky = sampling.off_cpu or recording.call_graph == "dwarf"
-        pages = ring_pages(
-            _LARGE_RING_BYTES if is_bulky else _RING_BYTES, len(recording.stages[-1])
-        )
+        if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
+            most_per_s = affordable_waits_per_s(sampling.stack_bytes)
+            sampling = dataclasses.replace(sampling, most_waits_per_s=most_per_s)
+        is_bulky = sampling.off_cpu or sampling.call_graph == "dwarf"
+        perf_count = len(recording.stages[-1]) + bool(sampling.most_waits_per_s)
+        pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, perf_count)
         self._sampling = dataclasses.replace(sampling, ring_pages=pages)
 
     async def attach(self, target: Target | None) -> None:
@@ -127,22 +142,16 @@ class Measurement:
         )
 
     async def _attach_record(self, sampling: Sampling) -> None:
-        frequency_hz = permitted_frequency_hz(
-            self._recording, self._spec.frequency, self._add_diagnostic
-        )
-        sampling = dataclasses.replace(sampling, frequency_hz=frequency_hz)
-        output = self._folder.partial(recording_name(self._spec.name))
-        self._record, sampling = await start_sampling(
-            self._features, sampling, output, self._target, self._services.scratch
-        )
+        self._record, sampling = await self._start_perfs(sampling)
         self.sessions.append(self._record)
         self._entry = Pass(
             name=self._spec.name,
             data=recording_name(self._spec.name),
             command=self._record.command,
             events=list(dict.fromkeys([CLOCK, *(event.name for event in sampling.events)])),
-            frequency_hz=frequency_hz,
+            frequency_hz=sampling.frequency_hz,
             call_graph=sampling.call_graph,
+            unwound=sampling.unwinds,
             off_cpu=sampling.off_cpu,
             start_ns=self._record.start_ns,
             per_cpu=self._record.pids is None,
@@ -160,6 +169,39 @@ class Measurement:
                     diagnostics.missed_processes(self._recording, self._spec.name, len(missed))
                 )
             self._check_threads(self._record)
+
+    async def _start_perfs(self, wanted: Sampling) -> tuple[Session, Sampling]:
+        """Where the choice was ours, starting perf is also the trial of copying stacks."""
+        recording, add, scratch = self._recording, self._add_diagnostic, self._services.scratch
+        permitted_hz = permitted_frequency_hz(recording, self._spec.frequency, add)
+        frequency_hz = afforded_frequency_hz(recording, self._spec, wanted, permitted_hz, add)
+        sampling = dataclasses.replace(wanted, frequency_hz=frequency_hz)
+        place = (self._folder.partial(recording_name(self._spec.name)), self._target, scratch)
+        try:
+            if sampling.most_waits_per_s:
+                self._waits = await UnwoundWaits.start(self._features, sampling, *place)
+                self.sessions.append(self._waits.session)
+            else:
+                started = await start_sampling(self._features, sampling, *place)
+                if self._reason:
+                    add(diagnostics.callers_chosen(sampling, self._reason))
+                return started
+        except PerfRefusal as refusal:
+            if not (self._reason and sampling.unwinds):
+                raise
+            started = await start_sampling(self._features, frame_pointers(sampling), *place)
+            add(diagnostics.stacks_refused(str(refusal)))
+            return started
+        return await start_sampling(self._features, frame_pointers(sampling), *place)
+
+    def _take_unwound_waits(self, waits: UnwoundWaits, entry: Pass) -> None:
+        assert self._sampling
+        if waits.take_over():
+            entry.call_graph, entry.unwound, entry.command = "dwarf", True, waits.session.command
+            self._add_diagnostic(diagnostics.callers_chosen(self._sampling, self._reason))
+        else:
+            problem = waits.session.unwinder_problem or "the perf that copied stacks failed"
+            self._add_diagnostic(diagnostics.waits_given_up(self._sampling, problem))
 
     def _note_members(self) -> None:
         if self._record and self._entry:
@@ -216,6 +258,8 @@ class Measurement:
                 break
             if session is record:
                 self._note_cpu_time(entry, due_ns[record])
+                if self._waits:
+                    self._waits.session.ask_to_stop()
             session.ask_to_stop()
         died = record.exited.done() and not record.was_asked_to_stop
         if died and target and not stop.done():
@@ -256,10 +300,16 @@ class Measurement:
             self._entry.end_ns = self._record.end_ns
             if self._record.was_killed:
                 self._add_diagnostic(diagnostics.perf_killed(self._spec.name))
+            waits, self._waits = self._waits, None
+            if waits:
+                self._take_unwound_waits(waits, self._entry)
 
     async def discard(self) -> None:
         """Forget an attach that came to nothing, so that it can be tried again."""
+        waits, self._waits = self._waits, None
         await self.stop()
+        if waits:
+            waits.discard()
         if self._entry:
             self._folder.manifest.passes.remove(self._entry)
         self._record = self._entry = None

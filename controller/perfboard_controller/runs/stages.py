@@ -13,6 +13,7 @@ from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
+from perfboard_controller.runs.callers import choose_callers
 from perfboard_controller.runs.journal import Journal
 from perfboard_controller.runs.measurement import Measurement
 from perfboard_controller.runs.resolve import ResolvedTarget
@@ -80,8 +81,9 @@ class StageRunner:
             *diagnostics.check_features(self._resolved.features),
         ):
             self._add_diagnostic(diagnostic)
+        callers = await choose_callers(self._services, self._resolved, self.spec)
         for measurement in self._measurements:
-            await measurement.prepare()
+            await measurement.prepare(callers)
         unavailable = [
             result for each in self._measurements for result in each.unavailable_events()
         ]
@@ -220,4 +222,5 @@ class StageRunner:
         perf_cpu_s = sum(session.cpu_s for each in self._measurements for session in each.sessions)
         cpu_s = round(perf_cpu_s + time.process_time() - self._daemon_cpu_s, 3)
         manifest.quality.profiler_cpu_s = cpu_s
-        yield diagnostics.profiler_cpu(self.spec, cpu_s, self._recorded_s)
+        has_unwound = any(each.unwound for each in manifest.passes)
+        yield diagnostics.profiler_cpu(self.spec, cpu_s, self._recorded_s, has_unwound=has_unwound)

@@ -58,12 +58,12 @@ class Dump:
             for diagnostic in self._check():
                 folder.manifest.add_diagnostic(diagnostic)
             folder.save()
-            whole_from_ns = ring.save(folder.partial(entry.data))
+            ring.save(folder.partial(entry.data))
         finally:
             ring.path.unlink(missing_ok=True)
         start_ns, end_ns = self._held_ns()
-        if whole_from_ns > start_ns:
-            entry.start_ns = min(whole_from_ns, end_ns)
+        if ring.whole_from_ns > start_ns:
+            entry.start_ns = min(ring.whole_from_ns, end_ns)
             entry.window_ns = (entry.start_ns, end_ns)
             entry.target_cpu_s = entry.target_user_cpu_s = None  # they are of the longer window
             wanted_ns = self._end_ns - self._start_ns
@@ -113,13 +113,14 @@ class Dump:
             events=[CLOCK],
             frequency_hz=sampling.frequency_hz,
             call_graph=sampling.call_graph,
+            unwound=sampling.unwinds,
             off_cpu=sampling.off_cpu,
             start_ns=start_ns,
             end_ns=end_ns,
             ended_by="trigger",
             only_pids=self._only_pids,
             window_ns=(start_ns, end_ns),
-            ring_bytes=None if self._ring.spool else self._ring.size_bytes,
+            ring_bytes=None if sampling.spooled else self._ring.size_bytes,
             target_cpu_s=self._cpu_time and round(self._cpu_time.total_s, 2),
             target_user_cpu_s=self._cpu_time and round(self._cpu_time.user_s, 2),
             per_cpu=self._ring.session.pids is None,

@@ -14,6 +14,7 @@ from perfboard_controller.perf.commands import Sampling
 from perfboard_controller.perf.session import EXIT_NOTICE_S
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.target import LaunchedTarget, Target
+from perfboard_controller.runs.callers import choose_callers, frame_pointers
 from perfboard_controller.runs.manager import RunManager, describe_run
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
@@ -22,6 +23,7 @@ from perfboard_controller.runs.state import Outcome
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
 from perfboard_controller.transport.peer import Request
+from perfboard_controller.watch.callers import fit_callers
 from perfboard_controller.watch.dump import Dump
 from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.ring import Ring, pages_for_window
@@ -143,20 +145,30 @@ class FlightRecorder:
         probe = self._services.probe
         for diagnostic in diagnostics.check_features(features):
             add(diagnostic)
-        pages = pages_for_window(self._spec, self._frequency_hz(), self._services)
         overwrite = await probe.ring_keeps_newest(features)
         if not overwrite:
             if problem := await probe.why_no_spool(features):
                 cause = f"the flight recorder cannot run: {problem.cause}"
                 raise Failure(Code.UNSUPPORTED, cause, problem.fix)
             add(diagnostics.spooled())
-        call_graph = self._spec.recording.call_graph
-        sampling = Sampling(
-            0, call_graph, ring_pages=pages, overwrite=overwrite, spooled=not overwrite
+        callers = await choose_callers(self._services, self._resolved, self._spec.recording)
+        sampling = dataclasses.replace(
+            callers.sampling,
+            frequency_hz=self._frequency_hz(),
+            overwrite=overwrite,
+            spooled=not overwrite,
         )
         if self._spec.recording.off_cpu:
-            return await with_off_cpu(sampling, probe, features, add)
-        return sampling
+            sampling = await with_off_cpu(sampling, probe, features, add)
+        if callers.reason and sampling.unwinds and (problem := await probe.why_no_copies(features)):
+            add(diagnostics.stacks_refused(problem.cause))
+            sampling = frame_pointers(sampling)
+        else:
+            sampling = fit_callers(
+                callers._replace(sampling=sampling), self._spec, self._services, add
+            )
+        pages = pages_for_window(self._spec, sampling, self._services)
+        return dataclasses.replace(sampling, ring_pages=pages)
 
     async def _start_ring(self, sampling: Sampling) -> None:
         sampling = dataclasses.replace(sampling, frequency_hz=self._frequency_hz())
@@ -219,6 +231,8 @@ class FlightRecorder:
         manifest.configured_watch = self.owner is None
         manifest.quality.findings = list(self._status.diagnostics)
         try:
+            if self._ring.sampling.unwinds:
+                await self._ring.unwind(self._services.scratch)
             await asyncio.to_thread(dump.save, store, folder, self._output)
         except Exception as error:
             failure = Failure.of(error)

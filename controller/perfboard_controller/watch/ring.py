@@ -14,42 +14,61 @@ import shutil
 from pathlib import Path
 
 from perfboard_controller.config import MIB
+from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf.buffers import ring_pages, start_recording
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.session import Session
 from perfboard_controller.processes import procfs
+from perfboard_controller.processes.child import run_helper
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.services import Services
 from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.spool import Spool
-from perfboard_core.process_list import SavedProcess
+from perfboard_controller.worker_messages import UnwinderTask
+from perfboard_core.process_list import SavedProcess, write_process_list
+from perfboard_core.run_files import process_list_path
 from perfboard_core.spec import WatchSpec
 
 # What a busy CPU writes in a second, besides its samples, at about 2,000 switches a second.
 _SWITCH_BYTES_PER_S = 200_000
 _OFF_CPU_BYTES_PER_S = 1_000_000
-_SAMPLE_BYTES = {None: 100, "fp": 400, "dwarf": 8800}
+_SAMPLE_BYTES = 400  # without a copy of the stack
 _MEMORY_SHARE = 1 / 16
+_OPTIONAL_MEMORY_SHARE = 1 / 32  # for copies of the stack that nobody asked for
+_UNWINDING_TIMEOUT_S = 300
 _MIN_RING_BYTES = 64 * 1024
 # With a spool, samples only pass through perf's own buffer.
 _MIN_PASSING_PAGES = 8
 _MAX_PASSING_BYTES = 2 * MIB
 
 
-def pages_for_window(spec: WatchSpec, frequency_hz: int, services: Services) -> int:
+def _window_bytes(spec: WatchSpec, sampling: Sampling) -> float:
+    """What one busy CPU writes in the time that is kept."""
+    sample_bytes = _SAMPLE_BYTES + sampling.stack_bytes * (sampling.call_graph == "dwarf")
+    rate = sampling.frequency_hz * sample_bytes
+    rate += _OFF_CPU_BYTES_PER_S if spec.recording.off_cpu else _SWITCH_BYTES_PER_S
+    return rate * (spec.window_s + 1)
+
+
+def pages_for_window(spec: WatchSpec, sampling: Sampling, services: Services) -> int:
     """For each CPU: enough for the window, within a share of the memory."""
     cpus = os.cpu_count() or 1
     memory_bytes = services.board.readings.take().memory_total_bytes
     if spec.buffer_mib:
         total_bytes = min(spec.buffer_mib * MIB, memory_bytes // 4)
     else:
-        rate = frequency_hz * _SAMPLE_BYTES[spec.recording.call_graph]
-        rate += _OFF_CPU_BYTES_PER_S if spec.recording.off_cpu else _SWITCH_BYTES_PER_S
-        wanted_bytes = 1 << int(rate * (spec.window_s + 1)).bit_length()
-        total_bytes = min(wanted_bytes * cpus, int(memory_bytes * _MEMORY_SHARE))
+        is_optional = spec.recording.call_graph == "auto" and sampling.call_graph == "dwarf"
+        share = _OPTIONAL_MEMORY_SHARE if is_optional else _MEMORY_SHARE
+        wanted_bytes = 1 << int(_window_bytes(spec, sampling)).bit_length()
+        total_bytes = min(wanted_bytes * cpus, int(memory_bytes * share))
     # perf writes the ring into the scratch folder, which must have room for it twice over.
     room_bytes = shutil.disk_usage(services.scratch.path).free // 2
     return ring_pages(max(_MIN_RING_BYTES, min(total_bytes, room_bytes) // cpus), sharers=2)
+
+
+def holds_window(spec: WatchSpec, sampling: Sampling, services: Services) -> bool:
+    size_bytes = pages_for_window(spec, sampling, services) * mmap.PAGESIZE
+    return size_bytes >= _window_bytes(spec, sampling)
 
 
 @dataclasses.dataclass
@@ -59,6 +78,7 @@ class Ring:
     path: Path  # in RAM
     processes: dict[int, SavedProcess] = dataclasses.field(default_factory=dict)
     spool: Spool | None = None
+    whole_from_ns: int = 0  # before this, it is known to have lost samples
 
     @classmethod
     async def start(
@@ -104,12 +124,36 @@ class Ring:
             self.spool.stop()
         await self.session.stop()
 
-    def save(self, destination: Path) -> int:
-        """Returns the time before which it is known to have lost samples, or 0."""
+    async def unwind(self, scratch: Scratch) -> None:
+        """Once perf has stopped: replace the copies of the stack, while they are still in RAM."""
+        raw, unwound = self.path, scratch.new_path(".data")
+        try:
+            if self.spool:
+                raw = scratch.new_path(".data")
+                await asyncio.to_thread(self.save, raw)
+                self.spool = None
+            await asyncio.to_thread(
+                write_process_list, process_list_path(raw), self.processes.values()
+            )
+            task = UnwinderTask(
+                output=os.fsencode(unwound), snapshot=os.fsencode(raw), ring_bytes=self.size_bytes
+            )
+            answer, problem = await run_helper("unwinder", task, scratch, _UNWINDING_TIMEOUT_S)
+        finally:
+            for path in (self.path, raw, process_list_path(raw)):
+                path.unlink(missing_ok=True)
+            self.path = unwound
+        if problem:
+            unwound.unlink(missing_ok=True)
+            raise Failure(Code.FAILED, f"the snapshot could not be unwound: {problem}")
+        if not self.sampling.spooled:
+            self.whole_from_ns = int(answer)
+
+    def save(self, destination: Path) -> None:
         if self.spool:
-            return self.spool.save(destination)
-        shutil.copyfile(self.path, destination)
-        return 0
+            self.whole_from_ns = self.spool.save(destination)
+        else:
+            shutil.copyfile(self.path, destination)
 
     async def discard(self) -> None:
         if self.spool:

@@ -7,7 +7,7 @@ has the same diagnostics on the board and on a host, in a run's folder and as a 
 from collections import Counter
 from collections.abc import Iterator
 
-from perfboard_converters.assessment import coverage, cpu_time, stacks
+from perfboard_converters.assessment import coverage, cpu_time, cuts, stacks
 from perfboard_converters.model import FrameKind, Profile, Samples
 from perfboard_converters.select import main_samples
 from perfboard_core.diagnostics import Diagnostic, Origin, merged
@@ -46,6 +46,7 @@ def _assess_samples(profile: Profile) -> Iterator[Diagnostic]:
     yield from coverage.check_kernel(samples)
     yield from coverage.check_ring(profile)
     yield from stacks.check_names(profile, work)
+    yield from cuts.check_cuts(profile, work)
     yield from stacks.check_callers(profile, samples, work)
 
 

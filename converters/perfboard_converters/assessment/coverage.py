@@ -1,6 +1,7 @@
 """Whether the samples cover the work that was done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from perfboard_converters.core_kinds import samples_asked_for
 from perfboard_converters.model import Profile, Samples
@@ -22,11 +23,14 @@ def check_losses(profile: Profile, samples: Samples) -> Iterator[Diagnostic]:
         others: list[Action | str] = []
         if samples.call_graph == "dwarf":
             others.append(actions.USE_FRAME_POINTERS)
-        others.append("use a faster disk" if profile.run else "give perf a larger buffer (-m)")
+        is_unwound = bool(profile.run and profile.run.recorded.unwound)
+        if not is_unwound:
+            others.append("use a faster disk" if profile.run else "give perf a larger buffer (-m)")
+        cause = ", as unwinding could not keep up" * is_unwound
         share = lost / (lost + sum(map(len, profile.samples.values())))
         yield diagnose(
             "lost-samples",
-            f"perf lost {lost:,} samples ({share:.1%}), so busy stretches are under-counted",
+            f"perf lost {lost:,} samples ({share:.1%}){cause}, so busy stretches are under-counted",
             lower_frequency,
             *others,
             origin=Origin.READING,
@@ -120,14 +124,19 @@ def check_kernel(samples: Samples) -> Iterator[Diagnostic]:
         )
 
 
+def rings_whole_from_ns(metadata: Mapping[str, Any], ring_bytes: int) -> int:
+    """Where the ring that wrapped last begins, or 0 if none did."""
+    first_ns, sizes = (metadata.get(key, {}) for key in ("cpu_first_ns", "cpu_bytes"))
+    full_bytes = ring_bytes * _FULL_RING_SHARE
+    return max((ns for cpu, ns in first_ns.items() if sizes[cpu] >= full_bytes), default=0)
+
+
 def check_ring(profile: Profile) -> Iterator[Diagnostic]:
     """A snapshot is whole only from where the ring that wrapped last begins."""
     recorded = profile.run.recorded if profile.run else None
     if not (recorded and recorded.window_ns and recorded.ring_bytes):
         return
-    first_ns, sizes = (profile.metadata.get(key, {}) for key in ("cpu_first_ns", "cpu_bytes"))
-    full_bytes = recorded.ring_bytes * _FULL_RING_SHARE
-    held_from_ns = max((ns for cpu, ns in first_ns.items() if sizes[cpu] >= full_bytes), default=0)
+    held_from_ns = rings_whole_from_ns(profile.metadata, recorded.ring_bytes)
     start_ns, end_ns = recorded.window_ns
     if held_from_ns > start_ns:
         yield diagnose(

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from perfboard_converters.assessment.cuts import BUILD_WITH_TABLES, find_cut
 from perfboard_converters.model import (
     NO_STACK,
     Frame,
@@ -85,6 +86,8 @@ def check_callers(profile: Profile, samples: Samples, work: Counter[int]) -> Ite
     left_by_frame_pointer: Counter[str] = Counter()
     cut_in: Counter[str] = Counter()
     for stack, count in work.items():
+        if samples.call_graph == "dwarf" and find_cut(profile.stacks, stack):
+            continue  # which is reported with its cause
         frames = _innermost_user_frames(profile.stacks, stack)
         if frames:
             sampled_in[frames[0].library] += count
@@ -96,10 +99,7 @@ def check_callers(profile: Profile, samples: Samples, work: Counter[int]) -> Ite
         return
     worst = [path for path, n in cut_in.most_common(3) if n >= _BLAMED_SHARE * cut_in.total()]
     if samples.call_graph == "dwarf":
-        remedies = [
-            Action("build with -fasynchronous-unwind-tables"),
-            Action("use a perf that has libunwind or libdw"),
-        ]
+        remedies = [BUILD_WITH_TABLES, Action("read the perf.data file where its binaries are")]
     else:
         remedies = [actions.USE_DWARF]
         if without := [

@@ -40,7 +40,7 @@ def why_not_in_files(paths: Iterable[Path], has_link_register: bool) -> str:
     for path in paths:
         elf = open_elf(path)
         if elf is None or not _keeps_frames(elf, has_link_register):
-            return f"{path.name} does not keep frame pointers throughout"
+            return f"some code in '{path.name}' keeps no frame pointer"
     return ""
 
 
@@ -50,16 +50,16 @@ def why_not_in_program(path: Path, library_path: Sequence[str], has_link_registe
     for each in waiting:  # it grows
         elf = open_elf(each)
         if elf is None:
-            return f"{each.name} is a script, or cannot be read"
+            return f"'{each.name}' is a script, or cannot be read"
         if reason := why_not_in_files([each], has_link_register):
             return reason
         try:
             folders += _loader_folders(elf)
             strings, needed, own_folders = _dependencies(elf, each.resolve().parent)
         except (BadElfError, BadTableError):
-            return f"{each.name} is damaged"
+            return f"'{each.name}' is damaged"
         if _RUNS_OTHER_CODE.search(strings) and not _C_LIBRARY.match(each.name):
-            return f"{each.name} may load or start other code"
+            return f"'{each.name}' may load or start other code"
         for name in set(needed) - seen:
             seen.add(name)
             found = (Path(folder, name) for folder in (*own_folders, *folders))

@@ -1,0 +1,90 @@
+"""Choosing how a recording finds callers: by frame pointers, or by unwinding the stack."""
+
+import asyncio
+import dataclasses
+import os
+from typing import NamedTuple
+
+from perfboard_controller import diagnostics
+from perfboard_controller.diagnostics import AddDiagnostic
+from perfboard_controller.perf.commands import Sampling
+from perfboard_controller.perf.unwinding_cost import BUDGET_SHARE, sample_cost_s
+from perfboard_controller.processes.child import run_helper
+from perfboard_controller.processes.family import Family
+from perfboard_controller.runs.resolve import ResolvedTarget
+from perfboard_controller.services import Services
+from perfboard_controller.worker_messages import SurveyTask
+from perfboard_core.spec import DEFAULT_STACK_KIB, PassSpec, RecordingSpec, Scope
+
+_UNWOUND_MACHINES = ("x86_64", "aarch64", "arm")
+_SURVEY_TIMEOUT_S = 20
+_LEAST_FREQUENCY_HZ = 10
+
+
+class Callers(NamedTuple):
+    sampling: Sampling  # with only what concerns callers set
+    reason: str = ""  # for the choice, where it was left to us
+
+
+def frame_pointers(sampling: Sampling) -> Sampling:
+    return dataclasses.replace(
+        sampling, call_graph="fp", unwinds=False, has_plain_waits=False, most_waits_per_s=0
+    )
+
+
+async def choose_callers(
+    services: Services, resolved: ResolvedTarget, spec: RecordingSpec
+) -> Callers:
+    can_unwind = os.uname().machine.startswith(_UNWOUND_MACHINES)
+    stack_bytes = (spec.stack_kib or DEFAULT_STACK_KIB) * 1024
+    copied = Sampling(
+        0, "dwarf", stack_bytes=stack_bytes, unwinds=can_unwind and not spec.raw_stacks
+    )
+    if spec.call_graph == "dwarf":
+        return Callers(copied)
+    if spec.call_graph != "auto":
+        return Callers(Sampling(0, spec.call_graph))
+    if not can_unwind:
+        return Callers(Sampling(0, "fp"), f"perfboard has no unwinder for {os.uname().machine}")
+    if reason := await _why_not_frame_pointers(services, resolved, spec):
+        return Callers(copied, reason)
+    return Callers(Sampling(0, "fp"), "all of the target's code keeps them")
+
+
+async def _why_not_frame_pointers(
+    services: Services, resolved: ResolvedTarget, spec: RecordingSpec
+) -> str:
+    command, is_wide = resolved.command, any(each.scope is Scope.SYSTEM for each in spec.passes)
+    if is_wide or not (command or resolved.processes):
+        return "any program may be sampled"
+    task = SurveyTask(has_link_register=await services.probe.has_link_register(resolved.features))
+    if command is None:
+        task.pids = (await asyncio.to_thread(Family, resolved.processes)).living_pids()
+    elif "LD_PRELOAD" in command.environment:
+        return "LD_PRELOAD is set"
+    else:
+        task.program = os.fsencode(command.path)
+        task.library_path = os.fsencode(command.environment.get("LD_LIBRARY_PATH", ""))
+    answer, problem = await run_helper("survey", task, services.scratch, _SURVEY_TIMEOUT_S)
+    return "the target's code could not be checked" if problem else answer
+
+
+def afforded_frequency_hz(
+    spec: RecordingSpec, own: PassSpec, sampling: Sampling, wanted_hz: int, add: AddDiagnostic
+) -> int:
+    """Within the budget even with every CPU busy, unless the user set it."""
+    if own.is_frequency_set or not sampling.unwinds:
+        return wanted_hz
+    stage = next(stage for stage in spec.stages if own in stage)
+    timer_count = len(stage) * (1 + len(sampling.events)) * (os.cpu_count() or 1)
+    exact_hz = BUDGET_SHARE / (sample_cost_s(sampling.stack_bytes) * timer_count)
+    if exact_hz >= wanted_hz:
+        return wanted_hz
+    frequency_hz = min(max(int(float(f"{exact_hz:.2g}")), _LEAST_FREQUENCY_HZ), wanted_hz)
+    if frequency_hz < wanted_hz:
+        add(diagnostics.frequency_afforded(spec, own, frequency_hz))
+    return frequency_hz
+
+
+def affordable_waits_per_s(stack_bytes: int) -> float:
+    return BUDGET_SHARE / sample_cost_s(stack_bytes)
