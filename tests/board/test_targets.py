@@ -10,7 +10,7 @@ SERVICE = "/system.slice/perfboard.service"
 
 
 def test_a_launched_command_has_a_cgroup_inside_the_service(board, tmp_path):
-    script = "cat /proc/self/cgroup; exec /opt/duty 10"
+    script = "cat /proc/self/cgroup; exec /opt/duty 100"  # far more than its start-up
 
     manifest = board.record(tmp_path, "--frequency=200", "--", "sh", "-c", script)
 
