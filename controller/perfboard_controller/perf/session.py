@@ -57,11 +57,10 @@ class Session:
         self.exited: asyncio.Future[int] = loop.create_future()  # perf's status, once both have
         self._attached: asyncio.Future[None] = loop.create_future()
         self._unready = {"perf", "unwinder"} if unwinding else {"perf"}
-        self._unwinder = unwinding and Child(
-            helper_command("unwinder", unwinding),
-            scratch,
-            on_stdout=lambda _: self._on_ready("unwinder"),
-        )
+        self._unwinder: Child | None = None
+        if unwinding:
+            helper = helper_command("unwinder", unwinding)
+            self._unwinder = Child(helper, scratch, on_stdout=lambda _: self._on_ready("unwinder"))
         try:
             self._child = Child(
                 command,

@@ -119,7 +119,7 @@ class Child:
             piped_to.close_input()
         self.pid = self._process.pid
         self.cpu_s = 0.0  # known once it has exited
-        self._stdin = self._process.stdin
+        self._stdin: IO[bytes] = self._process.stdin
         self._stdout = _Pipe(self._process.stdout, on_stdout) if self._process.stdout else None
         self._stderr = _Pipe(self._process.stderr, on_stderr)
         self._note = scratch.note_process(self.pid)

@@ -41,6 +41,14 @@ class ProcessCode:
                 self._rules[key] = StackCut.NO_BINARY
         return self._rules[key]
 
+    def extent_of_leaf_rule(self, pc: int) -> tuple[int, int]:
+        """The addresses around it that are known to have the rule that was just found."""
+        code = self._find(pc)
+        if isinstance(code, StackCut) or not code.tables:
+            return pc, pc + 1
+        start, end = code.tables.extent_of_row(code.address)
+        return start - code.address + pc, end - code.address + pc
+
     def is_way_back_to_tables(self, pc: int) -> bool:
         """Whether code that has a table may have called code that has none, to return here."""
         code = self._find(pc)

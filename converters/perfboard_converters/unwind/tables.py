@@ -12,12 +12,15 @@ from perfboard_converters.symbols.elf import PT_ARM_EXIDX, BadElfError, Elf, Sec
 from perfboard_converters.symbols.ranges import BEYOND, Ranges
 from perfboard_converters.unwind import cfi
 from perfboard_converters.unwind.cfi_program import rule_at
+from perfboard_converters.unwind.cursor import Cursor
+from perfboard_converters.unwind.expressions import evaluate
 from perfboard_converters.unwind.image import Image
 from perfboard_converters.unwind.machines import (
     ARM,
     LONGEST_CALL_BYTES,
     MACHINES,
     X86_64,
+    Machine,
     ends_in_call,
 )
 from perfboard_converters.unwind.rules import BadTableError, Kept, Rule, Saved
@@ -65,7 +68,8 @@ class UnwindTables:
         if self.machine is None:
             return None
         if rule := self._dwarf_rule(address):
-            return rule
+            is_stub = rule.cfa_expression and self._is_in_plt(address)
+            return _stub_rule(rule, self.machine, address) if is_stub else rule
         if self._is_in_plt(address):
             return self.machine.frameless
         if rule := self.signal_rule(address):
@@ -73,6 +77,11 @@ class UnwindTables:
         code = self._arm_code
         rule = code.rule(address, code.is_thumb(address), is_leaf=True) if code else None
         return rule or self._exidx_rule(address)
+
+    def extent_of_row(self, address: int) -> tuple[int, int]:
+        """Only the address itself, unless a row of DWARF's was looked up for it."""
+        start, end, rule = self._rows.find(address)
+        return (start, end) if rule and not rule.cfa_expression else (address, address + 1)
 
     def return_rule(self, returned: int) -> Rule | None:
         """For the caller that a call returns to, whose low bit is set if that is Thumb code."""
@@ -167,6 +176,17 @@ class UnwindTables:
         from perfboard_converters.unwind.arm_code import ArmCode
 
         return ArmCode(self._image)
+
+
+def _stub_rule(rule: Rule, machine: Machine, address: int) -> Rule:
+    """A PLT's expression adds to the stack pointer what the address alone decides."""
+    registers, memory = {machine.sp: 0, machine.pc: address}, dict[int, int]()
+    program = Cursor(rule.cfa_expression, machine.word_bytes)
+    try:
+        offset = evaluate(program, registers.__getitem__, memory.__getitem__)
+    except KeyError:
+        return rule
+    return rule._replace(cfa_register=machine.sp, cfa_offset=offset, cfa_expression=b"")
 
 
 def _unless_damaged(read: Callable[[], _Table | None]) -> _Table | None:

@@ -8,10 +8,12 @@ brings all registers up to date.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
 
 from perfboard_converters.model import StackCut
+from perfboard_converters.symbols.ranges import Ranges
 from perfboard_converters.unwind.process import ProcessCode
 from perfboard_converters.unwind.registers import CutError, Registers, RegisterState
 from perfboard_converters.unwind.rules import Rule
@@ -31,8 +33,9 @@ class Walker:
 
     def __init__(self, code: ProcessCode) -> None:
         self.machine = code.machine
+        self._word_bytes = code.machine.word_bytes
         self._code = code
-        self._leaf_steps: dict[int, _Step] = {}
+        self._leaf_steps: Ranges[_Step | None] = Ranges(None)
         self._return_steps: dict[int, _Step] = {}
 
     def walk(
@@ -43,9 +46,9 @@ class Walker:
         `stack` is the words from `sp` up. `rest` gives all registers, which are seldom needed.
         """
         frames, mask, known_step = [pc], self._code.address_mask, self._return_steps.get
-        add, word_bytes, at = frames.append, self.machine.word_bytes, 0
-        state = None
-        kind, size, return_slot, fp_slot = self._leaf_steps.get(pc) or self._new_step(pc, True)
+        leaves, word_bytes, at, state = self._leaf_steps, self._word_bytes, 0, None
+        step = leaves.values[bisect_right(leaves.bounds, pc)] or self._new_leaf_step(pc)
+        kind, size, return_slot, fp_slot = step
         try:
             for _ in range(MAX_FRAMES):
                 if kind == _FROM_SP:
@@ -61,38 +64,48 @@ class Walker:
                     if not state.leave_frame(frames):
                         return frames, None
                     at, fp = (state.sp - sp) // word_bytes, state.fp
-                    step = known_step(state.pc) or self._new_step(state.pc, False)
-                    is_plain = state.is_plain_return or (
-                        step[0] == _NO_CALLER and not state.is_leaf
-                    )
-                    kind, size, return_slot, fp_slot = step if is_plain else _OTHER_STEP
+                    kind, size, return_slot, fp_slot = self._step_from(state)
                     continue
                 if fp_slot:
                     fp = stack[at + fp_slot]
-                add(pc := (stack[at + return_slot] if return_slot else link) & mask)
-                kind, size, return_slot, fp_slot = known_step(pc) or self._new_step(pc, False)
+                frames.append(pc := (stack[at + return_slot] if return_slot else link) & mask)
+                kind, size, return_slot, fp_slot = known_step(pc) or self._new_return_step(pc)
         except IndexError:
             pass
         except CutError as error:
             return frames, error.cut
         return frames, StackCut.TOO_DEEP
 
-    def _new_step(self, pc: int, is_leaf: bool) -> _Step:
-        rule, machine = self._code.rule(pc, is_leaf), self.machine
-        step = _OTHER_STEP
-        if isinstance(rule, Rule):
-            step = _to_step(rule, is_leaf, machine.word_bytes, machine.sp, machine.fp, machine.link)
-        elif rule is StackCut.NO_CALLER and not is_leaf:
-            step = (_NO_CALLER, 0, 0, 0)
-        steps = self._leaf_steps if is_leaf else self._return_steps
-        if len(steps) > _MAX_CACHED_STEPS:
-            steps.clear()
-        steps[pc] = step
+    def _step_from(self, state: RegisterState) -> _Step:
+        if state.is_leaf:
+            return _OTHER_STEP
+        step = self._return_steps.get(state.pc) or self._new_return_step(state.pc)
+        return step if state.is_plain_return or step[0] == _NO_CALLER else _OTHER_STEP
+
+    def _new_leaf_step(self, pc: int) -> _Step:
+        step = self._to_step(self._code.rule(pc, is_leaf=True), is_leaf=True)
+        if len(self._leaf_steps.bounds) > _MAX_CACHED_STEPS:
+            self._leaf_steps = Ranges(None)
+        self._leaf_steps.insert(*self._code.extent_of_leaf_rule(pc), step)
         return step
+
+    def _new_return_step(self, pc: int) -> _Step:
+        if len(self._return_steps) > _MAX_CACHED_STEPS:
+            self._return_steps.clear()
+        rule = self._code.rule(pc, is_leaf=False)
+        step = (_NO_CALLER, 0, 0, 0) if rule is StackCut.NO_CALLER else self._to_step(rule, False)
+        self._return_steps[pc] = step
+        return step
+
+    def _to_step(self, rule: Rule | StackCut | None, is_leaf: bool) -> _Step:
+        if not isinstance(rule, Rule):
+            return _OTHER_STEP
+        machine = self.machine
+        return _simplified(rule, is_leaf, machine.word_bytes, machine.sp, machine.fp, machine.link)
 
 
 @lru_cache(4096)
-def _to_step(
+def _simplified(
     rule: Rule, is_leaf: bool, word_bytes: int, sp: int, fp: int, link: int | None
 ) -> _Step:
     if rule.is_outermost:

@@ -204,7 +204,7 @@ class SampleDecoder:
     def _unwound_chain(self, record: bytes, space: AddressSpace) -> bytes:
         assert self.unwinder
         try:
-            chain = self.unwinder.unwind(record, space).chain
+            chain = self.unwinder.unwind(record, space)[0]
         except (struct.error, OverflowError):
             self.damaged += 1
             return b""
