@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Tests and benchmarks start Python hundreds of times; without bytecode, most of that is compiling.
 unexport PYTHONDONTWRITEBYTECODE
-BENCHMARKS := daemon soak flight_recorder spans many_spans convert analyze compare_accuracy report_page release
+BENCHMARKS := daemon soak flight_recorder spans many_spans convert unwinding analyze compare_accuracy report_page release
 
 .PHONY: demo setup test test-compat test-viewers test-board test-wheel releases lint generate bench
 
@@ -50,6 +50,7 @@ generate: .venv/installed-dev
 	$(BIN)/python scripts/generate_schemas.py
 
 bench: setup
+	@scripts/system-packages.sh bench
 	@scripts/system-packages.sh viewers
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 

@@ -86,6 +86,9 @@ viewers)
     install_for chromium:chromium npm:npm
     ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go
     ;;
+bench)
+    install python3 sqlite3 gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good
+    ;;
 board)
     install mmdebstrap qemu-system-arm kmod cpio e2fsprogs gcc-aarch64-linux-gnu \
         libc6-dev-arm64-cross buildah podman runc

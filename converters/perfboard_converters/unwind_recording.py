@@ -5,10 +5,12 @@ Records that are no such samples are copied at once. A sample waits until everyt
 time has been seen, since it is unwound by the mappings of its moment.
 """
 
+import heapq
 import os
 import struct
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import starmap
 from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -41,10 +43,15 @@ from perfboard_converters.writers.perf_data import PerfDataWriter, build_id_entr
 from perfboard_core.errors import InputError
 
 _MAX_HELD_BYTES = 16 << 20  # if perf marks no round in so much, the older half is taken as final
+_HEADER_PARTS = frozenset((records.ATTRIBUTE, records.FEATURE, records.TRACING_DATA))
 _record_head = struct.Struct("<I2xH").unpack
 _size_field = struct.Struct("<H").pack
 _word_at = struct.Struct("<Q").unpack_from
 _time_of = itemgetter(0)
+
+
+_Held = tuple[int, int, bytes, int, CopyUnwinder | None]
+"""A time, a record's type and the record; and for a sample, its process and its unwinder."""
 
 
 class Round(NamedTuple):
@@ -57,6 +64,7 @@ class Round(NamedTuple):
 class _Event(NamedTuple):
     unwinder: CopyUnwinder | None  # None if its samples have no copy of the stack
     task_and_time: Callable[[bytes], tuple[int, int]]
+    is_complete: bool
     attributes: layout.EventAttr
 
 
@@ -87,7 +95,9 @@ class _Rewriter:
         ):
             raise InputError(f"this perf's samples cannot be unwound on {arch}")
         unwinder = CopyUnwinder(event, arch, chains, self._symbolizer) if has_copy else None
-        return _Event(unwinder, struct.Struct(f"<{task_at}xi4xQ").unpack_from, event)
+        return _Event(
+            unwinder, struct.Struct(f"<{task_at}xi4xQ").unpack_from, event.is_complete, event
+        )
 
     def event_of(self, sample: bytes) -> _Event:
         if self._id_at is None:
@@ -100,17 +110,18 @@ class _Rewriter:
         is_listed = kind == records.MMAP2 and not time_ns
         return time_ns, kind, without_generation(record) if is_listed else record
 
-    def play(self, time_ns: int, kind: int, record: bytes) -> None:
-        """Changes and samples, in time order."""
-        if kind != records.SAMPLE:
-            self.tasks.apply(time_ns, kind, record)
-            return
-        unwinder, task_and_time, _ = self.event_of(record)
-        assert unwinder
-        space = self.tasks.process(task_and_time(record)[0]).space
-        chain, chain_at, chain_end, copy_at, copy_end = unwinder.unwind(record, space)
-        body = record[8:chain_at] + chain + record[chain_end:copy_at] + record[copy_end:]
-        self.write(record[:6] + _size_field(8 + len(body)) + body)
+    def play(self, in_order: Iterable[_Held]) -> None:
+        process, parts = self.tasks.process, list[bytes]()
+        for time_ns, kind, record, pid, unwinder in in_order:
+            if unwinder is None:
+                self.tasks.apply(time_ns, kind, record)
+                continue
+            chain, chain_at, chain_end, copy_at, copy_end = unwinder.unwind(
+                record, process(pid).space
+            )
+            body = record[8:chain_at] + chain + record[chain_end:copy_at] + record[copy_end:]
+            parts += record[:6], _size_field(8 + len(body)), body
+        self.write(b"".join(parts))
 
     def build_ids(self) -> bytes:
         """Those of the files that were opened to unwind through them, and the kernel's."""
@@ -150,26 +161,26 @@ def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round]
     source.read(notes.PIPE_HEADER_SIZE)
     header, features = Header(0, 0, piped=True), dict[int, bytes]()
     rewriter: _Rewriter | None = None
-    held: list[Change] = []
+    held: list[_Held] = []
     held_bytes = wait_count = safe_until_ns = 0
     has_lost = False
     for kind, record in _read_records(source):
-        if kind in (records.ATTRIBUTE, records.FEATURE, records.TRACING_DATA):
+        if kind in _HEADER_PARTS:
             _take_header_part(kind, record, source, header, features)
             continue
         rewriter = rewriter or _Rewriter(header, output)
         if kind == records.SAMPLE:
-            event = rewriter.event_of(record)
-            if event.unwinder:
-                held.append((event.task_and_time(record)[1], kind, record))
-                held_bytes += len(record)
-                wait_count += event.attributes.is_complete
-                if held_bytes > _MAX_HELD_BYTES:
+            unwinder, task_and_time, is_complete, _ = rewriter.event_of(record)
+            if unwinder:
+                pid, time_ns = task_and_time(record)
+                held.append((time_ns, kind, record, pid, unwinder))
+                wait_count += is_complete
+                if (held_bytes := held_bytes + len(record)) > _MAX_HELD_BYTES:
                     held.sort(key=_time_of)
                     held_bytes = _play_until(rewriter, held, held[len(held) // 2][0])
                 continue
         elif kind in CHANGE_SIZES:
-            held.append(rewriter.change(kind, record))
+            held.append((*rewriter.change(kind, record), 0, None))
         elif kind == records.FINISHED_ROUND:
             held.sort(key=_time_of)
             held_bytes = _play_until(rewriter, held, safe_until_ns)
@@ -186,13 +197,12 @@ def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round]
     rewriter.finish(features | {notes.BUILD_IDS: rewriter.build_ids()})
 
 
-def _play_until(rewriter: _Rewriter, held: list[Change], until_ns: int) -> int:
+def _play_until(rewriter: _Rewriter, held: list[_Held], until_ns: int) -> int:
     """Returns the size of what is still held."""
     count = bisect_right(held, until_ns, key=_time_of)
-    for each in held[:count]:
-        rewriter.play(*each)
+    rewriter.play(held[:count])
     del held[:count]
-    return sum([len(each[2]) for each in held])
+    return sum(map(len, map(itemgetter(2), held)))
 
 
 def _take_header_part(
@@ -233,10 +243,13 @@ def unwind_snapshot(path: Path, output: BinaryIO) -> Rings:
                 rewriter.write(record)
         changes.sort(key=_time_of)
         apply_saved_processes(path, changes, rewriter.tasks)
-        changes = backdate_listing(changes)[::-1]
-        for time_ns, offset, size in sorted(samples):
-            while changes and changes[-1][0] <= time_ns:
-                rewriter.play(*changes.pop())
-            rewriter.play(time_ns, records.SAMPLE, os.pread(source.fileno(), size, offset))
+
+        def read_sample(time_ns: int, offset: int, size: int) -> _Held:
+            record = os.pread(source.fileno(), size, offset)
+            event = rewriter.event_of(record)
+            return time_ns, records.SAMPLE, record, event.task_and_time(record)[0], event.unwinder
+
+        dated: Iterable[_Held] = ((*change, 0, None) for change in backdate_listing(changes))
+        rewriter.play(heapq.merge(dated, starmap(read_sample, sorted(samples)), key=_time_of))
     rewriter.finish(features)
     return rings

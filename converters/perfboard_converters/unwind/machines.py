@@ -1,7 +1,7 @@
 """What differs between architectures: registers, calls, and the frames that the kernel builds."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from perfboard_converters.symbols.elf import EM_AARCH64, EM_ARM, EM_X86_64
 from perfboard_converters.unwind.rules import Rule, stored_at
@@ -20,6 +20,10 @@ class Machine(NamedTuple):
     signal_returns: tuple[tuple[bytes, Rule], ...]
     frameless: Rule  # for a function that has not touched the stack
     frame_record: Rule | None  # for one that keeps a frame pointer
+
+    @property
+    def word_format(self) -> Literal["Q", "I"]:
+        return "Q" if self.word_bytes == 8 else "I"
 
 
 def _signal_frame(sp: int, pc: int, word_bytes: int, first_at: int, order: range | bytes) -> Rule:

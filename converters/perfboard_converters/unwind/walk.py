@@ -3,17 +3,19 @@
 Nearly every rule is of one simple kind: the frame has a fixed size, or is found from the frame
 pointer, and the return address is in it. Those become a `_Step`, and the loop that takes steps
 follows only the stack and frame pointers. Any other rule is left to `registers.py`, which first
-brings all registers up to date.
+brings all registers up to date. Most samples need neither, as `earlier_walks.py` knows them.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_right
+import struct
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 from perfboard_converters.model import StackCut
 from perfboard_converters.symbols.ranges import Ranges
+from perfboard_converters.unwind.earlier_walks import EarlierWalk, EarlierWalks, slot_reader
 from perfboard_converters.unwind.process import ProcessCode
 from perfboard_converters.unwind.registers import CutError, Registers, RegisterState
 from perfboard_converters.unwind.rules import Rule
@@ -28,27 +30,76 @@ saved frame pointer. One that is still in its register has 0."""
 _OTHER_STEP = (_OTHER, 0, 0, 0)
 
 
-class Walker:
-    """Make a new one when the process's mappings change."""
+class Sample(NamedTuple):
+    """What a full walk needs."""
 
-    def __init__(self, code: ProcessCode) -> None:
+    stack: memoryview  # the words from the stack pointer up
+    pc: int
+    sp: int
+    fp: int
+    link: int
+    all_registers: Callable[[], Registers]  # seldom needed
+
+
+class Walker:
+    """Make a new one when the process's mappings change.
+
+    Callers are given as return addresses in 64-bit words, innermost first.
+    """
+
+    def __init__(self, code: ProcessCode, earlier: EarlierWalks) -> None:
         self.machine = code.machine
         self._word_bytes = code.machine.word_bytes
+        self._read_word = struct.Struct(f"<{code.machine.word_format}").unpack_from
         self._code = code
-        self._leaf_steps: Ranges[_Step | None] = Ranges(None)
+        self._earlier = earlier
+        self._key = object()  # so that its walks do not keep it alive
+        self._leaf_ranges: Ranges[_Step | None] = Ranges(None)
+        self._leaf_steps: dict[int, _Step] = {}
         self._return_steps: dict[int, _Step] = {}
 
-    def walk(
-        self, stack: memoryview, pc: int, sp: int, fp: int, link: int, rest: Callable[[], Registers]
-    ) -> tuple[list[int], StackCut | None]:
-        """The sampled address and each return address, and why they end early if they do.
+    def recall(
+        self, data: bytes, start: int, size_bytes: int, pc: int, sp: int, fp: int, link: int
+    ) -> bytes:
+        """The callers, or nothing if no earlier walk had them. The stack is at `data[start:]`."""
+        kind, size, return_slot, fp_slot = self._leaf_steps.get(pc) or self._new_leaf_step(pc)
+        word_bytes = self._word_bytes
+        frame_at = size * word_bytes
+        if kind == _FROM_FP and fp >= sp and not (fp - sp) % word_bytes:
+            frame_at += fp - sp
+        elif kind != _FROM_SP:
+            return b""
+        if (size_bytes := size_bytes - frame_at) < 0:
+            return b""
+        start += frame_at
+        if return_slot:
+            (link,) = self._read_word(data, start + return_slot * word_bytes)
+        for walk in self._earlier.by_frame.get((self._key, sp + frame_at, link), ()):
+            read, needed_bytes, words, used_fp, callers = walk
+            if needed_bytes <= size_bytes and read(data, start) == words:
+                if used_fp is None:
+                    return callers
+                if fp_slot:
+                    (fp,) = self._read_word(data, start + fp_slot * word_bytes)
+                if fp == used_fp:
+                    return callers
+        return b""
 
-        `stack` is the words from `sp` up. `rest` gives all registers, which are seldom needed.
-        """
-        frames, mask, known_step = [pc], self._code.address_mask, self._return_steps.get
-        leaves, word_bytes, at, state = self._leaf_steps, self._word_bytes, 0, None
-        step = leaves.values[bisect_right(leaves.bounds, pc)] or self._new_leaf_step(pc)
-        kind, size, return_slot, fp_slot = step
+    def walk(self, sample: Sample) -> tuple[bytes, StackCut | None]:
+        """The callers, and why they end early if they do."""
+        frames = [sample.pc]
+        cut, is_all_steps = self._add_callers(frames, sample)
+        callers = _packer(len(frames) - 1)(*frames[1:])
+        if is_all_steps and callers:
+            self._remember(frames, sample, callers)
+        return callers, cut
+
+    def _add_callers(self, frames: list[int], sample: Sample) -> tuple[StackCut | None, bool]:
+        """Also returns whether steps alone led to the thread's start."""
+        stack, pc, sp, fp, link, all_registers = sample
+        mask, known_step = self._code.address_mask, self._return_steps.get
+        word_bytes, at, state = self._word_bytes, 0, None
+        kind, size, return_slot, fp_slot = self._leaf_steps.get(pc) or self._new_leaf_step(pc)
         try:
             for _ in range(MAX_FRAMES):
                 if kind == _FROM_SP:
@@ -56,13 +107,14 @@ class Walker:
                 elif kind == _FROM_FP and (fp_at := (fp - sp) // word_bytes) >= at:
                     at = fp_at + size
                 elif kind == _OUTERMOST:
-                    return frames, None
+                    return None, state is None
                 elif kind == _NO_CALLER:
-                    return frames[:-1], StackCut.NO_CALLER
+                    frames.pop()
+                    return StackCut.NO_CALLER, False
                 else:
-                    state = state or RegisterState(self._code, stack, rest())
+                    state = state or RegisterState(self._code, stack, all_registers())
                     if not state.leave_frame(frames):
-                        return frames, None
+                        return None, False
                     at, fp = (state.sp - sp) // word_bytes, state.fp
                     kind, size, return_slot, fp_slot = self._step_from(state)
                     continue
@@ -73,8 +125,8 @@ class Walker:
         except IndexError:
             pass
         except CutError as error:
-            return frames, error.cut
-        return frames, StackCut.TOO_DEEP
+            return error.cut, False
+        return StackCut.TOO_DEEP, False
 
     def _step_from(self, state: RegisterState) -> _Step:
         if state.is_leaf:
@@ -82,11 +134,41 @@ class Walker:
         step = self._return_steps.get(state.pc) or self._new_return_step(state.pc)
         return step if state.is_plain_return or step[0] == _NO_CALLER else _OTHER_STEP
 
+    def _remember(self, frames: list[int], sample: Sample, callers: bytes) -> None:
+        """Takes the same steps again, to note which words they read."""
+        stack, pc, sp, fp, link, _ = sample
+        kind, first_at, return_slot, fp_slot = self._leaf_steps.get(pc) or self._new_leaf_step(pc)
+        first_at += (fp - sp) // self._word_bytes if kind == _FROM_FP else 0
+        returned = stack[first_at + return_slot] if return_slot else link
+        fp = stack[first_at + fp_slot] if fp_slot else fp
+        slots, at, fp_at, used_fp = set(), first_at, None, None
+        for pc in frames[1:-1]:
+            kind, size, return_slot, fp_slot = self._return_steps.get(pc) or self._new_return_step(
+                pc
+            )
+            if kind == _FROM_FP:
+                if fp_at is None:
+                    used_fp = fp
+                else:
+                    slots.add(fp_at - first_at)
+                    fp = stack[fp_at]
+                at = (fp - sp) // self._word_bytes
+            at += size
+            slots.add(at + return_slot - first_at)
+            fp_at = at + fp_slot if fp_slot else fp_at
+        reader, frame_at = slot_reader(slots, stack.format), first_at * self._word_bytes
+        words = reader.unpack_from(stack, frame_at)
+        walk = EarlierWalk(reader.unpack_from, reader.size, words, used_fp, callers)
+        self._earlier.add((self._key, sp + frame_at, returned), walk)
+
     def _new_leaf_step(self, pc: int) -> _Step:
-        step = self._to_step(self._code.rule(pc, is_leaf=True), is_leaf=True)
-        if len(self._leaf_steps.bounds) > _MAX_CACHED_STEPS:
-            self._leaf_steps = Ranges(None)
-        self._leaf_steps.insert(*self._code.extent_of_leaf_rule(pc), step)
+        if len(self._leaf_steps) > _MAX_CACHED_STEPS:
+            self._leaf_steps, self._leaf_ranges = {}, Ranges(None)
+        step = self._leaf_ranges.at(pc)
+        if step is None:
+            step = self._to_step(self._code.rule(pc, is_leaf=True), is_leaf=True)
+            self._leaf_ranges.insert(*self._code.extent_of_leaf_rule(pc), step)
+        self._leaf_steps[pc] = step
         return step
 
     def _new_return_step(self, pc: int) -> _Step:
@@ -102,6 +184,11 @@ class Walker:
             return _OTHER_STEP
         machine = self.machine
         return _simplified(rule, is_leaf, machine.word_bytes, machine.sp, machine.fp, machine.link)
+
+
+@cache
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}Q").pack
 
 
 @lru_cache(4096)

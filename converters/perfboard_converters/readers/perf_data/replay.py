@@ -42,6 +42,7 @@ from perfboard_core.events import OFF_CPU_TIME
 
 _BATCH_SAMPLES = 4096  # few enough to stay in the CPU's cache
 _MIN_ROUND_BYTES = 1 << 18  # shorter rounds are joined, since each has a fixed cost
+_FEW_SAMPLES, _LARGE_ROUND_BYTES = 100, 1 << 21  # the same, where samples hold stacks
 _MAX_ROUND_BYTES = 32 << 20  # old versions of perf mark no rounds
 _MAX_SNAPSHOT_BYTES = 1 << 30
 _DROPPED_BY_FILTER = 1 << 15
@@ -155,7 +156,7 @@ class Replay:
 
     def _end_round(self, scanner: RecordScanner, marked: bool) -> None:
         held = scanner.bytes_scanned - self._round_began
-        if held < _MIN_ROUND_BYTES:
+        if held < (_MIN_ROUND_BYTES if len(scanner.samples) > _FEW_SAMPLES else _LARGE_ROUND_BYTES):
             return
         if self.is_snapshot:
             if held < _MAX_SNAPSHOT_BYTES:
