@@ -42,3 +42,8 @@ class SurveyTask(msgspec.Struct, kw_only=True):
     program: bytes = b""
     library_path: bytes = b""
     pids: list[int] = []
+
+
+class Survey(msgspec.Struct):
+    why_not_frame_pointers: str  # a clause; empty if they will do
+    thread_count: int = 0  # that may be busy at once; 0 is any number

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 
-BUDGET_SHARE = 0.1  # of one core, for perf and the unwinder together
+BUDGET_SHARE = 0.09  # of one core, for perf and the unwinder; the daemon has the rest of a tenth
 _TRIES = 5
 _PIPE_BYTES = 4096  # what the smallest pipe holds
 _PIPE_ROUNDS = 32

@@ -5,6 +5,8 @@ import dataclasses
 import os
 from typing import NamedTuple
 
+import msgspec
+
 from perfboard_controller import diagnostics
 from perfboard_controller.diagnostics import AddDiagnostic
 from perfboard_controller.perf.commands import Sampling
@@ -13,7 +15,7 @@ from perfboard_controller.processes.child import run_helper
 from perfboard_controller.processes.family import Family
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.services import Services
-from perfboard_controller.worker_messages import SurveyTask
+from perfboard_controller.worker_messages import Survey, SurveyTask
 from perfboard_core.spec import DEFAULT_STACK_KIB, PassSpec, RecordingSpec, Scope
 
 _UNWOUND_MACHINES = ("x86_64", "aarch64", "arm")
@@ -22,8 +24,9 @@ _LEAST_FREQUENCY_HZ = 10
 
 
 class Callers(NamedTuple):
-    sampling: Sampling  # with only what concerns callers set
+    sampling: Sampling  # at first, with only what concerns callers set
     reason: str = ""  # for the choice, where it was left to us
+    thread_count: int = 0  # of the target, that may be busy at once; 0 is any number
 
 
 def frame_pointers(sampling: Sampling) -> Sampling:
@@ -40,43 +43,47 @@ async def choose_callers(
     copied = Sampling(
         0, "dwarf", stack_bytes=stack_bytes, unwinds=can_unwind and not spec.raw_stacks
     )
-    if spec.call_graph == "dwarf":
-        return Callers(copied)
-    if spec.call_graph != "auto":
+    if spec.call_graph not in ("auto", "dwarf"):
         return Callers(Sampling(0, spec.call_graph))
+    if not copied.unwinds and spec.call_graph == "dwarf":
+        return Callers(copied)
     if not can_unwind:
         return Callers(Sampling(0, "fp"), f"perfboard has no unwinder for {os.uname().machine}")
-    if reason := await _why_not_frame_pointers(services, resolved, spec):
-        return Callers(copied, reason)
+    survey = await _survey(services, resolved, spec)
+    if spec.call_graph == "dwarf":
+        return Callers(copied, "", survey.thread_count)
+    if survey.why_not_frame_pointers:
+        return Callers(copied, survey.why_not_frame_pointers, survey.thread_count)
     return Callers(Sampling(0, "fp"), "all of the target's code keeps them")
 
 
-async def _why_not_frame_pointers(
-    services: Services, resolved: ResolvedTarget, spec: RecordingSpec
-) -> str:
+async def _survey(services: Services, resolved: ResolvedTarget, spec: RecordingSpec) -> Survey:
     command, is_wide = resolved.command, any(each.scope is Scope.SYSTEM for each in spec.passes)
     if is_wide or not (command or resolved.processes):
-        return "any program may be sampled"
+        return Survey("any program may be sampled")
     task = SurveyTask(has_link_register=await services.probe.has_link_register(resolved.features))
     if command is None:
         task.pids = (await asyncio.to_thread(Family, resolved.processes)).living_pids()
     elif "LD_PRELOAD" in command.environment:
-        return "LD_PRELOAD is set"
+        return Survey("LD_PRELOAD is set")
     else:
-        task.program = os.fsencode(command.path)
+        task.program = os.fsencode(os.path.join(command.directory, command.path))
         task.library_path = os.fsencode(command.environment.get("LD_LIBRARY_PATH", ""))
     answer, problem = await run_helper("survey", task, services.scratch, _SURVEY_TIMEOUT_S)
-    return "the target's code could not be checked" if problem else answer
+    if problem:
+        return Survey("the target's code could not be checked")
+    return msgspec.json.decode(answer, type=Survey)
 
 
 def afforded_frequency_hz(
-    spec: RecordingSpec, own: PassSpec, sampling: Sampling, wanted_hz: int, add: AddDiagnostic
+    spec: RecordingSpec, own: PassSpec, callers: Callers, wanted_hz: int, add: AddDiagnostic
 ) -> int:
-    """Within the budget even with every CPU busy, unless the user set it."""
+    """Within the budget even if the target keeps all the CPUs busy that it can."""
+    sampling, cpus = callers.sampling, os.cpu_count() or 1
     if own.is_frequency_set or not sampling.unwinds:
         return wanted_hz
     stage = next(stage for stage in spec.stages if own in stage)
-    timer_count = len(stage) * (1 + len(sampling.events)) * (os.cpu_count() or 1)
+    timer_count = len(stage) * (1 + len(sampling.events)) * min(callers.thread_count or cpus, cpus)
     exact_hz = BUDGET_SHARE / (sample_cost_s(sampling.stack_bytes) * timer_count)
     if exact_hz >= wanted_hz:
         return wanted_hz

@@ -70,7 +70,7 @@ class Measurement:
         self._readers: list[CountReader] = []
         self._record: Session | None = None
         self._waits: UnwoundWaits | None = None
-        self._reason = ""  # for the way in which callers are found, if the choice was ours
+        self._callers = Callers(Sampling(0, None))
         self._stats: list[Session] = []
         self._entry: Pass | None = None
         self._target: Target | None = None  # None also where this pass is of the whole system
@@ -114,10 +114,7 @@ class Measurement:
         if self._spec.purpose is Purpose.EVENTS and not any(e.counted for e in self._events):
             return
         sampled = tuple(event for event in self._events if event.sampled)
-        sampling, self._reason = (
-            dataclasses.replace(callers.sampling, events=sampled),
-            callers.reason,
-        )
+        sampling, self._callers = dataclasses.replace(callers.sampling, events=sampled), callers
         if recording.off_cpu and self._spec.purpose is Purpose.PROFILE:
             sampling = await with_off_cpu(sampling, probe, self._features, self._add_diagnostic)
         if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
@@ -174,7 +171,8 @@ class Measurement:
         """Where the choice was ours, starting perf is also the trial of copying stacks."""
         recording, add, scratch = self._recording, self._add_diagnostic, self._services.scratch
         permitted_hz = permitted_frequency_hz(recording, self._spec.frequency, add)
-        frequency_hz = afforded_frequency_hz(recording, self._spec, wanted, permitted_hz, add)
+        callers = self._callers._replace(sampling=wanted)
+        frequency_hz = afforded_frequency_hz(recording, self._spec, callers, permitted_hz, add)
         sampling = dataclasses.replace(wanted, frequency_hz=frequency_hz)
         place = (self._folder.partial(recording_name(self._spec.name)), self._target, scratch)
         try:
@@ -183,11 +181,11 @@ class Measurement:
                 self.sessions.append(self._waits.session)
             else:
                 started = await start_sampling(self._features, sampling, *place)
-                if self._reason:
-                    add(diagnostics.callers_chosen(sampling, self._reason))
+                if self._callers.reason:
+                    add(diagnostics.callers_chosen(sampling, self._callers.reason))
                 return started
         except PerfRefusal as refusal:
-            if not (self._reason and sampling.unwinds):
+            if not (self._callers.reason and sampling.unwinds):
                 raise
             started = await start_sampling(self._features, frame_pointers(sampling), *place)
             add(diagnostics.stacks_refused(str(refusal)))
@@ -198,7 +196,7 @@ class Measurement:
         assert self._sampling
         if waits.take_over():
             entry.call_graph, entry.unwound, entry.command = "dwarf", True, waits.session.command
-            self._add_diagnostic(diagnostics.callers_chosen(self._sampling, self._reason))
+            self._add_diagnostic(diagnostics.callers_chosen(self._sampling, self._callers.reason))
         else:
             problem = waits.session.unwinder_problem or "the perf that copied stacks failed"
             self._add_diagnostic(diagnostics.waits_given_up(self._sampling, problem))

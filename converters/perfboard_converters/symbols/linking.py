@@ -1,0 +1,84 @@
+"""What a program will load when it is run, found without running anything."""
+
+import os
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfboard_converters.symbols.elf import (
+    PT_DYNAMIC,
+    PT_INTERP,
+    BadElfError,
+    Elf,
+    open_elf,
+    string_at,
+)
+from perfboard_converters.unwind.image import Image
+
+_MAX_STRINGS_BYTES = 1 << 24
+_MAX_FILES = 500
+_DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 15, 29
+_RUNS_OTHER_CODE = re.compile(rb"\0(dlm?open|f?exec[lv]\w*|posix_spawnp?|system|popen)\0")
+_STARTS_TASKS = re.compile(rb"\0(pthread_create|thrd_create|v?fork|clone|daemon|syscall)\0")
+_C_LIBRARY = re.compile(r"(ld|libc|libdl|libpthread)[-.]")
+_LIBRARY_FOLDERS = ("/usr/local/lib", "/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
+
+@dataclass
+class LinkedProgram:
+    files: list[Path] = field(default_factory=list)  # the program, then its libraries
+    why_more_code: str = ""  # a clause, if those may not be all the code that it runs
+    has_one_thread: bool = True  # it has no way to start another, or a process
+
+
+def find_linked(program: Path, library_path: Sequence[str]) -> LinkedProgram:
+    """It stops looking once other code may run."""
+    found, seen = LinkedProgram([program]), {program.name}
+    folders = [*library_path, *_LIBRARY_FOLDERS]
+    for path in found.files:  # it grows
+        try:
+            elf = open_elf(path)
+            if elf is None or len(found.files) > _MAX_FILES:
+                raise BadElfError
+            folders += _loader_folders(elf)
+            strings, needed, own_folders = _dependencies(elf, path.resolve().parent)
+        except BadElfError:
+            return LinkedProgram([], f"'{path.name}' is a script, or cannot be read", False)
+        if not _C_LIBRARY.match(path.name):
+            if _RUNS_OTHER_CODE.search(strings):
+                return LinkedProgram([], f"'{path.name}' may load or start other code", False)
+            found.has_one_thread &= bool(needed) and not _STARTS_TASKS.search(strings)
+        for name in sorted(set(needed) - seen):
+            seen.add(name)
+            candidates = (Path(folder, name) for folder in (*own_folders, *folders))
+            found.files.append(next(filter(os.path.isfile, candidates), Path("/", name)))
+    return found
+
+
+def _loader_folders(elf: Elf) -> Iterator[str]:
+    """Where the dynamic loader really is, which is beside the system's libraries."""
+    if loader := elf.program(PT_INTERP):
+        path = os.fsdecode(elf.read(loader.offset, loader.file_size).partition(b"\0")[0])
+        yield os.path.dirname(os.path.realpath(path))
+
+
+def _dependencies(elf: Elf, origin: Path) -> tuple[bytes, list[str], list[str]]:
+    """Its dynamic strings, the libraries that it needs, and its own folders to find them in."""
+    dynamic = elf.program(PT_DYNAMIC)
+    if dynamic is None:
+        return b"", [], []
+    row = struct.Struct("<qQ" if elf.wide else "<iI")
+    entries = list(
+        row.iter_unpack(elf.read(dynamic.offset, dynamic.file_size // row.size * row.size))
+    )
+    tags = dict(entries)
+    size = min(tags.get(_DT_STRSZ, 0), _MAX_STRINGS_BYTES)
+    strings = Image(elf).read(tags.get(_DT_STRTAB, 0), size)
+
+    def texts(*wanted: int) -> list[str]:
+        return [os.fsdecode(string_at(strings, at)) for tag, at in entries if tag in wanted]
+
+    folders = ":".join(texts(_DT_RPATH, _DT_RUNPATH)).replace("$ORIGIN", str(origin))
+    return strings, texts(_DT_NEEDED), list(filter(None, folders.split(":")))
