@@ -128,7 +128,8 @@ def _event_names(totals: Sequence[EventTotal]) -> str:
 def profiler_cpu(
     spec: RecordingSpec, cpu_s: float, recorded_s: float, *, has_unwound: bool = False
 ) -> Diagnostic:
-    is_heavy = recorded_s > 2 and cpu_s > HEAVY_PROFILER_SHARE * recorded_s + 0.5
+    start_up_s = 1 if has_unwound else 0.5
+    is_heavy = recorded_s > 2 and cpu_s > HEAVY_PROFILER_SHARE * recorded_s + start_up_s
     # A light load is mostly start-up, which no setting lowers.
     remedies = _record_less(spec) if is_heavy else [Action("allow for it in the system's usage")]
     if is_heavy and has_unwound:

@@ -43,6 +43,7 @@ from perfboard_converters.writers.perf_data import PerfDataWriter, build_id_entr
 from perfboard_core.errors import InputError
 
 _MAX_HELD_BYTES = 16 << 20  # if perf marks no round in so much, the older half is taken as final
+_SAMPLE_TIMES = 21
 _HEADER_PARTS = frozenset((records.ATTRIBUTE, records.FEATURE, records.TRACING_DATA))
 _record_head = struct.Struct("<I2xH").unpack
 _size_field = struct.Struct("<H").pack
@@ -70,8 +71,6 @@ class _Event(NamedTuple):
 
 class _Rewriter:
     def __init__(self, header: Header, output: BinaryIO) -> None:
-        if not header.events:
-            raise InputError("perf ended before it described its events")
         self._header = header
         self._dsos = Dsos(header)
         chains = ChainDecoder(self._dsos.kernel)
@@ -190,10 +189,12 @@ def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round]
         if kind == records.FINISHED_ROUND:
             output.flush()
             on_round(Round(wait_count, has_lost))
-    rewriter = rewriter or _Rewriter(header, output)
+    if rewriter is None:  # perf could not start, and says why itself
+        return
     held.sort(key=_time_of)
     _play_until(rewriter, held, MAX_TIME_NS)
     on_round(Round(wait_count, has_lost))
+    features.pop(_SAMPLE_TIMES, None)  # perf noted them before the first sample, as zeros
     rewriter.finish(features | {notes.BUILD_IDS: rewriter.build_ids()})
 
 

@@ -26,15 +26,15 @@ def spec_of(mode, settings, **fields):
     return run_spec(wire.RunPerfRecordS(**fields).SerializeToString())
 
 
-def profile(name, frequency, duration_s, scope=Scope.PROCESS):
-    return PassSpec(name, scope, Purpose.PROFILE, frequency, duration_s)
+def profile(name, frequency, duration_s, scope=Scope.PROCESS, is_set=False):
+    return PassSpec(name, scope, Purpose.PROFILE, frequency, duration_s, is_frequency_set=is_set)
 
 
 def test_the_defaults_of_each_mode():
     assert spec_of(1, {}).stages == ((profile("first", 1000, 10),), (profile("second", 1000, 10),))
     assert spec_of(2, {}).stages == ((profile("process", 100, 10),),)
     assert spec_of(3, {}).stages == ((profile("system", 100, 10, Scope.SYSTEM),),)
-    assert [spec_of(mode, {}).call_graph for mode in (1, 2, 3)] == ["fp", None, None]
+    assert [spec_of(mode, {}).call_graph for mode in (1, 2, 3)] == ["auto", None, None]
 
 
 def test_numbers_may_be_strings_and_blanks_are_defaults():
@@ -45,8 +45,9 @@ def test_numbers_may_be_strings_and_blanks_are_defaults():
         "containSoftwareEvents": "false",
     }
     spec = spec_of(1, settings, RunFreq="max", RunCallchainTime=0, RunCMD="")
-    events = PassSpec("system", Scope.SYSTEM, Purpose.EVENTS, 100, 0, ("cycles",))
-    assert spec.stages == ((profile("first", 99, 0.5),), (profile("second", "max", 0), events))
+    events = PassSpec("system", Scope.SYSTEM, Purpose.EVENTS, 100, 0, ("cycles",), False)
+    first, second = profile("first", 99, 0.5, is_set=True), profile("second", "max", 0, is_set=True)
+    assert spec.stages == ((first,), (second, events))
     assert (spec.call_graph, spec.ignored) == (None, ())
 
 
@@ -93,7 +94,10 @@ def spec_from_flags(*words):
     def send(options, **flags):
         request = record._request(options, flags)
         return spec_of(
-            run_mode(request), run_settings(request), RunPid=0, RunCMD=options.target.command
+            run_mode(request),
+            run_settings(request, Settings.__struct_encode_fields__),
+            RunPid=0,
+            RunCMD=options.target.command,
         )
 
     with mock.patch.object(record.command, "callback", target_options(send)):
@@ -104,7 +108,7 @@ def spec_from_flags(*words):
     ("words", "passes"),
     [
         ("-- true", [profile("process", 1000, 0)]),
-        ("--pid 1 -F max", [profile("process", "max", 10)]),
+        ("--pid 1 -F max", [profile("process", "max", 10, is_set=True)]),
         ("--system -d 2", [profile("system", 1000, 2, Scope.SYSTEM)]),
         ("--system -- true", [profile("system", 1000, 0, Scope.SYSTEM)]),
         ("--unit camera", [profile("process", 1000, 10)]),
@@ -116,7 +120,19 @@ def spec_from_flags(*words):
 )
 def test_flags_give_their_passes(words, passes):
     spec = spec_from_flags(*words.split())
-    assert (spec.passes, spec.call_graph, spec.ignored) == (passes, "fp", ())
+    assert (spec.passes, spec.call_graph, spec.ignored) == (passes, "auto", ())
+
+
+def test_raw_stacks_need_copies_of_the_stack():
+    spec = spec_from_flags("--raw-stacks", "--stack-size", "40", "--", "true")
+    assert (spec.call_graph, spec.raw_stacks, spec.stack_kib, spec.ignored) == (
+        "dwarf",
+        True,
+        40,
+        (),
+    )
+    spec = spec_from_flags("--raw-stacks", "--call-graph", "fp", "--", "true")
+    assert (spec.call_graph, [each.subject for each in spec.ignored]) == ("fp", ["rawStacks"])
 
 
 def test_every_other_flag_reaches_the_spec():

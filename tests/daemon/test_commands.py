@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.daemon.harness import eventually, is_running, timed
+from tests.daemon.harness import AS_NOBODY, eventually, is_running, timed
 from tests.support import ARM64, PERFBOARD, require, run_cli
 
 
@@ -111,16 +111,6 @@ def test_a_user_without_root_profiles_user_space_and_is_told_what_is_missing(per
     if paranoid != "2":
         pytest.skip("this shows perf_event_paranoid 2")
     require(Path("/usr/bin/setpriv").exists(), "setpriv, of util-linux, is not installed")
-    # The interpreter may lie in root's home, so this user may read any file, but no more.
-    as_nobody = [
-        "prlimit",
-        "--memlock=65536",
-        "setpriv",
-        "--reuid=65534",
-        "--regid=65534",
-        "--clear-groups",
-    ]
-    as_nobody += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override", *PERFBOARD]
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, 65534, 65534)
         program = Path(home, "duty")
@@ -129,7 +119,7 @@ def test_a_user_without_root_profiles_user_space_and_is_told_what_is_missing(per
 
         def run(*arguments):
             return subprocess.run(
-                [*as_nobody, *arguments], capture_output=True, text=True, cwd=home
+                [*AS_NOBODY, *arguments], capture_output=True, text=True, cwd=home
             )
 
         events = ["-e", "page-faults", "-e", "page-faults:u", "-e", "context-switches"]

@@ -58,7 +58,7 @@ def test_a_remedy_names_the_control_of_the_pass(spec, expected):
 
 def test_advice_that_cannot_help_is_not_given():
     attached = spec_of(1, {})
-    launched = spec_of(1, {"callGraph": "dwarf"}, RunPid=0, RunCMD="true")
+    launched = spec_of(1, {"rawStacks": True}, RunPid=0, RunCMD="true")
     for make, flag, helps in [
         (lambda spec: diagnostics.profiler_cpu(spec, 9, 9), "--call-graph fp", launched),
         (lambda spec: diagnostics.second_pass_skipped(spec, "gone"), "--relaunch", launched),

@@ -170,9 +170,8 @@ def test_a_frequency_over_the_limit_is_lowered(daemon):
 def test_stripped_frameless_code_gets_a_verdict_and_dwarf_fixes_its_stacks(daemon, build):
     client = daemon.raw()
     frameless = ("-O2", "-fomit-frame-pointer")
-    client.run(
-        2, timed(0, containSoftwareEvents=True), RunCMD=f"{build('duty.c', *frameless, '-s')} 3"
-    )
+    settings = timed(0, containSoftwareEvents=True, callGraph="fp")
+    client.run(2, settings, RunCMD=f"{build('duty.c', *frameless, '-s')} 3")
     report = client.report()
     assert {"unknown-symbols", "shallow-stacks"} <= codes(report)
     assert all(finding.Remedy for finding in report.Findings)

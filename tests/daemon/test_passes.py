@@ -179,12 +179,14 @@ def test_a_cancel_that_cuts_a_timed_run_short_is_noted(daemon):
 
 def test_a_cancel_between_the_passes_is_noted(start_daemon, faulty_perf):
     perf = faulty_perf(
-        "if is_attaching and 'perf-second' in str(arguments): os.execvp('sleep', ['sleep', '600'])"
+        "if is_attaching and '77' in arguments: os.execvp('sleep', ['sleep', '600'])"
     )
     daemon = start_daemon("--perf", perf)
     client = daemon.client()
     settings = {"firstAnalysis": {"duration": 0.1}, "conversion": "skip"}
-    run_id = client.start(1, command="sleep 60", settings=settings)
+    run_id = client.start(
+        1, command="sleep 60", settings={**settings, "secondAnalysis": {"frequency": 77}}
+    )
     daemon.find_descendant("sleep", "600")
     client.cancel()
     report = client.report(run_id)

@@ -54,7 +54,7 @@ def stripped(build, tmp_path):
 
 def test_board_host_and_bare_file_agree(perf, build, tmp_path):
     run = tmp_path / "run"
-    record(run, "--", build("callers.c", *NO_FRAME_POINTERS), 8)
+    record(run, "--call-graph", "fp", "--", build("callers.c", *NO_FRAME_POINTERS), 8)
     on_board = of_the_samples(manifest_of(run)["quality"]["findings"])
     assert "shallow-stacks" in by_code(on_board)
     assert of_the_samples(analyze(run)["diagnostics"]) == on_board
@@ -69,7 +69,7 @@ def test_board_host_and_bare_file_agree(perf, build, tmp_path):
 
 def test_a_run_that_the_board_skipped_is_assessed_on_the_host(perf, build, tmp_path):
     run, program = tmp_path / "run", build("callers.c", *NO_FRAME_POINTERS)
-    said = record(run, "--conversion", "skip", "--", program, 8).stderr
+    said = record(run, "--call-graph", "fp", "--conversion", "skip", "--", program, 8).stderr
     assert said.count("callers are missing") == 1
     assert "--call-graph dwarf" in said
     assert "not converted" not in said
@@ -128,19 +128,19 @@ def test_names_from_a_file_that_could_not_be_checked_are_not_kept(perf, build, t
     result = record(run, "--symfs", symfs, "--", program, 3)
     assert "heavy" in result.stdout
     assert "was used unchecked" in result.stderr
-    assert analyze(run)["functions"][0]["name"] == "[duty]"
+    assert analyze(run)["functions"][0]["name"].startswith("duty+0x")
 
 
 @pytest.mark.parametrize("flags", [(), ("-s",), ("-s", "-static")], ids=["named", "-s", "static"])
 def test_a_program_with_frame_pointers_is_not_told_to_add_them(perf, build, tmp_path, flags):
-    record(tmp_path / "run", "--", build(FLAT, *flags))
+    record(tmp_path / "run", "--call-graph", "fp", "--", build(FLAT, *flags))
     diagnostics = by_code(analyze(tmp_path / "run")["diagnostics"])
     assert "omit-frame-pointer" not in json.dumps(diagnostics)
     assert "-static" in flags or "shallow-stacks" not in diagnostics
 
 
 def test_a_program_without_frame_pointers_is_named(perf, build, tmp_path):
-    record(tmp_path / "run", "--", build("duty.c", *NO_FRAME_POINTERS), 3)
+    record(tmp_path / "run", "--call-graph", "fp", "--", build("duty.c", *NO_FRAME_POINTERS), 3)
     shallow = by_code(analyze(tmp_path / "run")["diagnostics"])["shallow-stacks"]
     assert "build duty with -fno-omit-frame-pointer" in shallow["remedy"]
     assert shallow["actions"][0]["setting"] == "callGraph"

@@ -70,7 +70,6 @@ def test_threads_have_names_parents_and_lifetimes(lifecycle_data):
         pytest.param(["-e", "cpu-clock", "-g", "-z", "-m", "8"], id="zstd"),
         pytest.param(["-e", "cpu-clock", "-g", "--buildid-mmap"], id="build-ids-in-maps"),
         pytest.param(["-e", "cpu-clock/call-graph=fp/,page-faults/period=3/", "-d"], id="layouts"),
-        pytest.param(["-e", "cpu-clock", "--call-graph", "dwarf,4096", "-F", 500], id="dwarf"),
     ],
 )
 def test_other_ways_to_record(perf, lifecycle, tmp_path, options):
@@ -106,3 +105,14 @@ def test_system_wide(system_perf, lifecycle, tmp_path):
             assert (profile.threads[thread].pid, frames) == (0, [IDLE_FRAME])
     kernel = [frame for frame in profile.stacks.frames if frame.kind is FrameKind.KERNEL]
     assert any(frame.resolved for frame in kernel)
+
+
+def test_unwound_stacks_are_perfs_as_far_as_it_gets_and_then_whole(perf, lifecycle, tmp_path):
+    options = ["-e", "cpu-clock", "--call-graph", "dwarf", "-F", 500]
+    path = record(perf, tmp_path / "p.data", *options, *lifecycle)
+    profile = read_perf_data(path, NO_PERF)
+    assert leaf_counts(profile).keys() >= WORK
+    assert {stack[0] for stack in named_stacks(profile) if stack[-1] in WORK} == {"_start"}
+    # A difference in depth has two parts: a text that begins with ours, and then perf's.
+    differences = disagreements(profile, perf, path)
+    assert [d for d in differences if len(d) > 2 or int(d[0].split()[0]) < d[1]] == []

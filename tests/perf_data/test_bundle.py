@@ -12,7 +12,7 @@ import pytest
 from perfboard_converters.load import load
 from perfboard_converters.model import FrameKind, Mapping, MissingSymbols
 from perfboard_converters.options import ReadOptions
-from perfboard_converters.readers.perf_data import read_perf_data
+from perfboard_converters.readers.perf_data import read_perf_data, stack_copies
 from perfboard_converters.symbols import kernel
 from perfboard_converters.symbols.bundle import save_bundle
 from perfboard_converters.symbols.bundle_format import SavedBinary
@@ -104,6 +104,13 @@ def test_a_binary_with_no_build_id_is_checked_by_its_size(perf, program, tmp_pat
     assert leaf_counts(profile).keys().isdisjoint({"impostor", "run"})
 
 
+@pytest.fixture
+def other_architecture(monkeypatch):
+    """One that our unwinder does not know, so that perf must unwind."""
+    monkeypatch.setattr(stack_copies, "can_unwind", lambda *_: False)
+
+
+@pytest.mark.usefixtures("other_architecture")
 def test_dwarf_without_perf_keeps_every_sample_and_says_what_is_missing(perf, program, tmp_path):
     options = ["-e", "cpu-clock", "--call-graph", "dwarf,512", "-F", 500]
     path = record(perf, tmp_path / "p.data", *options, program("busy"))
@@ -153,19 +160,24 @@ FORMAT_1_REASONS = {
 @pytest.mark.parametrize("reason", MissingSymbols)
 def test_reasons_are_spelled_as_format_1_has_them(reason):
     dso = Dso("key", DsoKind.FILE, "/app", Mapping(7, 0, 0, 0))
-    saved = SavedBinary.of(dso, SymbolFiles(missing=reason), [])
+    saved = SavedBinary.of(dso, SymbolFiles(missing=reason), [], [])
     document = {"key": "key", "path": "/app", "lack": FORMAT_1_REASONS[reason]}
     assert msgspec.to_builtins(saved) == document
     assert msgspec.convert(document, SavedBinary).to_files().missing is reason
 
 
-def test_perfs_guesses_beyond_a_replaced_file_are_dropped(perf, program, tmp_path, monkeypatch):
+@pytest.mark.parametrize("cut", [(), ("(cut: binary not found)",)], ids=["by perf", "by us"])
+def test_no_stack_runs_on_through_a_replaced_file(
+    perf, program, tmp_path, monkeypatch, request, cut
+):
+    if not cut:
+        request.getfixturevalue("other_architecture")
     app = shutil.copy(program("busy"), tmp_path / "app")
     options = ["-e", "cpu-clock:u", "--call-graph", "dwarf,2048", "--no-buildid"]
     path = record(perf, tmp_path / "p.data", *options, app)
     app.unlink()
     shutil.copy(program("busy"), app)  # perf unwinds through it, but nothing shows it is the same
     on_board = named_stacks(read_perf_data(path, ReadOptions(save_symbols=True)))
-    assert {stack for stack in on_board if stack[-1] == "[app]"} == {("[app]",)}
+    assert {stack for stack in on_board if stack[-1] == "[app]"} == {(*cut, "[app]")}
     become_another_machine(monkeypatch)
     assert named_stacks(read_perf_data(path, NO_PERF)) == on_board

@@ -96,8 +96,7 @@ def test_an_input_with_no_addresses_gives_its_frames(tmp_path):
 
 
 def test_decoding_looks_for_no_symbols(perf, program, tmp_path, monkeypatch):
-    options = ["-e", "cpu-clock", "--call-graph", "dwarf,512", "-F", 500]
-    path = record(perf, tmp_path / "p.data", *options, program("busy"))
+    path = record(perf, tmp_path / "p.data", "-e", "cpu-clock", "-g", "-F", 500, program("busy"))
     monkeypatch.delattr(Symbolizer, "symbols")
     profile = ProfileBuilder("perf.data")
     decoded = decoding.decode(path, ReadOptions(), None, profile)
@@ -130,7 +129,7 @@ def test_lines_read_the_recording_once_and_move_no_location(perf, program, tmp_p
 
 def test_the_reader_does_not_import_the_bundles_entry_point():
     code = (
-        "import sys, perfboard_converters.readers.perf_data.unwinding;"
+        "import sys, perfboard_converters.readers.perf_data.saved_stacks;"
         "sys.exit('perfboard_converters.symbols.bundle' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -51,10 +51,12 @@ def stripped(perf, program, tmp_path_factory):
     return record(perf, folder / "p.data", *CLOCK, app), app, debug
 
 
-def test_a_stripped_program_is_one_frame_that_names_it(stripped):
-    path, app, _ = stripped
+def test_a_stripped_programs_functions_are_named_by_their_offsets(stripped):
+    path, app, debug = stripped
     profile = load(path, NO_PERF)
-    assert [f.name for f in profile.stacks.frames if f.library == str(app)] == ["[app]"]
+    symbols = map(str.split, subprocess.check_output(["nm", debug], text=True).splitlines())
+    names = {f"app+{int(row[0], 16):#x}": row[2] for row in symbols if row[1] in ("t", "T")}
+    assert names[leaf_counts(profile).most_common(1)[0][0]] == "busy"
     assert any(f"{app} (stripped)" in text for text in profile.warnings)
 
 

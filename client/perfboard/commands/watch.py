@@ -13,6 +13,7 @@ from perfboard.commands.target import SECONDS, TargetCommand, target_options
 from perfboard.errors import BoardError
 from perfboard.findings import diagnostics_of
 from perfboard.request import RecordingOptions, shared_settings
+from perfboard_core.diagnostics import NOTE
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -98,9 +99,11 @@ def command(
     def arm(client: Client) -> wire.WatchStateR:
         settings = shared_settings(options)
         state = client.watch(rules, command=options.target.command, settings=settings, **window)
-        terminal.report(diagnostics_of(state))
+        diagnostics = list(diagnostics_of(state))
+        terminal.report([each for each in diagnostics if each.level != NOTE])
         waiting_for = " or ".join(rules) or "`perfboard snapshot`"
         click.echo(printable(f"armed on {state.Target}, waiting for {waiting_for}"), err=True)
+        terminal.report([each for each in diagnostics if each.level == NOTE])
         return state
 
     if options.call_graph is None:

@@ -66,7 +66,7 @@ class Session:
                 command,
                 scratch,
                 environment=commands.environment(),
-                on_stdout=self._await_echo,
+                on_stdout=lambda _: self._on_ready("perf"),
                 # While its own output is a pipe, perf sends its workload's to stderr.
                 on_stderr=self._await_echo if unwinding else on_stderr,
                 piped_to=self._unwinder,

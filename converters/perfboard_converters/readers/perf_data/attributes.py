@@ -57,9 +57,9 @@ class EventAttr:
     flags: int
     branch_type: int
     user_registers: int
-    stack_bytes: int = 0  # that were copied for each sample
     ids: list[int] = field(default_factory=list)
     recorded_name: str = ""
+    stack_bytes: int = 0  # that were copied for each sample
 
     def offset(self, sample_field: int) -> int | None:
         """Where one of the fixed fields lies in a sample."""
@@ -195,6 +195,8 @@ def parse_event(attribute: bytes, ids: bytes) -> EventAttr:
     """Attributes have grown from 64 bytes; what is missing from an old one is zero."""
     if len(attribute) < 64:
         raise InputError("the description of its events is damaged")
-    event = EventAttr(*_FIELDS.unpack_from(attribute.ljust(_FIELDS.size, b"\0")))
+    *fields, stack_bytes = _FIELDS.unpack_from(attribute.ljust(_FIELDS.size, b"\0"))
+    event = EventAttr(*fields)
+    event.stack_bytes = stack_bytes
     event.ids = list(struct.unpack_from(f"<{len(ids) // 8}Q", ids))
     return event
