@@ -83,8 +83,7 @@ def analyze(whole: Profile, options: AnalysisOptions | None = None) -> Analysis:
     result = _summarize(whole, scope, options.selection)
     _answer_questions(result, scope, options)
     schedule = None
-    has_spans = scope.profile.spans or scope.profile.slices.own_labels or options.deadlines_ns
-    if scope.profile.switches or has_spans:
+    if scope.profile.switches or _has_spans(scope.profile, options):
         schedule = _explain_waits(result, whole, scope, options)
     result.trace = analyze_trace(index, options.thresholds, whole)
     add_findings(result, options.thresholds)
@@ -160,6 +159,11 @@ def _answer_questions(result: AnalysisResult, scope: Scope, options: AnalysisOpt
         )
 
 
+def _has_spans(profile: Profile, options: AnalysisOptions) -> bool:
+    """A program's own slices count as spans, and so does any slice that has a deadline."""
+    return bool(profile.spans or profile.slices.own_labels or options.deadlines_ns)
+
+
 def _explain_waits(
     result: AnalysisResult, whole: Profile, scope: Scope, options: AnalysisOptions
 ) -> Schedule:
@@ -170,7 +174,7 @@ def _explain_waits(
 
     profile, recorded = scope.profile, (whole.run and whole.run.whole_board) or whole
     schedule = Schedule(recorded)
-    if profile.spans or profile.slices.own_labels or options.deadlines_ns:
+    if _has_spans(profile, options):
         from perfboard_analyzer.spans.latency import span_latencies
         from perfboard_analyzer.spans.statistics import check_deadlines, span_names
 

@@ -49,7 +49,7 @@ def _slow_input(slow: list[Interaction], limit_ns: int) -> str:
     )
     if task := delaying_task(worst):
         text += f" It waited behind a {duration(task.dur_ns).text} task at {_when(task)}"
-        text += f" ({inside(task)})." if inside(task) else "."
+        text += f" ({work})." if (work := inside(task)) else "."
     if len(slow) > 1:
         text += f" {len(slow) - 1:,} more took over {duration(limit_ns).text}."
     return text

@@ -6,7 +6,13 @@ from perfboard_converters import columns
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Counter
 from perfboard_converters.readers.cpuprofile.times import to_ns
-from perfboard_converters.readers.trace.event import ANY_ARGS, Event, ThreadIndexes, decode_args
+from perfboard_converters.readers.trace.event import (
+    ANY_ARGS,
+    UNNAMED,
+    Event,
+    ThreadIndexes,
+    decode_args,
+)
 from perfboard_core.diagnostics import skipped
 
 
@@ -19,7 +25,7 @@ class CounterReader:
 
     def add(self, event: Event, time_us: float) -> None:
         pid = self._threads.number(event.pid)
-        group = (event.name or "(unnamed)") + ("" if event.id is None else f" {event.id}")
+        group = (event.name or UNNAMED) + ("" if event.id is None else f" {event.id}")
         for name, written in (decode_args(event, ANY_ARGS) or {}).items():
             try:
                 value = float(written)

@@ -11,6 +11,7 @@ from perfboard_converters.readers.cpuprofile.times import Microseconds
 T = TypeVar("T")
 Id = int | str | float | None
 
+UNNAMED = "(unnamed)"
 _NO_VALUE = msgspec.Raw(b"{}")
 _EMPTY_ARGS = (b"{}", b"null")
 _FIRST_MADE_UP_ID = 1_000_000_000  # above any kernel's

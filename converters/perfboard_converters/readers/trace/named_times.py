@@ -11,14 +11,19 @@ from perfboard_converters import json_values
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Mark, Span
 from perfboard_converters.readers.cpuprofile.times import to_ns
-from perfboard_converters.readers.trace.event import Event, ThreadIndexes, args_text, second_id_of
+from perfboard_converters.readers.trace.event import (
+    UNNAMED,
+    Event,
+    ThreadIndexes,
+    args_text,
+    second_id_of,
+)
 from perfboard_converters.trace_model import LooseSlice
 from perfboard_core.diagnostics import skipped
 from perfboard_core.markers import OpenSpans
 
 MARK_PHASES = frozenset("RIin")
 ASYNC_PHASES = frozenset("beSF")
-_UNNAMED = "(unnamed)"
 
 
 class _Edge(NamedTuple):
@@ -53,10 +58,10 @@ class NamedTimeReader:
         elif event.ph == "X":
             duration_ns = to_ns(event.dur or 0)
             self._builder.spans.append(
-                Span(name or _UNNAMED, time_ns, duration_ns, thread, thread, False, args, category)
+                Span(name or UNNAMED, time_ns, duration_ns, thread, thread, False, args, category)
             )
         elif event.ph in MARK_PHASES:
-            self._builder.marks.append(Mark(name or _UNNAMED, time_ns, thread, args, category))
+            self._builder.marks.append(Mark(name or UNNAMED, time_ns, thread, args, category))
         elif event.ph in ASYNC_PHASES or event.ph in ("B", "E"):
             is_asynchronous = event.ph in ASYNC_PHASES
             track = _Track(category, is_asynchronous, _scope(event) if is_asynchronous else thread)
@@ -126,7 +131,7 @@ class NamedTimeReader:
 
     def _add_span(self, track: _Track, begin: _Edge, end: _Edge) -> None:
         span = Span(
-            begin.name or _UNNAMED,
+            begin.name or UNNAMED,
             begin.time_ns,
             end.time_ns - begin.time_ns,
             begin.thread,
@@ -139,7 +144,7 @@ class NamedTimeReader:
 
 
 def _loose(begin: _Edge, category: str) -> LooseSlice:
-    name, args = begin.name or _UNNAMED, msgspec.json.encode(begin.args) if begin.args else b""
+    name, args = begin.name or UNNAMED, msgspec.json.encode(begin.args) if begin.args else b""
     return LooseSlice(begin.time_ns, begin.thread, name, category, args, is_asynchronous=True)
 
 

@@ -19,13 +19,18 @@ from perfboard_converters.model import UNKNOWN, SliceLabel
 from perfboard_converters.readers.cpuprofile.times import EXACT_US, to_ns
 from perfboard_converters.readers.trace.details import DETAILED_NAMES, DetailReader
 from perfboard_converters.readers.trace.edges import Edges, Pairing
-from perfboard_converters.readers.trace.event import Event, ThreadIndexes, args_text, args_texts
+from perfboard_converters.readers.trace.event import (
+    UNNAMED,
+    Event,
+    ThreadIndexes,
+    args_text,
+    args_texts,
+)
 from perfboard_converters.trace_model import NO_ARGS, LooseSlice
 from perfboard_core.diagnostics import skipped
 
 MAX_ARGS_BYTES = 512 << 20  # of all slices together
 _COMMIT = "CommitLoad"  # the one slice that says which page a renderer holds
-_UNNAMED = "(unnamed)"
 
 
 def is_summary(event: Event) -> bool:
@@ -46,7 +51,7 @@ class _Labels:
             by_name[event.name] = len(self._labels)
             if event.name in DETAILED_NAMES or event.name == _COMMIT:
                 self.detailed.add(len(self._labels))
-            self._labels.append(SliceLabel(event.name or _UNNAMED, event.cat or ""))
+            self._labels.append(SliceLabel(event.name or UNNAMED, event.cat or ""))
         return by_name[event.name]
 
     def indexes(self, events: list[Event]) -> list[int]:
@@ -123,7 +128,7 @@ class SliceReader:
         self._summaries += (self._loose(e)._replace(duration_ns=to_ns(e.dur)) for e in events)
 
     def _loose(self, event: Any) -> LooseSlice:
-        thread, name = self._threads[event.pid, event.tid], event.name or _UNNAMED
+        thread, name = self._threads[event.pid, event.tid], event.name or UNNAMED
         return LooseSlice(to_ns(event.ts), thread, name, event.cat or "", args_text(event))
 
     def _keep_args(self, text: bytes) -> int:
