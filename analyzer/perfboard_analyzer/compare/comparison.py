@@ -8,10 +8,10 @@ from typing import Any
 
 from perfboard_analyzer.compare import conditions, gate
 from perfboard_analyzer.compare.functions import SampledChange, compare_samples
-from perfboard_analyzer.compare.matching import as_whole_libraries, rebuilt_libraries
 from perfboard_analyzer.compare.options import CompareOptions
 from perfboard_analyzer.compare.sides import SIDES, Run, measured, select_runs, summarize_side
 from perfboard_analyzer.compare.spans import compare_spans
+from perfboard_analyzer.compare.stripped import StrippedBinaries
 from perfboard_analyzer.report.comparison import comparison_document
 from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.results.base import encode_json
@@ -58,9 +58,11 @@ def compare(
         from perfboard_analyzer.compare.separation import separate_parts
 
         runs, own = separate_parts(runs, options.parts)
-    rebuilt = rebuilt_libraries([run.profile for side in runs for run in side])
-    own += conditions.check_builds(rebuilt)
-    sampled = _compare_sampled(rebuilt, *runs)
+    stripped = StrippedBinaries(*runs)
+    own += conditions.check_stripped(stripped)
+    unlike_stacks = list(conditions.check_stacks(*runs))
+    own += unlike_stacks
+    sampled = _compare_sampled(runs, stripped, has_like_stacks=not unlike_stacks)
     old, new = (summarize_side(index, side, options) for index, side in enumerate(runs))
     spans = compare_spans(runs[0], runs[1], options.deadlines_ns)
     if absent := sorted(options.deadlines_ns.keys() - {span.name for span in spans}):
@@ -97,10 +99,12 @@ def compare(
     return Comparison(result, sampled)
 
 
-def _compare_sampled(rebuilt: set[str], *sides: list[Run]) -> SampledChange | None:
+def _compare_sampled(
+    sides: Sequence[list[Run]], stripped: StrippedBinaries, *, has_like_stacks: bool
+) -> SampledChange | None:
     before, after = (
         [
-            (as_whole_libraries(run.profile.stacks, rebuilt), run.samples)
+            (stripped.matchable(run.profile.stacks), run.samples)
             for run in side
             if run.samples is not None
         ]
@@ -116,4 +120,5 @@ def _compare_sampled(rebuilt: set[str], *sides: list[Run]) -> SampledChange | No
             raise InputError(f"some {name} runs have no samples: leave those out")
     if not (before and after):
         return None
-    return compare_samples(before, after, comparable=kinds[0] == kinds[1])
+    comparable = kinds[0] == kinds[1]
+    return compare_samples(before, after, comparable=comparable, has_like_stacks=has_like_stacks)

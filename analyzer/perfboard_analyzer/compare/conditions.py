@@ -1,16 +1,19 @@
 """What may make a comparison mislead, and what its intervals leave out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from perfboard_analyzer.compare.sides import SIDES, Run, measured
+from perfboard_analyzer.compare.stripped import StrippedBinaries
 from perfboard_analyzer.names import MEASURE_NAMES
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report.numbers import duration
 from perfboard_analyzer.results.comparison import Outcome, Side, SpanChange
 from perfboard_analyzer.trace import SLICE_EVENT
+from perfboard_converters.assessment.cuts import find_cut
+from perfboard_converters.model import CUTS_BY_FRAME
 from perfboard_core.actions import GIVE_SYMBOLS, change_frequency
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose, merged
 from perfboard_core.errors import InputError
@@ -18,6 +21,7 @@ from perfboard_core.errors import InputError
 _LENGTH_TOLERANCE = 0.10
 _FREQUENCY_TOLERANCE = 0.03
 _TEMPERATURE_TOLERANCE_C = 5.0
+_CUT_TOLERANCE = 0.05
 _FEW_RUNS = 4
 _MOST_SPANS_NAMED = 4
 _RECORD_ALIKE = "record both alike"
@@ -45,14 +49,60 @@ def check_conditions(
         yield warning("only-spans", message, "give inputs with samples to compare functions")
 
 
-def check_builds(rebuilt_libraries: set[str]) -> Iterator[Diagnostic]:
-    if rebuilt_libraries:
+def check_stripped(stripped: StrippedBinaries) -> Iterator[Diagnostic]:
+    if rebuilt := sorted(stripped.rebuilt):
         yield warning(
             "different-builds",
-            f"The unnamed functions of {', '.join(sorted(rebuilt_libraries))} are compared only as "
-            "a whole, since the inputs are not known to have the same build",
+            f"The unnamed functions of {some(rebuilt)} are compared only as a whole, since the "
+            "inputs are not known to have the same build",
             GIVE_SYMBOLS,
         )
+    if one_sided := sorted(stripped.one_sided.keys() - stripped.rebuilt):
+        yield warning(
+            "different-symbols",
+            f"Only one side has the unnamed functions of {some(one_sided)}, so they are compared "
+            "only as a whole, with what the other side has in their place",
+            GIVE_SYMBOLS,
+        )
+
+
+def check_stacks(*sides: Sequence[Run]) -> Iterator[Diagnostic]:
+    """A caller that one side's stacks reach, and the other's do not, would seem new."""
+    effect = "so functions are not judged with their callees"
+    old, new = ({method for run in side if (method := _call_graph(run))} for side in sides)
+    if old and new and old != new:
+        yield warning(
+            "different-stacks",
+            f"The sides found callers in different ways, {' and '.join(sorted(old))} before and "
+            f"{' and '.join(sorted(new))} after, {effect}",
+            Action(_RECORD_ALIKE, "--call-graph"),
+        )
+        return
+    before, after = map(_cut_share, sides)
+    if abs(after - before) >= _CUT_TOLERANCE:
+        yield warning(
+            "different-stacks",
+            f"{before:.0%} of the stacks lack their outer callers before and {after:.0%} after, "
+            f"{effect}",
+            "see `perfboard analyze` of each side for the cause",
+        )
+
+
+def _call_graph(run: Run) -> str | None:
+    """None where the input does not say."""
+    if not run.samples:
+        return None
+    return run.samples.call_graph or ("none" if run.profile.source_format == "perf.data" else None)
+
+
+def _cut_share(side: Sequence[Run]) -> float:
+    cut = total = 0
+    for run in side:
+        stacks, sampled = run.profile.stacks, run.samples.stack if run.samples else ()
+        total += len(sampled)
+        if not CUTS_BY_FRAME.keys().isdisjoint(stacks.frames):
+            cut += sum(n for stack, n in Counter(sampled).items() if find_cut(stacks, stack))
+    return cut / max(total, 1)
 
 
 def check_absent_spans(

@@ -14,7 +14,7 @@ from perfboard_analyzer.compare.matching import match_functions
 from perfboard_analyzer.functions import CallTree, Fold, fold, fold_pairs
 from perfboard_analyzer.results.comparison import FunctionChange, WeightChange
 from perfboard_analyzer.trace import SLICE_EVENT
-from perfboard_converters.model import Frame, FrameKind, Samples, StackTable
+from perfboard_converters.model import CUTS_BY_FRAME, Frame, FrameKind, Samples, StackTable
 from perfboard_converters.tables import gather
 from perfboard_converters.timeline.series import uniform_weight
 
@@ -60,9 +60,16 @@ def _sums(tree: CallTree, folded: Fold) -> Counter[Hashable]:
 
 
 def compare_samples(
-    before: Sequence[SampledRun], after: Sequence[SampledRun], *, comparable: bool
+    before: Sequence[SampledRun],
+    after: Sequence[SampledRun],
+    *,
+    comparable: bool,
+    has_like_stacks: bool = True,
 ) -> SampledChange:
-    """Without `comparable`, as for two different events, the figures are not judged."""
+    """Without `comparable`, as for two different events, the figures are not judged.
+
+    Without `has_like_stacks`, those that include callees are not.
+    """
     stacks, sides = _merge(before, after)
     # Slices are measured, so where the spread between runs is known it is all the noise there is.
     has_spread = min(len(before), len(after)) > 1
@@ -72,8 +79,8 @@ def compare_samples(
     for run in (*sides[0], *sides[1]):
         pooled.update(run.weights)
 
-    def change(key: Hashable, risk: float) -> WeightChange:
-        if not comparable:
+    def change(key: Hashable, risk: float, *, is_judged: bool = True) -> WeightChange:
+        if not (comparable and is_judged):
             old, new = (fmean([run.weights[key] for run in side]) for side in sides)
             return with_units(unjudged(old, new), *units)
         if not pooled[key]:
@@ -84,7 +91,9 @@ def compare_samples(
         return with_units(judge(estimates[0], estimates[1], risk), *units)
 
     def function_change(measure: str, frame: Frame, budget: float) -> WeightChange:
-        return change((measure, frame), budget * pooled[measure, frame] / wholes[measure])
+        risk = budget * pooled[measure, frame] / wholes[measure]
+        is_judged = measure == _SELF or (has_like_stacks and frame not in CUTS_BY_FRAME)
+        return change((measure, frame), risk, is_judged=is_judged)
 
     frames = [frame for frame in stacks.frames if pooled[_WITH_CALLEES, frame]]
     wholes = {m: sum(pooled[m, frame] for frame in frames) for m in (_SELF, _WITH_CALLEES)}

@@ -4,40 +4,13 @@ A rebuild moves lines and may rename the binary, so a function is known by its n
 that is enough.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import PureWindowsPath
 
-from perfboard_analyzer.names import base_name
-from perfboard_converters.model import CUTS_BY_FRAME, Frame, Profile, StackTable
+from perfboard_converters.model import CUTS_BY_FRAME, Frame
 
 UNNAMED_CODE = Frame("(code without symbols)", resolved=False)
-
-
-def rebuilt_libraries(profiles: Sequence[Profile]) -> set[str]:
-    """The file names of stripped binaries that are not known to be one build in every profile.
-
-    A name such as `libz.so.1+0x4f10` means another function, or none, in another build.
-    """
-    builds: dict[str, set[Hashable]] = defaultdict(set)
-    for profile in profiles:
-        by_path: dict[str, set[Hashable]] = defaultdict(set)
-        for binary in profile.binaries:
-            by_path[binary.path].add(binary.build_id or id(profile.stacks))
-        for path in {frame.library for frame in profile.stacks.frames if frame.is_named_by_offset}:
-            builds[base_name(path)] |= by_path[path] or {id(profile.stacks)}
-    return {name for name, found in builds.items() if len(found) > 1}
-
-
-def as_whole_libraries(stacks: StackTable, libraries: Container[str]) -> StackTable:
-    """With the unnamed functions of each of those as one frame. Stacks keep their indexes."""
-    if not libraries:
-        return stacks
-    table = stacks.copy()
-    for index, frame in enumerate(table.frames):
-        if frame.is_named_by_offset and (name := base_name(frame.library)) in libraries:
-            table.frames[index] = frame._replace(name=f"[{name}]")
-    return table
 
 
 def _exact(frame: Frame) -> Frame:
