@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from perfboard_analyzer.compare import CompareOptions, compare
-from perfboard_converters.model import Binary, Frame, MissingSymbols, StackCut
+from perfboard_converters.model import IDLE_FRAME, Binary, Frame, MissingSymbols, StackCut
 from tests.compare.made_up import sampled
 
 FIRST, SECOND = (Frame(f"app+{at:#x}", "/opt/app", resolved=False) for at in (0x1000, 0x2000))
@@ -69,3 +69,8 @@ def test_callers_that_only_one_side_reaches_are_not_a_regression():
     for other in (side({"work": 800}, call_graph="fp"), side({"work": 800}, call_graph=None), cut):
         assert gated(other, whole) == gated(whole, other) == ([], {"different-stacks"})
     assert "work" in gated(cut, side({"_start;main;work": 1600}))[0]
+
+
+def test_idle_samples_do_not_count_in_the_share_of_cut_stacks():
+    cut = {(StackCut.TOO_DEEP.frame, Frame("work")): 800}
+    assert gated(side(cut), side(cut | {(IDLE_FRAME,): 70})) == ([], set())

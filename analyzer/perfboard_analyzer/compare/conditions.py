@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from perfboard_analyzer.compare.sides import SIDES, Run, measured
 from perfboard_analyzer.compare.stripped import StrippedBinaries
-from perfboard_analyzer.names import MEASURE_NAMES
+from perfboard_analyzer.names import INACTIVE_NAMES, MEASURE_NAMES
 from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report.numbers import duration
 from perfboard_analyzer.results.comparison import Outcome, Side, SpanChange
@@ -79,7 +79,7 @@ def check_stacks(*sides: Sequence[Run]) -> Iterator[Diagnostic]:
         )
         return
     before, after = map(_cut_share, sides)
-    if abs(after - before) >= _CUT_TOLERANCE:
+    if before is not None and after is not None and abs(after - before) >= _CUT_TOLERANCE:
         yield warning(
             "different-stacks",
             f"{before:.0%} of the stacks lack their outer callers before and {after:.0%} after, "
@@ -95,14 +95,17 @@ def _call_graph(run: Run) -> str | None:
     return run.samples.call_graph or ("none" if run.profile.source_format == "perf.data" else None)
 
 
-def _cut_share(side: Sequence[Run]) -> float:
+def _cut_share(side: Sequence[Run]) -> float | None:
+    """Of the samples of work; None if there are none."""
     cut = total = 0
     for run in side:
-        stacks, sampled = run.profile.stacks, run.samples.stack if run.samples else ()
-        total += len(sampled)
-        if not CUTS_BY_FRAME.keys().isdisjoint(stacks.frames):
-            cut += sum(n for stack, n in Counter(sampled).items() if find_cut(stacks, stack))
-    return cut / max(total, 1)
+        stacks = run.profile.stacks
+        has_cuts = not CUTS_BY_FRAME.keys().isdisjoint(stacks.frames)
+        for stack, count in Counter(run.samples.stack if run.samples else ()).items():
+            if stacks.leaf(stack).kind not in INACTIVE_NAMES:
+                total += count
+                cut += count if has_cuts and find_cut(stacks, stack) else 0
+    return cut / total if total else None
 
 
 def check_absent_spans(

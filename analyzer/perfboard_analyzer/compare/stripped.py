@@ -82,7 +82,7 @@ def _stripped_builds(profile: Profile) -> dict[str, set[Hashable]]:
 
 
 def _unnamed_shares(side: Sequence[Run]) -> dict[str, float]:
-    """For each binary, the share of the samples that have an unnamed function of it on the stack."""
+    """By binary, the share of the samples that have an unnamed function of it on the stack."""
     counts: Counter[str] = Counter()
     total = 0
     for run in side:
