@@ -250,3 +250,11 @@ def test_position_ticks_of_each_thread_are_only_of_the_functions_own_file(tmp_pa
         ("scale", 1, [{"line": MULTIPLY_LINE, "ticks": 1}]),
         ("scale", 2, [{"line": MULTIPLY_LINE, "ticks": 2}]),
     ]
+
+
+def test_the_name_from_a_stripped_run_still_works_with_symbols(tmp_path):
+    library = make_library(tmp_path)
+    start = library.address("filter")
+    data = library.recording(tmp_path, [library.after("filter", "")])
+    result = annotated(data, f"libfilter.so+{start:#x}", library.path.parent)
+    assert result["function"]["name"] == "filter"

@@ -45,6 +45,9 @@ def find_function(pattern: str, costs: AddressCosts, unit: str) -> SampledFuncti
     if not pattern.strip():
         raise InputError("FUNCTION is empty: give a name that `perfboard analyze` shows")
     readings = list(_readings(pattern))
+    for code, offsets in costs.offsets.items():
+        if name := code.named_since(pattern, offsets):
+            readings.append((name, code.binary.build_id or code.binary.path))
     symbols = {
         code: {code.function_at(offset).name for offset in offsets}
         for code, offsets in costs.offsets.items()
