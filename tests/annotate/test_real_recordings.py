@@ -41,11 +41,11 @@ def test_every_output_has_perfs_samples_on_each_line(perf, build, tmp_path):
         each["line"]: each["samples"] for each in result["lines"] if each["samples"]
     } == expected
     for table in ("lines", "instructions"):
-        assert round(sum(each["self_us"] for each in result[table])) == round(result["self_us"])
+        assert sum(each["self_us"] for each in result[table]) == pytest.approx(result["self_us"])
 
     report = run_cli("annotate", run, "correct").stdout
     assert re.search(rf"Hottest lines\n.*\n.* hot_line\.c:{HOT} .*/\* HOT \*/\n", report)
-    assert "idivl" in report
+    assert re.search(r"(?m)^.* (idivl|sdiv) ", report)
 
     profile = load(run, lines=True)
     convert(profile, tmp_path / "p.cpuprofile")
