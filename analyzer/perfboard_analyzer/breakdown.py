@@ -8,18 +8,22 @@ from itertools import compress, count
 from perfboard_analyzer.results.base import Stack, in_unit
 from perfboard_analyzer.results.samples import FunctionTime, LibraryTime, StackTime, ThreadTime
 from perfboard_analyzer.scope import Scope
-from perfboard_converters.model import NO_STACK, Samples
+from perfboard_converters.model import CUTS_BY_FRAME, NO_STACK, Samples
 from perfboard_converters.thread_names import split_by_name
+
+_CUT = "\0"  # stands for the mark of a cut, which is no library's code
 
 
 def library_times(scope: Scope, functions: list[FunctionTime]) -> list[LibraryTime]:
-    by_frame = [frame.library or frame.file for frame in scope.tree.table.frames]
-    if not any(by_frame):
+    frames = scope.tree.table.frames
+    if not any(frame.library or frame.file for frame in frames):
         return []
+    by_frame = [_CUT if f in CUTS_BY_FRAME else f.library or f.file for f in frames]
     own: Counter[str] = Counter()
     for function in functions:
         own[function.library or function.file] += function.self_weight
     totals = scope.tree.totals_by(scope.active.weight, by_frame)
+    totals.pop(_CUT, None)
     times = [in_unit(LibraryTime(path, own[path], w), scope.unit) for path, w in totals.items()]
     return sorted(times, key=lambda time: (-time.self_weight, -time.total_weight))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from perfboard_analyzer.results.base import Function, ThreadInfo
 from perfboard_analyzer.results.samples import ThreadTime
 from perfboard_analyzer.results.trace import Script, Slice
-from perfboard_converters.model import Frame, FrameKind
+from perfboard_converters.model import CUTS_BY_FRAME, Frame, FrameKind
 
 INACTIVE_NAMES = {
     FrameKind.IDLE: "(idle)",
@@ -23,6 +23,7 @@ MEASURE_NAMES = {
 C_LIBRARY = re.compile(r"/(libc|libpthread|ld-musl)[-.][^/]*$")
 
 _SYSTEM_PATH = re.compile(r"^\[|^(/usr)?/lib(32|64)?/.*\.so[.\d]*$|" + C_LIBRARY.pattern)
+_START_UP = re.compile(r"_start|__libc_start_\w+|start_thread|thread_start")
 _LONGEST_IN_PROSE = 70
 _LONGEST_URL = 60
 
@@ -82,6 +83,24 @@ def without_template_arguments(name: str) -> str:
 def is_system(frame: Frame) -> bool:
     """Whether this is the kernel's code or a system library's, rather than the program's."""
     return frame.kind is FrameKind.KERNEL or bool(_SYSTEM_PATH.search(frame.library))
+
+
+def is_start_up(frame: Frame | Function) -> bool:
+    """Whether this is code that only starts a program or a thread."""
+    return bool(_START_UP.fullmatch(frame.name))
+
+
+def own_depth(path: Sequence[Frame]) -> int:
+    """How many frames lead down to the program's innermost own one, or 0 if it has none.
+
+    Its entry point, which in a stripped program has no name, and the mark of a cut do not count.
+    """
+    first = 1 if any(map(is_start_up, path[:2])) and not is_start_up(path[0]) else 0
+    for depth in range(len(path), first, -1):
+        frame = path[depth - 1]
+        if not (is_system(frame) or is_start_up(frame) or frame in CUTS_BY_FRAME):
+            return depth
+    return 0
 
 
 def user_frames(path: Sequence[Frame]) -> list[Frame]:

@@ -15,6 +15,7 @@ from perfboard_core.errors import InputError
 _KINDS = ("function", "span", "mark", "end")
 _SEPARATORS = re.compile(r"[\s_.:-]+")
 _NUMBERED = re.compile(r"(.+)#(\d{1,9})", re.DOTALL)
+_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _SUGGESTIONS = 6
 _NAMES_SEARCHED_FOR_SUGGESTIONS = 20_000
 _T = TypeVar("_T")
@@ -66,11 +67,17 @@ class Match:
 
 
 def loose_matcher(pattern: str) -> Callable[[str], bool]:
-    """Finds the pattern anywhere, ignoring case and separators. `*` stands for anything."""
+    """Finds the pattern anywhere, ignoring case and separators. `*` stands for anything.
+
+    An offset is matched whole: `libz.so+0x4f1` has nothing to do with `libz.so+0x4f10`.
+    """
+    offset = _OFFSET.search(_plain(pattern))
     pieces = [piece for piece in _plain(pattern).split("*") if piece] or [pattern.strip("*")]
 
     def matches(name: str) -> bool:
         rest = _plain(name)
+        if offset and not rest.endswith(offset[0]):
+            return False
         for piece in pieces:
             _, found, rest = rest.partition(piece) if piece else ("", "*", rest)
             if not found:

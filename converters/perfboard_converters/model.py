@@ -63,7 +63,7 @@ class Frame(NamedTuple):
     @property
     def is_named_by_offset(self) -> bool:
         """Whether it is one function of a stripped binary, as `libz.so.1+0x4f10` is."""
-        return not self.resolved and "+0x" in self.name and not self.name.startswith("[")
+        return not self.resolved and "+0x" in self.name and not self.name.endswith("]")
 
 
 IDLE_FRAME = Frame("(idle)", kind=FrameKind.IDLE)

@@ -10,6 +10,7 @@ from perfboard_analyzer.report.numbers import duration, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import StackTime
+from perfboard_converters.model import CUTS_BY_FRAME
 from perfboard_core.events import OFF_CPU_TIME
 
 CallChains = Callable[[int], tuple[list[StackTime], int]]  # so many of the hottest, and the count
@@ -58,7 +59,12 @@ def _hottest(result: AnalysisResult) -> str:
         return f"{text}."
     text += ", and no function takes more."
     # Of the functions above half of all work, the lightest lies deepest.
-    above_most = [each for each in result.functions if 2 * each.total_weight > total]
+    above_most = [
+        each
+        for each in result.functions
+        if 2 * each.total_weight > total
+        and not (names.is_start_up(each) or each.frame in CUTS_BY_FRAME)
+    ]
     if root := min(above_most, key=lambda each: each.total_weight, default=None):
         part = share(root.total_weight, total).text
         text += f" {part} of the work is in {names.brief_name(root)} and its callees."

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from perfboard_analyzer.names import brief_name
+from perfboard_analyzer.names import C_LIBRARY, brief_name, is_start_up
 from perfboard_analyzer.report.document import Cell, Listing, Table
 from perfboard_converters.model import Frame
 
 T = TypeVar("T")
 
 _LONGEST_ARGS = 120
-_START_UP = ("__libc_start_call_main", "__libc_start_main", "start_thread")
 
 
 def top_table(
@@ -53,14 +52,35 @@ def value_text(value: object) -> str:
 
 
 def call_chain(outermost_first: Sequence[Frame], depth: int = 5, *, in_prose: bool = False) -> str:
-    """`leaf ← caller ← its caller`, without direct recursion or the C library's start-up."""
+    """`leaf ← caller ← its caller`, without direct recursion or the C library's start-up.
+
+    Prose has only the first of a row of one binary's unnamed functions, if it then reaches a name.
+    """
+    path = _without_start_up(outermost_first)[::-1]
+    last_named = max((index for index, frame in enumerate(path) if frame.resolved), default=0)
     names: list[str] = []
-    for frame in reversed(outermost_first):
-        if names and frame.name in _START_UP:
-            break
-        if names[-1:] != [name := brief_name(frame)]:
-            if len(names) == depth:
+    for index, frame in enumerate(path):
+        name = brief_name(frame)
+        if in_prose and 0 < index < last_named and _are_unnamed_neighbours(frame, path[index - 1]):
+            name = "…"
+        if names[-1:] != [name]:
+            if len(names) - names.count("…") == depth:
                 names += [] if in_prose else ["…"]
                 break
             names.append(name)
     return listing(names, " ← ")
+
+
+def _without_start_up(path: Sequence[Frame]) -> Sequence[Frame]:
+    start = max(
+        (depth for depth, frame in enumerate(path[:-1], 1) if is_start_up(frame)), default=0
+    )
+    # A stripped C library has no name for the function that calls `main`.
+    if 0 < start < len(path) - 1 and path[start].is_named_by_offset:
+        start += bool(C_LIBRARY.search(path[start].library))
+    return path[start:]
+
+
+def _are_unnamed_neighbours(caller: Frame, callee: Frame) -> bool:
+    are_unnamed = caller.is_named_by_offset and callee.is_named_by_offset
+    return are_unnamed and caller.library == callee.library and caller != callee

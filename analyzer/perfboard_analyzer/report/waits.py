@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from perfboard_analyzer.names import is_system, thread_name, user_frames
+from perfboard_analyzer.names import own_depth, thread_name, user_frames
 from perfboard_analyzer.report.cells import call_chain
 from perfboard_analyzer.report.document import Note
 from perfboard_analyzer.report.numbers import duration
@@ -35,9 +35,8 @@ _SKIPPED_CALLER = Note(
 
 def _chain(path: Sequence[Frame]) -> str:
     """From the library function that the program called; what that called in turn says little."""
-    own = [depth for depth, frame in enumerate(path) if not is_system(frame)]
-    if own and path[-1].kind is not FrameKind.KERNEL:
-        path = path[: own[-1] + 2]
+    if (depth := own_depth(path)) and path[-1].kind is not FrameKind.KERNEL:
+        path = path[: depth + 1]
     return call_chain(path, CHAIN_DEPTH, in_prose=True)
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from perfboard_analyzer.functions import Fold
-from perfboard_analyzer.names import is_system
+from perfboard_analyzer.names import own_depth
 from perfboard_analyzer.off_cpu.schedule import Schedule, Site, Stall, State
 from perfboard_analyzer.results.base import Function, Stack, Time
 from perfboard_analyzer.results.waits import HotPath, Replacement, SpanFunction, SpanWait
@@ -156,8 +156,7 @@ class Excess:
             excesses_ns.append(excess_ns)
         if not frames:
             return None
-        own = (depth for depth, frame in enumerate(frames, 1) if not is_system(frame))
-        depth = max(own, default=len(frames))
+        depth = own_depth(frames) or len(frames)
         # A slice is a frame of its own stacks, and those around it explain nothing.
         names = [] if self.scope.sampled else [frame.name for frame in frames[:depth]]
         first = names.index(self.span.name) if self.span.name in names else 0
