@@ -92,7 +92,9 @@ class _Rewriter:
         if not (task_at and event.offset(layout.TIME)) or (
             has_copy and not can_unwind(event, arch)
         ):
-            raise InputError(f"this perf's samples cannot be unwound on {arch}")
+            raise InputError(
+                f"this perf's samples cannot be unwound on {arch}: record with frame pointers"
+            )
         unwinder = CopyUnwinder(event, arch, chains, self._symbolizer) if has_copy else None
         return _Event(
             unwinder, struct.Struct(f"<{task_at}xi4xQ").unpack_from, event.is_complete, event
@@ -121,6 +123,7 @@ class _Rewriter:
             body = record[8:chain_at] + chain + record[chain_end:copy_at] + record[copy_end:]
             parts += record[:6], _size_field(8 + len(body)), body
         self.write(b"".join(parts))
+        self.tasks.forget_threads()
 
     def build_ids(self) -> bytes:
         """Those of the files that were opened to unwind through them, and the kernel's."""
@@ -161,7 +164,7 @@ def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round]
     header, features = Header(0, 0, piped=True), dict[int, bytes]()
     rewriter: _Rewriter | None = None
     held: list[_Held] = []
-    held_bytes = wait_count = safe_until_ns = 0
+    held_bytes = wait_count = round_count = safe_until_ns = 0
     has_lost = False
     for kind, record in _read_records(source):
         if kind in _HEADER_PARTS:
@@ -184,11 +187,14 @@ def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round]
             held.sort(key=_time_of)
             held_bytes = _play_until(rewriter, held, safe_until_ns)
             safe_until_ns = held[-1][0] if held else safe_until_ns
-        has_lost |= kind == records.LOST
-        rewriter.write(record)
-        if kind == records.FINISHED_ROUND:
+            # A sample may be written a round late, so only every second mark is still true.
+            if (round_count := round_count + 1) % 2 == 0:
+                rewriter.write(record)
             output.flush()
             on_round(Round(wait_count, has_lost))
+            continue
+        has_lost |= kind == records.LOST
+        rewriter.write(record)
     if rewriter is None:  # perf could not start, and says why itself
         return
     held.sort(key=_time_of)

@@ -159,6 +159,13 @@ class Tasks:
             frame = Frame(text_at(record, 24), KERNEL_PATH, kind=FrameKind.KERNEL)
             self._chains.add_kernel_code(start, start + size, (self._chains.index_of(frame), 0))
 
+    def forget_threads(self) -> None:
+        """Drop what only `describe_threads` needs, which grows with every thread that starts."""
+        for each in (self._names, self._renamings, self._pids, self._parents, self._started_ns):
+            each.clear()
+        for tid in self._ended_ns.keys() - self._processes.keys():
+            del self._ended_ns[tid]
+
     def describe_threads(self, woken_tids: Iterable[int]) -> None:
         """Name the threads that were seen, and add those they woke or descend from."""
         profile = self._profile
