@@ -26,6 +26,8 @@ def check_losses(profile: Profile, samples: Samples) -> Iterator[Diagnostic]:
         is_unwound = bool(profile.run and profile.run.recorded.unwound)
         if not is_unwound:
             others.append("use a faster disk" if profile.run else "give perf a larger buffer (-m)")
+        elif samples.user_only:
+            others.append("raise `ulimit -l`, which bounds perf's buffer without root")
         cause = ", as unwinding could not keep up" * is_unwound
         share = lost / (lost + sum(map(len, profile.samples.values())))
         yield diagnose(
