@@ -178,10 +178,11 @@ def stacks_refused(problem: str) -> Diagnostic:
     return _not_unwound(f"stacks could not be copied ({problem})", _RUN_DOCTOR)
 
 
-def waits_given_up(sampling: Sampling, problem: str) -> Diagnostic:
+def waits_given_up(sampling: Sampling) -> Diagnostic:
     return _not_unwound(
-        f"{problem} (this board affords about {sampling.most_waits_per_s:,.0f} waits and wake-ups "
-        "a second)",
+        "there were too many waits to unwind (this board affords about "
+        f"{sampling.most_waits_per_s:,.0f} waits and wake-ups a second, in bursts that fit perf's "
+        "buffer)",
         "record without off-CPU stacks for the true callers of CPU time",
         actions.USE_DWARF,
     )

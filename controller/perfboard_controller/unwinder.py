@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from perfboard_controller.worker_messages import UnwinderTask
+from perfboard_controller.worker_messages import TOO_MANY_WAITS, UnwinderTask
 from perfboard_converters.unwind_recording import Round, unwind_snapshot, unwind_stream
 from perfboard_core.errors import PerfboardError
 
@@ -38,7 +38,7 @@ class _WaitLimit:
         self._spare = min(self._spare, _BURST_S * self._most_per_s)
         self._count, self._time_s = so_far.wait_count, now_s
         if self._spare < 0 or so_far.has_lost:
-            sys.exit("there were too many waits to unwind")
+            sys.exit(TOO_MANY_WAITS)
 
 
 def _unwind_live(task: UnwinderTask, output: BinaryIO) -> None:

@@ -25,6 +25,9 @@ class WorkerLine(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
+TOO_MANY_WAITS = "there were too many waits to unwind"  # the unwinder's error when it gives up
+
+
 class UnwinderTask(msgspec.Struct, kw_only=True):
     """A live unwinder prints a line once it is ready. One for a snapshot prints the time from which
     no ring has lost samples, or 0."""

@@ -8,14 +8,17 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import perfboard
 from perfboard_controller.perf.commands import Sampling
+from perfboard_controller.perf.session import EXIT_NOTICE_S
 from perfboard_controller.runs import callers
 from perfboard_controller.watch import callers as watch_callers
 from perfboard_converters.symbols.linking import find_linked
@@ -28,6 +31,17 @@ HERE = Path(__file__).parent
 AS_SHIPPED = ("-O2", "-g0", "-fomit-frame-pointer")
 SECRET = b"correct horse battery staple"
 UNWINDER = "perfboard_controller.unwinder"
+# No machine is fast enough to unwind all this at the default frequency.
+UNAFFORDABLE = {
+    "eventAnalysis": {"duration": 0, "frequency": "auto"},
+    "stackKiB": 63,
+    "checkedEvents": {
+        "process": [
+            *("task-clock", "page-faults", "minor-faults", "major-faults"),
+            *("alignment-faults", "emulation-faults"),
+        ]
+    },
+}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +50,7 @@ def secret(build):
 
 
 def with_callers(**settings):
-    return timed(0, containSoftwareEvents=True, conversion="skip", **settings)
+    return timed(0, containSoftwareEvents=True, conversion="skip") | settings
 
 
 def run(daemon, *command, **settings):
@@ -136,7 +150,9 @@ def test_what_a_program_will_load_is_known_before_it_runs(build, secret, tmp_pat
 
 def test_a_perf_that_cannot_copy_stacks_leaves_frame_pointers(start_daemon, faulty_perf, secret):
     perf = faulty_perf("if 'dwarf' in str(arguments): sys.exit('callchain: Unknown method')")
-    report = run(start_daemon("--perf", perf), secret, 50)
+    report = run(start_daemon("--perf", perf), secret, 50, **UNAFFORDABLE)
+    assert manifest_of(report)["passes"][0]["frequency_hz"] == 1000
+    assert "frequency-lowered" not in codes(report)
     chosen = finding(report, "call-graph")
     assert (report.Status, chosen.Level) == ("finished", "warning")
     assert "frame pointers" in chosen.Message and "Unknown method" in chosen.Message
@@ -151,15 +167,23 @@ def test_a_slow_board_lowers_only_a_frequency_that_nobody_set(
 ):
     monkeypatch.setattr(callers, "sample_cost_s", lambda _: cost_us / 1e6)
     monkeypatch.setattr(os, "cpu_count", lambda: 4)
-    spec, said = spec_of(2, {"eventAnalysis": {"frequency": frequency}}), []
+    spec = spec_of(2, {"eventAnalysis": {"frequency": frequency}})
     chosen = callers.Callers(Sampling(0, "dwarf", unwinds=True), "", threads)
-    assert (
-        callers.afforded_frequency_hz(spec, spec.main_pass, chosen, 1000, said.append)
-        == expected_hz
-    )
-    assert [f"to {expected_hz} Hz" in each.message for each in said] == [True] * (
-        expected_hz < 1000
-    )
+    assert callers.afforded_frequency_hz(spec.main_pass, chosen, 1000, 1) == expected_hz
+
+
+@pytest.mark.parametrize(("system_wide", "expected"), [(True, [1, 3]), (False, [1, 2])])
+def test_buffers_and_time_are_shared_only_by_passes_that_record_together(system_wide, expected):
+    events = {"process": ["page-faults"], "system": ["page-faults"]}
+    spec = spec_of(1, {"containSoftwareEvents": True, "checkedEvents": events})
+    features = SimpleNamespace(system_wide=system_wide)
+    assert [callers.count_perfs(spec, stage[0], features) for stage in spec.stages] == expected
+
+
+def test_a_lowered_frequency_is_reported(daemon, secret):
+    report = run(daemon, secret, 20, **UNAFFORDABLE)
+    frequency_hz = manifest_of(report)["passes"][0]["frequency_hz"]
+    assert f"from 1000 Hz to {frequency_hz} Hz" in finding(report, "frequency-lowered").Message
 
 
 def test_waits_have_true_callers(daemon, build, root):
@@ -176,6 +200,20 @@ def test_too_many_waits_are_all_kept_with_frame_pointers(daemon, build, root):
     assert manifest_of(report)["passes"][0]["call_graph"] == "fp"
     profile = perfboard.load(report.Folder)
     assert len(profile.samples["context-switches"]) + profile.lost_samples >= 2 * 8000 - 2
+
+
+def test_a_second_perf_that_is_stopped_early_does_not_replace_the_first(daemon, secret, root):
+    client = daemon.client()
+    run_id = client.start(2, command=[str(secret), "60000"], settings=with_callers(offCpu=True))
+    eventually(lambda: client.status().Run.Phase == "recording")
+    unwinder = daemon.find_descendant(UNWINDER)
+    daemon.find_descendant("dwarf,24576").terminate()
+    eventually(lambda: not is_running(unwinder))
+    time.sleep(EXIT_NOTICE_S + 0.1)  # any closer, and the two count as ending together
+    client.cancel()
+    report = client.report(run_id)
+    assert manifest_of(report)["passes"][0]["call_graph"] == "fp"
+    assert "the second perf" in finding(report, "call-graph").Message
 
 
 def start_and_find_unwinder(daemon, secret):
@@ -210,6 +248,7 @@ def test_the_unwinder_finishes_its_file_when_the_daemon_is_killed(start_daemon, 
 def test_what_the_unwinder_cannot_keep_up_with_is_counted(daemon, secret):
     client, run_id, unwinder, data = start_and_find_unwinder(daemon, secret)
     target = daemon.find_descendant(str(secret))
+    target.cpu_affinity(target.cpu_affinity()[:1])  # each CPU's buffer would hold 170 samples
     unwinder.suspend()
     used_s, size = target.cpu_times().user, data.stat().st_size
     eventually(lambda: target.cpu_times().user > used_s + 0.8)

@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from perfboard_controller import diagnostics
-from perfboard_controller.diagnostics import AddDiagnostic
-from perfboard_controller.perf.commands import Sampling
+from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.unwinding_cost import BUDGET_SHARE, sample_cost_s
 from perfboard_controller.processes.child import run_helper
 from perfboard_controller.processes.family import Family
@@ -59,7 +57,7 @@ async def choose_callers(
 
 async def _survey(services: Services, resolved: ResolvedTarget, spec: RecordingSpec) -> Survey:
     command, is_wide = resolved.command, any(each.scope is Scope.SYSTEM for each in spec.passes)
-    if is_wide or not (command or resolved.processes):
+    if (is_wide and resolved.features.system_wide) or not (command or resolved.processes):
         return Survey("any program may be sampled")
     task = SurveyTask(has_link_register=await services.probe.has_link_register(resolved.features))
     if command is None:
@@ -75,22 +73,22 @@ async def _survey(services: Services, resolved: ResolvedTarget, spec: RecordingS
     return msgspec.json.decode(answer, type=Survey)
 
 
-def afforded_frequency_hz(
-    spec: RecordingSpec, own: PassSpec, callers: Callers, wanted_hz: int, add: AddDiagnostic
-) -> int:
+def count_perfs(spec: RecordingSpec, own: PassSpec, features: PerfFeatures) -> int:
+    """The passes that record at the same time as this one, with itself."""
+    stage = next(stage for stage in spec.stages if own in stage)
+    return sum(features.system_wide or each.scope is Scope.PROCESS for each in stage)
+
+
+def afforded_frequency_hz(own: PassSpec, callers: Callers, wanted_hz: int, perf_count: int) -> int:
     """Within the budget even if the target keeps all the CPUs busy that it can."""
     sampling, cpus = callers.sampling, os.cpu_count() or 1
     if own.is_frequency_set or not sampling.unwinds:
         return wanted_hz
-    stage = next(stage for stage in spec.stages if own in stage)
-    timer_count = len(stage) * (1 + len(sampling.events)) * min(callers.thread_count or cpus, cpus)
+    timer_count = perf_count * (1 + len(sampling.events)) * min(callers.thread_count or cpus, cpus)
     exact_hz = BUDGET_SHARE / (sample_cost_s(sampling.stack_bytes) * timer_count)
     if exact_hz >= wanted_hz:
         return wanted_hz
-    frequency_hz = min(max(int(float(f"{exact_hz:.2g}")), _LEAST_FREQUENCY_HZ), wanted_hz)
-    if frequency_hz < wanted_hz:
-        add(diagnostics.frequency_afforded(spec, own, frequency_hz))
-    return frequency_hz
+    return min(max(int(float(f"{exact_hz:.2g}")), _LEAST_FREQUENCY_HZ), wanted_hz)
 
 
 def affordable_waits_per_s(stack_bytes: int) -> float:

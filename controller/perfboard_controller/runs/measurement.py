@@ -23,6 +23,7 @@ from perfboard_controller.runs.callers import (
     Callers,
     affordable_waits_per_s,
     afforded_frequency_hz,
+    count_perfs,
     frame_pointers,
 )
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
@@ -31,6 +32,7 @@ from perfboard_controller.runs.state import Cause
 from perfboard_controller.runs.unwound_waits import UnwoundWaits
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import all_of, first_of, settle
+from perfboard_controller.worker_messages import TOO_MANY_WAITS
 from perfboard_core.events import CLOCK
 from perfboard_core.manifest import EventTotal, Pass
 from perfboard_core.run_files import recording_name
@@ -121,7 +123,8 @@ class Measurement:
             most_per_s = affordable_waits_per_s(sampling.stack_bytes)
             sampling = dataclasses.replace(sampling, most_waits_per_s=most_per_s)
         is_bulky = sampling.off_cpu or sampling.call_graph == "dwarf"
-        perf_count = len(recording.stages[-1]) + bool(sampling.most_waits_per_s)
+        perf_count = count_perfs(recording, self._spec, self._features)
+        perf_count += bool(sampling.most_waits_per_s)
         pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, perf_count)
         self._sampling = dataclasses.replace(sampling, ring_pages=pages)
 
@@ -172,7 +175,8 @@ class Measurement:
         recording, add, scratch = self._recording, self._add_diagnostic, self._services.scratch
         permitted_hz = permitted_frequency_hz(recording, self._spec.frequency, add)
         callers = self._callers._replace(sampling=wanted)
-        frequency_hz = afforded_frequency_hz(recording, self._spec, callers, permitted_hz, add)
+        perf_count = count_perfs(recording, self._spec, self._features)
+        frequency_hz = afforded_frequency_hz(self._spec, callers, permitted_hz, perf_count)
         sampling = dataclasses.replace(wanted, frequency_hz=frequency_hz)
         place = (self._folder.partial(recording_name(self._spec.name)), self._target, scratch)
         try:
@@ -181,25 +185,31 @@ class Measurement:
                 self.sessions.append(self._waits.session)
             else:
                 started = await start_sampling(self._features, sampling, *place)
-                if self._callers.reason:
-                    add(diagnostics.callers_chosen(sampling, self._callers.reason))
-                return started
         except PerfRefusal as refusal:
-            if not (self._callers.reason and sampling.unwinds):
+            if not (callers.reason and sampling.unwinds):
                 raise
-            started = await start_sampling(self._features, frame_pointers(sampling), *place)
+            plain = dataclasses.replace(frame_pointers(sampling), frequency_hz=permitted_hz)
+            started = await start_sampling(self._features, plain, *place)
             add(diagnostics.stacks_refused(str(refusal)))
             return started
-        return await start_sampling(self._features, frame_pointers(sampling), *place)
+        if frequency_hz < permitted_hz:
+            add(diagnostics.frequency_afforded(recording, self._spec, frequency_hz))
+        if self._waits:
+            return await start_sampling(self._features, frame_pointers(sampling), *place)
+        if callers.reason:
+            add(diagnostics.callers_chosen(sampling, callers.reason))
+        return started
 
     def _take_unwound_waits(self, waits: UnwoundWaits, entry: Pass) -> None:
-        assert self._sampling
-        if waits.take_over():
+        assert self._sampling and self._record
+        if waits.take_over(self._record):
             entry.call_graph, entry.unwound, entry.command = "dwarf", True, waits.session.command
             self._add_diagnostic(diagnostics.callers_chosen(self._sampling, self._callers.reason))
+        elif waits.session.unwinder_problem == TOO_MANY_WAITS:
+            self._add_diagnostic(diagnostics.waits_given_up(self._sampling))
         else:
-            problem = waits.session.unwinder_problem or "the perf that copied stacks failed"
-            self._add_diagnostic(diagnostics.waits_given_up(self._sampling, problem))
+            problem = f"the second perf {waits.session.last_words()}"
+            self._add_diagnostic(diagnostics.stacks_refused(problem))
 
     def _note_members(self) -> None:
         if self._record and self._entry:

@@ -12,7 +12,7 @@ import signal
 from pathlib import Path
 
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
-from perfboard_controller.perf.session import Session
+from perfboard_controller.perf.session import EXIT_NOTICE_S, Session
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.processes.target import Target
 from perfboard_controller.runs.scopes import start_sampling
@@ -51,11 +51,14 @@ class UnwoundWaits:
         with contextlib.suppress(OSError):
             self._path.unlink()
 
-    def take_over(self) -> bool:
-        """Once both perfs have stopped. False if it had given up."""
+    def take_over(self, first: Session) -> bool:
+        """Once both perfs have stopped. False if it had given up, or ended before `first`."""
         if not self.session.exited.done():
             return False
         self._discard_if_failed()
+        # A perf that gets SIGINT or SIGTERM finishes its file, which is then sound but short.
+        if (first.end_ns or 0) - (self.session.end_ns or 0) > EXIT_NOTICE_S * 1e9:
+            self.discard()
         with contextlib.suppress(FileNotFoundError):
             self._path.replace(self._replaced)
             return True
