@@ -32,6 +32,25 @@ def assert_same_keys(old, new):
     _assert_none(_lost_keys(old, new, ""))
 
 
+def assert_same_but_for_callers(old, new):
+    """For copies of the stack. The release left them to perf, which finds fewer callers."""
+    assert_same_keys(old, new)
+    assert_same(_without_callers(old), _without_callers(new))
+
+
+def _without_callers(analysis):
+    kept = {key: value for key, value in analysis.items() if key != "stacks"}
+    if off_cpu := analysis.get("off_cpu"):
+        kept["off_cpu"] = off_cpu | {"waits": [each | {"stack": []} for each in off_cpu["waits"]]}
+    for table in ("functions", "libraries"):
+        kept[table] = sorted(
+            [each["name"], each.get("library", ""), *own]
+            for each in analysis[table]
+            if any(own := [value for key, value in each.items() if key.startswith("self_")])
+        )
+    return kept
+
+
 def codes(findings):
     return {finding.get("code") or finding["Code"] for finding in findings}
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import perfboard
-from tests.compat.matching import assert_same
+from tests.compat.matching import assert_same, assert_same_but_for_callers
 from tests.compat.versions import from_both
 from tests.support import ARM64
 
@@ -43,8 +43,11 @@ def test_public_files(release, corpus, folder):
     questions = [["analyze", corpus / name] for name in names]
     old, new = from_both(release, lambda version: version.answers(questions))
     correct_shares_of_idle(release, questions, old, new)
-    assert_same(dict(zip(names, old, strict=True)), dict(zip(names, new, strict=True)))
     for name, was, now in zip(names, old, new, strict=True):
+        if folder == "perfdata" and has_stack_copies(corpus / name):
+            assert_same_but_for_callers(was, now)
+        else:
+            assert_same({name: was}, {name: now})
         if was.get("threads") != now.get("threads"):
             threads = perfboard.load(corpus / name).threads
             renamed = {each.tid for each in threads if each.earlier_names}
@@ -52,6 +55,10 @@ def test_public_files(release, corpus, folder):
                 [t for t in each["threads"] if t["tid"] not in renamed] for each in (was, now)
             )
             assert_same(*({f"{name}, never renamed": each} for each in others))
+
+
+def has_stack_copies(path):
+    return any(each.call_graph == "dwarf" for each in perfboard.load(path).samples.values())
 
 
 def correct_shares_of_idle(release, questions, old, new):

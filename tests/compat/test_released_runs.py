@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from tests.compat.boards import FRAMES, IS_ROOT, RUNS, Laptop, manifest_of
-from tests.compat.matching import assert_same, codes
+from tests.compat.matching import assert_same, assert_same_but_for_callers, codes
 from tests.compat.versions import CURRENT, from_both, table_rows
 
 pytestmark = pytest.mark.compat
@@ -129,7 +131,22 @@ def test_single_files_of_a_run(release, released, tmp_path):
     files = [*run.glob("Trace-*"), run / "perf-process.data"]
     # With no bundle beside it, a DWARF recording is unwound here.
     files.append(shutil.copy(released.recorded("dwarf") / "perf-process.data", tmp_path))
-    assert_same(*from_both(release, lambda v: v.answers(["analyze", file] for file in files)))
+    old, new = from_both(release, lambda v: v.answers(["analyze", file] for file in files))
+    assert_same_but_for_callers(old.pop(), new.pop())
+    assert_same(old, new)
+
+
+def test_stripped_functions_add_up_to_the_releases_row(release, released, tmp_path):
+    program = tmp_path / "stripped"
+    subprocess.run(["strip", "-o", program, released.program], check=True)
+    release.run("record", "-o", tmp_path / "run", "--", program, FRAMES)
+    own_us = [Counter(), Counter()]
+    for version, total in zip((release, replace(CURRENT, site=None)), own_us, strict=True):
+        functions = version.answers([["analyze", tmp_path / "run"]])[0]["functions"]
+        for each in functions:
+            total[re.sub(r"(.+)\+0x\w+$", r"[\1]", each["name"])] += each["self_us"]
+    assert any(each["name"].startswith("stripped+0x") for each in functions)
+    assert +own_us[1] == pytest.approx(+own_us[0])
 
 
 def test_python_api(release, released, tmp_path):

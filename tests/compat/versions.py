@@ -1,7 +1,8 @@
 """A version of perfboard as a user has it: a command, a Python, and the files of its source.
 
 Nothing in this folder imports perfboard. Each version runs in a process of its own, and is known
-only by its public surfaces, so these tests hold however the code is arranged.
+only by its public surfaces, so these tests hold however the code is arranged. The one exception
+is `one_row/sitecustomize.py`.
 """
 
 import json
@@ -34,6 +35,7 @@ class Version:
     name: str
     python: Path
     source: Path
+    site: Path | None = None  # a folder with a sitecustomize.py for its processes
 
     @property
     def command(self):
@@ -67,20 +69,20 @@ class Version:
         return (self.source / "docs" / name).read_text()
 
     def _execute(self, words, status, env=None, **options):
-        words = list(map(str, words))
+        words, env = list(map(str, words)), env or environment()
         result = subprocess.run(
             words,
             capture_output=True,
             text=True,
             timeout=TIMEOUT_S,
-            env=env or environment(),
+            env={**env, "PYTHONPATH": str(self.site)} if self.site else env,
             **options,
         )
         assert result.returncode == status, f"{self.name}: {' '.join(words)}\n{result.stderr}"
         return result
 
 
-CURRENT = Version("this checkout", Path(sys.executable), REPOSITORY)
+CURRENT = Version("this checkout", Path(sys.executable), REPOSITORY, SCRIPTS.with_name("one_row"))
 
 
 def from_both(release, ask):

@@ -46,7 +46,7 @@ _STAGES = {"first": "recording the first pass", "second": "recording the second 
     "-F",
     "--frequency",
     metavar="HZ",
-    help="Samples a second, or max.  [default: 1000, or less if unwinding needs it]",
+    help="Samples a second, or max.  [default: 1000; less if unwinding needs it]",
 )
 @click.option(
     "-e",
