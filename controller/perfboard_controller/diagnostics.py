@@ -180,9 +180,8 @@ def stacks_refused(problem: str) -> Diagnostic:
 
 def waits_given_up(sampling: Sampling) -> Diagnostic:
     return _not_unwound(
-        "there were too many waits to unwind (this board affords about "
-        f"{sampling.most_waits_per_s:,.0f} waits and wake-ups a second, in bursts that fit perf's "
-        "buffer)",
+        "there were too many waits to unwind, or the unwinder fell behind and lost records (this "
+        f"board affords about {sampling.most_waits_per_s:,.0f} waits and wake-ups a second)",
         "record without off-CPU stacks for the true callers of CPU time",
         actions.USE_DWARF,
     )
