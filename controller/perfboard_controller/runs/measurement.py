@@ -8,39 +8,29 @@ import time
 from collections.abc import Iterator
 
 from perfboard_controller import diagnostics
-from perfboard_controller.config import MIB
 from perfboard_controller.errors import Failure, Problem
 from perfboard_controller.perf import commands
-from perfboard_controller.perf.buffers import ring_pages
-from perfboard_controller.perf.commands import MONOTONIC_CLOCK, CgroupScope, PerfFeatures, Sampling
+from perfboard_controller.perf.commands import MONOTONIC_CLOCK, CgroupScope, PerfFeatures
 from perfboard_controller.perf.counts import Count, CountReader, combined_counts
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.selectors import ProbedEvent
-from perfboard_controller.perf.session import EXIT_NOTICE_S, PerfRefusal, PerfScope, Session
+from perfboard_controller.perf.session import EXIT_NOTICE_S, PerfScope, Session
 from perfboard_controller.processes.family import CpuTime
 from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
 from perfboard_controller.runs.callers import (
     Callers,
-    affordable_waits_per_s,
-    afforded_frequency_hz,
-    count_perfs,
-    frame_pointers,
 )
-from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
-from perfboard_controller.runs.scopes import counting_scope, pids_to_keep, start_sampling
+from perfboard_controller.runs.sampler import Sampler
+from perfboard_controller.runs.scopes import counting_scope, pids_to_keep
 from perfboard_controller.runs.state import Cause
-from perfboard_controller.runs.unwound_waits import UnwoundWaits
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import all_of, first_of, settle
-from perfboard_controller.worker_messages import TOO_MANY_WAITS
 from perfboard_core.events import CLOCK
 from perfboard_core.manifest import EventTotal, Pass
 from perfboard_core.run_files import recording_name
 from perfboard_core.run_folder import RunFolder
 from perfboard_core.spec import PassSpec, Purpose, RecordingSpec, Scope
 
-_RING_BYTES = MIB // 2
-_LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
 _NEVER_COUNTED = Problem(
     "it was never counted while the run lasted", "measure fewer events, or record for longer"
 )
@@ -68,11 +58,9 @@ class Measurement:
         self._add_diagnostic = folder.manifest.add_diagnostic
         self._events: list[ProbedEvent] = []
         self._probed_events = self._events  # before any count was lost
-        self._sampling: Sampling | None = None
+        self._sampler: Sampler | None = None
         self._readers: list[CountReader] = []
         self._record: Session | None = None
-        self._waits: UnwoundWaits | None = None
-        self._callers = Callers(Sampling(0, None))
         self._stats: list[Session] = []
         self._entry: Pass | None = None
         self._target: Target | None = None  # None also where this pass is of the whole system
@@ -87,12 +75,12 @@ class Measurement:
     @property
     def duration_s(self) -> float | None:
         """0 is without an end. None, once it is prepared, means that it has nothing to record."""
-        return None if self._sampling is None else self._spec.duration_s
+        return None if self._sampler is None else self._spec.duration_s
 
     @property
     def was_cut_short(self) -> bool:
         """Whether a cancel took time from it. That is the ordinary end of a pass with no other."""
-        if self._sampling is None:
+        if self._sampler is None:
             return False
         if self._entry is None or self._entry.ended_by is None:
             return True
@@ -115,21 +103,11 @@ class Measurement:
             self._events.append(await probe.event(self._features, name, system_wide=is_wide))
         if self._spec.purpose is Purpose.EVENTS and not any(e.counted for e in self._events):
             return
-        sampled = tuple(event for event in self._events if event.sampled)
-        sampling, self._callers = dataclasses.replace(callers.sampling, events=sampled), callers
-        if recording.off_cpu and self._spec.purpose is Purpose.PROFILE:
-            sampling = await with_off_cpu(sampling, probe, self._features, self._add_diagnostic)
-        if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
-            most_per_s = affordable_waits_per_s(sampling.stack_bytes)
-            sampling = dataclasses.replace(sampling, most_waits_per_s=most_per_s)
-        is_bulky = sampling.off_cpu or sampling.call_graph == "dwarf"
-        perf_count = count_perfs(recording, self._spec, self._features)
-        perf_count += bool(sampling.most_waits_per_s)
-        pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, perf_count)
-        self._sampling = dataclasses.replace(sampling, ring_pages=pages)
+        self._sampler = Sampler(self._services, self._folder, self._features, recording, self._spec)
+        await self._sampler.prepare(callers, tuple(each for each in self._events if each.sampled))
 
     async def attach(self, target: Target | None) -> None:
-        if self._sampling is None:
+        if self._sampler is None:
             return
         self._target = target if self._spec.scope is Scope.PROCESS else None
         if isinstance(target, CgroupTarget):
@@ -137,13 +115,12 @@ class Measurement:
         scope = counting_scope(self._target)
         counted = [event for event in self._events if event.counted]
         await all_of(
-            self._attach_record(self._sampling),
+            self._attach_record(self._sampler),
             *(self._attach_stat(group, scope) for group in commands.stat_groups(counted)),
         )
 
-    async def _attach_record(self, sampling: Sampling) -> None:
-        self._record, sampling = await self._start_perfs(sampling)
-        self.sessions.append(self._record)
+    async def _attach_record(self, sampler: Sampler) -> None:
+        self._record, sampling = await sampler.start(self._target, self.sessions.append)
         self._entry = Pass(
             name=self._spec.name,
             data=recording_name(self._spec.name),
@@ -169,47 +146,6 @@ class Measurement:
                     diagnostics.missed_processes(self._recording, self._spec.name, len(missed))
                 )
             self._check_threads(self._record)
-
-    async def _start_perfs(self, wanted: Sampling) -> tuple[Session, Sampling]:
-        """Where the choice was ours, starting perf is also the trial of copying stacks."""
-        recording, add, scratch = self._recording, self._add_diagnostic, self._services.scratch
-        permitted_hz = permitted_frequency_hz(recording, self._spec.frequency, add)
-        callers = self._callers._replace(sampling=wanted)
-        perf_count = count_perfs(recording, self._spec, self._features)
-        frequency_hz = afforded_frequency_hz(self._spec, callers, permitted_hz, perf_count)
-        sampling = dataclasses.replace(wanted, frequency_hz=frequency_hz)
-        place = (self._folder.partial(recording_name(self._spec.name)), self._target, scratch)
-        try:
-            if sampling.most_waits_per_s:
-                self._waits = await UnwoundWaits.start(self._features, sampling, *place)
-                self.sessions.append(self._waits.session)
-            else:
-                started = await start_sampling(self._features, sampling, *place)
-        except PerfRefusal as refusal:
-            if not (callers.reason and sampling.unwinds):
-                raise
-            plain = dataclasses.replace(frame_pointers(sampling), frequency_hz=permitted_hz)
-            started = await start_sampling(self._features, plain, *place)
-            add(diagnostics.stacks_refused(str(refusal)))
-            return started
-        if frequency_hz < permitted_hz:
-            add(diagnostics.frequency_afforded(recording, self._spec, frequency_hz))
-        if self._waits:
-            return await start_sampling(self._features, frame_pointers(sampling), *place)
-        if callers.reason:
-            add(diagnostics.callers_chosen(sampling, callers.reason))
-        return started
-
-    def _take_unwound_waits(self, waits: UnwoundWaits, entry: Pass) -> None:
-        assert self._sampling and self._record
-        if waits.take_over(self._record):
-            entry.call_graph, entry.unwound, entry.command = "dwarf", True, waits.session.command
-            self._add_diagnostic(diagnostics.callers_chosen(self._sampling, self._callers.reason))
-        elif waits.session.unwinder_problem == TOO_MANY_WAITS:
-            self._add_diagnostic(diagnostics.waits_given_up(self._sampling))
-        else:
-            problem = f"the second perf {waits.session.last_words()}"
-            self._add_diagnostic(diagnostics.stacks_refused(problem))
 
     def _note_members(self) -> None:
         if self._record and self._entry:
@@ -250,8 +186,8 @@ class Measurement:
         Each perf's time runs from when it was attached, or from `released_ns` if the command was
         held until then.
         """
-        record, entry = self._record, self._entry
-        if record is None or entry is None:
+        sampler, record, entry = self._sampler, self._record, self._entry
+        if sampler is None or record is None or entry is None:
             return
         entry.start_ns = max(record.start_ns, released_ns)  # being held is no wait of its own
         length_ns = round(self._spec.duration_s * 1e9)
@@ -266,8 +202,7 @@ class Measurement:
                 break
             if session is record:
                 self._note_cpu_time(entry, due_ns[record])
-                if self._waits:
-                    self._waits.session.ask_to_stop()
+                sampler.ask_to_stop()
             session.ask_to_stop()
         died = record.exited.done() and not record.was_asked_to_stop
         if died and target and not stop.done():
@@ -308,16 +243,14 @@ class Measurement:
             self._entry.end_ns = self._record.end_ns
             if self._record.was_killed:
                 self._add_diagnostic(diagnostics.perf_killed(self._spec.name))
-            waits, self._waits = self._waits, None
-            if waits:
-                self._take_unwound_waits(waits, self._entry)
+            if self._sampler:
+                self._sampler.settle_file(self._record, self._entry)
 
     async def discard(self) -> None:
         """Forget an attach that came to nothing, so that it can be tried again."""
-        waits, self._waits = self._waits, None
+        if self._sampler:
+            self._sampler.forget()
         await self.stop()
-        if waits:
-            waits.discard()
         if self._entry:
             self._folder.manifest.passes.remove(self._entry)
         self._record = self._entry = None

@@ -1,0 +1,129 @@
+"""A pass's `perf record`: its rate, its buffer and its way of finding callers."""
+
+import dataclasses
+from collections.abc import Callable
+
+from perfboard_controller import diagnostics
+from perfboard_controller.config import MIB
+from perfboard_controller.perf.buffers import ring_pages
+from perfboard_controller.perf.commands import PerfFeatures, Sampling
+from perfboard_controller.perf.selectors import ProbedEvent
+from perfboard_controller.perf.session import PerfRefusal, Session
+from perfboard_controller.processes.target import Target
+from perfboard_controller.runs.callers import (
+    Callers,
+    affordable_waits_per_s,
+    afforded_frequency_hz,
+    count_perfs,
+    frame_pointers,
+)
+from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
+from perfboard_controller.runs.scopes import start_sampling
+from perfboard_controller.runs.unwound_waits import UnwoundWaits
+from perfboard_controller.services import Services
+from perfboard_controller.worker_messages import TOO_MANY_WAITS
+from perfboard_core.manifest import Pass
+from perfboard_core.run_files import recording_name
+from perfboard_core.run_folder import RunFolder
+from perfboard_core.spec import PassSpec, Purpose, RecordingSpec
+
+_RING_BYTES = MIB // 2
+_LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
+
+
+class Sampler:
+    _callers: Callers  # from `prepare` on
+
+    def __init__(
+        self,
+        services: Services,
+        folder: RunFolder,
+        features: PerfFeatures,
+        recording: RecordingSpec,
+        spec: PassSpec,
+    ) -> None:
+        self._services = services
+        self._features = features
+        self._recording = recording
+        self._spec = spec
+        self._output = folder.partial(recording_name(spec.name))
+        self._add_diagnostic = folder.manifest.add_diagnostic
+        self._perf_count = count_perfs(recording, spec, features)
+        self._waits: UnwoundWaits | None = None
+
+    async def prepare(self, callers: Callers, events: tuple[ProbedEvent, ...]) -> None:
+        recording, probe = self._recording, self._services.probe
+        sampling = dataclasses.replace(callers.sampling, events=events)
+        if recording.off_cpu and self._spec.purpose is Purpose.PROFILE:
+            sampling = await with_off_cpu(sampling, probe, self._features, self._add_diagnostic)
+        if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
+            most_per_s = affordable_waits_per_s(sampling.stack_bytes)
+            sampling = dataclasses.replace(sampling, most_waits_per_s=most_per_s)
+        is_bulky = sampling.off_cpu or sampling.call_graph == "dwarf"
+        sharers = self._perf_count + bool(sampling.most_waits_per_s)
+        pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, sharers)
+        self._callers = callers._replace(sampling=dataclasses.replace(sampling, ring_pages=pages))
+
+    async def start(
+        self, target: Target | None, on_session: Callable[[Session], None]
+    ) -> tuple[Session, Sampling]:
+        """Returns the perf that leads the pass. `on_session` is given each as it is attached."""
+        session, sampling = await self._start(target, on_session)
+        on_session(session)
+        return session, sampling
+
+    async def _start(
+        self, target: Target | None, on_session: Callable[[Session], None]
+    ) -> tuple[Session, Sampling]:
+        """Where the choice was ours, starting perf is also the trial of copying stacks."""
+        callers, add = self._callers, self._add_diagnostic
+        permitted_hz = permitted_frequency_hz(self._recording, self._spec.frequency, add)
+        frequency_hz = afforded_frequency_hz(self._spec, callers, permitted_hz, self._perf_count)
+        sampling = dataclasses.replace(callers.sampling, frequency_hz=frequency_hz)
+        place = (self._output, target, self._services.scratch)
+        try:
+            if sampling.most_waits_per_s:
+                self._waits = await UnwoundWaits.start(self._features, sampling, *place)
+                on_session(self._waits.session)
+            else:
+                started = await start_sampling(self._features, sampling, *place)
+        except PerfRefusal as refusal:
+            if not (callers.reason and sampling.unwinds):
+                raise
+            plain = dataclasses.replace(frame_pointers(sampling), frequency_hz=permitted_hz)
+            started = await start_sampling(self._features, plain, *place)
+            add(diagnostics.stacks_refused(str(refusal)))
+            return started
+        if frequency_hz < permitted_hz:
+            add(diagnostics.frequency_afforded(self._recording, self._spec, frequency_hz))
+        if self._waits:
+            return await start_sampling(self._features, frame_pointers(sampling), *place)
+        if callers.reason:
+            add(diagnostics.callers_chosen(sampling, callers.reason))
+        return started
+
+    def ask_to_stop(self) -> None:
+        """For when the leading perf is asked to."""
+        if self._waits:
+            self._waits.session.ask_to_stop()
+
+    def settle_file(self, leading: Session, entry: Pass) -> None:
+        """Once every perf has stopped: where there were two, keep the better one's file."""
+        waits, self._waits = self._waits, None
+        if waits is None:
+            return
+        sampling, reason, _ = self._callers
+        if waits.take_over(leading):
+            entry.call_graph, entry.unwound, entry.command = "dwarf", True, waits.session.command
+            self._add_diagnostic(diagnostics.callers_chosen(sampling, reason))
+        elif waits.session.unwinder_problem == TOO_MANY_WAITS:
+            self._add_diagnostic(diagnostics.waits_given_up(sampling))
+        else:
+            problem = f"the second perf {waits.session.last_words()}"
+            self._add_diagnostic(diagnostics.stacks_refused(problem))
+
+    def forget(self) -> None:
+        """For an attach that came to nothing."""
+        waits, self._waits = self._waits, None
+        if waits:
+            waits.discard()
