@@ -11,6 +11,24 @@ GUEST = Path(__file__).with_name("guest")
 DATA_DIR = "/data/perfboard"
 USERS = {"alice": 1000, "bench": 1001}
 
+_AARCH64, _ARM = ((each.triplet, "-fomit-frame-pointer") for each in (rigs.ARM64, rigs.ARMHF))
+UNWOUND_PROGRAMS = {  # each is named after its source
+    rigs.ARM64: {
+        "two_callers": _AARCH64,
+        "two_callers-fp": (rigs.ARM64.triplet,),
+        "odd_frames": _AARCH64,
+        "odd_frames-32": (*_ARM, "-static"),
+    },
+    rigs.ARMHF: {
+        "two_callers-thumb": (*_ARM, "-mthumb"),
+        "two_callers-arm": (*_ARM, "-marm"),
+        "two_callers-thumb-exidx": (*_ARM, "-mthumb", "-funwind-tables"),
+        "two_callers-arm-debug": (*_ARM, "-marm", "-g"),
+        "odd_frames-thumb": (*_ARM, "-mthumb"),
+        "odd_frames-arm": (*_ARM, "-marm"),
+    },
+}
+
 
 def make_disks(machine, wheel, settings, folder):
     """`settings` is the configuration that the image has before the service is installed."""
@@ -59,6 +77,9 @@ def _add_workloads(machine, root):
     for source in (WORKLOADS / "duty.c", GUEST / "private.c"):
         flags = ["-O1", "-fno-omit-frame-pointer", "-pthread"]
         call(f"{machine.triplet}-gcc", *flags, source, "-o", root / "opt" / source.stem)
+    for name, (triplet, *flags) in UNWOUND_PROGRAMS[machine].items():
+        source = WORKLOADS / f"{name.partition('-')[0]}.c"
+        call(f"{triplet}-gcc", "-O2", "-pthread", *flags, source, "-o", root / "opt" / name)
 
 
 def _install_wheels(machine, wheels, root):

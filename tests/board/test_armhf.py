@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.board import emulator, rigs
+import perfboard
+from tests.board import emulator, rigs, unwinding
+from tests.unwind.stacks import check_two_callers, user_stacks
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
@@ -24,3 +26,20 @@ def test_a_run_is_converted_on_the_board_and_analyzed_on_the_laptop(armhf, tmp_p
     assert manifest["passes"][0]["converted"]
     for source in (tmp_path, tmp_path / "Trace-process.cpuprofile"):
         assert armhf.analyze(source)["functions"][0]["name"] == "heavy"
+
+
+@pytest.mark.parametrize("build", ["thumb", "arm", "thumb-exidx", "arm-debug"])
+def test_unwinding_tells_two_callers_apart_with_or_without_tables(armhf, tmp_path, build):
+    # The period is no divisor of the program's 40 ms round, so the samples fall evenly over it.
+    armhf.record(tmp_path, "--frequency=97", "--", f"/opt/two_callers-{build}", "300")
+
+    check_two_callers(user_stacks(perfboard.load(tmp_path)))
+
+
+@pytest.mark.parametrize("build", ["thumb", "arm"])
+def test_unwinding_odd_frames_leaves_them_whole_or_marked(armhf, tmp_path, build):
+    unwinding.check_odd_frames_on(armhf, tmp_path, f"/opt/odd_frames-{build}")
+
+
+def test_unwinding_debians_python_gives_whole_stacks(armhf, tmp_path):
+    unwinding.check_python_on(armhf, tmp_path, least_percent=95)

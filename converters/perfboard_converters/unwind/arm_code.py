@@ -11,6 +11,7 @@ The walk checks that each return address found in this way follows a call.
 
 from __future__ import annotations
 
+import enum
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,10 +20,12 @@ from typing import NamedTuple
 from perfboard_converters.unwind import arm_instructions as arm
 from perfboard_converters.unwind.arm_instructions import LR, PC, SP
 from perfboard_converters.unwind.image import Image
+from perfboard_converters.unwind.machines import ARM
 from perfboard_converters.unwind.rules import Rule, stored_at
 
 _MAX_INSTRUCTIONS = 4000  # for one search
 _MAX_PROLOGUE_DISTANCE = 16384
+_MAX_SPILL_DISTANCE = 14
 _MAX_REMEMBERED = 50_000
 _MODE_WINDOW_BYTES = 64
 _FRAME_POINTERS = (7, 11)
@@ -34,6 +37,16 @@ class _Value(NamedTuple):
     register: int
     offset: int = 0
     is_loaded: bool = False
+
+
+class _End(enum.Enum):
+    """Why a path is not followed further."""
+
+    RETURN = enum.auto()
+    JUMP = enum.auto()  # through a register: a tail call, a switch or a computed goto
+    PROLOGUE = enum.auto()  # the next instruction pushes the link register
+    KNOWN = enum.auto()  # the next instruction's rule is known
+    GOAL = enum.auto()
 
 
 @dataclass
@@ -84,61 +97,66 @@ class ArmCode:
         rule = self._known.get(address | is_thumb)
         if rule and (is_leaf or rule.slot_offset(LR) is not None):
             return rule
-        tail_call = None
-        for path, is_certain in self._paths(
-            _Path(address, {} if is_leaf else {LR: None}), is_thumb
-        ):
-            rule = self._rule_at_return(path, is_thumb)
-            if rule and is_certain:
+        tail_call, prologue_at = None, None
+        for path, end in self._paths(_Path(address, {} if is_leaf else {LR: None}), is_thumb):
+            if end is _End.PROLOGUE:
+                prologue_at = path.address
+            elif end is _End.JUMP:
+                tail_call = tail_call or _rule_at_return(path)
+            elif rule := self._rule_at(path, end, is_thumb):
                 if len(self._known) > _MAX_REMEMBERED:
                     self._known.clear()
                 self._known |= {each | is_thumb: rule for each in path.alike}
                 return rule
-            tail_call = tail_call or rule
-        return self._rule_from_prologue(address, is_thumb) or tail_call
+        if prologue_at is None:
+            return self._rule_from_prologue(address, is_thumb, is_leaf, tail_call)
+        start = self._with_spill(prologue_at, is_thumb)
+        if not start < address <= prologue_at:
+            return ARM.frameless
+        return self._rule_by_way_of(start, address, is_thumb, is_leaf, None)
 
-    def _rule_at_return(self, path: _Path, is_thumb: bool) -> Rule | None:
-        if not path.has_moved and (known := self._known.get(path.address | is_thumb)):
-            return known if path[LR] or known.slot_offset(LR) is not None else None
-        sp, target = path[SP], path[PC]
-        if sp is None or target is None or sp.is_loaded or sp.register not in (SP, 7, 11):
-            return None
-        offsets = {
-            register: value.offset - sp.offset
-            for register, value in {**path.values, LR: target}.items()
-            if value and value.is_loaded and value.register == sp.register and 4 <= register <= LR
-        }
-        is_sound = offsets[LR] < 0 if LR in offsets else target == _Value(LR)
-        return Rule(sp.register, sp.offset, LR, stored_at(offsets)) if is_sound else None
+    def _rule_at(self, path: _Path, end: _End, is_thumb: bool) -> Rule | None:
+        if end is _End.RETURN:
+            return _rule_at_return(path)
+        known = self._known[path.address | is_thumb]
+        return known if path[LR] == _Value(LR) or known.slot_offset(LR) is not None else None
 
-    def _rule_from_prologue(self, address: int, is_thumb: bool) -> Rule | None:
+    def _rule_from_prologue(
+        self, address: int, is_thumb: bool, is_leaf: bool, tail_call: Rule | None
+    ) -> Rule | None:
         start = self._prologue_before(address, is_thumb)
         if start is None:
-            return None
-        for path, _ in self._paths(_Path(start, {}), is_thumb, goal=address):
-            bases = [(each, path[each]) for each in (SP, *_FRAME_POINTERS)]
-            for register, value in bases:
-                if path.address == address and value and (value[0], value.is_loaded) == (SP, False):
-                    offsets = {
-                        saved.register: place.offset
-                        for place, saved in path.stored.items()
-                        if saved and saved == _Value(saved.register) and 4 <= saved.register != SP
-                    }
-                    if LR in offsets:
-                        return Rule(register, -value.offset, LR, stored_at(offsets))
-        return None
+            return tail_call if address < _MAX_PROLOGUE_DISTANCE else None
+        return self._rule_by_way_of(start, address, is_thumb, is_leaf, tail_call)
+
+    def _rule_by_way_of(
+        self, start: int, address: int, is_thumb: bool, is_leaf: bool, otherwise: Rule | None
+    ) -> Rule | None:
+        """`otherwise` holds if the address is surely outside the function that begins there."""
+        for path, end in self._paths(_Path(start, {}), is_thumb, goal=address):
+            if end is _End.GOAL:
+                return _rule_since_entry(path, is_leaf)
+            if end is _End.JUMP and path[SP] != _Value(SP):
+                otherwise = None
+        return otherwise
 
     def _prologue_before(self, address: int, is_thumb: bool) -> int | None:
-        """A push of the link register, and what a variadic function does just before it."""
         step = 2 if is_thumb else 4
         for at in range(address - step, address - _MAX_PROLOGUE_DISTANCE, -step):
-            push = self._decode(at, is_thumb)[1]
-            if isinstance(push, arm.Transfer) and push.step < 0 and LR in push.registers:
-                size, before = self._decode(at - step, is_thumb)
-                is_spill = isinstance(before, arm.Transfer) and before.step < 0
-                is_room = isinstance(before, arm.Set) and before[:2] == (SP, SP) and before[2] < 0
-                return at - step if size == step and (is_spill or is_room) else at
+            if _pushes_link(self._decode(at, is_thumb)[1]):
+                return self._with_spill(at, is_thumb)
         return None
+
+    def _with_spill(self, push_at: int, is_thumb: bool) -> int:
+        """Before a function pushes the link register, it may put arguments on the stack."""
+        step = 2 if is_thumb else 4
+        for at in range(push_at - step, push_at - _MAX_SPILL_DISTANCE, -step):
+            effect = self._decode(at, is_thumb)[1]
+            if isinstance(effect, arm.Transfer) and effect.step:
+                return at if effect.step < 0 and max(effect.registers) < 4 else push_at
+            if isinstance(effect, arm.Set) and effect.target in (SP, PC):
+                return at if effect.source == SP and -16 <= effect.amount < 0 else push_at
+        return push_at
 
     def _decode(self, address: int, is_thumb: bool) -> tuple[int, arm.Effect]:
         code = self._image.read(address, 4)
@@ -156,34 +174,39 @@ class ArmCode:
             for _ in range(count and count + 1):
                 address += arm.thumb_size(read(address, 2).ljust(2))
             return address if count else None
-        before, condition, *following = (
-            arm.arm_condition(read(at, 4).ljust(4, b"\xff"))
-            for at in range(address - 4, address + 36, 4)
-        )
-        if condition is None or condition == before:
+        condition = arm.arm_condition(read(address, 4))
+        if condition is None:
             return None
-        count = next((n for n, each in enumerate(following) if each != condition), len(following))
-        return address + 4 + 4 * count
+        ends = range(address + 4, address + 40, 4)
+        return next((at for at in ends if arm.arm_condition(read(at, 4)) != condition), ends[-1])
 
     def _paths(
         self, first: _Path, is_thumb: bool, goal: int | None = None
-    ) -> Iterator[tuple[_Path, bool]]:
-        """Each path as it leaves the function or meets the goal, and whether it surely returns."""
+    ) -> Iterator[tuple[_Path, _End]]:
+        """Each path as it ends. One that meets a prologue is reported, and then goes on."""
         waiting, seen = deque([first]), set[int]()
         while waiting and len(seen) < _MAX_INSTRUCTIONS:
-            path = waiting.popleft()
+            path, skipped_to = waiting.popleft(), 0
             while path.address not in seen and len(seen) < _MAX_INSTRUCTIONS:
                 address = path.address
-                is_known = not (goal or path.has_moved) and address | is_thumb in self._known
-                if address == goal or is_known:
-                    yield path, True
+                if address == goal:
+                    yield path, _End.GOAL
+                    return
+                if not (goal or path.has_moved) and address | is_thumb in self._known:
+                    yield path, _End.KNOWN
                     break
+                size, effect = self._decode(address, is_thumb)
+                if _pushes_link(effect):
+                    if path[LR] != _Value(LR):  # the last call never returns
+                        break
+                    yield path, _End.PROLOGUE
                 seen.add(address)
                 if not path.has_moved:
                     path.alike.append(address)
-                if (skipped_to := self._end_of_conditionals(address, is_thumb)) is not None:
+                if not address < skipped_to <= address + 36 and (
+                    skipped_to := self._end_of_conditionals(address, is_thumb) or 0
+                ):
                     waiting.appendleft(path.fork(skipped_to))
-                size, effect = self._decode(address, is_thumb)
                 path.address += size
                 if isinstance(effect, arm.Trap):
                     break
@@ -220,11 +243,44 @@ class ArmCode:
             path.address = end
 
 
-def _leaving(path: _Path) -> tuple[_Path, bool]:
+def _pushes_link(effect: arm.Effect) -> bool:
+    return isinstance(effect, arm.Transfer) and effect.step < 0 and LR in effect.registers
+
+
+def _leaving(path: _Path) -> tuple[_Path, _End]:
     """A jump through a register is a tail call if the frame is gone. It may also be a switch."""
     target, link = path[PC], path[LR]
-    path.has_moved = True
     if target and (target.is_loaded or target == _Value(LR)):
-        return path, True
+        return path, _End.RETURN
     path.values[PC] = link
-    return path, bool(link and link.is_loaded)
+    return path, _End.RETURN if link and link.is_loaded and _rule_at_return(path) else _End.JUMP
+
+
+def _rule_at_return(path: _Path) -> Rule | None:
+    """The rule where the path began."""
+    sp, target = path[SP], path[PC]
+    if sp is None or target is None or sp.is_loaded or sp.register not in (SP, *_FRAME_POINTERS):
+        return None
+    offsets = {
+        register: value.offset - sp.offset
+        for register, value in {**path.values, LR: target}.items()
+        if value and value.is_loaded and value.register == sp.register and 4 <= register <= LR
+    }
+    offsets = {register: at for register, at in offsets.items() if at < 0}
+    is_sound = (LR in offsets or target == _Value(LR)) and (sp.register != SP or sp.offset >= 0)
+    return Rule(sp.register, sp.offset, LR, stored_at(offsets)) if is_sound else None
+
+
+def _rule_since_entry(path: _Path, is_leaf: bool) -> Rule | None:
+    """The rule where the path ended, if it began with its function."""
+    offsets = {
+        saved.register: place.offset
+        for place, saved in reversed(path.stored.items())
+        if saved and saved == _Value(saved.register) and 4 <= saved.register != SP
+    }
+    if LR in offsets or (is_leaf and path[LR] == _Value(LR)):
+        for register in (SP, *_FRAME_POINTERS):
+            value = path[register]
+            if value and value.register == SP and not value.is_loaded:
+                return Rule(register, -value.offset, LR, stored_at(offsets))
+    return None

@@ -51,6 +51,7 @@ class Trap(NamedTuple):
 
 
 Effect = Set | Transfer | Jump | Call | Literal | JumpTable | Trap | None
+_TAIL_CALL = Set(PC, LR)  # to the frame, it is the same as a return
 
 
 def looks_like_thumb(address: int, code_around: bytes) -> bool:
@@ -70,7 +71,7 @@ def thumb_conditional_count(code: bytes) -> int:
 
 
 def arm_condition(code: bytes) -> int | None:
-    return code[3] >> 4 if code[3] >> 4 < _ALWAYS else None
+    return code[3] >> 4 if code[3:] and code[3] >> 4 < _ALWAYS else None
 
 
 def _listed(mask: int) -> tuple[int, ...]:
@@ -110,6 +111,8 @@ def decode_thumb(address: int, code: bytes) -> Effect:
         return _pop(half & 0xFF | (half & 0x100) << PC - 8)
     if half & 0xF500 == 0xB100:  # cbz, cbnz
         return Jump(address + 4 + (half >> 2 & 0x3E | half >> 3 & 0x40), is_conditional=True)
+    if half == 0x4778:  # `bx pc` begins a PLT stub or a veneer
+        return _TAIL_CALL
     if half & 0xFF00 == 0x4700:  # bx, blx
         return Call() if half & 0x80 else Set(PC, half >> 3 & 15)
     if half & 0xFD00 == 0x4400:  # mov and add, with any registers
@@ -211,6 +214,8 @@ def decode_arm(address: int, code: bytes) -> Effect:
         return Trap() if is_load and word & (1 << PC | 1 << SP) else None
     if kind == 2 and base == SP and not word & 1 << 22:
         return _indexed(is_load, (target,), word & 0xFFF, before, up, writes_back)
+    if word & 0xFFFFF000 == 0xE5BCF000:  # the end of a PLT stub
+        return _TAIL_CALL
     if kind in (2, 3) and is_load and target == PC and not (kind == 3 and word & 0x10):
         return Set(PC, None)
     if kind == 2 and base == PC and up:

@@ -1,0 +1,54 @@
+"""True callers on the arm64 board, in programs that were built as distributions build them."""
+
+import pytest
+
+import perfboard
+from tests.board import unwinding
+from tests.unwind.stacks import check_two_callers, cut_of, user_stacks
+
+pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
+
+
+def messages(manifest, code):
+    return [each["message"] for each in manifest["diagnostics"] if each["code"] == code]
+
+
+def test_a_default_run_unwinds_at_a_frequency_that_the_board_affords(board, tmp_path):
+    manifest = board.record(tmp_path, "--", "/opt/two_callers", "1000")
+
+    assert manifest["passes"][0]["call_graph"] == "dwarf"
+    assert messages(manifest, "frequency-lowered")
+    check_two_callers(user_stacks(perfboard.load(tmp_path)))
+
+
+def test_a_default_run_takes_frame_pointers_where_all_code_keeps_them(board, tmp_path):
+    manifest = board.record(tmp_path, "--", "/opt/two_callers-fp", "300")
+
+    assert manifest["passes"][0]["call_graph"] == "fp"
+    assert "by frame pointers" in messages(manifest, "call-graph")[0]
+    check_two_callers(user_stacks(perfboard.load(tmp_path)))
+
+
+def test_odd_frames_are_whole_or_marked(board, tmp_path):
+    unwinding.check_odd_frames_on(board, tmp_path, "/opt/odd_frames")
+
+
+def test_debians_python_has_whole_stacks(board, tmp_path):
+    unwinding.check_python_on(board, tmp_path, least_percent=97)
+
+
+def test_waits_are_unwound_inside_the_units_sandbox(board, tmp_path):
+    script = "import time\nfor _ in range(40): time.sleep(0.1)"
+
+    manifest = board.record(tmp_path, "--off-cpu", "--", "python3", "-c", script)
+
+    assert manifest["passes"][0]["call_graph"] == "dwarf"
+    profile = perfboard.load(tmp_path)
+    (waits,) = filter(profile.explains_switches, profile.samples.values())
+    paths = [path for path in map(profile.stacks.path, waits.stack) if not cut_of(path)]
+    sleeps = [path for path in paths if any("nanosleep" in frame.name for frame in path)]
+    assert sum("Py_BytesMain" in [frame.name for frame in path] for path in sleeps) >= 40
+
+
+def test_a_32_bit_program_is_unwound_on_the_64_bit_kernel(board, tmp_path):
+    unwinding.check_odd_frames_on(board, tmp_path, "/opt/odd_frames-32")

@@ -1,0 +1,27 @@
+"""The checks of unwinding that both boards share."""
+
+import perfboard
+from tests.unwind import stacks
+
+PYTHON_WORK = """
+import json, re, time, zlib
+while time.process_time() < 10:
+    text = json.dumps([{"n": n, "root": n ** 0.5, "at": time.monotonic()} for n in range(300)])
+    sorted(re.findall(r"\\d+", text), key=int), json.loads(text), zlib.compress(text.encode())
+"""
+FLAGS = ("--frequency=100", "--call-graph=dwarf")
+
+
+def check_odd_frames_on(board, folder, program):
+    board.record(folder, *FLAGS, "--", program, "800", *stacks.WHOLE_CASES, *stacks.CUT_CASES)
+
+    stacks.check_odd_frames(stacks.user_stacks(perfboard.load(folder)), least_samples=20)
+
+
+def check_python_on(board, folder, least_percent):
+    board.record(folder, *FLAGS, "--", "python3", "-c", PYTHON_WORK)
+
+    found = stacks.user_stacks(perfboard.load(folder))
+    print(f"{stacks.percent_whole(found):.1f} % of {found.total()} stacks are whole")
+    assert found.total() > 500
+    assert stacks.percent_under(found, "Py_BytesMain") >= least_percent
