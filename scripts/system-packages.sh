@@ -76,7 +76,8 @@ test)
     install_basics
     install_for g++:g++ objcopy:binutils node:nodejs setpriv:util-linux \
         qemu-arm:qemu-user systemd-analyze:systemd clang:clang debuginfod:debuginfod ip:iproute2
-    install gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu llvm
+    install gcc-arm-linux-gnueabihf libc6-dev-armhf-cross gcc-aarch64-linux-gnu \
+        libc6-dev-arm64-cross llvm
     if [ "$(id -u)" = 0 ] && [ ! -e /sys/kernel/tracing/events ]; then
         echo "Mounting tracefs, for the tests of off-CPU stacks." >&2
         mount -t tracefs tracefs /sys/kernel/tracing || true

@@ -16,7 +16,9 @@ from perfboard_converters.unwind.tables import UnwindTables
 
 SP, LR = 13, 14
 _INSTRUCTION = re.compile(r"(?m)^ +(\w+):\t(\w{4}(?: \w{4})?|\w{8}) +\t([a-z][\w.]*)(.*)")
-_SHRINKS_FRAME = re.compile(r"(add|mov)(\.w|w)?\tsp,|sub(\.w)?\tsp, (r7|fp)|v?pop(\.w)?\t|ldmia.w\tsp!")
+_SHRINKS_FRAME = re.compile(
+    r"(add|mov)(\.w|w)?\tsp,|sub(\.w)?\tsp, (r7|fp)|add.w\tr7, r7|v?pop(\.w)?\t|ldmia.w\tsp!"
+)
 _LEAVES = re.compile(r"(b|bx|bl|blx)(\.[nw])?\t|(pop|ldm).*pc}|ldr\S*\tpc")
 _CALL = re.compile(r"blx?(eq|ne|cs|cc|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?")
 
@@ -81,5 +83,7 @@ def share(verdicts, verdict):
 if __name__ == "__main__":
     for binary in sys.argv[1:]:
         for what, verdicts in zip(("instructions", "returns"), compare(binary), strict=True):
-            counts = [f"{v} {len(verdicts[v])} ({share(verdicts, v):.3%})" for v in sorted(verdicts)]
+            counts = [
+                f"{v} {len(verdicts[v])} ({share(verdicts, v):.3%})" for v in sorted(verdicts)
+            ]
             print(f"{binary}, {what}: {', '.join(counts)}")

@@ -27,7 +27,6 @@ _MAX_INSTRUCTIONS = 4000  # for one search
 _MAX_PROLOGUE_DISTANCE = 16384
 _MAX_SPILL_DISTANCE = 14
 _MAX_REMEMBERED = 50_000
-_MODE_WINDOW_BYTES = 64
 _FRAME_POINTERS = (7, 11)
 
 
@@ -47,6 +46,7 @@ class _End(enum.Enum):
     PROLOGUE = enum.auto()  # the next instruction pushes the link register
     KNOWN = enum.auto()  # the next instruction's rule is known
     GOAL = enum.auto()
+    LIMIT = enum.auto()  # the search has taken too long
 
 
 @dataclass
@@ -89,8 +89,11 @@ class ArmCode:
         self._known: dict[int, Rule] = {}  # by address, with the low bit set for Thumb
 
     def is_thumb(self, address: int) -> bool:
-        around = self._image.read((address & ~3) - _MODE_WINDOW_BYTES // 2, _MODE_WINDOW_BYTES)
-        return arm.looks_like_thumb(address, around or self._image.read(address & ~3, 32))
+        if address & 2:
+            return True
+        half, read = arm.MODE_WINDOW_BYTES // 2, self._image.read
+        before = read(address - half, half) or read(address - 32, 32)  # a segment may begin
+        return arm.looks_like_thumb(before.rjust(half) + read(address, half))
 
     def rule(self, address: int, is_thumb: bool, is_leaf: bool) -> Rule | None:
         """`address` is the next instruction to run. Only a leaf still has its link register."""
@@ -103,6 +106,8 @@ class ArmCode:
                 prologue_at = path.address
             elif end is _End.JUMP:
                 tail_call = tail_call or _rule_at_return(path)
+            elif end is _End.LIMIT:
+                tail_call = None
             elif rule := self._rule_at(path, end, is_thumb):
                 if len(self._known) > _MAX_REMEMBERED:
                     self._known.clear()
@@ -125,7 +130,7 @@ class ArmCode:
         self, address: int, is_thumb: bool, is_leaf: bool, tail_call: Rule | None
     ) -> Rule | None:
         start = self._prologue_before(address, is_thumb)
-        if start is None:
+        if start is None:  # unless the file began, the function is too large to search
             return tail_call if address < _MAX_PROLOGUE_DISTANCE else None
         return self._rule_by_way_of(start, address, is_thumb, is_leaf, tail_call)
 
@@ -136,7 +141,7 @@ class ArmCode:
         for path, end in self._paths(_Path(start, {}), is_thumb, goal=address):
             if end is _End.GOAL:
                 return _rule_since_entry(path, is_leaf)
-            if end is _End.JUMP and path[SP] != _Value(SP):
+            if end is _End.LIMIT or (end is _End.JUMP and path[SP] != _Value(SP)):
                 otherwise = None
         return otherwise
 
@@ -185,10 +190,13 @@ class ArmCode:
     ) -> Iterator[tuple[_Path, _End]]:
         """Each path as it ends. One that meets a prologue is reported, and then goes on."""
         waiting, seen = deque([first]), set[int]()
-        while waiting and len(seen) < _MAX_INSTRUCTIONS:
+        while waiting:
             path, skipped_to = waiting.popleft(), 0
-            while path.address not in seen and len(seen) < _MAX_INSTRUCTIONS:
+            while path.address not in seen:
                 address = path.address
+                if len(seen) > _MAX_INSTRUCTIONS:
+                    yield path, _End.LIMIT
+                    return
                 if address == goal:
                     yield path, _End.GOAL
                     return
@@ -218,12 +226,35 @@ class ArmCode:
                     seen.update((effect.address, effect.address + 2))
                 waiting.extendleft(self._apply(effect, path))
                 if PC in path.values:
-                    yield _leaving(path)
+                    if self._stays_in_function(path, address, is_thumb, goal):
+                        del path.values[PC]
+                        waiting.append(path)
+                    else:
+                        yield _leaving(path)
                     break
+
+    def _stays_in_function(
+        self, path: _Path, jump_at: int, is_thumb: bool, goal: int | None
+    ) -> bool:
+        """For a jump through a register. If so, the path is moved to one of its targets."""
+        if path[PC]:
+            return False
+        before = self._image.read(jump_at - 6, 6).rjust(6)
+        if is_thumb and arm.is_thumb_word_switch(before):
+            table = jump_at + 5 & ~3
+            offset = int.from_bytes(self._image.read(table, 4), "little", signed=True)
+            path.address = table + offset & ~1
+            return not goal  # which another case may lead to
+        # Without a return address it is no tail call, and one of its labels follows it.
+        if is_thumb and arm.is_computed_goto(before[2:]):
+            path.values[LR] = None
+        return not goal and path[LR] is None
 
     def _apply(self, effect: arm.Effect, path: _Path) -> Iterator[_Path]:
         """Yields the other ways that the code may go."""
-        if isinstance(effect, arm.Set):
+        if isinstance(effect, arm.Set) and effect.target == PC and effect.source != LR:
+            path.values[PC] = None
+        elif isinstance(effect, arm.Set):
             path.set(*effect)
         elif isinstance(effect, arm.Transfer):
             path.transfer(effect)
@@ -231,16 +262,13 @@ class ArmCode:
             yield path.fork(effect.target)
         elif isinstance(effect, arm.Jump):
             path.address = effect.target
-        elif isinstance(effect, arm.JumpTable):  # it ends where the nearest of its cases begins
-            table = at = path.address
-            end = table + 512
-            while at < end:
-                entry = int.from_bytes(self._image.read(at, effect.entry_bytes), "little")
-                at += effect.entry_bytes
-                if (target := table + 2 * entry) >= at:
-                    end = min(end, target)
-                    yield path.fork(target)
-            path.address = end
+        elif isinstance(effect, arm.JumpTable):
+            table, size, read = path.address, effect.entry_bytes, self._image.read
+            count = arm.thumb_case_count(read(table - 12, 8).rjust(8), effect.index_register)
+            entries = read(table, count * size).ljust(count * size, b"\0")
+            offsets = memoryview(entries).cast("B" if size == 1 else "H")
+            path.address, *others = (table + 2 * offset for offset in dict.fromkeys(offsets))
+            yield from map(path.fork, others)
 
 
 def _pushes_link(effect: arm.Effect) -> bool:

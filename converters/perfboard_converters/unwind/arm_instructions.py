@@ -3,11 +3,28 @@
 Any other is passed over. A disassembler would tell no more, and the board has none.
 """
 
+import re
+from operator import mul
 from typing import NamedTuple
 
 SP, LR, PC = 13, 14, 15
 _ALWAYS = 14
 _ADD, _SUB, _MOV = 4, 2, 13  # ARM's codes for data processing
+
+# By a word's top byte. Most ARM words have one of these, and few Thumb words do.
+_ARM_VOTES = bytes(
+    3 if top in (0xE0, 0xE1, 0xE2, 0xE3, 0xE5) else 0xE0 <= top < 0xF0 or 0xF2 <= top <= 0xF5
+    for top in range(256)
+)
+# Hand-written ARM, such as memset, may be nearly all conditional. It reaches ARM's `bx lr` with
+# none of Thumb's returns, moves or 32-bit branches on the way.
+_REACHES_ARM_RETURN = re.compile(
+    rb"(?s)(?:(?!(..)?(\x70\x47|.[\xbd\x46]|\xbd\xe8|.[\xf0\xf7].[\x90-\xbf]))....){0,24}?"
+    rb"\x1e\xff\x2f[\x01\x11\x21\x31\x41\x51\x81\x91\xa1\xb1\xc1\xd1\xe1]"
+)
+_MODE_WEIGHTS = [1 / (2 + abs(distance)) for distance in range(-32, 32)]
+_LEAST_ARM_VOTE = 0.9 * sum(_MODE_WEIGHTS)
+MODE_WINDOW_BYTES = 4 * len(_MODE_WEIGHTS)
 
 
 class Set(NamedTuple):
@@ -44,6 +61,7 @@ class Literal(NamedTuple):
 
 class JumpTable(NamedTuple):
     entry_bytes: int
+    index_register: int
 
 
 class Trap(NamedTuple):
@@ -54,10 +72,33 @@ Effect = Set | Transfer | Jump | Call | Literal | JumpTable | Trap | None
 _TAIL_CALL = Set(PC, LR)  # to the frame, it is the same as a return
 
 
-def looks_like_thumb(address: int, code_around: bytes) -> bool:
-    """A sample does not say which mode the CPU was in. Most ARM words have the same top bits."""
-    tops = [byte >> 4 for byte in code_around[3::4]]
-    return bool(address & 2) or 2 * tops.count(_ALWAYS) < len(tops)
+def looks_like_thumb(code_around: bytes) -> bool:
+    """A sample does not say which mode the CPU was in, so MODE_WINDOW_BYTES around it vote."""
+    votes = code_around[3::4].translate(_ARM_VOTES)
+    is_arm = sum(map(mul, _MODE_WEIGHTS, votes)) >= _LEAST_ARM_VOTE
+    is_arm |= votes[len(_MODE_WEIGHTS) // 2 :][:4].count(3) >= 3  # it may follow Thumb code
+    return not (is_arm or _REACHES_ARM_RETURN.match(code_around, MODE_WINDOW_BYTES // 2))
+
+
+def thumb_case_count(before: bytes, register: int) -> int:
+    """From the check of a switch's range, which ends these bytes. Any table has one case."""
+    for branch_bytes in (2, 4):
+        check = before[:-branch_bytes]
+        if check[-1:] == bytes([0x28 | register]) and register < 8:
+            return check[-2] + 1
+        if check[-4:-2] == bytes([0xB0 | register, 0xF1]) and check[-1] == 0x0F:
+            return check[-2] + 1
+    return 1
+
+
+def is_computed_goto(before: bytes) -> bool:
+    """For a jump through a register, after these 4 bytes. Only a label lacks Thumb's low bit."""
+    return before[1:3] == b"\xf0\x01" and before[0] >> 4 == 4
+
+
+def is_thumb_word_switch(before: bytes) -> bool:
+    """The same for 6 bytes: an offset is loaded from the table that follows, and added to it."""
+    return before[1::4] == b"\xf8\x44" and before[0] >> 4 == 5 and before[2] >> 4 == 2
 
 
 def thumb_size(code: bytes) -> int:
@@ -141,7 +182,7 @@ def _decode_thumb_32(address: int, first: int, second: int) -> Effect:
     if first in (0xE92D, 0xE8BD):
         return _push(second) if first == 0xE92D else _pop(second)
     if first & 0xFFF0 == 0xE8D0 and second & 0xFFE0 == 0xF000:
-        return JumpTable(1 + (second >> 4 & 1)) if base == PC else Trap()
+        return JumpTable(1 + (second >> 4 & 1), second & 15) if base == PC else Trap()
     if first & 0xFE4F == 0xE84D and first & 0x120:  # ldrd, strd
         pair, amount = (loaded, second >> 8 & 15), 4 * (second & 0xFF)
         return _indexed(first & 0x10, pair, amount, first & 0x100, first & 0x80, first & 0x20)
@@ -206,6 +247,8 @@ def decode_arm(address: int, code: bytes) -> Effect:
         return Call() if before else Jump(address + 8 + 4 * _signed(word & 0xFFFFFF, 24))
     if word & 0x0FFFFFD0 == 0x012FFF10:  # bx, blx
         return Call() if word & 0x20 else Set(PC, word & 15)
+    if word & 0x0FFFF010 == 0x008FF000:  # `add pc, pc, index`, into a switch or an unrolled loop
+        return Jump(address + 8)
     if word & 0x0FF000F0 == 0x07F000F0:
         return Trap()
     if word >> 16 & 0xFFF in (0x92D, 0x8BD):

@@ -20,6 +20,7 @@ class Machine(NamedTuple):
     signal_returns: tuple[tuple[bytes, Rule], ...]
     frameless: Rule  # for a function that has not touched the stack
     frame_record: Rule | None  # for one that keeps a frame pointer
+    plt_header: tuple[bytes, int, Rule] | None = None  # its push, its size, and the rule after that
 
     @property
     def word_format(self) -> Literal["Q", "I"]:
@@ -57,6 +58,7 @@ AARCH64 = Machine(
     ),
     frameless=Rule(31, 0, 30),
     frame_record=Rule(29, 16, 30, stored_at({29: -16, 30: -8})),
+    plt_header=(bytes.fromhex("f07bbfa9"), 20, Rule(31, 16, 30, stored_at({30: -8}))),
 )
 
 _ARM_SIGNAL, _ARM_RT_SIGNAL = (_signal_frame(13, 15, 4, at, range(16)) for at in (32, 160))
@@ -74,6 +76,7 @@ ARM = Machine(
     ),
     frameless=Rule(13, 0, 14),
     frame_record=None,  # compilers disagree on its layout, and Thumb code has none
+    plt_header=(bytes.fromhex("04e02de5"), 16, Rule(13, 4, 14, stored_at({14: -4}))),
 )
 
 MACHINES = {machine.elf_machine: machine for machine in (X86_64, AARCH64, ARM)}
@@ -85,6 +88,16 @@ _X86_CALL = re.compile(
     rb"|[\x15\x90-\x93\x95-\x97]....|[\x14\x94].....))\Z",
     re.DOTALL,
 )
+
+
+def direct_call_distance(machine: Machine, code: bytes) -> int | None:
+    """From the end of these 5 bytes to the function that they call. Only for 64-bit machines."""
+    last = int.from_bytes(code[1:], "little", signed=True)
+    if machine is X86_64 and code.startswith(b"\xe8"):
+        return last
+    if machine is AARCH64 and last >> 26 & 63 == 0b100101:
+        return 4 * ((last & 0x1FFFFFF) - (last & 0x2000000)) - 4
+    return None
 
 
 def ends_in_call(machine: Machine, code: bytes, is_thumb: bool) -> bool:

@@ -1,12 +1,12 @@
 """The rule at any address of one process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from perfboard_converters.model import StackCut
 from perfboard_converters.symbols.elf import BadElfError
-from perfboard_converters.unwind.machines import ARM, Machine
+from perfboard_converters.unwind.machines import AARCH64, ARM, Machine
 from perfboard_converters.unwind.rules import BadTableError, Rule
 from perfboard_converters.unwind.tables import UnwindTables
 
@@ -18,6 +18,13 @@ class Code(NamedTuple):
     address: int  # in the binary
 
 
+def address_bits(machine: Machine, mapping_bounds: Sequence[int]) -> int:
+    """An arm64 kernel's addresses have 36 to 52 bits, and libraries are mapped near the top."""
+    if machine is not AARCH64 or not mapping_bounds:
+        return 64
+    return min(max((mapping_bounds[-1] - 1).bit_length(), 36), 64)
+
+
 class ProcessCode:
     def __init__(
         self, machine: Machine, find: Callable[[int], Code | StackCut], address_bits: int
@@ -26,6 +33,7 @@ class ProcessCode:
         self.address_mask = (1 << address_bits) - 1  # above it, arm64 may keep a signature
         self._find = find
         self._rules: dict[int, Rule | StackCut | None] = {}  # a leaf's under its address, inverted
+        self._ways_back: dict[int, bool] = {}
 
     def rule(self, pc: int, is_leaf: bool) -> Rule | StackCut | None:
         """None for code that no table covers. Unless it is a leaf's, `pc` is a return address."""
@@ -51,6 +59,13 @@ class ProcessCode:
 
     def is_way_back_to_tables(self, pc: int) -> bool:
         """Whether code that has a table may have called code that has none, to return here."""
+        if (answer := self._ways_back.get(pc)) is None:
+            if len(self._ways_back) > _MAX_CACHED_RULES:
+                self._ways_back.clear()
+            answer = self._ways_back[pc] = self._find_way_back(pc)
+        return answer
+
+    def _find_way_back(self, pc: int) -> bool:
         code = self._find(pc)
         if isinstance(code, StackCut) or not code.tables:
             return False
@@ -58,6 +73,22 @@ class ProcessCode:
             is_covered = isinstance(self.rule(pc, is_leaf=False), Rule)
             return is_covered and code.tables.may_call_uncovered_code(code.address)
         return False
+
+    def may_be_return_address(self, word: int) -> bool:
+        code = self._find(word)
+        if isinstance(code, StackCut):
+            return code is not StackCut.NO_CALLER
+        with suppress(BadElfError):
+            return not code.tables or code.tables.follows_call(code.address) is not False
+        return True
+
+    def may_follow_uncovered_code(self, pc: int) -> bool:
+        """For a return address in a frame record. If it follows the call of a function that has a
+        table, the record is that function's, and taking it would skip callers."""
+        rule = self.rule(pc, is_leaf=False)
+        if isinstance(rule, Rule):
+            return rule.is_signal or self.is_way_back_to_tables(pc)
+        return rule is not StackCut.NO_CALLER
 
     def _find_rule(self, pc: int, is_leaf: bool) -> Rule | StackCut | None:
         code = self._find(pc)

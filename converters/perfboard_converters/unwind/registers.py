@@ -73,20 +73,19 @@ class RegisterState:
         elif self._came_by:
             self._recover_stack_pointer(rule)
         self._apply(rule)
-        self._came_by = None if has_table else rule
+        self._came_by = None if has_table or rule.is_signal else rule
         return rule.is_signal
 
     def _rule_without_table(self) -> Rule:
         """Most generated code keeps frame pointers. The rest, and hand-written assembly, is a leaf
         whose return address is in the link register, or just above the registers that it pushed."""
         machine, code = self._machine, self._code
+        record = machine.frame_record
+        if record is None:  # the link register alone would not tell where the caller's frame is
+            raise CutError(StackCut.NO_TABLE)
         record_at, is_unaligned = divmod(self.fp - self._stack_at, machine.word_bytes)
         in_record = None
-        if (
-            machine.frame_record
-            and not is_unaligned
-            and 0 <= self.fp - self.sp < _LARGEST_FRAME_BYTES
-        ):
+        if not is_unaligned and 0 <= self.fp - self.sp < _LARGEST_FRAME_BYTES:
             in_record = next(iter(self._stack[record_at + 1 : record_at + 2]), None)
             if in_record is None and not self.is_leaf:
                 raise IndexError
@@ -95,17 +94,28 @@ class RegisterState:
             returned = self._word(self.sp) if link is None else self._registers.get(link, 0)
             if returned != in_record and code.is_way_back_to_tables(returned & code.address_mask):
                 return machine.frameless
-        is_code = (
-            in_record and code.rule(in_record & code.address_mask, False) is not StackCut.NO_CALLER
-        )
-        if is_code and machine.frame_record:
-            return machine.frame_record
+        elif in_record is not None and self._is_arm64_signal_frame(in_record):
+            return machine.signal_returns[0][1]
+        if in_record and code.may_follow_uncovered_code(in_record & code.address_mask):
+            return record
         if self.is_leaf and machine.link is None:
             at = (self.sp - self._stack_at) // machine.word_bytes
             for depth, word in enumerate(self._stack[at : at + _MAX_LEAF_WORDS], 1):
                 if code.is_way_back_to_tables(word):
                     return machine.frameless._replace(cfa_offset=depth * machine.word_bytes)
+                if code.may_be_return_address(word):  # going on would skip this caller
+                    break
         raise CutError(StackCut.NO_TABLE)
+
+    def _is_arm64_signal_frame(self, in_record: int) -> bool:
+        """For when the vDSO's code is not at hand. The kernel leaves a frame record that skips the
+        interrupted function. It repeats two of the saved registers, which gives it away."""
+        machine = self._machine
+        offset = machine.link and machine.signal_returns[0][1].slot_offset(machine.fp)
+        if not offset or self.fp < self.sp + offset + 2 * machine.word_bytes:
+            return False
+        saved = self._word(self.sp + offset), self._word(self.sp + offset + machine.word_bytes)
+        return saved == (self._word(self.fp), in_record)
 
     def _recover_stack_pointer(self, rule: Rule) -> None:
         """On arm64, nothing tells the size of a frame that has no table. Its caller's frame record

@@ -19,8 +19,8 @@ from perfboard_converters.unwind.machines import (
     ARM,
     LONGEST_CALL_BYTES,
     MACHINES,
-    X86_64,
     Machine,
+    direct_call_distance,
     ends_in_call,
 )
 from perfboard_converters.unwind.rules import BadTableError, Kept, Rule, Saved
@@ -71,7 +71,7 @@ class UnwindTables:
             is_stub = rule.cfa_expression and self._is_in_plt(address)
             return _stub_rule(rule, self.machine, address) if is_stub else rule
         if self._is_in_plt(address):
-            return self.machine.frameless
+            return self._plt_rule(address, self.machine)
         if rule := self.signal_rule(address):
             return rule
         code = self._arm_code
@@ -115,10 +115,10 @@ class UnwindTables:
 
     def may_call_uncovered_code(self, returned: int) -> bool:
         """Whether a call precedes this address, and is not plainly of a function with a table."""
-        if self.machine is X86_64 and self._image:
-            call = self._image.read(returned - 5, 5)
-            if call.startswith(b"\xe8"):
-                target = returned + int.from_bytes(call[1:], "little", signed=True)
+        if self.machine and self._image:
+            distance = direct_call_distance(self.machine, self._image.read(returned - 5, 5))
+            if distance is not None:
+                target = returned + distance
                 return self._is_in_plt(target) or not self._dwarf_rule(target)
         return bool(self.follows_call(returned))
 
@@ -127,6 +127,20 @@ class UnwindTables:
 
     def _is_in_plt(self, address: int) -> bool:
         return any(0 <= address - each.address < each.size for each in self._plt)
+
+    def _plt_rule(self, address: int, machine: Machine) -> Rule:
+        """A stub has no frame, but the first one pushes the link register for lazy binding."""
+        if machine.plt_header:
+            push, size_bytes, rule = machine.plt_header
+            start = next(
+                each.address for each in self._plt if 0 <= address - each.address < each.size
+            )
+            starts = (start, start + 4)  # a landing pad may come first
+            if any(
+                0 < address - at < size_bytes and self._code(at).startswith(push) for at in starts
+            ):
+                return rule
+        return machine.frameless
 
     def _dwarf_rule(self, address: int) -> Rule | None:
         rule = self._rows.at(address)

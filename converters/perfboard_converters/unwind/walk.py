@@ -206,6 +206,7 @@ def _simplified(
         and all(each[0] in in_memory for each in rule.saved if each[0] in (sp, fp, returns_by))
         and (return_at < 0 or (is_leaf and not return_at and returns_by == link))
         and size >= -return_at
+        and fp_at <= 0
         and not (size | return_at | fp_at) % word_bytes
     )
     if rule.cfa_register == sp and is_leaf and size + fp_at < 0:

@@ -19,7 +19,7 @@ from perfboard_converters.symbols.dso import DsoKind
 from perfboard_converters.symbols.symbolizer import Symbolizer
 from perfboard_converters.unwind.earlier_walks import EarlierWalks, slot_reader
 from perfboard_converters.unwind.machines import AARCH64, ARM, X86_64, Machine
-from perfboard_converters.unwind.process import Code, ProcessCode
+from perfboard_converters.unwind.process import Code, ProcessCode, address_bits
 from perfboard_converters.unwind.registers import Registers
 from perfboard_converters.unwind.walk import Sample, Walker
 
@@ -132,12 +132,8 @@ class CopyUnwinder:
         return chain, chain_at, chain_end, copy_at, copy_end
 
     def _new_walker(self, machine: Machine, space: AddressSpace) -> Walker:
-        """A kernel's addresses have 39 to 52 bits, and libraries are mapped near the top."""
-        bounds = space.regions.bounds
-        bits = (bounds[-1] - 1).bit_length() if bounds and machine is AARCH64 else 64
-        return Walker(
-            ProcessCode(machine, partial(self._find_code, space), min(bits, 64)), self._earlier
-        )
+        bits = address_bits(machine, space.regions.bounds)
+        return Walker(ProcessCode(machine, partial(self._find_code, space), bits), self._earlier)
 
     def _find_code(self, space: AddressSpace, address: int) -> Code | StackCut:
         place = self._chains.locate(space, address)
