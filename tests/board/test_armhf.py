@@ -2,9 +2,7 @@
 
 import pytest
 
-import perfboard
 from tests.board import emulator, rigs, unwinding
-from tests.unwind.stacks import check_two_callers, user_stacks
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
@@ -30,10 +28,7 @@ def test_a_run_is_converted_on_the_board_and_analyzed_on_the_laptop(armhf, tmp_p
 
 @pytest.mark.parametrize("build", ["thumb", "arm", "thumb-exidx", "arm-debug"])
 def test_unwinding_tells_two_callers_apart_with_or_without_tables(armhf, tmp_path, build):
-    # The period is no divisor of the program's 40 ms round, so the samples fall evenly over it.
-    armhf.record(tmp_path, "--frequency=97", "--", f"/opt/two_callers-{build}", "300")
-
-    check_two_callers(user_stacks(perfboard.load(tmp_path)))
+    unwinding.check_two_callers_on(armhf, tmp_path, f"/opt/two_callers-{build}")
 
 
 @pytest.mark.parametrize("build", ["thumb", "arm"])
@@ -42,4 +37,4 @@ def test_unwinding_odd_frames_leaves_them_whole_or_marked(armhf, tmp_path, build
 
 
 def test_unwinding_debians_python_gives_whole_stacks(armhf, tmp_path):
-    unwinding.check_python_on(armhf, tmp_path, least_percent=95)
+    unwinding.check_python_on(armhf, tmp_path, least_percent=97)

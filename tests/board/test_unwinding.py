@@ -4,28 +4,33 @@ import pytest
 
 import perfboard
 from tests.board import unwinding
-from tests.unwind.stacks import check_two_callers, cut_of, user_stacks
+from tests.unwind.stacks import check_two_callers, cut_of, percent_under, user_stacks
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
 
-def messages(manifest, code):
-    return [each["message"] for each in manifest["diagnostics"] if each["code"] == code]
+def findings(manifest):
+    return {each["code"]: each["message"] for each in manifest["quality"]["findings"]}
 
 
 def test_a_default_run_unwinds_at_a_frequency_that_the_board_affords(board, tmp_path):
-    manifest = board.record(tmp_path, "--", "/opt/two_callers", "1000")
+    manifest = board.record(tmp_path, "--", "/opt/two_callers", "100")
 
-    assert manifest["passes"][0]["call_graph"] == "dwarf"
-    assert messages(manifest, "frequency-lowered")
-    check_two_callers(user_stacks(perfboard.load(tmp_path)))
+    (only,) = manifest["passes"]
+    assert only["call_graph"] == "dwarf"
+    assert f"from 1000 Hz to {only['frequency_hz']} Hz" in findings(manifest)["frequency-lowered"]
+    assert percent_under(user_stacks(perfboard.load(tmp_path)), "main") > 80
+
+
+def test_two_callers_of_one_library_function_are_told_apart(board, tmp_path):
+    unwinding.check_two_callers_on(board, tmp_path, "/opt/two_callers")
 
 
 def test_a_default_run_takes_frame_pointers_where_all_code_keeps_them(board, tmp_path):
-    manifest = board.record(tmp_path, "--", "/opt/two_callers-fp", "300")
+    manifest = board.record(tmp_path, "--", "/opt/two_callers-fp", "75")
 
     assert manifest["passes"][0]["call_graph"] == "fp"
-    assert "by frame pointers" in messages(manifest, "call-graph")[0]
+    assert "by frame pointers" in findings(manifest)["call-graph"]
     check_two_callers(user_stacks(perfboard.load(tmp_path)))
 
 

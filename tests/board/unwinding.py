@@ -5,11 +5,18 @@ from tests.unwind import stacks
 
 PYTHON_WORK = """
 import json, re, time, zlib
-while time.process_time() < 10:
+while time.process_time() < 8:
     text = json.dumps([{"n": n, "root": n ** 0.5, "at": time.monotonic()} for n in range(300)])
     sorted(re.findall(r"\\d+", text), key=int), json.loads(text), zlib.compress(text.encode())
 """
-FLAGS = ("--frequency=100", "--call-graph=dwarf")
+FLAGS = ("--frequency=100", "--call-graph=dwarf", "--conversion=skip")
+
+
+def check_two_callers_on(board, folder, program):
+    # At the few hertz that an emulator affords, samples can fall in step with the 40 ms round.
+    board.record(folder, "--frequency=137", "--conversion=skip", "--", program, "250")
+
+    stacks.check_two_callers(stacks.user_stacks(perfboard.load(folder)))
 
 
 def check_odd_frames_on(board, folder, program):

@@ -91,9 +91,9 @@ class ArmCode:
     def is_thumb(self, address: int) -> bool:
         if address & 2:
             return True
-        half, read = arm.MODE_WINDOW_BYTES // 2, self._image.read
-        before = read(address - half, half) or read(address - 32, 32)  # a segment may begin
-        return arm.looks_like_thumb(before.rjust(half) + read(address, half))
+        half, image = arm.MODE_WINDOW_BYTES // 2, self._image
+        before = image.read_before(address, half).rjust(half)
+        return arm.looks_like_thumb(before + image.read(address, half))
 
     def rule(self, address: int, is_thumb: bool, is_leaf: bool) -> Rule | None:
         """`address` is the next instruction to run. Only a leaf still has its link register."""
@@ -130,8 +130,9 @@ class ArmCode:
         self, address: int, is_thumb: bool, is_leaf: bool, tail_call: Rule | None
     ) -> Rule | None:
         start = self._prologue_before(address, is_thumb)
-        if start is None:  # unless the file began, the function is too large to search
-            return tail_call if address < _MAX_PROLOGUE_DISTANCE else None
+        if start is None:  # unless the segment began, the function is too large to search
+            searched = self._image.read_before(address, _MAX_PROLOGUE_DISTANCE)
+            return tail_call if len(searched) < _MAX_PROLOGUE_DISTANCE else None
         return self._rule_by_way_of(start, address, is_thumb, is_leaf, tail_call)
 
     def _rule_by_way_of(
@@ -146,9 +147,9 @@ class ArmCode:
         return otherwise
 
     def _prologue_before(self, address: int, is_thumb: bool) -> int | None:
-        step = 2 if is_thumb else 4
-        for at in range(address - step, address - _MAX_PROLOGUE_DISTANCE, -step):
-            if _pushes_link(self._decode(at, is_thumb)[1]):
+        code = self._image.read_before(address, _MAX_PROLOGUE_DISTANCE)
+        for distance in arm.distances_to_pushes(code, is_thumb):
+            if _pushes_link(self._decode(at := address - distance, is_thumb)[1]):
                 return self._with_spill(at, is_thumb)
         return None
 

@@ -4,12 +4,15 @@ Any other is passed over. A disassembler would tell no more, and the board has n
 """
 
 import re
+from collections.abc import Iterator
 from operator import mul
 from typing import NamedTuple
 
 SP, LR, PC = 13, 14, 15
 _ALWAYS = 14
 _ADD, _SUB, _MOV = 4, 2, 13  # ARM's codes for data processing
+
+_THUMB_PUSH_TOPS, _ARM_PUSH_TOPS = re.compile(rb"[\xb5\xe9\xf8]"), re.compile(rb"[\xe1\xe5\xe9]")
 
 # By a word's top byte. Most ARM words have one of these, and few Thumb words do.
 _ARM_VOTES = bytes(
@@ -99,6 +102,12 @@ def is_computed_goto(before: bytes) -> bool:
 def is_thumb_word_switch(before: bytes) -> bool:
     """The same for 6 bytes: an offset is loaded from the table that follows, and added to it."""
     return before[1::4] == b"\xf8\x44" and before[0] >> 4 == 5 and before[2] >> 4 == 2
+
+
+def distances_to_pushes(code: bytes, is_thumb: bool) -> Iterator[int]:
+    """Back from the end, to each instruction that may be a push. It saves decoding them all."""
+    step, telling_bytes = (2, _THUMB_PUSH_TOPS) if is_thumb else (4, _ARM_PUSH_TOPS)
+    return (step * found.end() for found in telling_bytes.finditer(code[::-step]))
 
 
 def thumb_size(code: bytes) -> int:

@@ -27,6 +27,12 @@ class Image:
                 return block[within : within + size]
         return b""
 
+    def read_before(self, address: int, size: int) -> bytes:
+        """Fewer bytes if the segment begins later."""
+        reaches = (address - load.address for load in self._loads)
+        size = min(size, min((reach for reach in reaches if reach >= 0), default=0))
+        return self.read(address - size, size)
+
     def read_all(self, address: int, size: int) -> bytes:
         data = self.read(address, size)
         if len(data) != size:
