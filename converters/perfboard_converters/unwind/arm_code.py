@@ -221,13 +221,16 @@ class ArmCode:
                     break
                 if isinstance(effect, arm.Call):
                     path.values[LR] = None
-                    waiting.append(path)
+                    following = self._image.read(path.address, 10)
+                    if not (is_thumb and arm.begins_literals(path.address, following)):
+                        waiting.append(path)
                     break
                 if isinstance(effect, arm.Literal):
                     seen.update((effect.address, effect.address + 2))
                 waiting.extendleft(self._apply(effect, path))
                 if PC in path.values:
-                    if self._stays_in_function(path, address, is_thumb, goal):
+                    is_jump = isinstance(effect, arm.Set) and effect.source != LR
+                    if is_jump and self._stays_in_function(path, address, is_thumb, goal):
                         del path.values[PC]
                         waiting.append(path)
                     else:
@@ -238,8 +241,6 @@ class ArmCode:
         self, path: _Path, jump_at: int, is_thumb: bool, goal: int | None
     ) -> bool:
         """For a jump through a register. If so, the path is moved to one of its targets."""
-        if path[PC]:
-            return False
         before = self._image.read(jump_at - 6, 6).rjust(6)
         if is_thumb and arm.is_thumb_word_switch(before):
             table = jump_at + 5 & ~3

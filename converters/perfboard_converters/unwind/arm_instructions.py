@@ -94,6 +94,19 @@ def thumb_case_count(before: bytes, register: int) -> int:
     return 1
 
 
+def begins_literals(address: int, code: bytes) -> bool:
+    """For 10 bytes after a call in Thumb code. Literals are aligned, and mostly small numbers."""
+    if address & 2 and code[:2] not in (b"\x00\xbf", b"\0\0"):
+        return False
+    for at in (address & 2, (address & 2) + 4):
+        word = code[at : at + 4].ljust(4)
+        if abs(int.from_bytes(word, "little", signed=True)) >= 1 << 22:
+            return False
+        if thumb_size(word) == 2:  # otherwise the word may be one instruction
+            return True
+    return False
+
+
 def is_computed_goto(before: bytes) -> bool:
     """For a jump through a register, after these 4 bytes. Only a label lacks Thumb's low bit."""
     return before[1:3] == b"\xf0\x01" and before[0] >> 4 == 4
