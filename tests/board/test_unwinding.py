@@ -1,10 +1,20 @@
 """True callers on the arm64 board, in programs that were built as distributions build them."""
 
+from collections import Counter
+
 import pytest
 
 import perfboard
+from perfboard_converters.model import StackCut
 from tests.board import unwinding
-from tests.unwind.stacks import check_two_callers, cut_of, percent_under, user_stacks
+from tests.unwind.stacks import (
+    WHOLE_CASES,
+    check_odd_frames,
+    check_two_callers,
+    cut_of,
+    percent_under,
+    user_stacks,
+)
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
@@ -27,7 +37,7 @@ def test_two_callers_of_one_library_function_are_told_apart(board, tmp_path):
 
 
 def test_a_default_run_takes_frame_pointers_where_all_code_keeps_them(board, tmp_path):
-    manifest = board.record(tmp_path, "--", "/opt/two_callers-fp", "75")
+    manifest = board.record(tmp_path, "--", "/opt/two_callers-fp", "200")
 
     assert manifest["passes"][0]["call_graph"] == "fp"
     assert "by frame pointers" in findings(manifest)["call-graph"]
@@ -45,7 +55,8 @@ def test_debians_python_has_whole_stacks(board, tmp_path):
 def test_waits_are_unwound_inside_the_units_sandbox(board, tmp_path):
     script = "import time\nfor _ in range(40): time.sleep(0.1)"
 
-    manifest = board.record(tmp_path, "--off-cpu", "--", "python3", "-c", script)
+    # Left to choose, a board as slow as this gives up unwinding waits.
+    manifest = board.record(tmp_path, *unwinding.FLAGS, "--off-cpu", "--", "python3", "-c", script)
 
     assert manifest["passes"][0]["call_graph"] == "dwarf"
     profile = perfboard.load(tmp_path)
@@ -56,4 +67,9 @@ def test_waits_are_unwound_inside_the_units_sandbox(board, tmp_path):
 
 
 def test_a_32_bit_program_is_unwound_on_the_64_bit_kernel(board, tmp_path):
-    unwinding.check_odd_frames_on(board, tmp_path, "/opt/odd_frames-32")
+    found = unwinding.record_odd_frames(board, tmp_path, "/opt/odd_frames-32")
+
+    # A 64-bit worker has no copy of the 32-bit vDSO.
+    in_vdso = Counter({path: n for path, n in found.items() if path[-1].library == "[vdso]"})
+    assert set(map(cut_of, in_vdso)) == {StackCut.NO_TABLE}
+    check_odd_frames(found - in_vdso, least_samples=20, whole_cases=WHOLE_CASES.keys() - {"vdso"})

@@ -19,10 +19,13 @@ def check_two_callers_on(board, folder, program):
     stacks.check_two_callers(stacks.user_stacks(perfboard.load(folder)))
 
 
-def check_odd_frames_on(board, folder, program):
+def record_odd_frames(board, folder, program):
     board.record(folder, *FLAGS, "--", program, "800", *stacks.WHOLE_CASES, *stacks.CUT_CASES)
+    return stacks.user_stacks(perfboard.load(folder))
 
-    stacks.check_odd_frames(stacks.user_stacks(perfboard.load(folder)), least_samples=20)
+
+def check_odd_frames_on(board, folder, program):
+    stacks.check_odd_frames(record_odd_frames(board, folder, program), least_samples=20)
 
 
 def check_python_on(board, folder, least_percent):

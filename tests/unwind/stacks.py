@@ -52,7 +52,7 @@ def check_two_callers(stacks):
     assert abs(small - 25) <= 3
 
 
-def check_odd_frames(stacks, least_samples):
+def check_odd_frames(stacks, least_samples, whole_cases=WHOLE_CASES):
     """Of a run of every case. Each took the same time, so each must have its samples."""
     own = {name for path in WHOLE_CASES.values() for name in path.split()}
     own |= {"in_altstack", "in_deep", "in_thread"}
@@ -63,7 +63,7 @@ def check_odd_frames(stacks, least_samples):
         else:
             whole[" ".join(frame.name for frame in path if frame.name in own)] += count
     print(whole, cuts)
-    assert [case for case, path in WHOLE_CASES.items() if whole[path] < least_samples] == []
+    assert [case for case in whole_cases if whole[WHOLE_CASES[case]] < least_samples] == []
     assert [case for case, cut in CUT_CASES.items() if cuts[cut] < least_samples] == []
     possible = [*WHOLE_CASES.values(), "main run in_thread", "main run in_deep"]
     possible.append("main run in_altstack await_signal interrupted")
