@@ -1,0 +1,37 @@
+"""The checks of unwinding that both boards share."""
+
+import perfboard
+from tests.unwind import stacks
+
+PYTHON_WORK = """
+import json, re, time, zlib
+while time.process_time() < 8:
+    text = json.dumps([{"n": n, "root": n ** 0.5, "at": time.monotonic()} for n in range(300)])
+    sorted(re.findall(r"\\d+", text), key=int), json.loads(text), zlib.compress(text.encode())
+"""
+FLAGS = ("--frequency=100", "--call-graph=dwarf", "--conversion=skip")
+
+
+def check_two_callers_on(board, folder, program):
+    # At the few hertz that an emulator affords, samples can fall in step with the 40 ms round.
+    board.record(folder, "--frequency=137", "--conversion=skip", "--", program, "250")
+
+    stacks.check_two_callers(stacks.user_stacks(perfboard.load(folder)))
+
+
+def record_odd_frames(board, folder, program):
+    board.record(folder, *FLAGS, "--", program, "800", *stacks.WHOLE_CASES, *stacks.CUT_CASES)
+    return stacks.user_stacks(perfboard.load(folder))
+
+
+def check_odd_frames_on(board, folder, program):
+    stacks.check_odd_frames(record_odd_frames(board, folder, program), least_samples=20)
+
+
+def check_python_on(board, folder, least_percent):
+    board.record(folder, *FLAGS, "--", "python3", "-c", PYTHON_WORK)
+
+    found = stacks.user_stacks(perfboard.load(folder))
+    print(f"{stacks.percent_whole(found):.1f} % of {found.total()} stacks are whole")
+    assert found.total() > 500
+    assert stacks.percent_under(found, "Py_BytesMain") >= least_percent
