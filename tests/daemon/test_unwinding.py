@@ -287,3 +287,10 @@ def test_a_ring_too_expensive_for_stacks_says_so_too(monkeypatch):
     wanted = callers.Callers(Sampling(99, "dwarf", unwinds=True), "any program may be sampled")
     assert watch_callers.fit_callers(wanted, spec, None, said.append).call_graph == "fp"
     assert ["over 1 % of a core" in each.message for each in said] == [True]
+
+
+def test_a_script_that_starts_many_programs_is_not_said_to_lack_tables(daemon, root):
+    report = run(daemon, "sh", "-c", "for n in $(seq 300); do /bin/true; done")
+    outermost = Counter(stack[0] for stack in named_stacks(perfboard.load(report.Folder)))
+    blamed = outermost["(cut: no valid caller)"] + outermost["(cut: no unwind table)"]
+    assert blamed <= 3 + 0.03 * outermost.total(), outermost

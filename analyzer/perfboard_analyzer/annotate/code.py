@@ -11,7 +11,7 @@ from perfboard_analyzer.annotate.disassembly import (
 )
 from perfboard_analyzer.names import base_name
 from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols
-from perfboard_converters.symbols.elf import PT_LOAD, BadElfError, Elf
+from perfboard_converters.symbols.elf import BadElfError, Elf
 from perfboard_converters.symbols.lines import find_tool
 from perfboard_converters.symbols.symbolizer import DsoSymbols, FramesAndLines, Symbolizer
 from perfboard_core.actions import GIVE_SYMBOLS
@@ -44,8 +44,7 @@ class BinaryCode:
         """The real name of the sampled function that was `libz.so.1+0x4f10` while it had none."""
         binary, _, distance = name.rpartition("+")
         if binary == self.name and self.elves:
-            loads = (each.address for each in self.elves[0].programs if each.type == PT_LOAD)
-            base = min(loads, default=0)
+            base = self.elves[0].image_base
             for offset in offsets:
                 start, _, function = self._symbols.look_up(offset)
                 address = self.address_of(offset) - offset + start

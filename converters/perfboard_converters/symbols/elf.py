@@ -132,6 +132,11 @@ class Elf:
         return next((each for each in self.programs if each.type == program_type), None)
 
     @property
+    def image_base(self) -> int:
+        """The link-time address of its first loaded byte."""
+        return min((each.address for each in self.programs if each.type == PT_LOAD), default=0)
+
+    @property
     def word_bytes(self) -> int:
         return 8 if self.wide else 4
 

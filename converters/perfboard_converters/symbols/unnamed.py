@@ -1,6 +1,6 @@
 """Telling a stripped binary's functions apart, by the bounds that its unwind tables give."""
 
-from perfboard_converters.symbols.elf import PT_LOAD, BadElfError, Elf
+from perfboard_converters.symbols.elf import BadElfError, Elf
 from perfboard_converters.symbols.ranges import Symbol
 from perfboard_converters.unwind.rules import BadTableError
 from perfboard_converters.unwind.tables import UnwindTables
@@ -14,7 +14,7 @@ class UnnamedFunctions:
 
     def __init__(self, tables: UnwindTables, elf: Elf) -> None:
         self._tables = tables
-        self._base = min((each.address for each in elf.programs if each.type == PT_LOAD), default=0)
+        self._base = elf.image_base
 
     def find(self, address: int) -> Symbol:
         try:

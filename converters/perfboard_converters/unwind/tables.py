@@ -74,6 +74,8 @@ class UnwindTables:
             return self._plt_rule(address, self.machine)
         if rule := self.signal_rule(address):
             return rule
+        if self._start_bytes and address == self._files[0].entry & ~1:
+            return OUTERMOST
         code = self._arm_code
         rule = code.rule(address, code.is_thumb(address), is_leaf=True) if code else None
         return rule or self._exidx_rule(address)

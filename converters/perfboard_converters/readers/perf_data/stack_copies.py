@@ -122,7 +122,9 @@ class CopyUnwinder:
                 stack = copy.cast(walker.machine.word_format)
                 all_registers = partial(registers.read_all, record, copy_at)
                 callers, cut = walker.walk(Sample(stack, pc, sp, fp, link, all_registers))
-                if cut is StackCut.TOO_DEEP and size_bytes < asked_bytes:
+                # Within execve, the registers are still those of the program that has gone.
+                is_old = cut and space.before_exec and not self._chains.locate(space, pc)
+                if is_old or (cut is StackCut.TOO_DEEP and size_bytes < asked_bytes):
                     cut = StackCut.UNREADABLE
                 callers += _pack_word(CUT_ADDRESSES[cut]) if cut else b""
         chain = _pack_head(2 + len(callers) // 8, USER_MARKER, pc) + callers
