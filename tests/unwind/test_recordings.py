@@ -71,11 +71,9 @@ def test_recalled_stacks_are_those_of_full_walks(odd_recording, monkeypatch):
 
 
 def test_lazy_binding_has_its_callers(sample, odd_frames):
-    found = read(sample("env", "LD_BIND_NOT=1", odd_frames, 60, "plt"))
+    found = read(sample("env", "LD_BIND_NOT=1", odd_frames, 120, "plt"))
 
-    binding = Counter(
-        {path: n for path, n in found.items() if any("fixup" in f.name for f in path)}
-    ) or Counter({path: n for path, n in found.items() if "/ld-" in path[-1].library})
+    binding = Counter({path: n for path, n in found.items() if "/ld-" in path[-1].library})
     assert binding.total() > 50
     assert percent_under(binding, "in_plt") > 85  # the rest start the program
     assert stacks.percent_whole(found) > 95
