@@ -60,7 +60,7 @@ def test_waits_are_unwound_inside_the_units_sandbox(board, tmp_path):
 
     assert manifest["passes"][0]["call_graph"] == "dwarf"
     profile = perfboard.load(tmp_path)
-    (waits,) = filter(profile.explains_switches, profile.samples.values())
+    (waits,) = (each for name, each in profile.samples.items() if "switch" in name)
     paths = [path for path in map(profile.stacks.path, waits.stack) if not cut_of(path)]
     sleeps = [path for path in paths if any("nanosleep" in frame.name for frame in path)]
     assert sum("Py_BytesMain" in [frame.name for frame in path] for path in sleeps) >= 40
