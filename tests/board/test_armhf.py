@@ -6,6 +6,9 @@ from tests.board import emulator, rigs, unwinding
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
+# Following much new ARM code is too slow for an emulator to do at 100 Hz, so it unwinds later.
+AFTERWARDS = "--raw-stacks"
+
 
 @pytest.fixture(scope="module")
 def armhf(wheel, tmp_path_factory):
@@ -33,8 +36,8 @@ def test_unwinding_tells_two_callers_apart_with_or_without_tables(armhf, tmp_pat
 
 @pytest.mark.parametrize("build", ["thumb", "arm"])
 def test_unwinding_odd_frames_leaves_them_whole_or_marked(armhf, tmp_path, build):
-    unwinding.check_odd_frames_on(armhf, tmp_path, f"/opt/odd_frames-{build}")
+    unwinding.check_odd_frames_on(armhf, tmp_path, f"/opt/odd_frames-{build}", AFTERWARDS)
 
 
 def test_unwinding_debians_python_gives_whole_stacks(armhf, tmp_path):
-    unwinding.check_python_on(armhf, tmp_path, least_percent=97)
+    unwinding.check_python_on(armhf, tmp_path, AFTERWARDS, least_percent=97)

@@ -19,17 +19,18 @@ def check_two_callers_on(board, folder, program):
     stacks.check_two_callers(stacks.user_stacks(perfboard.load(folder)))
 
 
-def record_odd_frames(board, folder, program):
-    board.record(folder, *FLAGS, "--", program, "800", *stacks.WHOLE_CASES, *stacks.CUT_CASES)
+def record_odd_frames(board, folder, program, *flags):
+    cases = (*stacks.WHOLE_CASES, *stacks.CUT_CASES)
+    board.record(folder, *FLAGS, *flags, "--", program, "800", *cases)
     return stacks.user_stacks(perfboard.load(folder))
 
 
-def check_odd_frames_on(board, folder, program):
-    stacks.check_odd_frames(record_odd_frames(board, folder, program), least_samples=20)
+def check_odd_frames_on(board, folder, program, *flags):
+    stacks.check_odd_frames(record_odd_frames(board, folder, program, *flags), least_samples=20)
 
 
-def check_python_on(board, folder, least_percent):
-    board.record(folder, *FLAGS, "--", "python3", "-c", PYTHON_WORK)
+def check_python_on(board, folder, *flags, least_percent):
+    board.record(folder, *FLAGS, *flags, "--", "python3", "-c", PYTHON_WORK)
 
     found = stacks.user_stacks(perfboard.load(folder))
     print(f"{stacks.percent_whole(found):.1f} % of {found.total()} stacks are whole")
