@@ -83,7 +83,7 @@ def check_three_to_one(folder):
 
 
 def test_a_program_as_it_ships_has_its_true_callers_in_a_small_ordinary_file(daemon, build, perf):
-    report = run(daemon, build("sort_callers.c", *AS_SHIPPED), 30)
+    report = run(daemon, build("two_callers.c", *AS_SHIPPED), 30)
     check_three_to_one(report.Folder)
     assert "unwinding 24 KiB" in finding(report, "call-graph").Message
     (recorded,) = manifest_of(report)["passes"]
@@ -100,7 +100,7 @@ def test_so_has_an_unprivileged_users(perf, root, build):
     require(shutil.which("setpriv"), "setpriv, of util-linux, is not installed")
     with tempfile.TemporaryDirectory() as home:
         os.chown(home, 65534, 65534)
-        program = shutil.copy(build("sort_callers.c", *AS_SHIPPED), home)
+        program = shutil.copy(build("two_callers.c", *AS_SHIPPED), home)
         command = [*AS_NOBODY, "record", "-o", "run", "--", program, "40"]
         subprocess.run(command, check=True, capture_output=True, cwd=home)
         check_three_to_one(Path(home, "run"))

@@ -54,7 +54,7 @@ def stripped(build, tmp_path):
 
 def test_board_host_and_bare_file_agree(perf, build, tmp_path):
     run = tmp_path / "run"
-    record(run, "--call-graph", "fp", "--", build("callers.c", *NO_FRAME_POINTERS), 8)
+    record(run, "--call-graph", "fp", "--", build("two_callers.c", *NO_FRAME_POINTERS), 8)
     on_board = of_the_samples(manifest_of(run)["quality"]["findings"])
     assert "shallow-stacks" in by_code(on_board)
     assert of_the_samples(analyze(run)["diagnostics"]) == on_board
@@ -68,7 +68,7 @@ def test_board_host_and_bare_file_agree(perf, build, tmp_path):
 
 
 def test_a_run_that_the_board_skipped_is_assessed_on_the_host(perf, build, tmp_path):
-    run, program = tmp_path / "run", build("callers.c", *NO_FRAME_POINTERS)
+    run, program = tmp_path / "run", build("two_callers.c", *NO_FRAME_POINTERS)
     said = record(run, "--call-graph", "fp", "--conversion", "skip", "--", program, 8).stderr
     assert said.count("callers are missing") == 1
     assert "--call-graph dwarf" in said
