@@ -62,7 +62,9 @@ def test_analyze_and_compare(release, released, name):
         deadline = ["--deadline", "frame=33ms"]
         places = ["--function", "rebuild", "--region", "rebuild", "--between", "frame", "rebuild"]
         questions.append(["analyze", run, *deadline, *places])
-        questions.append(["compare", released.recorded("process"), run, *deadline])
+        # The release judged callers that only an unwound side has, which is corrected.
+        baseline = run if name == "dwarf" else released.recorded("process")
+        questions.append(["compare", baseline, run, *deadline])
     old, new = from_both(release, lambda version: version.answers(questions))
     assert old[0]["samples"] > 0
     assert_same(old, new)
