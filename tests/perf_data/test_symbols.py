@@ -56,7 +56,10 @@ def test_a_stripped_programs_functions_are_named_by_their_offsets(stripped):
     profile = load(path, NO_PERF)
     symbols = map(str.split, subprocess.check_output(["nm", debug], text=True).splitlines())
     names = {f"app+{int(row[0], 16):#x}": row[2] for row in symbols if row[1] in ("t", "T")}
-    assert names[leaf_counts(profile).most_common(1)[0][0]] == "busy"
+    assert {names[name] for name in leaf_counts(profile) if name.startswith("app")} >= {
+        "busy",
+        "run",
+    }
     assert any(f"{app} (stripped)" in text for text in profile.warnings)
 
 
