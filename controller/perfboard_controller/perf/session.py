@@ -20,6 +20,7 @@ from perfboard_controller.tasks import first_of, settle
 from perfboard_controller.worker_messages import UnwinderTask
 
 ATTACH_TIMEOUT_S = 30
+_UNWINDER_START_S = 90  # more, as perf waits for it, and a slow board takes long to start Python
 STOP_TIMEOUT_S = 60
 EXIT_NOTICE_S = 0.5  # perf may see the target's exit before we do
 _ATTACH_ATTEMPTS = 10
@@ -138,15 +139,16 @@ class Session:
         raise PerfRefusal(Code.FAILED, f"perf could not start: it {session.last_words()}")
 
     async def _await_attached(self) -> bool:
+        timeout_s = ATTACH_TIMEOUT_S + (_UNWINDER_START_S if self._unwinder else 0)
         try:
-            in_time = await first_of(self._attached, self.exited, timeout_s=ATTACH_TIMEOUT_S)
+            in_time = await first_of(self._attached, self.exited, timeout_s=timeout_s)
         finally:
             if not self._attached.done():
                 await self.abandon()
         if not in_time:
             raise Failure(
                 Code.FAILED,
-                f"perf hung for {ATTACH_TIMEOUT_S} s while starting, and was killed: "
+                f"perf hung for {timeout_s} s while starting, and was killed: "
                 "run `perfboard doctor`",
             )
         self.start_ns = time.monotonic_ns()
