@@ -20,7 +20,7 @@ from tests.support import PERFBOARD
 PATIENCE_S = 60
 # The interpreter may lie in root's home, so this user may read any file, but no more.
 AS_NOBODY = [
-    *("prlimit", "--memlock=65536", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
+    *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
     *("--inh-caps=+dac_override", "--ambient-caps=+dac_override", *PERFBOARD),
 ]
 BODIES = {

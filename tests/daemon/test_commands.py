@@ -119,7 +119,10 @@ def test_a_user_without_root_profiles_user_space_and_is_told_what_is_missing(per
 
         def run(*arguments):
             return subprocess.run(
-                [*AS_NOBODY, *arguments], capture_output=True, text=True, cwd=home
+                ["prlimit", "--memlock=65536", *AS_NOBODY, *arguments],
+                capture_output=True,
+                text=True,
+                cwd=home,
             )
 
         events = ["-e", "page-faults", "-e", "page-faults:u", "-e", "context-switches"]
