@@ -2,7 +2,9 @@
 
 import pytest
 
+import perfboard
 from tests.board import emulator, rigs, unwinding
+from tests.unwind.stacks import percent_under, user_stacks
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
@@ -27,6 +29,8 @@ def test_a_run_is_converted_on_the_board_and_analyzed_on_the_laptop(armhf, tmp_p
     assert manifest["passes"][0]["converted"]
     for source in (tmp_path, tmp_path / "Trace-process.cpuprofile"):
         assert armhf.analyze(source)["functions"][0]["name"] == "heavy"
+    if call_graph == "dwarf":
+        assert percent_under(user_stacks(perfboard.load(tmp_path)), "cycle") > 90
 
 
 @pytest.mark.parametrize("build", ["thumb", "arm", "thumb-exidx", "arm-debug"])

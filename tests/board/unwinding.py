@@ -14,7 +14,9 @@ FLAGS = ("--frequency=100", "--call-graph=dwarf", "--conversion=skip")
 
 def check_two_callers_on(board, folder, program):
     # At the few hertz that an emulator affords, samples can fall in step with the 40 ms round.
-    board.record(folder, "--frequency=137", "--conversion=skip", "--", program, "250")
+    # At more it loses half of them in bursts, unless it unwinds afterwards.
+    flags = ("--frequency=137", "--raw-stacks", "--conversion=skip")
+    board.record(folder, *flags, "--", program, "250")
 
     stacks.check_two_callers(stacks.user_stacks(perfboard.load(folder)))
 
