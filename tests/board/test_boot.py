@@ -25,8 +25,8 @@ def test_systemd_starts_the_wheel_on_a_read_only_root(board):
 
 
 def test_the_configured_watch_is_armed_from_boot(board, client, tmp_path):
-    wait_until(lambda: board.status()["Watch"]["State"] != "arming", "the flight recorder")
-    watch = board.status()["Watch"]
+    # The status has no watch until its first arming is done.
+    watch = wait_until(lambda: board.status().get("Watch"), "the flight recorder")
     assert (watch["State"], watch["Rules"]) == ("armed", ["span:frame>60s"]), watch
 
     with board.running_as_alice("/opt/duty 100000"):

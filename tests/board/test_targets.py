@@ -28,6 +28,7 @@ def test_a_unit_is_followed_through_a_restart(board, tmp_path):
 
     board.run("systemd-run --unit camera /opt/duty 100000")
     flags = ["--unit=camera", "--duration=0", "--frequency=100", "--output", tmp_path]
+    flags.append("--call-graph=fp")  # an emulator cannot unwind at that rate
     try:
         with board.start_on_laptop("record", *flags) as record:
             wait_until(lambda: board.status().get("Run", {}).get("Phase") == "recording", "perf")

@@ -53,10 +53,12 @@ def test_debians_python_has_whole_stacks(board, tmp_path):
 
 
 def test_waits_are_unwound_inside_the_units_sandbox(board, tmp_path):
-    script = "import time\nfor _ in range(40): time.sleep(0.1)"
+    # The long sleep lets the unwinder catch up with the interpreter's start.
+    script = "import time\ntime.sleep(20)\nfor _ in range(40): time.sleep(0.1)"
+    flags = ("--frequency=5", "--call-graph=dwarf", "--conversion=skip", "--off-cpu")
 
     # Left to choose, a board as slow as this gives up unwinding waits.
-    manifest = board.record(tmp_path, *unwinding.FLAGS, "--off-cpu", "--", "python3", "-c", script)
+    manifest = board.record(tmp_path, *flags, "--", "python3", "-c", script)
 
     assert manifest["passes"][0]["call_graph"] == "dwarf"
     profile = perfboard.load(tmp_path)
