@@ -23,6 +23,7 @@ class RecordingOptions:
     stack_kib: int | None = None
     raw_stacks: bool = False
     off_cpu: bool = False
+    latency: bool = False
     conversion: ConversionTime | None = None
     keep: bool = False
 
@@ -90,6 +91,7 @@ def shared_settings(options: RecordingOptions) -> dict[str, Any]:
         "stackKiB": options.stack_kib,
         "rawStacks": options.raw_stacks,
         "offCpu": options.off_cpu,
+        "latency": options.latency,
         "conversion": options.conversion,
         "keep": options.keep,
     }

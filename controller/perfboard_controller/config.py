@@ -58,6 +58,7 @@ class Watch(Section, frozen=True):
     frequency_hz: Annotated[int, Meta(ge=1, le=2**31)] = 99
     buffer_mib: Annotated[int, Meta(ge=0, le=2**31)] = 0
     off_cpu: bool = False
+    latency: bool = False
     call_graph: CallGraph = "auto"
     stack_kib: Annotated[int, Meta(ge=0, le=MAX_STACK_KIB)] = 0  # 0 is chosen to fit the buffer
     names: tuple[str, ...] = ()

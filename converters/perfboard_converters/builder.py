@@ -9,6 +9,7 @@ from perfboard_converters.model import (
     Binary,
     Counter,
     Gap,
+    Interrupts,
     LocationTable,
     Mark,
     Profile,
@@ -39,6 +40,7 @@ class ProfileBuilder:
     gaps: list[Gap] = field(default_factory=list)
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
+    interrupts: Interrupts = field(default_factory=Interrupts)
     slices: Slices = field(default_factory=Slices)
     spans: list[Span] | PackedRows[Span] = field(default_factory=list)
     marks: list[Mark] | PackedRows[Mark] = field(default_factory=list)

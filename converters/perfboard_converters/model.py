@@ -317,9 +317,30 @@ class Switches:
     thread: array[int] = field(default_factory=_int32s)
     kind: array[int] = field(default_factory=_int8s)  # SwitchKind
     cpu: array[int] = field(default_factory=_int16s)
+    # The kernel's own number, where less is more urgent. Empty unless `sched_switch` gave it.
+    priority: array[int] = field(default_factory=_int16s)
 
     def __len__(self) -> int:
         return len(self.time_ns)
+
+
+class InterruptLabel(NamedTuple):
+    name: str  # the handler's, as in /proc/interrupts, or a soft one's, as in /proc/softirqs
+    is_soft: bool
+
+
+@dataclass(slots=True)
+class Interrupts:
+    """Runs of handlers, in order of their starts. A hard one may lie within a soft one."""
+
+    labels: list[InterruptLabel] = field(default_factory=list)
+    label: array[int] = field(default_factory=_int16s)
+    start_ns: array[int] = field(default_factory=_int64s)
+    duration_ns: array[int] = field(default_factory=_int64s)
+    cpu: array[int] = field(default_factory=_int16s)
+
+    def __len__(self) -> int:
+        return len(self.label)
 
 
 @dataclass(slots=True)
@@ -431,6 +452,7 @@ class Profile:
     gaps: Sequence[Gap] = ()  # in time order; only where samples last until the next
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
+    interrupts: Interrupts = field(default_factory=Interrupts)
     slices: Slices = field(default_factory=Slices)
     spans: Sequence[Span] = field(default_factory=list)  # if very many, `PackedRows`
     marks: Sequence[Mark] = field(default_factory=list)

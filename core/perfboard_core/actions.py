@@ -12,6 +12,7 @@ KEEP_RAW_STACKS = Action(
     "for tables that only the host has, record again", "--raw-stacks", "rawStacks", True
 )
 RECORD_OFF_CPU = Action("see why the program waits", "--off-cpu", "offCpu", True)
+RECORD_LATENCY = Action("record every CPU's scheduling", "--latency", "latency", True)
 DEFER_CONVERSION = Action("convert afterwards", "--conversion deferred", "conversion", "deferred")
 RAISE_MAX_SIZE = Action("raise the limit", "--max-size", "maxSizeMiB")
 ENLARGE_BUFFER = Action("enlarge the buffer", "--buffer", "BufferMiB")
@@ -32,6 +33,7 @@ WATCH_KEYS = {
     "Frequency": "frequency_hz",
     "BufferMiB": "buffer_mib",
     "offCpu": "off_cpu",
+    "latency": "latency",
     "callGraph": "call_graph",
     "stackKiB": "stack_kib",
 }

@@ -44,6 +44,7 @@ class Pass(Struct):
     call_graph: str | None = None
     unwound: bool = False  # for `dwarf`: its file holds call chains, and no copies of the stack
     off_cpu: bool = False
+    latency: bool = False
     start_ns: _Time | None = None
     end_ns: _Time | None = None
     ended_by: str | None = None

@@ -89,6 +89,7 @@ class RecordingSpec:
     stack_kib: int | None = None  # copied for each sample; None is the default
     raw_stacks: bool = False  # the copies are stored, and unwound when they are read
     off_cpu: bool = False
+    latency: bool = False  # the scheduler and interrupts, on every CPU
     relaunch: bool = True  # a command that has exited, for a later stage
     storage: StorageSpec = StorageSpec()
     ignored: tuple[Diagnostic, ...] = ()  # what the request asked for that has no effect

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import read_perf_data
 from perfboard_converters.readers.perf_data.records import strided
-from perfboard_converters.readers.perf_data.tracepoints import parse_tracing_data
 from perfboard_converters.select import Selection, select
+from perfboard_core.tracepoints import parse_tracing_data
 from tests.perf_data.crafted import FIELDS, sample, tracing_data, with_payload, write
 from tests.perf_data.recordings import NO_PERF, check_invariants, record
 from tests.support import require

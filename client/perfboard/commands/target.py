@@ -146,6 +146,12 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "--off-cpu", is_flag=True, help="Also record where threads wait, and who wakes them."
     )
     @click.option(
+        "--latency",
+        is_flag=True,
+        help="Also record the scheduler and interrupts on every CPU, to say what made a thread "
+        "late. It includes --off-cpu.",
+    )
+    @click.option(
         "--conversion",
         type=click.Choice(["early", "deferred", "skip"]),
         help="When the board converts: as soon as it can (the default), after the last pass, or "
@@ -162,6 +168,7 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
             stack_kib=values.pop("stack_size"),
             raw_stacks=values.pop("raw_stacks"),
             off_cpu=values.pop("off_cpu"),
+            latency=values.pop("latency"),
             conversion=values.pop("conversion"),
             keep=values.pop("keep"),
         )

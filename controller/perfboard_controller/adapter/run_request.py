@@ -88,7 +88,7 @@ def _call_graph(mode: int, settings: Settings) -> CallGraph | None:
     if has_chains is False and settings.off_cpu:
         raise Failure(Code.INVALID, "offCpu needs call chains: set containSoftwareEvents to true")
     if has_chains is None:
-        has_chains = mode == _TWO_PASSES or settings.off_cpu
+        has_chains = mode == _TWO_PASSES or settings.off_cpu or settings.latency
     return settings.call_graph if has_chains else None
 
 

@@ -76,6 +76,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     system: bool = False
     conversion: ConversionTime = "early"
     off_cpu: bool = False
+    latency: bool = False
     keep: bool = False
     max_size_mib: Annotated[float, Meta(gt=0, le=1e9)] | None = msgspec.field(
         default=None, name="maxSizeMiB"
@@ -183,7 +184,8 @@ def make_spec(
         "dwarf" if call_graph == "auto" and settings.raw_stacks else call_graph,
         stack_kib=settings.stack_kib,
         raw_stacks=settings.raw_stacks,
-        off_cpu=settings.off_cpu,
+        off_cpu=settings.off_cpu or (settings.latency and call_graph is not None),
+        latency=settings.latency,
         relaunch=settings.relaunch,
         storage=StorageSpec(settings.conversion, settings.keep, settings.max_size_mib),
         ignored=(*ignored, *_unknown_fields(message)),

@@ -84,6 +84,7 @@ def configured_request(watch: Watch) -> wire.StartWatchS | None:
         return None
     settings = {
         "offCpu": watch.off_cpu,
+        "latency": watch.latency,
         "processNames": watch.names,
         "callGraph": watch.call_graph,
         "stackKiB": watch.stack_kib or None,

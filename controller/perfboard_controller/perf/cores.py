@@ -16,6 +16,10 @@ class CorePmu:
     cpus: frozenset[int]  # on Arm, with those that are offline
 
 
+def online_cpus(sys_root: Path = Path("/sys")) -> frozenset[int]:
+    return _read_cpus(sys_root / "devices/system/cpu/online")
+
+
 @dataclass(frozen=True)
 class Cores:
     pmus: tuple[CorePmu, ...] = ()
@@ -32,7 +36,7 @@ class Cores:
             for cpus in sorted(sys_root.glob("bus/event_source/devices/*/cpus"))
         )
         listed = frozenset(cpu for pmu in pmus for cpu in pmu.cpus)
-        return cls(pmus, listed - (_read_cpus(sys_root / "devices/system/cpu/online") or listed))
+        return cls(pmus, listed - (online_cpus(sys_root) or listed))
 
     def events_by_pmu(self) -> dict[str, frozenset[str]]:
         return {pmu.name: pmu.events for pmu in self.pmus}

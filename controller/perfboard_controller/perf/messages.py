@@ -5,6 +5,10 @@ import re
 
 from perfboard_controller.errors import Problem
 
+MOUNT_TRACEFS = (
+    "run as root, with CONFIG_EVENT_TRACING and after "
+    "`mount -t tracefs tracefs /sys/kernel/tracing`"
+)
 INSTALL_PERF = (
     "install it (Debian: `apt install linux-perf`; Ubuntu: `apt install linux-tools-$(uname -r)`; "
     "Yocto: add `perf` to IMAGE_INSTALL), or name it with --perf"
@@ -31,11 +35,7 @@ def is_denied(stderr: str) -> bool:
 def explain(stderr: str) -> Problem:
     """One line out of perf's many."""
     if "tracefs" in stderr or "/tracing/" in stderr or "unknown tracepoint" in stderr:
-        return Problem(
-            "no such tracepoint can be read",
-            "run as root, with CONFIG_EVENT_TRACING and after "
-            "`mount -t tracefs tracefs /sys/kernel/tracing`",
-        )
+        return Problem("no such tracepoint can be read", MOUNT_TRACEFS)
     if "event syntax error" in stderr:
         return Problem("perf knows no such event", "choose one that `perf list` shows")
     # perf's text for any EACCES lists the paranoid levels, and names this setting among them.

@@ -16,9 +16,9 @@ from perfboard_converters.readers.perf_data.attributes import (
     UndecodableError,
     parse_event,
 )
-from perfboard_converters.readers.perf_data.tracepoints import Tracepoint, parse_tracing_data
 from perfboard_converters.symbols.dso import RecordingHost
 from perfboard_core.errors import InputError
+from perfboard_core.tracepoints import Tracepoint, parse_tracing_data
 
 MAX_EVENTS = 4096
 MAX_SECTION_BYTES = 64 << 20

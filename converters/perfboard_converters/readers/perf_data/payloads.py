@@ -12,7 +12,7 @@ from perfboard_converters.model import PayloadField, PayloadValue, Samples
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.header import text_at
 from perfboard_converters.readers.perf_data.records import strided
-from perfboard_converters.readers.perf_data.tracepoints import (
+from perfboard_core.tracepoints import (
     FieldFormat,
     FieldKind,
     Storage,
