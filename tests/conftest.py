@@ -1,8 +1,12 @@
+import contextlib
+import fcntl
 import functools
 import os
 import random
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, is_hypothesis_test, settings
@@ -80,3 +84,23 @@ def build(tmp_path_factory):
         return program
 
     return compile_program
+
+
+@pytest.fixture(scope="session")
+def late(build):
+    """A real-time loop that is late once, built as software ships."""
+    require(os.geteuid() == 0, "real-time priority needs root")
+    return build("late.c", "-O2", "-fomit-frame-pointer")
+
+
+@pytest.fixture(scope="session")
+def real_time():
+    """`with real_time():` keeps other tests' real-time threads away, in every pytest process."""
+
+    @contextlib.contextmanager
+    def alone():
+        with open(Path(tempfile.gettempdir(), f"perfboard-real-time-{os.getuid()}"), "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    return alone
