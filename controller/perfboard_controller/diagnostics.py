@@ -232,6 +232,25 @@ def no_off_cpu(problem: Problem) -> Diagnostic:
     )
 
 
+def no_latency(problem: Problem) -> Diagnostic:
+    return diagnose(
+        "no-latency",
+        f"delays from wake-up to running cannot be measured: {problem.cause}",
+        problem.fix or _RUN_DOCTOR,
+    )
+
+
+def latency_in_part(missing: list[str]) -> Diagnostic:
+    return diagnose(
+        "no-latency",
+        f"this kernel has no tracepoints for {' or '.join(missing)}, so they are not among the "
+        "causes of delays",
+        "use a kernel with CONFIG_SMP, CONFIG_BLOCK and CONFIG_EVENT_TRACING",
+        level=NOTE,
+        subject="tracepoints",
+    )
+
+
 def no_wakers(problem: Problem) -> Diagnostic:
     return diagnose(
         "no-wakers",

@@ -44,6 +44,8 @@ class _WaitLimit:
 def _unwind_live(task: UnwinderTask, output: BinaryIO) -> None:
     with contextlib.suppress(OSError):
         fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/comm").write_text("perf-unwinder")  # which `OwnThreads` leaves out
     limit = _WaitLimit(task.most_waits_per_s) if task.most_waits_per_s else None
     with contextlib.suppress(BrokenPipeError):
         os.write(1, b"ready\n")

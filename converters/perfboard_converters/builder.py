@@ -8,10 +8,12 @@ from typing import Any
 from perfboard_converters.model import (
     Binary,
     Counter,
+    DiskRequests,
     Gap,
     Interrupts,
     LocationTable,
     Mark,
+    Migrations,
     Profile,
     Samples,
     Slices,
@@ -40,7 +42,9 @@ class ProfileBuilder:
     gaps: list[Gap] = field(default_factory=list)
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
+    migrations: Migrations = field(default_factory=Migrations)
     interrupts: Interrupts = field(default_factory=Interrupts)
+    disk_requests: DiskRequests = field(default_factory=DiskRequests)
     slices: Slices = field(default_factory=Slices)
     spans: list[Span] | PackedRows[Span] = field(default_factory=list)
     marks: list[Mark] | PackedRows[Mark] = field(default_factory=list)

@@ -23,6 +23,8 @@ from perfboard_core.manifest import EventTotal, Manifest, Pass
 NO_STACK = -1
 UNKNOWN = -1  # in a column of CPUs, threads or CPU times
 
+NO_PRIORITY = -2  # the scheduler's own run from -1, for a deadline, to 139, for nice 19
+
 TIME_UNIT = "ns"
 COUNT_UNIT = "count"
 
@@ -319,6 +321,7 @@ class Switches:
     cpu: array[int] = field(default_factory=_int16s)
     # The kernel's own number, where less is more urgent. Empty unless `sched_switch` gave it.
     priority: array[int] = field(default_factory=_int16s)
+    lost_ns: Sequence[tuple[int, int]] = ()  # the stretches in which some may be missing, in order
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -335,12 +338,31 @@ class Interrupts:
 
     labels: list[InterruptLabel] = field(default_factory=list)
     label: array[int] = field(default_factory=_int16s)
-    start_ns: array[int] = field(default_factory=_int64s)
+    time_ns: array[int] = field(default_factory=_int64s)
     duration_ns: array[int] = field(default_factory=_int64s)
     cpu: array[int] = field(default_factory=_int16s)
 
     def __len__(self) -> int:
         return len(self.label)
+
+
+@dataclass(slots=True)
+class Migrations:
+    """Threads being moved from one CPU's queue to another's, in time order."""
+
+    time_ns: array[int] = field(default_factory=_int64s)
+    thread: array[int] = field(default_factory=_int32s)
+    from_cpu: array[int] = field(default_factory=_int32s)
+
+
+@dataclass(slots=True)
+class DiskRequests:
+    """Reads and writes of block devices, by whomever, in order of their completion."""
+
+    time_ns: array[int] = field(default_factory=_int64s)  # of the completion
+    duration_ns: array[int] = field(default_factory=_int64s)
+    size_bytes: array[int] = field(default_factory=_int64s)
+    is_write: array[int] = field(default_factory=_int8s)
 
 
 @dataclass(slots=True)
@@ -351,6 +373,7 @@ class Wakeups:
     waker: array[int] = field(default_factory=_int32s)  # a thread index
     waker_stack: array[int] = field(default_factory=_int32s)
     woken_tid: array[int] = field(default_factory=_int32s)  # a tid: it may never be sampled
+    cpu: array[int] = field(default_factory=_int16s)  # the waker's; empty where it is not known
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -452,7 +475,9 @@ class Profile:
     gaps: Sequence[Gap] = ()  # in time order; only where samples last until the next
     switches: Switches = field(default_factory=Switches)
     wakeups: Wakeups = field(default_factory=Wakeups)
+    migrations: Migrations = field(default_factory=Migrations)
     interrupts: Interrupts = field(default_factory=Interrupts)
+    disk_requests: DiskRequests = field(default_factory=DiskRequests)
     slices: Slices = field(default_factory=Slices)
     spans: Sequence[Span] = field(default_factory=list)  # if very many, `PackedRows`
     marks: Sequence[Mark] = field(default_factory=list)
@@ -479,7 +504,11 @@ class Profile:
 
     def explains_switches(self, samples: Samples) -> bool:
         """With no switches to explain, a scheduler's event was sampled for its own sake."""
-        return samples.role is not EventRole.MEASUREMENT and bool(self.switches)
+        if samples.role is EventRole.MEASUREMENT or not self.switches:
+            return False
+        # Where its own payloads gave the switches, it was, unless there is something else.
+        roles = (each.role for each in self.samples.values())
+        return not self.switches.priority or EventRole.MEASUREMENT in roles
 
     def family_threads(self, pids: Iterable[int]) -> set[int]:
         """The threads of these processes and of their descendants."""

@@ -64,8 +64,7 @@ def main_samples(profile: Profile) -> Samples | None:
     if len(profile.samples) > 1:  # waits must not stand in for the work that a filter left out
         sampled = [samples for samples in sampled if samples.event != OFF_CPU_TIME]
     work = [samples for samples in sampled if samples.role is EventRole.MEASUREMENT]
-    if not work and not profile.switches:
-        work = sampled  # with no switches to explain, they were sampled for their own sake
+    work = work or [samples for samples in sampled if not profile.explains_switches(samples)]
     return min(work, key=lambda samples: samples.unit != TIME_UNIT, default=None)
 
 
@@ -134,6 +133,7 @@ def keep_range(profile: Profile, start_ns: int, end_ns: int) -> Profile:
         trace=profile.trace.keeping(lambda _, first, last: first <= end_ns and last >= start_ns),
         switches=_with_state_at_start(profile.switches, start_ns, end_ns),
         wakeups=_between(profile.wakeups, start_ns, end_ns),
+        interrupts=_between(profile.interrupts, start_ns, end_ns),
         slices=_cut_slices(profile.slices, start_ns, end_ns),
         spans=rows_where(
             profile.spans, lambda s: _meets(s.start_ns, s.duration_ns, start_ns, end_ns)

@@ -8,10 +8,18 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from perfboard_converters import columns
-from perfboard_converters.model import Counter, PayloadField, Samples, Slices, Switches, Wakeups
+from perfboard_converters.model import (
+    Counter,
+    Interrupts,
+    PayloadField,
+    Samples,
+    Slices,
+    Switches,
+    Wakeups,
+)
 
-Table = TypeVar("Table", Samples, Switches, Wakeups, Slices, Counter)
-TimedTable = TypeVar("TimedTable", Samples, Switches, Wakeups, Counter)
+Table = TypeVar("Table", Samples, Switches, Wakeups, Interrupts, Slices, Counter)
+TimedTable = TypeVar("TimedTable", Samples, Switches, Wakeups, Interrupts, Counter)
 
 
 def take(table: Table, rows: Sequence[int]) -> Table:

@@ -8,6 +8,15 @@ from typing import NamedTuple
 CLOCK = "cpu-clock"
 SWITCHES = "context-switches"
 WAKEUPS = "sched:sched_waking"
+PAGE_FAULTS = "page-faults"
+SCHEDULER_SWITCHES = "sched:sched_switch"
+QUEUED = "sched:sched_wakeup"  # follows each of WAKEUPS, and may run on the woken thread's CPU
+MIGRATIONS = "sched:sched_migrate_task"
+# Each of these has one tracepoint where it begins, and one where it ends.
+HARD_INTERRUPTS = ("irq:irq_handler_entry", "irq:irq_handler_exit")
+SOFT_INTERRUPTS = ("irq:softirq_entry", "irq:softirq_exit")
+TIMER_INTERRUPTS = ("irq_vectors:local_timer_entry", "irq_vectors:local_timer_exit")  # only x86's
+DISK_REQUESTS = ("block:block_rq_issue", "block:block_rq_complete")
 OFF_CPU_TIME = "offcpu-time"  # of `perf record --off-cpu`: nanoseconds of waiting, in totals
 
 _MODIFIERS = "[ukhIGHpPSDWebR]+"
@@ -30,8 +39,8 @@ class EventRole(enum.Enum):
 
 
 _ROLES = {
-    **dict.fromkeys((SWITCHES, "cs", "sched:sched_switch"), EventRole.SWITCH),
-    **dict.fromkeys((WAKEUPS, "sched:sched_wakeup"), EventRole.WAKEUP),
+    **dict.fromkeys((SWITCHES, "cs", SCHEDULER_SWITCHES), EventRole.SWITCH),
+    **dict.fromkeys((WAKEUPS, QUEUED), EventRole.WAKEUP),
 }
 
 
@@ -54,6 +63,11 @@ def plain_name(name: str) -> str:
 def alias_of(name: str) -> str:
     """The name that an event has when it is opened on each kind of core: it cannot hold a colon."""
     return name.replace(":", "_")
+
+
+def as_log(tracepoint: str) -> str:
+    """How perf is asked for a tracepoint of which only the times and the payloads are wanted."""
+    return f"{tracepoint}/call-graph=no/"
 
 
 def is_clock(name: str) -> bool:

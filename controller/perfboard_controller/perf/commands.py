@@ -7,9 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfboard_controller.perf.selectors import ProbedEvent, with_term
-from perfboard_core.events import CLOCK, SWITCHES, WAKEUPS
+from perfboard_core.events import (
+    CLOCK,
+    PAGE_FAULTS,
+    QUEUED,
+    SCHEDULER_SWITCHES,
+    SWITCHES,
+    WAKEUPS,
+    as_log,
+)
 
 STAT_INTERVAL_MS = 250
+_MOST_FILTERED_TIDS = 128  # a filter must fit in a page
+# perf and the unwinder wait for each other at every copy, so copying their stacks would never end.
+_IS_PROFILER = 'COMM ~ "perf*"'
+SWITCH_RECORDS = "--switch-events"
 MONOTONIC_CLOCK = "--clockid=monotonic"
 
 # perf starts its workload once it is attached, and stops when that ends. So `cat` echoing a byte
@@ -29,12 +41,35 @@ class PerfFeatures:
 
 
 @dataclass(frozen=True)
+class OwnThreads:
+    """The target's threads, as far as a tracepoint's filter can tell them from the others."""
+
+    tids: tuple[int, ...]
+    newest_tid: int  # on the board, so far: any later thread may be the target's
+
+    def filters(self) -> tuple[str, str]:
+        """For what happens in these threads, and for all the rest."""
+        tids, newest_tid = self.tids, self.newest_tid
+        if len(tids) > _MOST_FILTERED_TIDS:
+            tids, newest_tid = (), min(tids) - 1
+        own = [f"(common_pid > {newest_tid} && !({_IS_PROFILER}))"]
+        rest = [f"(common_pid <= {newest_tid} || {_IS_PROFILER})"]
+        own += (f"common_pid == {tid}" for tid in tids)
+        rest += (f"common_pid != {tid}" for tid in tids)
+        return " || ".join(own), " && ".join(rest)
+
+
+@dataclass(frozen=True)
 class Sampling:
     frequency_hz: int
     call_graph: str | None
     events: tuple[ProbedEvent, ...] = ()  # besides the clock
     off_cpu: bool = False
     wakeups: bool = False
+    latency: bool = False  # every CPU is recorded, whatever the target
+    has_priorities: bool = False  # switches come from the scheduler's tracepoint
+    own_threads: OwnThreads | None = None  # only their waits and wake-ups have copies of the stack
+    logs: tuple[str, ...] = ()  # tracepoints that are recorded with no stack
     stack_bytes: int = 8192  # that are copied, for DWARF
     unwinds: bool = False  # the copies become call chains before they are stored
     most_waits_per_s: float = 0  # that the unwinder takes on; 0 is any number
@@ -55,6 +90,7 @@ class CgroupScope:
 
     name: str  # as -G takes it
     only_pid: int | None = None  # set if this process, with one thread, is all that it holds
+    with_wakeups: bool = False  # also the times at which anything else wakes a thread
 
 
 def environment() -> dict[str, str]:
@@ -85,32 +121,51 @@ def in_cgroup(options: Sequence[str], scope: CgroupScope) -> list[str]:
         first = line.index("-e")
         line[first:first] = ["-e", "dummy"]
     # Before 4.17, a name applies to one event only.
-    return [*line, "-a", "-G", ",".join([scope.name] * line.count("-e")), *listed]
+    names = [scope.name] * line.count("-e")
+    if scope.with_wakeups:
+        line, names = [*line, "-e", as_log(QUEUED)], [*names, "/"]
+    return [*line, "-a", "-G", ",".join(names), *listed]
 
 
 def event_options(selectors: Sequence[str]) -> list[str]:
     return [word for selector in dict.fromkeys(selectors) for word in ("-e", selector)]
 
 
-def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> list[str]:
-    """A `perf record` line without its scope and workload."""
+def _events_and_rates(features: PerfFeatures, sampling: Sampling) -> list[str]:
+    complete = [WAKEUPS] * sampling.wakeups
+    if sampling.has_priorities:
+        complete.append(SCHEDULER_SWITCHES)
+    elif sampling.off_cpu:
+        complete.append(with_term(SWITCHES, "period=1"))
+    taken = {CLOCK, *complete}
+    if sampling.off_cpu and not sampling.has_priorities:
+        taken |= {SWITCHES, "cs", WAKEUPS}
+    events = [event for event in sampling.events if event.name not in taken]
+    asked = {event.name for event in events}
     selectors = [f"{CLOCK}:u" if features.user_only else CLOCK]
-    taken = {CLOCK, SWITCHES, "cs", WAKEUPS} if sampling.off_cpu else {CLOCK}
-    selectors += [
-        s for event in sampling.events if event.name not in taken for s in event.selectors
-    ]
+    selectors += [selector for event in events for selector in event.selectors]
+    if sampling.latency and PAGE_FAULTS not in asked:
+        selectors.append(PAGE_FAULTS)
     if sampling.has_plain_waits:
         copy = f"call-graph=dwarf,stack-size={sampling.stack_bytes}"
         selectors = [with_term(each, copy) for each in selectors]
-    rate = ["-F", str(sampling.frequency_hz)]
-    if sampling.wakeups:
-        # -F would thin out the wakeups too, and a tracepoint takes no period of its own.
-        selectors = [with_term(each, f"freq={sampling.frequency_hz}") for each in selectors]
-        selectors.append(WAKEUPS)
-        rate = []
-    if sampling.off_cpu:
-        selectors.append(with_term(SWITCHES, "period=1"))
-    command = [features.path, "record", "-N", *features.options, *event_options(selectors), *rate]
+    if not (sampling.wakeups or sampling.has_priorities):
+        return [*event_options(selectors + complete), "-F", str(sampling.frequency_hz)]
+    # -F would thin out the tracepoints too, and they take no period of their own.
+    selectors = [with_term(each, f"freq={sampling.frequency_hz}") for each in selectors]
+    selectors += [as_log(name) for name in sampling.logs if name not in asked]
+    if not (sampling.own_threads and sampling.call_graph == "dwarf"):
+        return event_options(selectors + complete)
+    options, (own, rest) = event_options(selectors), sampling.own_threads.filters()
+    for name in complete:
+        options += ["-e", name, "--filter", own, "-e", f"{name}/call-graph=fp/", "--filter", rest]
+    return options
+
+
+def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> list[str]:
+    """A `perf record` line without its scope and workload."""
+    options = [o for o in features.options if o != SWITCH_RECORDS or not sampling.has_priorities]
+    command = [features.path, "record", "-N", *options, *_events_and_rates(features, sampling)]
     if sampling.call_graph == "dwarf" and not sampling.has_plain_waits:
         command += ["--call-graph", f"dwarf,{sampling.stack_bytes}"]
         # perf adds data addresses and every mapping of data, which only its own unwinder needs.

@@ -30,7 +30,7 @@ from perfboard_core.events import CLOCK, plain_name, split_modifiers
 
 TRIAL_TIMEOUT_S = 20
 _RING_TRIAL_TIMEOUT_S = 90  # it starts Python, which a slow board that is booting takes long over
-_OPTIONS = ("--no-bpf-event", "--switch-events", "--sample-cpu", commands.MONOTONIC_CLOCK)
+_OPTIONS = ("--no-bpf-event", commands.SWITCH_RECORDS, "--sample-cpu", commands.MONOTONIC_CLOCK)
 _USER_CALLCHAINS = "--user-callchains"
 _IDLE_WORK = ("--", "true")
 _BUSY_WORK = ("--", "sh", "-c", "i=0; while [ $i -lt 10000 ]; do i=$((i+1)); done")
@@ -341,7 +341,7 @@ def _fall_back(features: PerfFeatures, stderr: str, *, fell_to_user_space: bool)
     if not missing and is_denied(stderr):
         raise Failure(Code.NOT_PERMITTED, "this user may not use perf", paranoid_remedy(2))
     # A kernel that is too old for an option names it in prose, or says "Invalid argument".
-    for hint, option in (("context switch", "--switch-events"), ("clockid", _OPTIONS[-1])):
+    for hint, option in (("context switch", _OPTIONS[1]), ("clockid", _OPTIONS[-1])):
         if not missing and option in features.options and re.search(f"{hint}|Invalid arg", stderr):
             missing = [option]
     if not missing:

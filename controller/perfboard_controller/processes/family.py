@@ -30,7 +30,7 @@ class Family:
         self.members = {root.pid: root for root in roots}
         self._adopters = [adopter_pid] if adopter_pid else []
         self._seen_pids: set[int] = set()
-        self._newest_pid = ""
+        self._newest_pid = 0
         self._departed_ticks = self._departed_user_ticks = 0
         self.refresh()
 
@@ -41,7 +41,7 @@ class Family:
             for stat in procfs.read_all(before)
             if stat.start_ticks == before[stat.pid].start_ticks
         }
-        newest_pid = procfs.read_text("/proc/loadavg").rpartition(" ")[2]
+        newest_pid = procfs.newest_tid()
         if newest_pid != self._newest_pid or not newest_pid:
             self._newest_pid = newest_pid
             pids = procfs.list_pids()

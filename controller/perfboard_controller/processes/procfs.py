@@ -37,6 +37,11 @@ def read_text(path: str) -> str:
         return ""
 
 
+def newest_tid() -> int:
+    """That of the last thread or process to start; 0 if it is not known."""
+    return int(read_text("/proc/loadavg").rpartition(" ")[2] or 0)
+
+
 def read_stat(pid: int) -> ProcessStat | None:
     head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(") ")
     fields = tail.split()

@@ -57,6 +57,7 @@ async def choose_callers(
 
 async def _survey(services: Services, resolved: ResolvedTarget, spec: RecordingSpec) -> Survey:
     command, is_wide = resolved.command, any(each.scope is Scope.SYSTEM for each in spec.passes)
+    is_wide |= spec.latency
     if (is_wide and resolved.features.system_wide) or not (command or resolved.processes):
         return Survey("any program may be sampled")
     task = SurveyTask(has_link_register=await services.probe.has_link_register(resolved.features))

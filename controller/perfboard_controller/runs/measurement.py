@@ -130,6 +130,7 @@ class Measurement:
             call_graph=sampling.call_graph,
             unwound=sampling.unwinds,
             off_cpu=sampling.off_cpu,
+            latency=sampling.latency,
             start_ns=self._record.start_ns,
             per_cpu=self._record.pids is None,
         )
@@ -149,7 +150,8 @@ class Measurement:
 
     def _note_members(self) -> None:
         if self._record and self._entry:
-            self._entry.only_pids = pids_to_keep(self._target, self._record.scope)
+            earlier = self._entry.only_pids or []
+            self._entry.only_pids = pids_to_keep(self._target, self._record.scope, earlier)
 
     def _note_cpu_time(self, entry: Pass, due_ns: int | None = None) -> None:
         """What the kernel says that the target has used since the pass began."""

@@ -17,7 +17,7 @@ from perfboard_controller.runs.callers import (
     count_perfs,
     frame_pointers,
 )
-from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
+from perfboard_controller.runs.sampling import out_of_step_hz, permitted_frequency_hz, with_waits
 from perfboard_controller.runs.scopes import start_sampling
 from perfboard_controller.runs.unwound_waits import UnwoundWaits
 from perfboard_controller.services import Services
@@ -54,12 +54,13 @@ class Sampler:
     async def prepare(self, callers: Callers, events: tuple[ProbedEvent, ...]) -> None:
         recording, probe = self._recording, self._services.probe
         sampling = dataclasses.replace(callers.sampling, events=events)
-        if recording.off_cpu and self._spec.purpose is Purpose.PROFILE:
-            sampling = await with_off_cpu(sampling, probe, self._features, self._add_diagnostic)
+        if self._spec.purpose is Purpose.PROFILE:
+            add = self._add_diagnostic
+            sampling = await with_waits(sampling, recording, probe, self._features, add)
         if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
             most_per_s = affordable_waits_per_s(sampling.stack_bytes)
             sampling = dataclasses.replace(sampling, most_waits_per_s=most_per_s)
-        is_bulky = sampling.off_cpu or sampling.call_graph == "dwarf"
+        is_bulky = sampling.off_cpu or sampling.latency or sampling.call_graph == "dwarf"
         sharers = self._perf_count + bool(sampling.most_waits_per_s)
         pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, sharers)
         self._callers = callers._replace(sampling=dataclasses.replace(sampling, ring_pages=pages))
@@ -79,6 +80,9 @@ class Sampler:
         callers, add = self._callers, self._add_diagnostic
         permitted_hz = permitted_frequency_hz(self._recording, self._spec.frequency, add)
         frequency_hz = afforded_frequency_hz(self._spec, callers, permitted_hz, self._perf_count)
+        is_lowered = frequency_hz < permitted_hz
+        if callers.sampling.latency and not self._spec.is_frequency_set:
+            permitted_hz, frequency_hz = map(out_of_step_hz, (permitted_hz, frequency_hz))
         sampling = dataclasses.replace(callers.sampling, frequency_hz=frequency_hz)
         place = (self._output, target, self._services.scratch)
         try:
@@ -94,7 +98,7 @@ class Sampler:
             started = await start_sampling(self._features, plain, *place)
             add(diagnostics.stacks_refused(str(refusal)))
             return started
-        if frequency_hz < permitted_hz:
+        if is_lowered:
             add(diagnostics.frequency_afforded(self._recording, self._spec, frequency_hz))
         if self._waits:
             return await start_sampling(self._features, frame_pointers(sampling), *place)

@@ -1,16 +1,18 @@
 """What perf is pointed at, for each kind of target."""
 
 import asyncio
+import dataclasses
 import logging
 import os
 from pathlib import Path
 
 from perfboard_controller.errors import quoted
 from perfboard_controller.perf.buffers import start_recording
-from perfboard_controller.perf.commands import CgroupScope, PerfFeatures, Sampling
+from perfboard_controller.perf.commands import CgroupScope, OwnThreads, PerfFeatures, Sampling
 from perfboard_controller.perf.cores import Cores
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.session import PerfRefusal, PerfScope, Session
+from perfboard_controller.processes import procfs
 from perfboard_controller.processes.launch_cgroup import USE_CGROUP_KERNEL
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
@@ -34,13 +36,18 @@ def _sampled_cgroup(target: Target | None, sampling: Sampling) -> CgroupScope | 
         found = target.cgroup
         # A service gets a new cgroup when it restarts, which only its slice's events would reach.
         name = found.parent_perf_name if found.is_service else found.perf_name
-        return CgroupScope(name) if name else None
+        return CgroupScope(name, with_wakeups=sampling.wakeups) if name else None
     if isinstance(target, LaunchedTarget) and target.cgroup.perf_name:
         if sampling.events and Cores.read().offline:  # only a process's events open there
             target.cgroup.remedy = "bring every CPU online, or record no further events"
         else:
-            return CgroupScope(target.cgroup.perf_name, target.held_pid)
+            return CgroupScope(target.cgroup.perf_name, target.held_pid, sampling.wakeups)
     return None
+
+
+def _list_own_threads(pids: list[int]) -> OwnThreads:
+    newest_tid = procfs.newest_tid()  # first, so that a thread that starts meanwhile is not missed
+    return OwnThreads(tuple(sorted(procfs.list_tids(pids))), newest_tid)
 
 
 async def start_sampling(
@@ -51,6 +58,13 @@ async def start_sampling(
     scratch: Scratch,
 ) -> tuple[Session, Sampling]:
     """Starting perf is the trial of a cgroup, so that a run takes no longer to begin."""
+    if sampling.latency:  # the target's processes are picked out of the whole system's
+        if sampling.has_priorities:
+            own = OwnThreads((), 0)
+            if target:
+                own = await asyncio.to_thread(_list_own_threads, target.family.living_pids())
+            sampling = dataclasses.replace(sampling, own_threads=own)
+        return await start_recording(features, sampling, output, None, scratch)
     if cgroup := _sampled_cgroup(target, sampling):
         try:
             return await start_recording(features, sampling, output, cgroup, scratch)
@@ -70,10 +84,10 @@ def counting_scope(target: Target | None) -> PerfScope:
     return target.family if target else None
 
 
-def pids_to_keep(target: Target | None, scope: PerfScope) -> list[int] | None:
+def pids_to_keep(target: Target | None, scope: PerfScope, earlier: list[int]) -> list[int] | None:
     """Where perf records more than the target: the processes whose families are to be read."""
     if not isinstance(target, CgroupTarget):
-        return None
+        return sorted({*earlier, *target.family.members}) if target and scope is None else None
     if isinstance(scope, CgroupScope) and scope.name == target.cgroup.perf_name:
         return None
     return sorted({*target.family.root_pids, *target.family.members})

@@ -115,6 +115,7 @@ class Dump:
             call_graph=sampling.call_graph,
             unwound=sampling.unwinds,
             off_cpu=sampling.off_cpu,
+            latency=sampling.latency,
             start_ns=start_ns,
             end_ns=end_ns,
             ended_by="trigger",

@@ -18,7 +18,7 @@ from perfboard_controller.runs.callers import choose_callers, frame_pointers
 from perfboard_controller.runs.manager import RunManager, describe_run
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
-from perfboard_controller.runs.sampling import permitted_frequency_hz, with_off_cpu
+from perfboard_controller.runs.sampling import permitted_frequency_hz, with_waits
 from perfboard_controller.runs.state import Outcome
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
@@ -158,8 +158,7 @@ class FlightRecorder:
             overwrite=overwrite,
             spooled=not overwrite,
         )
-        if self._spec.recording.off_cpu:
-            sampling = await with_off_cpu(sampling, probe, features, add)
+        sampling = await with_waits(sampling, self._spec.recording, probe, features, add)
         if callers.reason and sampling.unwinds and (problem := await probe.why_no_copies(features)):
             add(diagnostics.stacks_refused(problem.cause))
             sampling = frame_pointers(sampling)

@@ -32,6 +32,7 @@ from perfboard_core.spec import WatchSpec
 # What a busy CPU writes in a second, besides its samples, at about 2,000 switches a second.
 _SWITCH_BYTES_PER_S = 200_000
 _OFF_CPU_BYTES_PER_S = 1_000_000
+_INTERRUPT_BYTES_PER_S = 500_000  # at about 3,000 a second
 _SAMPLE_BYTES = 400  # without a copy of the stack
 _MEMORY_SHARE = 1 / 16
 _OPTIONAL_MEMORY_SHARE = 1 / 32  # for copies of the stack that nobody asked for
@@ -47,6 +48,7 @@ def _window_bytes(spec: WatchSpec, sampling: Sampling) -> float:
     sample_bytes = _SAMPLE_BYTES + sampling.stack_bytes * (sampling.call_graph == "dwarf")
     rate = sampling.frequency_hz * sample_bytes
     rate += _OFF_CPU_BYTES_PER_S if spec.recording.off_cpu else _SWITCH_BYTES_PER_S
+    rate += _INTERRUPT_BYTES_PER_S * sampling.latency
     return rate * (spec.window_s + 1)
 
 

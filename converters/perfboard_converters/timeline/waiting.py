@@ -1,6 +1,8 @@
 """The stretches that threads spent off the CPU."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain, count
 from typing import NamedTuple
 
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile, Samples, SwitchKind
@@ -9,6 +11,8 @@ from perfboard_core.events import EventRole
 # A thread can be woken while it is still on its way off the CPU.
 _EARLY_WAKEUP_NS = 20_000
 _KINDS = tuple(SwitchKind)
+_IN, _PREEMPTED = int(SwitchKind.IN), int(SwitchKind.PREEMPTED)
+_NEVER = (1 << 64, UNKNOWN, UNKNOWN)
 
 
 class Wait(NamedTuple):
@@ -24,57 +28,63 @@ class Wait(NamedTuple):
     ended: bool = True  # False if it was still waiting when the profile ends
 
 
+_new_wait = partial(tuple.__new__, Wait)  # at half the cost of calling the class
+
+
 def waits(profile: Profile) -> Iterator[Wait]:
     """Each wait whose start was recorded, in order of their ends. The idle task has none."""
-    switches, wakeups, threads = profile.switches, profile.wakeups, profile.threads
+    switches, wakeups = profile.switches, profile.wakeups
     leaving = switch_samples(profile) or Samples("", "")
-    sample_count, wakeup_count = len(leaving), len(wakeups)
-    next_sample = next_wakeup = 0
-    last_stack: dict[int, int] = {}  # by thread, since it last switched
+    tids = [thread.tid for thread in profile.threads]
+    # Each is read as far as the switch at hand, and ends with a time that is never reached.
+    samples = chain(zip(leaving.time_ns, leaving.thread, leaving.stack, strict=True), [_NEVER])
+    wakings = chain(zip(wakeups.time_ns, wakeups.woken_tid, count()), [_NEVER])
+    sample_ns, sampled, stack = next(samples)
+    wakeup_ns, woken_tid, wakeup = next(wakings)
+    last_stack: dict[int, int] = {}  # by thread, since it last got a CPU
     last_wakeup: dict[int, int] = {}  # a row, by tid
-    under_way: dict[int, Wait] = {}
+    under_way: dict[int, tuple[int, int, int]] = {}  # by thread: since when, how, and the CPU
+    # Where all wake-ups were recorded, an early one is not taken for an older wait's.
+    early_ns = _NEVER[0] if switches.priority else _EARLY_WAKEUP_NS
+
+    def wait(thread: int, end_ns: int, ended: bool) -> Wait:
+        start_ns, kind, cpu = under_way.pop(thread)
+        own_stack, row = last_stack.pop(thread, NO_STACK), last_wakeup.pop(tids[thread], None)
+        if row is None or kind == _PREEMPTED or wakeups.time_ns[row] < start_ns - early_ns:
+            woken_ns, waker, waker_stack = None, UNKNOWN, NO_STACK
+        else:
+            woken_ns = min(max(wakeups.time_ns[row], start_ns), end_ns)
+            waker, waker_stack = wakeups.waker[row], wakeups.waker_stack[row]
+        fields = thread, start_ns, end_ns, _KINDS[kind], cpu, own_stack
+        return _new_wait((*fields, woken_ns, waker, waker_stack, ended))
 
     rows = zip(switches.time_ns, switches.thread, switches.kind, switches.cpu, strict=True)
-    for time_ns, thread, kind, cpu in rows:
-        while next_sample < sample_count and leaving.time_ns[next_sample] <= time_ns:
-            last_stack[leaving.thread[next_sample]] = leaving.stack[next_sample]
-            next_sample += 1
-        while next_wakeup < wakeup_count and wakeups.time_ns[next_wakeup] <= time_ns:
-            last_wakeup[wakeups.woken_tid[next_wakeup]] = next_wakeup
-            next_wakeup += 1
-        tid = threads[thread].tid
-        stack = last_stack.pop(thread, NO_STACK)
-        if kind == SwitchKind.IN:
-            wakeup = last_wakeup.pop(tid, None)
-            if wait := under_way.pop(thread, None):
-                yield _ended(profile, wait, time_ns, wakeup)
-        elif tid > 0:
-            # This replaces a wait whose end was lost, and whose length is therefore unknown.
-            under_way[thread] = Wait(
-                thread, time_ns, profile.end_ns, _KINDS[kind], cpu, stack, ended=False
-            )
+    for time_ns, thread, kind, cpu in chain(rows, [(profile.end_ns, UNKNOWN, _IN, UNKNOWN)]):
+        while sample_ns <= time_ns:
+            last_stack[sampled] = stack
+            sample_ns, sampled, stack = next(samples)
+        while wakeup_ns <= time_ns:
+            last_wakeup[woken_tid] = wakeup
+            wakeup_ns, woken_tid, wakeup = next(wakings)
+        if kind != _IN:
+            if tids[thread] > 0:
+                # This replaces a wait whose end was lost, and whose length is therefore unknown.
+                if under_way.pop(thread, None):
+                    last_wakeup.pop(tids[thread], None)
+                under_way[thread] = time_ns, kind, cpu
+        elif thread in under_way:
+            yield wait(thread, time_ns, True)
+        elif thread != UNKNOWN:
+            last_stack.pop(thread, None)
+            last_wakeup.pop(tids[thread], None)
 
-    for wait in under_way.values():
-        exit_ns = threads[wait.thread].end_ns  # a thread's last switch follows its exit
-        if (exit_ns is None or exit_ns > wait.end_ns) and wait.start_ns < wait.end_ns:
-            yield wait
+    for thread, (start_ns, _, _) in list(under_way.items()):
+        exit_ns = profile.threads[thread].end_ns  # a thread's last switch follows its exit
+        if (exit_ns is None or exit_ns > profile.end_ns) and start_ns < profile.end_ns:
+            yield wait(thread, profile.end_ns, False)
 
 
 def switch_samples(profile: Profile) -> Samples | None:
     """The samples that were taken as threads left the CPU."""
     found = (s for s in profile.samples.values() if s and s.role is EventRole.SWITCH)
-    return max(found, key=len, default=None)
-
-
-def _ended(profile: Profile, wait: Wait, end_ns: int, wakeup: int | None) -> Wait:
-    wakeups = profile.wakeups
-    thread, start_ns, _, kind, cpu, stack = wait[:6]
-    if (
-        wakeup is None
-        or kind == SwitchKind.PREEMPTED
-        or wakeups.time_ns[wakeup] < start_ns - _EARLY_WAKEUP_NS
-    ):
-        return Wait(thread, start_ns, end_ns, kind, cpu, stack)
-    woken_ns = max(wakeups.time_ns[wakeup], start_ns)
-    waker = wakeups.waker[wakeup], wakeups.waker_stack[wakeup]
-    return Wait(thread, start_ns, end_ns, kind, cpu, stack, woken_ns, *waker)
+    return max(found, key=lambda each: (each.is_complete, len(each)), default=None)

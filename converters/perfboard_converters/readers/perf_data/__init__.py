@@ -12,9 +12,10 @@ files of `perf record --threads` (`parts.py`). `tasks.py` follows each process's
 replay advances. `samples.py` fills the columns of an event, a batch at a time. `call_chains.py`
 turns each chain of addresses into locations, which are binaries and offsets, by the mappings of
 that moment. `payloads.py` decodes a tracepoint's fields by the format that the recording itself
-gives. A sample that holds a copy of the stack is first given a chain (`stack_copies.py`), which
-needs the binaries' unwind tables. Nothing else in this pass looks for a binary, and nothing knows a
-function's name.
+gives. Those of the scheduler, interrupts and disks then become tables of their own
+(`kernel_logs.py`). A sample that holds a copy of the stack is first given a chain
+(`stack_copies.py`), which needs the binaries' unwind tables. Nothing else in this pass looks for a
+binary, and nothing knows a function's name.
 
 Naming (`symbols/naming.py`) then visits each location once. It finds the function there, adds
 source lines if they were asked for, and builds the profile's stacks. Whatever depends on a name is
@@ -74,7 +75,7 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
         return through_perf
     symbolizer = decoded.symbolizer
     dsos = name_samples(profile, decoded.locations, symbolizer, lines_tool)
-    add_wakeups(profile, decoded.header)
+    add_wakeups(profile, decoded.logs, decoded.threads_by_id)
     if any(event.samples_its_group for event in decoded.header.events):
         from perfboard_converters.readers.perf_data.fallback import add_group_members
 

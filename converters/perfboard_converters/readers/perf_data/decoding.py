@@ -18,6 +18,7 @@ from perfboard_converters.readers.perf_data import problems
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.call_chains import ChainDecoder
 from perfboard_converters.readers.perf_data.header import Header, read_header
+from perfboard_converters.readers.perf_data.kernel_logs import LogDecoder, is_only_log
 from perfboard_converters.readers.perf_data.mappings import Dsos
 from perfboard_converters.readers.perf_data.parts import open_parts
 from perfboard_converters.readers.perf_data.payloads import PayloadDecoder, merge_payloads
@@ -28,7 +29,7 @@ from perfboard_converters.readers.perf_data.scheduling import woken_tids
 from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_converters.symbols.dso import RawLocations
 from perfboard_converters.symbols.symbolizer import Symbolizer
-from perfboard_core.events import OFF_CPU_TIME
+from perfboard_core.events import OFF_CPU_TIME, SCHEDULER_SWITCHES, plain_name
 
 if TYPE_CHECKING:
     from perfboard_converters.symbols.bundle_format import Bundle
@@ -40,6 +41,8 @@ class Decoded(NamedTuple):
     header: Header
     symbolizer: Symbolizer
     locations: RawLocations
+    logs: dict[str, Samples]  # by tracepoint
+    threads_by_id: dict[int, int]  # for the scheduler's payloads; empty if they are tids
 
 
 def decode(
@@ -74,7 +77,8 @@ def decode(
 
     def make_decoder(event: EventAttr) -> SampleDecoder:
         """Called at an event's first sample, by when even a piped header is whole."""
-        decoder = SampleDecoder(event, tasks, chains)
+        kind = LogDecoder if is_only_log(event, header) else SampleDecoder
+        decoder = kind(event, tasks, chains)
         if event.needs_unwinding:
             from perfboard_converters.readers.perf_data.stack_copies import CopyUnwinder, can_unwind
 
@@ -105,18 +109,38 @@ def decode(
                 scanner.on_block = show_progress
             replay.run(scanners[0], parts)
     chains.clear_caches()
-    _collect_samples(profile, header, replay)
+    logs = _collect_samples(profile, header, replay)
     replay.switches.finish(header)
+    threads_by_id = _read_kernel_logs(profile, logs, tasks)
+    replay.switches.mark_losses(profile.switches)
     place_totals(profile)
-    tasks.describe_threads(woken_tids(profile, header))
+    tasks.describe_threads(() if threads_by_id else woken_tids(logs, header))
     replay.counts["damaged"] += chains.damaged
     _describe(profile, header, replay, scanners)
-    return Decoded(header, symbolizer(), chains.locations)
+    return Decoded(header, symbolizer(), chains.locations, logs, threads_by_id)
 
 
-def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) -> None:
-    """Events of one name become one, and so do those of each kind of core."""
-    recorded, pmus = [], []
+def _read_kernel_logs(
+    profile: ProfileBuilder, logs: dict[str, Samples], tasks: Tasks
+) -> dict[int, int]:
+    if SCHEDULER_SWITCHES not in logs:
+        return {}
+    from perfboard_converters.readers.perf_data.disk_requests import read_disk_requests
+    from perfboard_converters.readers.perf_data.interrupts import read_interrupts
+    from perfboard_converters.readers.perf_data.switch_tracepoint import read_switches
+
+    if threads_by_id := read_switches(profile, logs, tasks):
+        read_interrupts(profile, logs)
+        read_disk_requests(profile, logs)
+    return threads_by_id
+
+
+def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) -> dict[str, Samples]:
+    """Events of one name become one, and so do those of each kind of core.
+
+    Returns the tracepoints, with those that are only logs, and so no samples of the profile.
+    """
+    recorded, pmus, logs = [], [], {}
     for event in header.events:
         decoder = replay.decoders.get(event)
         if decoder is None or not decoder.samples:
@@ -124,6 +148,9 @@ def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) ->
         decoder.samples.event = event.name
         if decoder.out_of_order:
             _sort(decoder.samples)
+        if isinstance(decoder, LogDecoder):
+            logs[event.name] = decoder.samples
+            continue
         recorded.append(decoder.samples)
         pmus.append(header.pmu_names.get(event.pmu_type, ""))
     for samples in join_core_kinds(recorded, pmus):
@@ -135,6 +162,7 @@ def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) ->
             merged.is_complete &= samples.is_complete
             merged.user_only &= samples.user_only
             _sort(merged)
+    return {plain_name(name): each for name, each in profile.samples.items() if each.payload} | logs
 
 
 def _sort(samples: Samples) -> None:

@@ -263,6 +263,8 @@ class Replay:
     def _note(self, kind: int, record: bytes) -> None:
         if kind == records.LOST:
             self.counts["lost"] += struct.unpack_from("<16xQ", record)[0]
+            if trailer := self._trailers.read(record):
+                self.switches.losses.append(trailer[1:])
         elif kind == records.LOST_SAMPLES:
             misc, count = struct.unpack_from("<4xH2xQ", record)
             trailer = self._read_trailer(record)

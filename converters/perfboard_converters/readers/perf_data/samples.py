@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Protocol
 
@@ -163,9 +163,12 @@ class SampleDecoder:
         if times and row and times[0] < samples.time_ns[-1]:
             self.out_of_order = True
         samples.time_ns.extend(times)
-        extend(samples.thread, self._tasks.thread_indexes(self._batch_tasks))
+        extend(samples.thread, self._threads())
         samples.weight.extend(weights or array("q", [_fixed_weight(self.event)]) * count)
         samples.cpu.extend(self._column(heads, layout.CPU, "h") or array("h", [UNKNOWN]) * count)
+
+    def _threads(self) -> Sequence[int]:
+        return self._tasks.thread_indexes(self._batch_tasks)
 
     def _locations(self, first: int, last: int) -> list[int]:
         batch, tasks = self._batch[first:last], self._batch_tasks[first:last]

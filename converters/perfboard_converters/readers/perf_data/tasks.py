@@ -66,6 +66,13 @@ class Tasks:
     def thread_indexes(self, tasks: Sequence[int]) -> Sequence[int]:
         return _look_up(self._thread_indexes, tasks, self._profile.add_thread)
 
+    def thread_of(self, tid: int) -> int:
+        """For one that is known only by a payload, which does not say what its process is."""
+        return self._profile.add_thread(self._pids.get(tid, tid), tid)
+
+    def name_if_unnamed(self, tid: int, name: str) -> None:
+        self._names[tid] = self._names.get(tid) or name
+
     def spaces(self, tasks: Sequence[int]) -> Sequence[AddressSpace]:
         return _look_up(self._spaces, tasks, lambda pid, _: self.process(pid).space)
 
