@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from perfboard_controller.worker_messages import TOO_MANY_WAITS, UnwinderTask
+from perfboard_controller.worker_messages import TOO_MANY_WAITS, UNWINDER_NAME, UnwinderTask
 from perfboard_converters.unwind_recording import Round, unwind_snapshot, unwind_stream
 from perfboard_core.errors import PerfboardError
 
@@ -45,7 +45,7 @@ def _unwind_live(task: UnwinderTask, output: BinaryIO) -> None:
     with contextlib.suppress(OSError):
         fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     with contextlib.suppress(OSError):
-        Path("/proc/self/comm").write_text("perf-unwinder")  # which `OwnThreads` leaves out
+        Path("/proc/self/comm").write_text(UNWINDER_NAME)
     limit = _WaitLimit(task.most_waits_per_s) if task.most_waits_per_s else None
     with contextlib.suppress(BrokenPipeError):
         os.write(1, b"ready\n")

@@ -26,6 +26,7 @@ class WorkerLine(msgspec.Struct, omit_defaults=True):
 
 
 TOO_MANY_WAITS = "there were too many waits to unwind"  # the unwinder's error when it gives up
+UNWINDER_NAME = "perf-unwinder"  # of its thread, by which a filter can leave it out
 
 
 class UnwinderTask(msgspec.Struct, kw_only=True):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfboard_controller.perf.selectors import ProbedEvent, with_term
+from perfboard_controller.worker_messages import UNWINDER_NAME
 from perfboard_core.events import (
     CLOCK,
     PAGE_FAULTS,
@@ -20,7 +21,7 @@ from perfboard_core.events import (
 STAT_INTERVAL_MS = 250
 _MOST_FILTERED_TIDS = 128  # a filter must fit in a page
 # perf and the unwinder wait for each other at every copy, so copying their stacks would never end.
-_IS_PROFILER = 'COMM ~ "perf*"'
+_PROFILER_NAMES = ("perf", UNWINDER_NAME)
 SWITCH_RECORDS = "--switch-events"
 MONOTONIC_CLOCK = "--clockid=monotonic"
 
@@ -47,13 +48,16 @@ class OwnThreads:
     tids: tuple[int, ...]
     newest_tid: int  # on the board, so far: any later thread may be the target's
 
-    def filters(self) -> tuple[str, str]:
+    def filters(self, tracepoint: str) -> tuple[str, str]:
         """For what happens in these threads, and for all the rest."""
+        field = "prev_comm" if tracepoint == SCHEDULER_SWITCHES else "comm"
+        is_other = " && ".join(f'{field} != "{name}"' for name in _PROFILER_NAMES)
+        is_profiler = " || ".join(f'{field} == "{name}"' for name in _PROFILER_NAMES)
         tids, newest_tid = self.tids, self.newest_tid
         if len(tids) > _MOST_FILTERED_TIDS:
             tids, newest_tid = (), min(tids) - 1
-        own = [f"(common_pid > {newest_tid} && !({_IS_PROFILER}))"]
-        rest = [f"(common_pid <= {newest_tid} || {_IS_PROFILER})"]
+        own = [f"(common_pid > {newest_tid} && {is_other})"]
+        rest = [f"(common_pid <= {newest_tid} || {is_profiler})"]
         own += (f"common_pid == {tid}" for tid in tids)
         rest += (f"common_pid != {tid}" for tid in tids)
         return " || ".join(own), " && ".join(rest)
@@ -156,8 +160,9 @@ def _events_and_rates(features: PerfFeatures, sampling: Sampling) -> list[str]:
     selectors += [as_log(name) for name in sampling.logs if name not in asked]
     if not (sampling.own_threads and sampling.call_graph == "dwarf"):
         return event_options(selectors + complete)
-    options, (own, rest) = event_options(selectors), sampling.own_threads.filters()
+    options = event_options(selectors)
     for name in complete:
+        own, rest = sampling.own_threads.filters(name)
         options += ["-e", name, "--filter", own, "-e", f"{name}/call-graph=fp/", "--filter", rest]
     return options
 
