@@ -174,15 +174,20 @@ def _explain_waits(
 
     profile, recorded = scope.profile, (whole.run and whole.run.whole_board) or whole
     schedule = Schedule(recorded)
+    context = scope
+    if options.selection != Selection() or recorded is not whole:
+        context = _select(recorded, Selection())[0]
     if _has_spans(profile, options):
         from perfboard_analyzer.spans.latency import span_latencies
         from perfboard_analyzer.spans.statistics import check_deadlines, span_names
 
         check_deadlines(options.deadlines_ns, span_names(whole))
-        is_part = options.selection != Selection() or recorded is not whole
-        context = _select(recorded, Selection())[0] if is_part else scope
         result.spans = span_latencies(profile, options.deadlines_ns, context, schedule)
         result.absent_spans = sorted(options.deadlines_ns.keys() - {s.name for s in result.spans})
     if profile.switches:
         result.off_cpu = summarize_off_cpu(profile, schedule)
+    if profile.switches and recorded.wakeups:
+        from perfboard_analyzer.scheduling.delays import summarize_delays
+
+        result.scheduling = summarize_delays(profile, context, schedule)
     return schedule

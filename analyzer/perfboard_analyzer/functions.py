@@ -144,6 +144,21 @@ class CallTree:
                 sums[parent] += sums[stack]
         return sums
 
+    def main_path(self, inclusive: Mapping[int, float]) -> list[int]:
+        """The heaviest outermost stack and its heaviest callees, while they hold half of it."""
+        best_child: dict[int, tuple[float, int]] = {}
+        for stack, weight in inclusive.items():
+            if weight > best_child.get(self.table.parent[stack], (0, 0))[0]:
+                best_child[self.table.parent[stack]] = (weight, stack)
+        path: list[int] = []
+        stack = NO_STACK
+        while stack in best_child:
+            weight, stack = best_child[stack]
+            if path and 2 * weight < inclusive[path[0]]:
+                break
+            path.append(stack)
+        return path
+
     def functions(self, folded: Fold) -> list[FunctionTime]:
         """Every function on these stacks, by self weight and then total, descending."""
         frames, recursive = self.table.frame, self.is_recursive

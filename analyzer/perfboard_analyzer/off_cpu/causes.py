@@ -17,7 +17,9 @@ _IN_LIBRARY = (
     (Cause.LOCK, r"lll_(timed|clock)?lock|pthread_(mutex|rwlock)_\w*lock|[mM]utex\S*::\w*lock"),
 )
 _IN_KERNEL = (
-    (Cause.LOCK, r"futex_lock_pi|rt_mutex_|mutex_lock|rwsem_down|_lock_inode_wait|fcntl_setlk"),
+    (Cause.LOCK, r"futex_lock_pi|_lock_inode_wait|fcntl_setlk"),
+    (Cause.FUTEX, r"futex_wait_requeue_pi"),  # a condition variable, which ends on an rt_mutex
+    (Cause.KERNEL_LOCK, r"rt_mutex_|mutex_lock|rwsem_down|^rtlock_slowlock|^__down"),
     (Cause.FUTEX, r"futex"),
     (Cause.SLEEP, r"nanosleep|^msleep|^usleep_range|sigsuspend|sigtimedwait|sys_pause|timerfd"),
     (Cause.POLL, r"^ep_poll|epoll_p?wait|sys_p?poll|do_select|sys_p?select"),
@@ -34,6 +36,7 @@ _SYSTEM_CALLS = (
 )
 _LIBRARY_DEPTH = 3  # the name of a more distant caller proves nothing
 _SCHEDULER = re.compile(r"schedule|^_*switch_to|finish_task_switch|^_*perf_|^_*context_switch")
+_LOCKING = re.compile(r"mutex_|rwsem_|rwbase_|rtlock_|rt_spin_|^_*down(_|$)")
 _PREEMPTION = re.compile(
     r"preempt_schedule|cond_resched|sched_yield|exit_to_user|irqentry_exit|retint_|notify_resume"
     r"|work_pending|ret_to_user"
@@ -90,6 +93,8 @@ def place_of(path: Sequence[Frame], cause: Cause) -> tuple[Frame, ...]:
     kernel = [f for f in path if f.kind is FrameKind.KERNEL and not _SCHEDULER.search(f.name)]
     if not own:
         return tuple(kernel)
+    if cause is Cause.KERNEL_LOCK:  # which lock it is shows in the function that takes it
+        return (*own, *[f for f in kernel if not _LOCKING.search(f.name)][-1:])
     return (*own, *kernel[-1:]) if cause is Cause.UNKNOWN else tuple(own)
 
 

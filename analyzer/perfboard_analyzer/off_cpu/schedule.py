@@ -11,11 +11,14 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from perfboard_analyzer.off_cpu.causes import cause_of, may_skip_a_caller, place_of, was_preempted
+from perfboard_analyzer.off_cpu.handlers import Handlers
 from perfboard_analyzer.results.base import Stack, ThreadInfo, Time
 from perfboard_analyzer.results.waits import Cause, Replacement, Waker
 from perfboard_analyzer.scope import TimeRange
 from perfboard_converters import timeline
 from perfboard_converters.model import NO_STACK, UNKNOWN, Frame, Profile, SwitchKind
+from perfboard_converters.tables import gather, rows_by_thread
+from perfboard_converters.timeline.cpus import Turns, cpu_turns
 from perfboard_core.events import EventRole
 
 
@@ -33,9 +36,10 @@ class Stall(NamedTuple):
     thread: int
     state: int
     stack: int
-    cpu: int  # the one that it left; UNKNOWN after a wake-up, which may move it
+    cpu: int  # the one that it left, or after a wake-up the one that it got
     waker: int  # UNKNOWN for an interrupt, or where wake-ups were not recorded
     waker_stack: int
+    is_woken: bool = False  # it lasts from a wake-up until the thread runs
 
     @property
     def duration_ns(self) -> int:
@@ -49,24 +53,23 @@ class Site(NamedTuple):
     place: tuple[Frame, ...]  # outermost first; empty without off-CPU stacks
 
 
-class _Turns(NamedTuple):
-    """Who had one CPU from each moment on; UNKNOWN for a thread that was not recorded."""
+class _Stalls(NamedTuple):
+    """One thread's, in time order, with their fields laid end to end: there may be millions."""
 
-    time_ns: array[int]
-    thread: array[int]
+    times_ns: array[int]
+    others: array[int]
 
-    def add_up(self, start_ns: int, end_ns: int, times_by_thread: list[int]) -> None:
-        first, last = bisect_right(self.time_ns, start_ns), bisect_left(self.time_ns, end_ns)
-        holder = self.thread[first - 1] if first else UNKNOWN
-        for time_ns, thread in zip(self.time_ns[first:last], self.thread[first:last], strict=True):
-            times_by_thread[holder] += time_ns - start_ns
-            start_ns, holder = time_ns, thread
-        times_by_thread[holder] += end_ns - start_ns
+    @classmethod
+    def empty(cls) -> _Stalls:
+        return cls(array("q"), array("i"))
 
 
-_UNRECORDED = _Turns(array("q"), array("i"))
+_UNRECORDED = Turns.empty()
 _MOST_REPLACEMENTS = 10
-_FIELDS = len(Stall._fields)
+_OTHER_FIELDS = len(Stall._fields) - 2
+_NOBODY = (UNKNOWN, NO_STACK)
+_BLOCKED, _RUNNABLE = int(State.BLOCKED), int(State.RUNNABLE)
+_new_stall = partial(tuple.__new__, Stall)  # at half the cost of calling the class
 
 
 class Schedule:
@@ -74,46 +77,57 @@ class Schedule:
         self.profile = profile
         # Even so, a wait that began before the recording has none.
         self.has_stacks = bool(profile.run and profile.run.recorded.off_cpu) or any(
-            each.role is EventRole.SWITCH and each.is_complete for each in profile.samples.values()
+            each.role is EventRole.SWITCH
+            and each.is_complete
+            and (each.call_graph or not profile.switches.priority)
+            for each in profile.samples.values()
         )
         self._sites: dict[tuple[int, int], Site] = {}
         self._states: dict[int, State] = {}
 
     @cached_property
-    def _stalls(self) -> dict[int, array[int]]:
-        """By thread, in time order, with fields laid end to end: there may be millions."""
-        stalls: dict[int, array[int]] = defaultdict(partial(array, "q"))
+    def _stalls(self) -> dict[int, _Stalls]:
+        stalls: dict[int, _Stalls] = defaultdict(_Stalls.empty)
         for first in self._before_first_turns():
-            stalls[first.thread].extend(first)
+            stalls[first.thread].times_ns.extend(first[:2])
+            stalls[first.thread].others.extend(first[2:])
         for wait in timeline.waits(self.profile):
-            for stall in self._split(wait):
-                stalls[wait.thread].extend(stall)
+            thread, start_ns, end_ns, _, cpu, stack, woken_ns, waker, waker_stack = wait[:9]
+            times_ns, others = stalls[thread]
+            if woken_ns is None:
+                times_ns.fromlist([start_ns, end_ns])
+                others.fromlist([thread, self._state(wait), stack, cpu, *_NOBODY, False])
+            else:
+                next_cpu = wait.next_cpu if wait.ended else cpu
+                times_ns.fromlist([start_ns, woken_ns, woken_ns, end_ns])
+                others.fromlist([thread, _BLOCKED, stack, cpu, waker, waker_stack, False])
+                others.fromlist([thread, _RUNNABLE, stack, next_cpu, *_NOBODY, True])
         return dict(stalls)
 
     def _before_first_turns(self) -> Iterator[Stall]:
         """A thread whose first record puts it on a CPU was off it until then."""
-        switches = self.profile.switches
-        rows = reversed(range(len(switches)))
-        for thread, row in dict(zip(reversed(switches.thread), rows, strict=True)).items():
+        switches, wakeups = self.profile.switches, self.profile.wakeups
+        first_wakeups = _first_rows(wakeups.woken_tid)
+        for thread, row in _first_rows(switches.thread).items():
             start_ns, end_ns = self.lifetime(thread).start_ns, switches.time_ns[row]
-            if switches.kind[row] == SwitchKind.IN and start_ns < end_ns:
-                is_new = self.profile.threads[thread].start_ns == start_ns
-                state = State.RUNNABLE if is_new else State.OFF
-                yield Stall(start_ns, end_ns, thread, state, NO_STACK, UNKNOWN, UNKNOWN, NO_STACK)
-
-    def _split(self, wait: timeline.Wait) -> Iterator[tuple[int, ...]]:
-        start_ns, end_ns, thread, stack = wait.start_ns, wait.end_ns, wait.thread, wait.stack
-        state = self._state(wait)
-        if state is not State.BLOCKED or wait.woken_ns is None:
-            yield start_ns, end_ns, thread, state, stack, wait.cpu, UNKNOWN, NO_STACK
-            return
-        yield start_ns, wait.woken_ns, thread, state, stack, wait.cpu, wait.waker, wait.waker_stack
-        yield wait.woken_ns, end_ns, thread, State.RUNNABLE, stack, UNKNOWN, UNKNOWN, NO_STACK
+            if switches.kind[row] != SwitchKind.IN or start_ns >= end_ns:
+                continue
+            own, cpu = self.profile.threads[thread], switches.cpu[row]
+            waiting = Stall(start_ns, end_ns, thread, State.RUNNABLE, NO_STACK, cpu, *_NOBODY)
+            wakeup = first_wakeups.get(own.tid)
+            if own.start_ns == start_ns:
+                yield waiting
+            elif wakeup is None or not start_ns <= (woken_ns := wakeups.time_ns[wakeup]) <= end_ns:
+                yield waiting._replace(state=State.OFF)
+            else:
+                waker = wakeups.waker[wakeup], wakeups.waker_stack[wakeup]
+                yield Stall(start_ns, woken_ns, thread, State.BLOCKED, NO_STACK, UNKNOWN, *waker)
+                yield waiting._replace(start_ns=woken_ns, is_woken=True)
 
     def _state(self, wait: timeline.Wait) -> State:
         if wait.kind == SwitchKind.PREEMPTED:
             return State.RUNNABLE
-        if wait.kind == SwitchKind.BLOCKED or wait.woken_ns is not None:
+        if wait.kind == SwitchKind.BLOCKED:
             return State.BLOCKED
         # Kernels before 4.17 do not say why a thread left the CPU, but its stack may.
         if wait.stack not in self._states:
@@ -133,7 +147,8 @@ class Schedule:
 
     @cached_property
     def is_system_wide(self) -> bool:
-        return any(thread.tid == 0 for thread in self.profile.threads)
+        has_idle_task = any(thread.tid == 0 for thread in self.profile.threads)
+        return has_idle_task or bool(self.profile.switches.priority)
 
     def lifetime(self, thread: int) -> TimeRange:
         """The part of the recording in which the thread existed."""
@@ -144,15 +159,19 @@ class Schedule:
 
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
-        fields = self._stalls.get(thread, array("q"))
-        rows = range(0, len(fields), _FIELDS)
-        first = bisect_right(rows, time.start_ns, key=lambda row: fields[row + 1])
-        last = bisect_left(rows, time.end_ns, key=fields.__getitem__)
-        cut = fields[first * _FIELDS : last * _FIELDS]
-        if cut:
-            cut[0] = max(cut[0], time.start_ns)
-            cut[1 - _FIELDS] = min(cut[1 - _FIELDS], time.end_ns)
-        return map(Stall._make, zip(*[iter(cut)] * _FIELDS, strict=True))
+        times_ns, _ = stalls = self._stalls.get(thread) or _Stalls.empty()
+        first = bisect_right(times_ns, time.start_ns) // 2
+        last = (bisect_left(times_ns, time.end_ns) + 1) // 2
+        cut_ns = times_ns[2 * first : 2 * last]
+        if cut_ns:
+            cut_ns[0], cut_ns[-1] = max(cut_ns[0], time.start_ns), min(cut_ns[-1], time.end_ns)
+        return _read_stalls(cut_ns, stalls.others, first)
+
+    def stalls_begun(self, thread: int, time: TimeRange) -> Iterator[Stall]:
+        """Those that begin in the range, whole."""
+        times_ns, others = self._stalls.get(thread) or _Stalls.empty()
+        first, last = ((bisect_left(times_ns, each_ns) + 1) // 2 for each_ns in time)
+        return _read_stalls(times_ns[2 * first : 2 * last], others, first)
 
     def site(self, stall: Stall) -> Site:
         key = (stall.stack, stall.waker_stack)
@@ -183,11 +202,12 @@ class Schedule:
     def replacements(self, stalls: Iterable[Stall]) -> list[Replacement]:
         """The threads that longest had a CPU that these stalls were waiting for."""
         times = [0] * (len(self.profile.threads) + 1)  # the last is what UNKNOWN (-1) indexes
+        turns = self.turns
         for stall in stalls:
-            if stall.state == State.RUNNABLE:
-                cpu = self._next_cpu(stall) if stall.cpu == UNKNOWN else stall.cpu
+            if stall.state == _RUNNABLE:
                 own_ns = times[stall.thread]
-                self._turns.get(cpu, _UNRECORDED).add_up(stall.start_ns, stall.end_ns, times)
+                for cpu, start_ns, end_ns in self.queued_on(stall):
+                    turns.get(cpu, _UNRECORDED).add_up(start_ns, end_ns, times)
                 times[stall.thread] = own_ns
         found = Counter({thread: ns for thread, ns in enumerate(times[:-1]) if ns})
         found += Counter({UNKNOWN: times[UNKNOWN]})
@@ -196,25 +216,51 @@ class Schedule:
             for thread, total_ns in found.most_common(_MOST_REPLACEMENTS)
         ]
 
-    def _next_cpu(self, stall: Stall) -> int:
+    def queued_on(self, stall: Stall) -> list[tuple[int, int, int]]:
+        """Each CPU that a runnable thread waited for, with the start and the end of that."""
+        start_ns, end_ns, thread = stall[:3]
+        if thread not in self._migrations:
+            return [(stall.cpu, start_ns, end_ns)]
+        times_ns, from_cpus = self._migrations[thread]
+        parts, cpu = [], stall.cpu
+        for row in range(bisect_right(times_ns, start_ns), bisect_left(times_ns, end_ns)):
+            parts.append((from_cpus[row], start_ns, start_ns := times_ns[row]))
+        if parts and (not stall.is_woken or end_ns == self.profile.end_ns):
+            next_row = self.next_switch(thread, end_ns)
+            cpu = UNKNOWN if next_row is None else self.profile.switches.cpu[next_row]
+        return [*parts, (cpu, start_ns, end_ns)]
+
+    def next_switch(self, thread: int, time_ns: int) -> int | None:
+        """The row of the thread's first switch from that time on."""
         switches = self.profile.switches
-        first = bisect_left(switches.time_ns, stall.end_ns)
-        for row in range(first, bisect_right(switches.time_ns, stall.end_ns)):
-            if switches.thread[row] == stall.thread:
-                return switches.cpu[row]
-        return UNKNOWN
+        try:
+            return switches.thread.index(thread, bisect_left(switches.time_ns, time_ns))
+        except ValueError:
+            return None
 
     @cached_property
-    def _turns(self) -> dict[int, _Turns]:
-        turns: dict[int, _Turns] = defaultdict(lambda: _Turns(array("q"), array("i")))
-        switches = self.profile.switches
-        columns = (switches.time_ns, switches.thread, switches.kind, switches.cpu)
-        for time_ns, thread, kind, cpu in zip(*columns, strict=True):
-            of_cpu = turns[cpu]
-            if kind == SwitchKind.IN:
-                of_cpu.time_ns.append(time_ns)
-                of_cpu.thread.append(thread)
-            elif of_cpu.thread and of_cpu.thread[-1] == thread:
-                of_cpu.time_ns.append(time_ns)
-                of_cpu.thread.append(UNKNOWN)
-        return {cpu: of_cpu for cpu, of_cpu in turns.items() if cpu != UNKNOWN}
+    def _migrations(self) -> dict[int, tuple[array[int], array[int]]]:
+        moves = self.profile.migrations
+        return {
+            thread: (gather(moves.time_ns, rows), gather(moves.from_cpu, rows))
+            for thread, rows in rows_by_thread(moves.thread).items()
+        }
+
+    @cached_property
+    def turns(self) -> dict[int, Turns]:
+        return cpu_turns(self.profile)
+
+    @cached_property
+    def handlers(self) -> Handlers:
+        return Handlers(self.profile.interrupts)
+
+
+def _first_rows(column: array[int]) -> dict[int, int]:
+    return dict(zip(reversed(column), reversed(range(len(column))), strict=True))
+
+
+def _read_stalls(times_ns: array[int], others: array[int], first: int) -> Iterator[Stall]:
+    fields = [iter(times_ns)] * 2 + [
+        iter(memoryview(others)[first * _OTHER_FIELDS :])
+    ] * _OTHER_FIELDS
+    return map(_new_stall, zip(*fields, strict=False))

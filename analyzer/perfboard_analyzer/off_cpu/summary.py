@@ -11,6 +11,7 @@ from perfboard_analyzer.results.waits import OffCpu, ThreadStates, ThreadWait
 from perfboard_analyzer.scope import TimeRange
 from perfboard_converters.model import NO_STACK, UNKNOWN, Profile
 from perfboard_converters.thread_names import kept_stretches
+from perfboard_converters.timeline.waiting import sampled_switches
 
 _BUSIEST_THREADS = 50
 _NO_WAKER = (UNKNOWN, NO_STACK)
@@ -45,7 +46,7 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
     waits: list[ThreadWait] = []
     for thread in sorted(schedule.threads_of(selected)):
         info = ThreadInfo.of(selected, thread)
-        extents = _extents(selected, schedule, thread)
+        extents = selected_extents(selected, schedule, thread)
         off_ns, by_site = _add_up(schedule, _stalls(schedule, thread, extents))
         waits += (_wait(schedule, info, site, sums) for site, sums in by_site.items())
         if alive_ns := sum(map(schedule.lifetime(thread).overlap_ns, extents)):
@@ -54,13 +55,15 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
     ranked = sorted(times.items(), key=lambda item: -item[1].running_ns)
     for rank, (thread, time) in enumerate(ranked):
         if rank < _BUSIEST_THREADS or time.runnable_ns * 100 >= time.total_ns:
-            stalls = _stalls(schedule, thread, _extents(selected, schedule, thread))
+            stalls = _stalls(schedule, thread, selected_extents(selected, schedule, thread))
             time.ran_instead = schedule.replacements(stalls)
     waits.sort(key=lambda wait: -wait.total_ns)
+    if sampled_switches(schedule.profile):  # they would be sums of only the waits with a sample
+        waits = []
     return OffCpu([time for _, time in ranked], waits, schedule.is_system_wide, schedule.has_stacks)
 
 
-def _extents(selected: Profile, schedule: Schedule, thread: int) -> list[TimeRange]:
+def selected_extents(selected: Profile, schedule: Schedule, thread: int) -> list[TimeRange]:
     """A filter by name keeps a renamed thread only while it had that name, which may come back."""
     whole = schedule.profile.threads[thread]
     extents: list[TimeRange] = []

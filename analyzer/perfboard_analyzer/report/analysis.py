@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate, chain
+from itertools import accumulate, chain, takewhile
 
 from perfboard_analyzer.report import (
     breakdown,
@@ -11,6 +11,7 @@ from perfboard_analyzer.report import (
     off_cpu,
     overview,
     questions,
+    scheduling,
     spans,
     trace,
     trace_findings,
@@ -50,6 +51,8 @@ def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str
     if events:
         yield from trace_findings.unended_findings(events)
     yield from counts.core_kind_findings(result)
+    if result.scheduling and not result.scheduling.has_priorities:
+        yield from map(scheduling.describe_event, _late_events(result))
     if result.off_cpu:
         yield from off_cpu.findings(result.off_cpu)
     yield from counts.ratio_findings(result.derived or [])
@@ -97,7 +100,26 @@ def _first_findings(result: AnalysisResult, with_slow_spans: bool) -> Iterator[s
     unended = Counter(each.name for each in result.trace.unended) if result.trace else Counter()
     yield from spans.deadline_findings(result.spans, result.absent_spans, unended)
     if with_slow_spans:
+        yield from _lateness_findings(result)
+
+
+def _late_events(result: AnalysisResult) -> list[scheduling.Event]:
+    told = spans.in_findings(result.spans)
+    return scheduling.worst_events(result.scheduling, told) if result.scheduling else []
+
+
+def _lateness_findings(result: AnalysisResult) -> Iterator[str]:
+    """Slow spans, and in a run that was made to find delays, the worst of those around them."""
+    if not (result.scheduling and result.scheduling.has_priorities):
         yield from spans.findings(result.spans)
+        return
+    events = _late_events(result)
+    slowest_ns = max((slow.duration_ns for slow in spans.in_findings(result.spans)), default=0)
+    worse = list(takewhile(lambda event: event.wait.duration_ns > slowest_ns, events))
+    yield from map(scheduling.describe_event, worse)
+    yield from spans.findings(result.spans)
+    yield from map(scheduling.describe_event, events[len(worse) :])
+    yield from scheduling.sum_findings(result.scheduling, result.selected.duration_ns)
 
 
 def _first_sections(result: AnalysisResult, with_spans: bool, rows: int) -> Iterator[Section]:
@@ -121,12 +143,17 @@ def _all_sections(
     first = _first_sections(result, True, rows or _BRIEF_ROWS)
     leading = trace.leading_sections(events, thresholds, trace_rows, brief=brief) if events else ()
     yield from chain(leading, first) if events and events.is_engines else chain(first, leading)
+    delays = result.scheduling
+    if delays and delays.has_priorities:
+        yield from scheduling.sections(delays, rows or _BRIEF_ROWS)
     yield from breakdown.sections(result, call_chains, rows or _BRIEF_ROWS, brief=brief)
     if events:
         length_ns = _traced_ns(result)
         yield from trace.detail_sections(events, thresholds, length_ns, trace_rows, brief=brief)
     if result.off_cpu:
         yield from off_cpu.sections(result.off_cpu, rows or _BRIEF_ROWS)
+    if delays and not delays.has_priorities and rows:
+        yield from scheduling.sections(delays, rows)
     yield from counts.core_kind_sections(result)
     yield from counts.event_sections(result)
     yield from counts.usage_sections(result, rows or _BRIEF_USAGE_ROWS)

@@ -6,12 +6,13 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from perfboard_analyzer.names import C_LIBRARY, brief_name, is_start_up
-from perfboard_analyzer.report.document import Cell, Listing, Table
+from perfboard_analyzer.report.document import Cell, Listing, Sparkline, Table
 from perfboard_converters.model import Frame
 
 T = TypeVar("T")
 
 _LONGEST_ARGS = 120
+_BARS = "▁▂▃▄▅▆▇█"
 
 
 def top_table(
@@ -38,6 +39,11 @@ def top_table(
 def listing(items: Iterable[str], separator: str = ", ") -> str:
     items = list(items)
     return Listing(separator.join(items)) if len(items) > 1 else "".join(items)
+
+
+def bars(heights: Iterable[float | None]) -> Sparkline:
+    """Heights are from 0 to 1. None leaves a gap."""
+    return Sparkline("".join(" " if each is None else _BARS[round(each * 7)] for each in heights))
 
 
 def args_text(args: Mapping[str, Any] | None) -> str:

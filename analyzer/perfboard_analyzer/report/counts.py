@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from perfboard_analyzer.report import numbers
-from perfboard_analyzer.report.cells import listing, top_table
+from perfboard_analyzer.report.cells import bars, listing, top_table
 from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, Series, is_scaled
@@ -12,7 +12,6 @@ from perfboard_core.manifest import EventTotal, FunctionShare
 
 _TOP_FUNCTIONS = 3
 _SCOPES = {"process": "In the target", "system": "On the whole board"}
-_BARS = "▁▂▃▄▅▆▇█"
 _ZERO_IS_FAR_OFF = ("°C", "C")
 
 
@@ -103,8 +102,5 @@ def _figure(value: float, unit: str) -> Number:
 def _sparkline(series: Series) -> Sparkline:
     floor = series.min if series.unit in _ZERO_IS_FAR_OFF else min(series.min, 0)
     height = (max(series.max, 100) if series.unit == "%" else series.max) - floor
-    bars = (
-        " " if value is None else _BARS[round((value - floor) / (height or 1) * 7)]
-        for value in series.over_time
-    )
-    return Sparkline("".join(bars))
+    values = series.over_time
+    return bars(None if value is None else (value - floor) / (height or 1) for value in values)

@@ -4,19 +4,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import brief_name, thread_name
-from perfboard_analyzer.report import waits
+from perfboard_analyzer.report import culprits, waits
 from perfboard_analyzer.report.cells import args_text, call_chain, listing, top_table
 from perfboard_analyzer.report.document import Cell, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
+from perfboard_analyzer.report.reasons import describe_block
 from perfboard_analyzer.results.waits import (
-    Cause,
     HotPath,
+    PageFaults,
     Reason,
     ReasonKind,
     SlowSpan,
     SpanLatency,
-    SpanWait,
-    WakerActivity,
 )
 
 _REASONS = {
@@ -29,7 +28,6 @@ _REASONS = {
         "It spent {longer} with no work recorded on its thread: it was probably waiting."
     ),
 }
-_HELD = {Cause.LOCK: "held the lock", Cause.LIKELY_LOCK: "probably held the lock"}
 
 
 def deadline_findings(
@@ -49,6 +47,10 @@ def deadline_findings(
                 f"There is no '{name}' in the chosen range, threads or categories, so none missed "
                 "its deadline."
             )
+
+
+def in_findings(spans: list[SpanLatency]) -> list[SlowSpan]:
+    return [slow for latency in spans for slow in latency.slowest if slow.same_cause is not None]
 
 
 def findings(spans: list[SpanLatency]) -> Iterator[str]:
@@ -86,60 +88,38 @@ def _describe_reason(latency: SpanLatency, slow: SlowSpan, reason: Reason) -> st
     time = duration(reason.excess_ns).text
     longer = time if latency.typical_ns is None else f"{time} longer"
     if reason.wait:
-        return _blocked(reason, reason.wait, longer) + _ending(reason, reason.wait)
+        subject = thread_name(reason.thread) if reason.thread else "It"
+        return describe_block(reason, reason.wait, subject, longer)
+    if reason.kind is ReasonKind.INTERRUPTS:
+        handlers = culprits.describe_culprits(reason.delayed_by or [])
+        return f"It lost {time} to interrupts on its CPU: {handlers}."
+    faults = _faults_sentence(reason.page_faults) if reason.page_faults else ""
     if path := reason.hot_path:
         text = f"It ran {longer}, {'mostly' if path.has_most else 'partly'} in {_chain(path)}"
         if path.callee:
             text += f", which was calling {brief_name(path.callee)}"
         if path.span_samples is not None:
             text += f" ({plural(path.span_samples, 'sample')} in the span)"
-        return f"{text}."
+        return f"{text}.{faults}"
     advice = "; record with --off-cpu to see where and why" if reason.needs_stacks else ""
     instead = waits.instead_sentence(slow.ran_instead, slow.runnable_ns)
-    return _REASONS[reason.kind].format(time=time, longer=longer, instead=instead, advice=advice)
+    if reason.delayed_by:
+        instead = culprits.instead_sentence(reason.delayed_by)
+    text = _REASONS[reason.kind].format(time=time, longer=longer, instead=instead, advice=advice)
+    return text + faults
 
 
 def _chain(path: HotPath) -> str:
     return call_chain(path.stack.frames, waits.CHAIN_DEPTH, in_prose=True)
 
 
-def _blocked(reason: Reason, wait: SpanWait, longer: str) -> str:
-    text = f"{thread_name(reason.thread) if reason.thread else 'It'} was blocked {longer}"
-    if not wait.stack.frames:
-        if reason.needs_stacks:
-            return f"{text}; record with --off-cpu to see where."
-        return f"{text}, in a wait whose stack is not in the recording."
-    return f"{text}{'' if wait.cause is Cause.UNKNOWN else ','}{waits.describe_wait(wait)}."
-
-
-def _ending(reason: Reason, wait: SpanWait) -> str:
-    """Who ended the longest wait, and what they had been doing."""
-    waker = wait.waker
-    if waker and waker.thread and reason.waker_activity:
-        held, chain = _HELD.get(wait.cause), waits.waker_chain(waker)
-        action = f"{held}, and released it" if held else "ended the wait"
-        text = f" {thread_name(waker.thread)} {action}{f' in {chain}' if chain else ''}."
-        return text + _meanwhile(reason.waker_activity)
-    if waker and wait.cause is not Cause.SLEEP:
-        is_timer = any("timer" in frame.name for frame in waker.stack.frames)
-        return f" The wait was ended by {'a timer' if is_timer else 'an interrupt'}."
-    if reason.needs_wakeups:
-        return " Naming the thread that ended the wait needs the sched_waking tracepoint."
-    return ""
-
-
-def _meanwhile(waker: WakerActivity) -> str:
-    parts, instead = [], ""
-    if waker.hot_path:
-        parts.append(f"ran {_chain(waker.hot_path)} for {duration(waker.running_ns).text}")
-    if waker.wait:
-        where = waits.describe_wait(waker.wait)
-        parts.append(f"was itself blocked for {duration(waker.wait.total_ns).text}{where}")
-    if waker.runnable_ns:
-        parts.append(f"waited {duration(waker.runnable_ns).text} for a CPU")
-        if waits.are_known(waker.ran_instead, waker.runnable_ns):
-            instead = waits.instead_sentence(waker.ran_instead, waker.runnable_ns)
-    return f" Meanwhile it {', and '.join(parts)}.{instead}" if parts else ""
+def _faults_sentence(faults: PageFaults) -> str:
+    chain = call_chain(faults.stack.frames, waits.CHAIN_DEPTH, in_prose=True)
+    place = f", most in {chain}" if chain else ""
+    amount = f"roughly {count(float(f'{faults.count:.2g}')).text} " if faults.count else ""
+    if faults.total_ns is None:
+        return f" It took {amount}page faults{place}."
+    return f" About {duration(faults.total_ns).text} went on {amount}page faults{place}."
 
 
 def sections(spans: list[SpanLatency], rows: int) -> Iterator[Section]:
@@ -163,8 +143,8 @@ def sections(spans: list[SpanLatency], rows: int) -> Iterator[Section]:
             lambda pair: _slow_cells(*pair),
             out_of=sum(latency.slow for latency in spans),
         )
-        in_findings = (slow for _, slow in slowest if slow.same_cause is not None)
-        reported = (reason.wait for slow in in_findings for reason in slow.reasons if reason.wait)
+        reasons = (reason for slow in in_findings(spans) for reason in slow.reasons)
+        reported = (reason.wait for reason in reasons if reason.wait)
         yield Section("Slow spans", [table, *waits.skipped_caller_note(reported)])
 
 

@@ -16,6 +16,7 @@ CHAIN_DEPTH = 3
 _BLOCKED_ON = {
     Cause.LOCK: " waiting for a lock",
     Cause.LIKELY_LOCK: " on a futex that is probably a lock",
+    Cause.KERNEL_LOCK: " waiting for a lock of the kernel's",
     Cause.CONDITION: " on a condition variable or semaphore",
     Cause.JOIN: " waiting for a thread or child to end",
     Cause.FUTEX: " on a futex (a lock, a condition variable or a join)",
@@ -33,7 +34,7 @@ _SKIPPED_CALLER = Note(
 )
 
 
-def _chain(path: Sequence[Frame]) -> str:
+def brief_chain(path: Sequence[Frame]) -> str:
     """From the library function that the program called; what that called in turn says little."""
     if (depth := own_depth(path)) and path[-1].kind is not FrameKind.KERNEL:
         path = path[: depth + 1]
@@ -43,11 +44,11 @@ def _chain(path: Sequence[Frame]) -> str:
 def describe_wait(wait: Wait) -> str:
     """What follows "blocked": ` waiting for a lock in lock ← draw`."""
     frames = wait.stack.frames
-    return _BLOCKED_ON[wait.cause] + (f" in {_chain(frames)}" if frames else "")
+    return _BLOCKED_ON[wait.cause] + (f" in {brief_chain(frames)}" if frames else "")
 
 
 def waker_chain(waker: Waker) -> str:
-    return _chain(user_frames(waker.stack.frames) or waker.stack.frames)
+    return brief_chain(user_frames(waker.stack.frames) or waker.stack.frames)
 
 
 def skipped_caller_note(waits: Iterable[Wait]) -> list[Note]:

@@ -14,6 +14,7 @@ from perfboard_analyzer.results.samples import (
     StackTime,
     ThreadTime,
 )
+from perfboard_analyzer.results.scheduling import Scheduling
 from perfboard_analyzer.results.trace import Trace
 from perfboard_analyzer.results.waits import OffCpu, SpanLatency
 from perfboard_converters.model import TIME_UNIT
@@ -62,6 +63,7 @@ class AnalysisResult(Result):
     spans: list[SpanLatency] = field(default_factory=list)
     absent_spans: list[str] = field(default_factory=list)  # with a deadline, but filtered out
     off_cpu: OffCpu | None = None
+    scheduling: Scheduling | None = None
     events: list[EventTotal] = field(default_factory=list)
     derived: list[Ratio] | None = None
     usage: list[Series] = field(default_factory=list)

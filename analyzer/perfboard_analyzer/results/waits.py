@@ -4,6 +4,7 @@ import enum
 from typing import Any
 
 from perfboard_analyzer.results.base import Function, Result, Stack, ThreadInfo, Time
+from perfboard_analyzer.results.culprits import Culprit, RankedThread
 
 
 class Cause(enum.Enum):
@@ -11,6 +12,7 @@ class Cause(enum.Enum):
 
     LOCK = "lock"
     LIKELY_LOCK = "likely_lock"
+    KERNEL_LOCK = "kernel_lock"
     CONDITION = "condition"
     JOIN = "join"
     FUTEX = "futex"
@@ -23,7 +25,8 @@ class Cause(enum.Enum):
     UNKNOWN = "unknown"
 
 
-LOCKS = (Cause.LOCK, Cause.LIKELY_LOCK)
+LOCKS = (Cause.LOCK, Cause.LIKELY_LOCK, Cause.KERNEL_LOCK)
+NEVER_IDLE = (*LOCKS, Cause.DISK, Cause.PAGE_FAULT)  # surely not a wait for more work
 
 
 class Waker(Result):
@@ -109,13 +112,43 @@ class HotPath(Result):
 
 
 class WakerActivity(Result):
-    """What the waker did during a wait, as far as that took a notable part of it."""
+    """What the waker did during a wait, as far as that took a notable part of it.
+
+    `next` is the same of the thread that ended the waker's own `wait`.
+    """
 
     running_ns: Time
     hot_path: HotPath | None
     wait: SpanWait | None
     runnable_ns: Time | None
     ran_instead: list[Replacement]
+    delayed_by: list[Culprit] | None = None
+    next: "WakerActivity | None" = None
+
+
+class Inversion(Result):
+    """`blocked` waited for `holder`, whose CPU `intruder` took. Both are less urgent than it."""
+
+    blocked: RankedThread
+    holder: RankedThread
+    intruder: Culprit
+
+
+class PageFaults(Result):
+    """From samples. The time needs the kernel's names, and the count the `page-faults` event."""
+
+    stack: Stack
+    total_ns: Time | None
+    count: int | None
+
+
+class DiskActivity(Result):
+    """The requests, by whomever, that block devices completed during a wait."""
+
+    requests: int
+    read_bytes: int
+    written_bytes: int
+    longest_ns: Time
 
 
 class ReasonKind(enum.Enum):
@@ -126,6 +159,7 @@ class ReasonKind(enum.Enum):
     OFF_CPU = "off_cpu"  # blocked or preempted
     NO_WORK = "no_work"  # no samples, and no switches to show why
     BLOCKED = "blocked"
+    INTERRUPTS = "interrupts"  # their handlers ran while the thread had the CPU
 
 
 class Reason(Result):
@@ -139,6 +173,10 @@ class Reason(Result):
     waker_activity: WakerActivity | None = None
     needs_stacks: bool = False  # recording off-CPU stacks would say where
     needs_wakeups: bool = False  # recording them would name the waker
+    delayed_by: list[Culprit] | None = None
+    inversion: Inversion | None = None
+    page_faults: PageFaults | None = None
+    disk: DiskActivity | None = None
 
 
 class SlowSpan(StateTimes, kw_only=True):

@@ -14,9 +14,9 @@ from perfboard_analyzer.off_cpu.schedule import Schedule, Site, Stall, State
 from perfboard_analyzer.results.base import Function, Stack, Time
 from perfboard_analyzer.results.waits import HotPath, Replacement, SpanFunction, SpanWait
 from perfboard_analyzer.scope import Scope, TimeRange
-from perfboard_converters.model import NO_STACK, Frame, FrameKind, Span
+from perfboard_converters.model import FrameKind, Span
 
-_MAIN_SHARE = 0.5
+NOTABLE_SHARE = 0.15  # of a span's extra time, or of a wait
 _MOST_FUNCTIONS = 10
 
 
@@ -139,21 +139,13 @@ class Excess:
 
     def hot_path(self) -> HotPath | None:
         """The chain of calls down which most of the extra running time went."""
-        table, busy = self.scope.tree.table, self.times.busy
-        best_child: dict[int, tuple[float, int]] = {}
-        for stack, weight in self.scope.tree.inclusive(busy.weight).items():
-            excess_ns = weight - self._mean(self.typical.inclusive.get(stack, 0))
-            if excess_ns > best_child.get(table.parent[stack], (0, 0))[0]:
-                best_child[table.parent[stack]] = (excess_ns, stack)
-        frames: list[Frame] = []
-        excesses_ns: list[float] = []
-        stack = NO_STACK
-        while stack in best_child:
-            excess_ns, stack = best_child[stack]
-            if frames and excess_ns < _MAIN_SHARE * excesses_ns[0]:
-                break
-            frames.append(table.leaf(stack))
-            excesses_ns.append(excess_ns)
+        tree, busy = self.scope.tree, self.times.busy
+        excesses_ns = {
+            stack: weight - self._mean(self.typical.inclusive.get(stack, 0))
+            for stack, weight in tree.inclusive(busy.weight).items()
+        }
+        path = tree.main_path(excesses_ns)
+        frames = list(map(tree.table.leaf, path))
         if not frames:
             return None
         depth = own_depth(frames) or len(frames)
@@ -163,7 +155,7 @@ class Excess:
         return HotPath(
             Stack(frames[first:depth]),
             callee=Function(*frames[depth]) if depth < len(frames) else None,
-            has_most=excesses_ns[depth - 1] >= self.running_excess_ns / 2,
+            has_most=excesses_ns[path[depth - 1]] >= self.running_excess_ns / 2,
             span_samples=sum(busy.samples.values()) if self.scope.sampled else None,
         )
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from perfboard_analyzer.off_cpu.schedule import Stall, State
-from perfboard_analyzer.results.base import ThreadInfo, Time
-from perfboard_analyzer.results.waits import LOCKS, Cause, Reason, ReasonKind, WakerActivity
-from perfboard_analyzer.spans.excess import Excess, SiteExcess, Typical
-from perfboard_converters.model import UNKNOWN, Span
+from perfboard_analyzer.off_cpu.schedule import State
+from perfboard_analyzer.results.base import Time
+from perfboard_analyzer.results.waits import NEVER_IDLE, Reason, ReasonKind
+from perfboard_analyzer.scheduling.culprits import find_culprits, find_interrupts
+from perfboard_analyzer.spans.excess import NOTABLE_SHARE, Excess, extent
+from perfboard_analyzer.spans.page_faults import find_page_faults
+from perfboard_analyzer.spans.wakers import explain_block
 
-_NOTABLE_SHARE = 0.15  # of the span's extra time
 _MOST_REASONS = 3
-# The thread that hands work on then waits for more. Only these waits are surely not of that kind.
-_NEVER_IDLE = (*LOCKS, Cause.DISK, Cause.PAGE_FAULT)
 
 
 def find_reasons(excess: Excess) -> list[Reason]:
@@ -19,21 +18,21 @@ def find_reasons(excess: Excess) -> list[Reason]:
     span = excess.span
     if not {span.thread, span.end_thread} & (excess.schedule.threads | excess.scope.threads):
         return [Reason(ReasonKind.NOT_SAMPLED, Time(0))]
-    least_ns = _NOTABLE_SHARE * (span.duration_ns - excess.typical.duration_ns)
+    least_ns = NOTABLE_SHARE * (span.duration_ns - excess.typical.duration_ns)
     reasons = list(_not_running(excess, least_ns))
     if typical_ns := excess.typical.duration_ns:
         # A busy machine stretches a glitch with waits for a CPU, which must not hide its cause.
         own_ns = span.duration_ns - typical_ns - excess.off_excess_ns(State.RUNNABLE)
-        least_ns = min(least_ns, max(typical_ns, _NOTABLE_SHARE * own_ns))
-    if (running_ns := excess.running_excess_ns) > least_ns:
-        reasons.append(Reason(ReasonKind.RUNNING, Time(round(running_ns)), excess.hot_path()))
+        least_ns = min(least_ns, max(typical_ns, NOTABLE_SHARE * own_ns))
+    reasons += _on_cpu(excess, least_ns)
     sites = [site for site in excess.sites if site.excess_ns > least_ns]
     if span.thread != span.end_thread:
-        sure = [each for each in sites if each.site.cause in _NEVER_IDLE]
+        # The thread that hands work on then waits for more.
+        sure = [each for each in sites if each.site.cause in NEVER_IDLE]
         sites = sure if sure or reasons else sites[:1]
     elif not sites and excess.off_excess_ns(State.BLOCKED) > least_ns:
         sites = excess.sites[:1]
-    reasons += [_blocked(excess, site) for site in sites]
+    reasons += [explain_block(excess, site) for site in sites]
     return sorted(reasons, key=lambda reason: -reason.excess_ns)[:_MOST_REASONS]
 
 
@@ -47,33 +46,25 @@ def _not_running(excess: Excess, least_ns: float) -> Iterator[Reason]:
     for state, kind in ((State.RUNNABLE, ReasonKind.RUNNABLE), (State.OFF, off)):
         if (excess_ns := excess.off_excess_ns(state)) > least_ns:
             needs_stacks = kind is ReasonKind.OFF_CPU and not excess.schedule.has_stacks
-            yield Reason(kind, Time(round(excess_ns)), needs_stacks=needs_stacks)
+            reason = Reason(kind, Time(round(excess_ns)), needs_stacks=needs_stacks)
+            if state is State.RUNNABLE and recorded.switches.priority:
+                reason.delayed_by = find_culprits(
+                    excess.scope, excess.schedule, excess.times.stalls
+                )
+            yield reason
 
 
-def _blocked(excess: Excess, site: SiteExcess) -> Reason:
-    span, stall, profile = excess.span, site.longest, excess.schedule.profile
-    return Reason(
-        ReasonKind.BLOCKED,
-        Time(round(site.excess_ns)),
-        wait=excess.wait(site),
-        thread=None if span.thread == span.end_thread else ThreadInfo.of(profile, stall.thread),
-        waker_activity=None if stall.waker == UNKNOWN else _waker_activity(excess, stall),
-        needs_stacks=not excess.schedule.has_stacks,
-        needs_wakeups=site.site.cause in (Cause.LOCK, Cause.FUTEX) and not profile.wakeups,
-    )
-
-
-def _waker_activity(excess: Excess, stall: Stall) -> WakerActivity:
-    """The thread that ended a wait is often the cause of it."""
-    scope, schedule = excess.scope, excess.schedule
-    wait = Span("", stall.start_ns, stall.duration_ns, stall.waker, stall.waker)
-    waker = Excess(scope, schedule, wait, Typical(scope, schedule, []))
-    least_ns = _NOTABLE_SHARE * stall.duration_ns
-    running_ns, runnable_ns = waker.times.running_ns, waker.times.off_ns[State.RUNNABLE]
-    return WakerActivity(
-        Time(running_ns),
-        waker.hot_path() if running_ns > least_ns else None,
-        next((waker.wait(site) for site in waker.sites[:1] if site.total_ns > least_ns), None),
-        Time(runnable_ns) if runnable_ns > least_ns else None,
-        waker.replacements(),
-    )
+def _on_cpu(excess: Excess, least_ns: float) -> Iterator[Reason]:
+    span, running_ns = excess.span, excess.running_excess_ns
+    if running_ns <= least_ns:
+        return
+    handlers = find_interrupts(excess.schedule, {span.thread, span.end_thread}, extent(span))
+    handlers_ns = sum(each.total_ns for each in handlers)
+    # A typical span is taken to lose as large a share of its time to them, at most.
+    handlers_ns = round(handlers_ns * running_ns / max(excess.times.running_ns, running_ns))
+    if handlers_ns > least_ns:
+        yield Reason(ReasonKind.INTERRUPTS, Time(handlers_ns), delayed_by=handlers)
+        running_ns -= handlers_ns
+    if running_ns > least_ns:
+        time, faults = Time(round(running_ns)), find_page_faults(excess)
+        yield Reason(ReasonKind.RUNNING, time, excess.hot_path(), page_faults=faults)

@@ -16,6 +16,15 @@ SLOW_FACTOR = 1.5  # times the median
 _FEWEST_WITH_A_TYPICAL = 3
 
 
+def median_ranks(count: int) -> tuple[int, int]:
+    return (count - 1) // 2, count // 2
+
+
+def p99_rank(count: int) -> int:
+    """The nearest, so of a value that occurred: the worst, among fewer than 100."""
+    return (count * 99 - 1) // 100
+
+
 @dataclass(frozen=True)
 class SpanStatistics:
     name: str
@@ -32,13 +41,11 @@ class SpanStatistics:
 
     @property
     def median_ns(self) -> int:
-        lower, upper = self.spans[(self.count - 1) // 2], self.spans[self.count // 2]
-        return (lower.duration_ns + upper.duration_ns) // 2
+        return sum(self.spans[rank].duration_ns for rank in median_ranks(self.count)) // 2
 
     @property
     def p99_ns(self) -> int:
-        """By nearest rank, so a duration that occurred: the worst, among fewer than 100."""
-        return self.spans[(self.count * 99 - 1) // 100].duration_ns
+        return self.spans[p99_rank(self.count)].duration_ns
 
     @property
     def worst_ns(self) -> int:

@@ -43,6 +43,15 @@ class Turns(NamedTuple):
         if end_ns > start_ns:
             yield Turn(start_ns, end_ns, *holder)
 
+    def add_up(self, start_ns: int, end_ns: int, times_by_thread: list[int]) -> None:
+        """As a sum over `between` would, at a third of the cost."""
+        first, last = bisect_right(self.time_ns, start_ns), bisect_left(self.time_ns, end_ns)
+        holder = self.thread[first - 1] if first else UNKNOWN
+        for row in range(first, last):
+            times_by_thread[holder] += self.time_ns[row] - start_ns
+            start_ns, holder = self.time_ns[row], self.thread[row]
+        times_by_thread[holder] += end_ns - start_ns
+
 
 def cpu_turns(profile: Profile) -> dict[int, Turns]:
     """By CPU. In a recording of some processes, the time between their turns is UNKNOWN's."""

@@ -10,6 +10,7 @@ from perfboard_core.events import EventRole
 
 # A thread can be woken while it is still on its way off the CPU.
 _EARLY_WAKEUP_NS = 20_000
+_NEARLY_ALL = 0.95  # a filter or a recording's ends may part a few switches from their samples
 _KINDS = tuple(SwitchKind)
 _IN, _PREEMPTED = int(SwitchKind.IN), int(SwitchKind.PREEMPTED)
 _NEVER = (1 << 64, UNKNOWN, UNKNOWN)
@@ -26,6 +27,7 @@ class Wait(NamedTuple):
     waker: int = UNKNOWN  # a thread; UNKNOWN beside a `woken_ns` means an interrupt
     waker_stack: int = NO_STACK
     ended: bool = True  # False if it was still waiting when the profile ends
+    next_cpu: int = UNKNOWN  # the one that it got
 
 
 _new_wait = partial(tuple.__new__, Wait)  # at half the cost of calling the class
@@ -47,7 +49,7 @@ def waits(profile: Profile) -> Iterator[Wait]:
     # Where all wake-ups were recorded, an early one is not taken for an older wait's.
     early_ns = _NEVER[0] if switches.priority else _EARLY_WAKEUP_NS
 
-    def wait(thread: int, end_ns: int, ended: bool) -> Wait:
+    def wait(thread: int, end_ns: int, ended: bool, next_cpu: int) -> Wait:
         start_ns, kind, cpu = under_way.pop(thread)
         own_stack, row = last_stack.pop(thread, NO_STACK), last_wakeup.pop(tids[thread], None)
         if row is None or kind == _PREEMPTED or wakeups.time_ns[row] < start_ns - early_ns:
@@ -56,7 +58,7 @@ def waits(profile: Profile) -> Iterator[Wait]:
             woken_ns = min(max(wakeups.time_ns[row], start_ns), end_ns)
             waker, waker_stack = wakeups.waker[row], wakeups.waker_stack[row]
         fields = thread, start_ns, end_ns, _KINDS[kind], cpu, own_stack
-        return _new_wait((*fields, woken_ns, waker, waker_stack, ended))
+        return _new_wait((*fields, woken_ns, waker, waker_stack, ended, next_cpu))
 
     rows = zip(switches.time_ns, switches.thread, switches.kind, switches.cpu, strict=True)
     for time_ns, thread, kind, cpu in chain(rows, [(profile.end_ns, UNKNOWN, _IN, UNKNOWN)]):
@@ -73,7 +75,7 @@ def waits(profile: Profile) -> Iterator[Wait]:
                     last_wakeup.pop(tids[thread], None)
                 under_way[thread] = time_ns, kind, cpu
         elif thread in under_way:
-            yield wait(thread, time_ns, True)
+            yield wait(thread, time_ns, True, cpu)
         elif thread != UNKNOWN:
             last_stack.pop(thread, None)
             last_wakeup.pop(tids[thread], None)
@@ -81,10 +83,19 @@ def waits(profile: Profile) -> Iterator[Wait]:
     for thread, (start_ns, _, _) in list(under_way.items()):
         exit_ns = profile.threads[thread].end_ns  # a thread's last switch follows its exit
         if (exit_ns is None or exit_ns > profile.end_ns) and start_ns < profile.end_ns:
-            yield wait(thread, profile.end_ns, False)
+            yield wait(thread, profile.end_ns, False, UNKNOWN)
 
 
 def switch_samples(profile: Profile) -> Samples | None:
     """The samples that were taken as threads left the CPU."""
     found = (s for s in profile.samples.values() if s and s.role is EventRole.SWITCH)
     return max(found, key=lambda each: (each.is_complete, len(each)), default=None)
+
+
+def sampled_switches(profile: Profile) -> Samples | None:
+    """Those, if they were taken at a rate and so missed some waits."""
+    leaving, switches = switch_samples(profile), profile.switches
+    if not leaving or leaving.is_complete:
+        return None
+    leaving_count = len(switches) - switches.kind.count(_IN)
+    return leaving if len(leaving) < _NEARLY_ALL * leaving_count else None
