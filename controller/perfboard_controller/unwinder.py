@@ -49,7 +49,8 @@ def _unwind_live(task: UnwinderTask, output: BinaryIO) -> None:
     limit = _WaitLimit(task.most_waits_per_s) if task.most_waits_per_s else None
     with contextlib.suppress(BrokenPipeError):
         os.write(1, b"ready\n")
-    unwind_stream(sys.stdin.buffer, output, limit.check if limit else lambda _: None)
+    on_round = limit.check if limit else lambda _: None
+    unwind_stream(sys.stdin.buffer, output, on_round, task.target_pids)
 
 
 def main() -> None:

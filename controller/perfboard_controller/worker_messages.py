@@ -35,6 +35,7 @@ class UnwinderTask(msgspec.Struct, kw_only=True):
 
     output: bytes
     most_waits_per_s: float = 0  # beyond which it gives up; 0 is no limit
+    target_pids: tuple[int, ...] = ()  # where other processes are recorded too
     snapshot: bytes = b""
     ring_bytes: int = 0  # of the snapshot, for each CPU
 

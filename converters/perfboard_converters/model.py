@@ -86,6 +86,7 @@ class StackCut(enum.Enum):
     NO_CALLER = "no valid caller"
     UNREADABLE = "stack not readable"
     OTHER_STACK = "signal stack"
+    NOT_UNWOUND = "not unwound"
 
     @property
     def frame(self) -> Frame:

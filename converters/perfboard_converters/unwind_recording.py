@@ -8,8 +8,9 @@ time has been seen, since it is unwound by the mappings of its moment.
 import heapq
 import os
 import struct
+import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import starmap
 from operator import itemgetter
 from pathlib import Path
@@ -39,6 +40,7 @@ from perfboard_converters.readers.perf_data.stack_copies import CopyUnwinder, ca
 from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_converters.symbols.dso import DsoKind, RecordingHost
 from perfboard_converters.symbols.symbolizer import Symbolizer
+from perfboard_converters.unwind_budget import Bystanders
 from perfboard_converters.writers.perf_data import PerfDataWriter, build_id_entry
 from perfboard_core.errors import InputError
 
@@ -70,7 +72,8 @@ class _Event(NamedTuple):
 
 
 class _Rewriter:
-    def __init__(self, header: Header, output: BinaryIO) -> None:
+    def __init__(self, header: Header, output: BinaryIO, target_pids: Collection[int] = ()) -> None:
+        self._bystanders = Bystanders(target_pids) if target_pids else None
         self._header = header
         self._dsos = Dsos(header)
         chains = ChainDecoder(self._dsos.kernel)
@@ -112,14 +115,21 @@ class _Rewriter:
         return time_ns, kind, without_generation(record) if is_listed else record
 
     def play(self, in_order: Iterable[_Held]) -> None:
-        process, parts = self.tasks.process, list[bytes]()
+        process, parts, others = self.tasks.process, list[bytes](), self._bystanders
         for time_ns, kind, record, pid, unwinder in in_order:
             if unwinder is None:
                 self.tasks.apply(time_ns, kind, record)
                 continue
-            chain, chain_at, chain_end, copy_at, copy_end = unwinder.unwind(
-                record, process(pid).space
-            )
+            space = process(pid).space
+            if others is None or self.tasks.descends_from(pid, others.target_pids):
+                unwound = unwinder.unwind(record, space)
+            elif others.can_afford():
+                before_s = time.process_time()
+                unwound = unwinder.unwind(record, space)
+                others.charge(time.process_time() - before_s)
+            else:
+                unwound = unwinder.unwind(record, space, skips_callers=True)
+            chain, chain_at, chain_end, copy_at, copy_end = unwound
             body = record[8:chain_at] + chain + record[chain_end:copy_at] + record[copy_end:]
             parts += record[:6], _size_field(8 + len(body)), body
         self.write(b"".join(parts))
@@ -158,8 +168,16 @@ def _read_records(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
         yield kind, record
 
 
-def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round], None]) -> None:
-    """For what `perf record -o -` writes, as it comes. The output is flushed after each round."""
+def unwind_stream(
+    source: BinaryIO,
+    output: BinaryIO,
+    on_round: Callable[[Round], None],
+    target_pids: Collection[int] = (),
+) -> None:
+    """For what `perf record -o -` writes, as it comes. The output is flushed after each round.
+
+    With `target_pids`, other processes than these and their descendants have a budget.
+    """
     source.read(notes.PIPE_HEADER_SIZE)
     header, features = Header(0, 0, piped=True), dict[int, bytes]()
     rewriter: _Rewriter | None = None
@@ -170,7 +188,7 @@ def unwind_stream(source: BinaryIO, output: BinaryIO, on_round: Callable[[Round]
         if kind in _HEADER_PARTS:
             _take_header_part(kind, record, source, header, features)
             continue
-        rewriter = rewriter or _Rewriter(header, output)
+        rewriter = rewriter or _Rewriter(header, output, target_pids)
         if kind == records.SAMPLE:
             unwinder, task_and_time, is_complete, _ = rewriter.event_of(record)
             if unwinder:

@@ -56,12 +56,11 @@ def _not_running(excess: Excess, least_ns: float) -> Iterator[Reason]:
 
 def _on_cpu(excess: Excess, least_ns: float) -> Iterator[Reason]:
     span, running_ns = excess.span, excess.running_excess_ns
-    if running_ns <= least_ns:
+    if running_ns <= max(least_ns, 0):
         return
     handlers = find_interrupts(excess.schedule, {span.thread, span.end_thread}, extent(span))
-    handlers_ns = sum(each.total_ns for each in handlers)
-    # A typical span is taken to lose as large a share of its time to them, at most.
-    handlers_ns = round(handlers_ns * running_ns / max(excess.times.running_ns, running_ns))
+    extra_share = running_ns / excess.times.running_ns  # some would fall in a typical span too
+    handlers_ns = round(extra_share * sum(each.total_ns for each in handlers))
     if handlers_ns > least_ns:
         yield Reason(ReasonKind.INTERRUPTS, Time(handlers_ns), delayed_by=handlers)
         running_ns -= handlers_ns

@@ -41,6 +41,7 @@ async def start_recording(
     if sampling.is_piped:
         path = os.fsencode(output)
         unwinding = UnwinderTask(output=path, most_waits_per_s=sampling.most_waits_per_s)
+        unwinding.target_pids = sampling.own_threads.tids if sampling.own_threads else ()
     while True:
         options = commands.record_options(features, sampling, output)
         try:

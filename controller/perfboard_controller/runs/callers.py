@@ -19,6 +19,7 @@ from perfboard_core.spec import DEFAULT_STACK_KIB, PassSpec, RecordingSpec, Scop
 _UNWOUND_MACHINES = ("x86_64", "aarch64", "arm")
 _SURVEY_TIMEOUT_S = 20
 _LEAST_FREQUENCY_HZ = 10
+_LATENCY_COST = 3  # page faults are sampled at the same rate, and waits need their share
 
 
 class Callers(NamedTuple):
@@ -86,6 +87,8 @@ def afforded_frequency_hz(own: PassSpec, callers: Callers, wanted_hz: int, perf_
     if own.is_frequency_set or not sampling.unwinds:
         return wanted_hz
     timer_count = perf_count * (1 + len(sampling.events)) * min(callers.thread_count or cpus, cpus)
+    if sampling.latency:
+        timer_count *= _LATENCY_COST
     exact_hz = BUDGET_SHARE / (sample_cost_s(sampling.stack_bytes) * timer_count)
     if exact_hz >= wanted_hz:
         return wanted_hz

@@ -1,6 +1,7 @@
 """A pass's `perf record`: its rate, its buffer and its way of finding callers."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 
 from perfboard_controller import diagnostics
@@ -29,10 +30,14 @@ from perfboard_core.spec import PassSpec, Purpose, RecordingSpec
 
 _RING_BYTES = MIB // 2
 _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
+# With every CPU's stacks, the unwinder stops for each program that it has not met before.
+_WHOLE_BOARD_RING_BYTES = 32 * MIB
+_WHOLE_BOARD_MEMORY_SHARE = 1 / 32
 
 
 class Sampler:
     _callers: Callers  # from `prepare` on
+    _sharers: int  # the perfs that lock memory at once
 
     def __init__(
         self,
@@ -60,10 +65,17 @@ class Sampler:
         if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
             most_per_s = affordable_waits_per_s(sampling.stack_bytes)
             sampling = dataclasses.replace(sampling, most_waits_per_s=most_per_s)
+        self._sharers = self._perf_count + bool(sampling.most_waits_per_s)
+        self._callers = callers._replace(sampling=self._with_ring(sampling))
+
+    def _with_ring(self, sampling: Sampling) -> Sampling:
         is_bulky = sampling.off_cpu or sampling.latency or sampling.call_graph == "dwarf"
-        sharers = self._perf_count + bool(sampling.most_waits_per_s)
-        pages = ring_pages(_LARGE_RING_BYTES if is_bulky else _RING_BYTES, sharers)
-        self._callers = callers._replace(sampling=dataclasses.replace(sampling, ring_pages=pages))
+        size_bytes = _LARGE_RING_BYTES if is_bulky else _RING_BYTES
+        if sampling.latency and sampling.unwinds:
+            memory_bytes = self._services.board.readings.take().memory_total_bytes
+            spare_bytes = int(memory_bytes * _WHOLE_BOARD_MEMORY_SHARE) // (os.cpu_count() or 1)
+            size_bytes = max(size_bytes, min(_WHOLE_BOARD_RING_BYTES, spare_bytes))
+        return dataclasses.replace(sampling, ring_pages=ring_pages(size_bytes, self._sharers))
 
     async def start(
         self, target: Target | None, on_session: Callable[[Session], None]
@@ -101,7 +113,8 @@ class Sampler:
         if is_lowered:
             add(diagnostics.frequency_afforded(self._recording, self._spec, frequency_hz))
         if self._waits:
-            return await start_sampling(self._features, frame_pointers(sampling), *place)
+            plain = self._with_ring(frame_pointers(sampling))
+            return await start_sampling(self._features, plain, *place)
         if callers.reason:
             add(diagnostics.callers_chosen(sampling, callers.reason))
         return started

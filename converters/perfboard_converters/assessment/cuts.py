@@ -23,6 +23,7 @@ _CAUSES = {
     StackCut.NO_CALLER: "no valid return address was found in {}",
     StackCut.UNREADABLE: "the kernel could not read the stack, as when a process starts or ends",
     StackCut.OTHER_STACK: "a signal handler ran on a stack of its own",
+    StackCut.NOT_UNWOUND: "the unwinder had no time for a process that the target did not start",
 }
 
 
@@ -73,6 +74,8 @@ def _remedies(cut: StackCut, profile: Profile) -> list[Action]:
         return [actions.COPY_MORE_STACK if profile.run else by_hand]
     if cut in (StackCut.UNREADABLE, StackCut.OTHER_STACK):
         return [Action("allow for it in the totals of outer functions")]
+    if cut is StackCut.NOT_UNWOUND:
+        return [Action("record again once that process is running")]
     is_unwound = profile.run and profile.run.recorded.unwound
     from_host = actions.KEEP_RAW_STACKS if is_unwound else _GIVE_BINARIES
     return [from_host] if cut is StackCut.NO_BINARY else [from_host, BUILD_WITH_TABLES]

@@ -88,7 +88,9 @@ class CopyUnwinder:
         is_plain = not event.sample_type & (layout.READ | layout.RAW | layout.BRANCH_STACK)
         self._chain_at = event.fixed_size if is_plain else None
 
-    def unwind(self, record: bytes, space: AddressSpace) -> tuple[bytes, int, int, int, int]:
+    def unwind(
+        self, record: bytes, space: AddressSpace, skips_callers: bool = False
+    ) -> tuple[bytes, int, int, int, int]:
         """The whole chain; then the start and end of the record's own chain, and of its copy.
 
         Raises struct.error if the record is too short for its fields.
@@ -112,6 +114,9 @@ class CopyUnwinder:
             callers = _pack_word(CUT_ADDRESSES[StackCut.NO_TABLE])
         elif size_bytes > asked_bytes:
             raise struct.error
+        elif skips_callers:
+            pc = registers.in_order(registers.read_main(record, copy_at))[0]
+            callers = _pack_word(CUT_ADDRESSES[StackCut.NOT_UNWOUND])
         else:
             if walker is None or walker.machine is not registers.machine:
                 walker = space.walker = self._new_walker(registers.machine, space)

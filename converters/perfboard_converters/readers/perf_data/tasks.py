@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -124,6 +124,15 @@ class Tasks:
     def set_parent(self, pid: int, parent_pid: int) -> None:
         if parent_pid > 0:
             self._parents[pid] = parent_pid
+
+    def descends_from(self, pid: int, ancestors: Container[int]) -> bool:
+        """A process counts as its own ancestor."""
+        seen = set()  # a pid that is used again can make a loop
+        while pid not in ancestors:
+            seen.add(pid)
+            if (pid := self._parents.get(pid, pid)) in seen:
+                return False
+        return True
 
     def _exec(self, pid: int) -> None:
         process = self.process(pid)
