@@ -39,7 +39,7 @@ class Stall(NamedTuple):
     cpu: int  # the one that it left, or after a wake-up the one that it got
     waker: int  # UNKNOWN for an interrupt, or where wake-ups were not recorded
     waker_stack: int
-    is_woken: bool = False  # it lasts from a wake-up until the thread runs
+    is_woken: bool = False  # a wake-up ends it if it is BLOCKED, and begins it if RUNNABLE
 
     @property
     def duration_ns(self) -> int:
@@ -100,7 +100,7 @@ class Schedule:
             else:
                 next_cpu = wait.next_cpu if wait.ended else cpu
                 times_ns.fromlist([start_ns, woken_ns, woken_ns, end_ns])
-                others.fromlist([thread, _BLOCKED, stack, cpu, waker, waker_stack, False])
+                others.fromlist([thread, _BLOCKED, stack, cpu, waker, waker_stack, True])
                 others.fromlist([thread, _RUNNABLE, stack, next_cpu, *_NOBODY, True])
         return dict(stalls)
 
@@ -121,7 +121,7 @@ class Schedule:
                 yield waiting._replace(state=State.OFF)
             else:
                 waker = wakeups.waker[wakeup], wakeups.waker_stack[wakeup]
-                yield Stall(start_ns, woken_ns, thread, State.BLOCKED, NO_STACK, UNKNOWN, *waker)
+                yield Stall(start_ns, woken_ns, thread, _BLOCKED, NO_STACK, UNKNOWN, *waker, True)
                 yield waiting._replace(start_ns=woken_ns, is_woken=True)
 
     def _state(self, wait: timeline.Wait) -> State:
@@ -191,6 +191,10 @@ class Schedule:
         switches = [each for each in events if each.role is EventRole.SWITCH]
         methods = {samples.call_graph for samples in switches or events}
         return methods <= {"fp", None} and may_skip_a_caller(site.place)
+
+    def may_be_runnable(self, stall: Stall) -> bool:
+        """With no wake-up on record, nothing says when it ceased to be blocked."""
+        return not stall.is_woken and stall.end_ns < self.profile.end_ns
 
     def waker(self, thread: int, stack: int) -> Waker | None:
         """None where no wake-up was recorded."""

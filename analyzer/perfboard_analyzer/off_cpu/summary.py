@@ -23,6 +23,7 @@ class _WaitSums:
 
     count: int = 0
     longest_ns: int = 0
+    may_be_runnable: bool = False
     by_waker: Counter[tuple[int, int]] = field(default_factory=Counter)  # by thread and stack
 
     def add(self, stall: Stall) -> None:
@@ -95,6 +96,8 @@ def _add_up(schedule: Schedule, stalls: Iterator[Stall]) -> tuple[list[int], dic
             if key not in by_stacks:
                 by_stacks[key] = by_site[schedule.site(stall)]
             by_stacks[key].add(stall)
+            if not stall.is_woken and schedule.may_be_runnable(stall):
+                by_stacks[key].may_be_runnable = True
     return off_ns, by_site
 
 
@@ -108,4 +111,5 @@ def _wait(schedule: Schedule, thread: ThreadInfo, site: Site, sums: _WaitSums) -
         longest_ns=Time(sums.longest_ns),
         waker=schedule.waker(*sums.main_waker()),
         may_skip_caller=schedule.may_skip_caller(site),
+        may_be_runnable=sums.may_be_runnable,
     )

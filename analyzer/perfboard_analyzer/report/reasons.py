@@ -31,9 +31,11 @@ def _blocked(reason: Reason, wait: SpanWait, text: str) -> str:
 
 def _ending(reason: Reason, wait: SpanWait) -> str:
     """Who ended the longest wait."""
-    waker = wait.waker
-    if waker and waker.thread and reason.waker_activity:
-        return _chain_of_wakers(wait, reason.waker_activity)
+    waker, activity = wait.waker, reason.waker_activity
+    if reason.disk and not (activity and (activity.hot_path or activity.runnable_ns)):
+        return ""  # whoever it was only passed on the disk's answer
+    if waker and waker.thread and activity:
+        return _chain_of_wakers(wait, activity)
     if waker and waker.stack.frames and wait.cause is not Cause.SLEEP:
         is_timer = any("timer" in frame.name for frame in waker.stack.frames)
         return f" The wait was ended by {'a timer' if is_timer else 'an interrupt'}."

@@ -123,15 +123,16 @@ def sum_findings(scheduling: Scheduling, length_ns: int) -> Iterator[str]:
 
 def sections(scheduling: Scheduling, rows: int) -> Iterator[Section]:
     threads = scheduling.threads
-    columns = ["Wake-ups", "Median", "99th pct", "Worst", "Thread", "Priority", "Histogram"]
+    columns = ["Wake-ups", "Median", "99th pct", "Worst", "Preempted", "Thread", "Priority"]
     width = max(len(each.histogram) for each in threads[:rows])
-    table = top_table(columns, threads, rows, lambda each: _thread_cells(each, width))
+    table = top_table([*columns, "Histogram"], threads, rows, lambda t: _thread_cells(t, width))
     section = Section("Delay from wake-up to running", [table])
     if width:
         section.blocks.append(
             Note(
                 "Note: each bar of a histogram doubles the delay, from under 1 µs to under "
-                f"{duration(1000 << (width - 1)).text}. Heights are logarithmic."
+                f"{duration(1000 << (width - 1)).text}. Heights are logarithmic. Preempted "
+                "is the longest wait for a CPU that was taken from the thread."
             )
         )
     if unmeasured := sum(each.unmeasured for each in threads):
@@ -160,6 +161,7 @@ def _thread_cells(delays: ThreadDelays, width: int) -> list[Cell]:
     return [
         count(delays.wakeups),
         *("" if each_ns is None else duration(each_ns) for each_ns in figures),
+        duration(delays.worst_preemptions[0].duration_ns) if delays.worst_preemptions else "",
         thread_name(delays.thread),
         culprits.priority_text(delays).replace(" priority", "") or "normal" * bool(delays.policy),
         bars([*heights, *[None] * (width - len(heights))]),

@@ -44,7 +44,9 @@ def brief_chain(path: Sequence[Frame]) -> str:
 def describe_wait(wait: Wait) -> str:
     """What follows "blocked": ` waiting for a lock in lock ← draw`."""
     frames = wait.stack.frames
-    return _BLOCKED_ON[wait.cause] + (f" in {brief_chain(frames)}" if frames else "")
+    text = _BLOCKED_ON[wait.cause] + (f" in {brief_chain(frames)}" if frames else "")
+    is_unsure = wait.may_be_runnable and wait.cause in (Cause.SLEEP, Cause.POLL)
+    return f"{text}, or woken and waiting for a CPU" if is_unsure else text
 
 
 def waker_chain(waker: Waker) -> str:

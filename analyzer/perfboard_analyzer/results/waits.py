@@ -44,6 +44,7 @@ class Wait(Result, kw_only=True):
     total_ns: Time
     waker: Waker | None
     may_skip_caller: bool = False  # frame pointers skip the caller of a function without a frame
+    may_be_runnable: bool = False  # some wake-ups are missing, so it includes the waits after them
 
 
 class ThreadWait(Wait, kw_only=True):

@@ -65,21 +65,20 @@ class _ThreadWaits:
         self.unmeasured = 0
         self.longest_forced: Stall | None = None
 
-    def add(self, stalls: Iterable[Stall], losses: _Losses | None, until_ns: int) -> None:
-        forced_ns, lacks_wakeup = _NOTABLE_WAIT_NS, False
-        if self.longest_forced:
-            forced_ns = self.longest_forced.duration_ns
+    def add(self, stalls: Iterable[Stall], losses: _Losses | None) -> None:
+        schedule, forced = self.schedule, self.longest_forced
+        forced_ns = forced.duration_ns if forced else _NOTABLE_WAIT_NS
         for stall in stalls:
             start_ns, end_ns, _, state, _, _, _, _, is_woken = stall
-            self.unmeasured += lacks_wakeup and not is_woken
-            lacks_wakeup = state == _BLOCKED and end_ns < until_ns
+            if not is_woken and state == _BLOCKED:
+                self.unmeasured += schedule.may_be_runnable(stall)
             if losses and losses.touch(stall):
-                self.unmeasured += is_woken
+                self.unmeasured += state == _RUNNABLE
             elif state == _RUNNABLE:
                 (self.delays if is_woken else self.preemptions).add(end_ns - start_ns, stall)
-            elif end_ns - start_ns > forced_ns and self.schedule.site(stall).cause in NEVER_IDLE:
-                self.longest_forced, forced_ns = stall, end_ns - start_ns
-        self.unmeasured += lacks_wakeup
+            elif end_ns - start_ns > forced_ns and state == _BLOCKED:
+                if schedule.site(stall).cause in NEVER_IDLE:
+                    self.longest_forced, forced_ns = stall, end_ns - start_ns
 
     def is_measured(self, has_every_wakeup: bool) -> bool:
         count = len(self.delays.lengths_ns)
@@ -102,7 +101,7 @@ def summarize_delays(selected: Profile, scope: Scope, schedule: Schedule) -> Sch
         waits = _ThreadWaits(schedule, thread, priorities.get(thread, Usual(NO_PRIORITY)))
         for start_ns, end_ns in selected_extents(selected, schedule, thread):
             time = TimeRange(max(start_ns, waits.usual.real_time_from_ns or start_ns), end_ns)
-            waits.add(schedule.stalls_begun(thread, time), losses, end_ns)
+            waits.add(schedule.stalls_begun(thread, time), losses)
         if waits.is_measured(has_every_wakeup=bool(priorities)):
             threads.append(waits)
     threads.sort(key=_ThreadWaits.urgency, reverse=True)

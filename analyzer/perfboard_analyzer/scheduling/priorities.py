@@ -6,7 +6,7 @@ from typing import NamedTuple
 from perfboard_analyzer.off_cpu.schedule import Schedule
 from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.results.culprits import Policy, RankedThread
-from perfboard_converters.model import NO_PRIORITY, Profile, Switches
+from perfboard_converters.model import NO_PRIORITY, Profile, Switches, SwitchKind
 
 _FIRST_NORMAL = 100
 _NICE_0 = 120
@@ -39,18 +39,19 @@ def priority_from(schedule: Schedule, thread: int, time_ns: int) -> int:
 
 
 def usual_priorities(switches: Switches) -> dict[int, Usual]:
-    """By thread: that of most of its switches, since it may inherit or change one for a while."""
+    """By thread: that with which it most often blocks, as it may inherit another while it runs."""
     if not switches.priority:
         return {}
-    counts = Counter(zip(switches.thread, switches.priority, strict=True))
+    counts = Counter(zip(switches.thread, switches.priority, switches.kind, strict=True))
     pairs = zip(reversed(switches.thread), reversed(switches.priority), strict=True)
     first_ns = dict(zip(pairs, reversed(switches.time_ns), strict=True))
     real_time_from_ns: dict[int, int] = {}
-    for thread, priority in counts:  # in the order of their first switches
+    for thread, priority, _ in counts:  # in the order of their first switches
         if is_real_time(priority):
             real_time_from_ns.setdefault(thread, first_ns[thread, priority])
     # Of two that are as common, the later is the one that the thread chose.
+    ranked = sorted(counts, key=lambda key: (key[2] == SwitchKind.BLOCKED, counts[key]))
     return {
         thread: Usual(priority, real_time_from_ns[thread] if is_real_time(priority) else None)
-        for thread, priority in sorted(counts, key=counts.__getitem__)
+        for thread, priority, _ in ranked
     }

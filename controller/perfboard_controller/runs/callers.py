@@ -19,7 +19,6 @@ from perfboard_core.spec import DEFAULT_STACK_KIB, PassSpec, RecordingSpec, Scop
 _UNWOUND_MACHINES = ("x86_64", "aarch64", "arm")
 _SURVEY_TIMEOUT_S = 20
 _LEAST_FREQUENCY_HZ = 10
-_LATENCY_COST = 3  # page faults are sampled at the same rate, and waits need their share
 
 
 class Callers(NamedTuple):
@@ -86,9 +85,8 @@ def afforded_frequency_hz(own: PassSpec, callers: Callers, wanted_hz: int, perf_
     sampling, cpus = callers.sampling, os.cpu_count() or 1
     if own.is_frequency_set or not sampling.unwinds:
         return wanted_hz
-    timer_count = perf_count * (1 + len(sampling.events)) * min(callers.thread_count or cpus, cpus)
-    if sampling.latency:
-        timer_count *= _LATENCY_COST
+    event_count = 1 + len(sampling.events) + sampling.latency  # which samples page faults
+    timer_count = perf_count * event_count * min(callers.thread_count or cpus, cpus)
     exact_hz = BUDGET_SHARE / (sample_cost_s(sampling.stack_bytes) * timer_count)
     if exact_hz >= wanted_hz:
         return wanted_hz

@@ -7,7 +7,7 @@ has the same diagnostics on the board and on a host, in a run's folder and as a 
 from collections import Counter
 from collections.abc import Iterator
 
-from perfboard_converters.assessment import coverage, cpu_time, cuts, stacks
+from perfboard_converters.assessment import coverage, cpu_time, cuts, stacks, waits
 from perfboard_converters.model import FrameKind, Profile, Samples
 from perfboard_converters.select import main_samples
 from perfboard_core.diagnostics import Diagnostic, Origin, merged
@@ -27,6 +27,7 @@ def assess(profile: Profile) -> list[Diagnostic]:
         if reworded := coverage.report_of_quiet_target(profile):
             found.remove(reworded)
         found += _assess_samples(profile)
+        found += waits.check_waits(profile, {each.code for each in found})
     if any(each.code == "no-samples" for each in found):
         found = [each for each in found if each.code != "few-samples"]
     if any(each.code == "missing-cpu-time" for each in found):  # which knows the cause
