@@ -34,7 +34,7 @@ _PLAIN: dict[type, Schema] = {
 
 def schema_text(result: type[msgspec.Struct]) -> str:
     schema = msgspec.json.schema(result, schema_hook=lambda kind: dict(_PLAIN[kind]))
-    for struct in set(_structs_in(result)):
+    for struct in _structs_in(result, set()):
         definition = schema["$defs"][struct.__name__]
         _require_what_is_written(struct, definition)
         _add_time_keys(definition)
@@ -42,13 +42,16 @@ def schema_text(result: type[msgspec.Struct]) -> str:
     return json.dumps(dialect | schema, indent=2) + "\n"
 
 
-def _structs_in(annotation: Any) -> Iterator[type[msgspec.Struct]]:
+def _structs_in(annotation: Any, seen: set[type]) -> Iterator[type[msgspec.Struct]]:
     inner = get_args(annotation)
     if not inner and isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
+        if annotation in seen:
+            return
+        seen.add(annotation)
         yield annotation
         inner = tuple(field.type for field in msgspec.structs.fields(annotation))
     for each in inner:
-        yield from _structs_in(each)
+        yield from _structs_in(each, seen)
 
 
 def _require_what_is_written(struct: type[msgspec.Struct], definition: Schema) -> None:

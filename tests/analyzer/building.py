@@ -98,6 +98,7 @@ class Builder:
         for event, rows in self._samples.items():
             unit = TIME_UNIT if event == "cpu-clock" else COUNT_UNIT
             profile.samples[event] = samples = Samples(event, unit)
+            samples.is_complete = event == "context-switches"
             for row in sorted(rows, key=lambda row: row[0]):
                 samples.append(*row)
         for table, names, rows in (

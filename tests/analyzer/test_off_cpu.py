@@ -22,7 +22,7 @@ def states_ms(profile, **options):
     [
         ("f;c:__pthread_mutex_lock;c:[libc.so.6];k:futex_wait_queue_me", "", Cause.LOCK),
         ("f;c:pthread_rwlock_wrlock;k:futex_wait", "", Cause.LOCK),
-        ("f;c:ioctl;k:v4l2_ioctl;k:__mutex_lock", "", Cause.LOCK),
+        ("f;c:ioctl;k:v4l2_ioctl;k:__mutex_lock", "", Cause.KERNEL_LOCK),
         ("f;c:pthread_cond_timedwait;k:futex_wait", "", Cause.CONDITION),
         ("f;c:pthread_mutex_lock;k:do_page_fault;k:io_schedule", "", Cause.PAGE_FAULT),
         ("f;c:write;k:ext4_sync_file;k:io_schedule", "", Cause.DISK),

@@ -25,7 +25,7 @@ _DETAILED_THREADS = 50
 _WORST_LISTED = 10  # of a detailed thread; any other has only its worst
 _LEAST_MEASURED_SHARE = 0.95  # below it, the wake-ups that were recorded are a biased few
 _NOTABLE_WAIT_NS = 1_000_000
-_BLOCKED, _RUNNABLE = int(State.BLOCKED), int(State.RUNNABLE)
+_BLOCKED, _RUNNABLE, _OFF = map(int, State)
 
 
 class _Losses:
@@ -72,13 +72,14 @@ class _ThreadWaits:
             start_ns, end_ns, _, state, _, _, _, _, is_woken = stall
             if not is_woken and state == _BLOCKED:
                 self.unmeasured += schedule.may_be_runnable(stall)
+            if state == _OFF:
+                continue
             if losses and losses.touch(stall):
                 self.unmeasured += state == _RUNNABLE
             elif state == _RUNNABLE:
                 (self.delays if is_woken else self.preemptions).add(end_ns - start_ns, stall)
-            elif end_ns - start_ns > forced_ns and state == _BLOCKED:
-                if schedule.site(stall).cause in NEVER_IDLE:
-                    self.longest_forced, forced_ns = stall, end_ns - start_ns
+            elif end_ns - start_ns > forced_ns and schedule.site(stall).cause in NEVER_IDLE:
+                self.longest_forced, forced_ns = stall, end_ns - start_ns
 
     def is_measured(self, has_every_wakeup: bool) -> bool:
         count = len(self.delays.lengths_ns)
