@@ -104,7 +104,7 @@ def test_a_run_with_off_cpu_stacks_is_not_advised_to_record_them():
 
 def test_what_was_not_recorded_is_said_with_the_fix():
     assert "blocked 40.0 ms longer; record with --off-cpu" in findings(
-        frames().wait(1004, 1044).build()
+        frames(switches=False).wait(1004, 1044).build()
     )
     assert "needs the sched_waking tracepoint" in findings(
         frames().wait(1004, 1044, LOCKING).build()

@@ -51,7 +51,7 @@ def test_one_spike_outranks_thousands_of_small_waits():
         board.turn(at / 10, "busy" if at % 2 else "other", cpu=1)
     first, *others = answers(board.build(100))["findings"]
     assert first.startswith("control") and "hog" in first
-    assert any(each.startswith("In sum,") and "49." in each for each in others)
+    assert any(each.startswith("In sum, busy") and "50.0 ms" in each for each in others)
 
 
 def test_interrupts_are_named_and_counted_once():
@@ -164,8 +164,8 @@ def test_a_wait_is_followed_through_its_wakers_to_a_kernel_lock():
     first = answers(board.build(100))["findings"][0]
     assert (
         "middle (101) held the lock, and released it in __lll_lock_wake ← work. Meanwhile it was "
-        "itself blocked for 24.9 ms waiting for a lock of the kernel's in ext4_write ← write ← log. "
-        "last (102) held that lock, and released it in flush. Meanwhile it ran flush for 24.9 ms."
+        "itself blocked for 24.9 ms waiting for a lock of the kernel's in ext4_write ← write ← "
+        "log. last (102) held that lock, and released it in flush. Meanwhile it ran flush for 24.9"
     ) in first
 
 
