@@ -1,6 +1,6 @@
 """The cost of `perfboard analyze` on recordings of the scheduler, beside `perf script`.
 
-Needs root. It takes about five minutes and 1.5 GB in build/scheduling, on an otherwise idle machine.
+Needs root. It takes about five minutes and 1.5 GB in build/scheduling, on an idle machine.
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import BUILD, PERFBOARD, WITH_BYTECODE, measure, print_table
 
 FOLDER = BUILD / "scheduling"
-ROUND_TRIPS = 250_000  # each has two wake-ups and two switches
+ROUND_TRIPS = 333_000  # each has two switches, and one or two wake-ups
 
 
 def ping_pong(round_trips: int) -> list[str]:

@@ -8,6 +8,8 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
+from itertools import count
+from operator import add
 from typing import NamedTuple
 
 from perfboard_analyzer.off_cpu.causes import cause_of, may_skip_a_caller, place_of, was_preempted
@@ -39,7 +41,8 @@ class Stall(NamedTuple):
     cpu: int  # the one that it left, or after a wake-up the one that it got
     waker: int  # UNKNOWN for an interrupt, or where wake-ups were not recorded
     waker_stack: int
-    is_woken: bool = False  # a wake-up ends it if it is BLOCKED, and begins it if RUNNABLE
+    is_woken: bool = False  # it lasts from a wake-up until the thread runs
+    may_be_runnable: bool = False  # it is BLOCKED, and ended with no wake-up on record
 
     @property
     def duration_ns(self) -> int:
@@ -53,11 +56,14 @@ class Site(NamedTuple):
     place: tuple[Frame, ...]  # outermost first; empty without off-CPU stacks
 
 
-class _Stalls(NamedTuple):
-    """One thread's, in time order, with their fields laid end to end: there may be millions."""
+_Kind = tuple[int, ...]  # a stall's fields after its times
 
-    times_ns: array[int]
-    others: array[int]
+
+class _Stalls(NamedTuple):
+    """One thread's, in time order. There may be millions, but they are of few kinds."""
+
+    times_ns: array[int]  # the start and the end of each
+    kinds: array[int]
 
     @classmethod
     def empty(cls) -> _Stalls:
@@ -66,7 +72,6 @@ class _Stalls(NamedTuple):
 
 _UNRECORDED = Turns.empty()
 _MOST_REPLACEMENTS = 10
-_OTHER_FIELDS = len(Stall._fields) - 2
 _NOBODY = (UNKNOWN, NO_STACK)
 _BLOCKED, _RUNNABLE = int(State.BLOCKED), int(State.RUNNABLE)
 _new_stall = partial(tuple.__new__, Stall)  # at half the cost of calling the class
@@ -86,23 +91,26 @@ class Schedule:
         self._states: dict[int, State] = {}
 
     @cached_property
-    def _stalls(self) -> dict[int, _Stalls]:
+    def _stalls(self) -> tuple[dict[int, _Stalls], list[_Kind]]:
         stalls: dict[int, _Stalls] = defaultdict(_Stalls.empty)
+        index: dict[_Kind, int] = defaultdict(count().__next__)
         for first in self._before_first_turns():
             stalls[first.thread].times_ns.extend(first[:2])
-            stalls[first.thread].others.extend(first[2:])
+            stalls[first.thread].kinds.append(index[first[2:]])
         for wait in timeline.waits(self.profile):
-            thread, start_ns, end_ns, _, cpu, stack, woken_ns, waker, waker_stack = wait[:9]
-            times_ns, others = stalls[thread]
+            thread, start_ns, end_ns, _, cpu, stack, woken_ns, waker, waker_stack, ended, got = wait
+            times_ns, kinds = stalls[thread]
             if woken_ns is None:
+                state = self._state(wait)
+                is_unsure = ended and state is State.BLOCKED
                 times_ns.fromlist([start_ns, end_ns])
-                others.fromlist([thread, self._state(wait), stack, cpu, *_NOBODY, False])
+                kinds.append(index[thread, state, stack, cpu, UNKNOWN, NO_STACK, False, is_unsure])
             else:
-                next_cpu = wait.next_cpu if wait.ended else cpu
+                got = got if ended else cpu
                 times_ns.fromlist([start_ns, woken_ns, woken_ns, end_ns])
-                others.fromlist([thread, _BLOCKED, stack, cpu, waker, waker_stack, True])
-                others.fromlist([thread, _RUNNABLE, stack, next_cpu, *_NOBODY, True])
-        return dict(stalls)
+                kinds.append(index[thread, _BLOCKED, stack, cpu, waker, waker_stack, False, False])
+                kinds.append(index[thread, _RUNNABLE, stack, got, UNKNOWN, NO_STACK, True, False])
+        return dict(stalls), list(index)
 
     def _before_first_turns(self) -> Iterator[Stall]:
         """A thread whose first record puts it on a CPU was off it until then."""
@@ -121,7 +129,7 @@ class Schedule:
                 yield waiting._replace(state=State.OFF)
             else:
                 waker = wakeups.waker[wakeup], wakeups.waker_stack[wakeup]
-                yield Stall(start_ns, woken_ns, thread, _BLOCKED, NO_STACK, UNKNOWN, *waker, True)
+                yield Stall(start_ns, woken_ns, thread, _BLOCKED, NO_STACK, UNKNOWN, *waker)
                 yield waiting._replace(start_ns=woken_ns, is_woken=True)
 
     def _state(self, wait: timeline.Wait) -> State:
@@ -159,19 +167,35 @@ class Schedule:
 
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
-        times_ns, _ = stalls = self._stalls.get(thread) or _Stalls.empty()
+        return self._read(self._cut(thread, time))
+
+    def stalls_begun(self, thread: int, time: TimeRange) -> Iterator[Stall]:
+        """Those that begin in the range, whole."""
+        times_ns, kinds = self._stalls[0].get(thread) or _Stalls.empty()
+        first, last = ((bisect_left(times_ns, each_ns) + 1) // 2 for each_ns in time)
+        return self._read(_Stalls(times_ns[2 * first : 2 * last], kinds[first:last]))
+
+    def lengths_during(self, thread: int, time: TimeRange) -> Iterator[tuple[Stall, array[int]]]:
+        """Of the stalls that differ only in their times: one with no times, and their lengths."""
+        times_ns, kinds = self._cut(thread, time)
+        by_kind: dict[int, array[int]] = defaultdict(partial(array, "q"))
+        edges_ns = iter(times_ns)
+        for start_ns, end_ns, kind in zip(edges_ns, edges_ns, kinds, strict=True):
+            by_kind[kind].append(end_ns - start_ns)
+        return ((_new_stall((0, 0, *self._stalls[1][k])), each) for k, each in by_kind.items())
+
+    def _cut(self, thread: int, time: TimeRange) -> _Stalls:
+        times_ns, kinds = self._stalls[0].get(thread) or _Stalls.empty()
         first = bisect_right(times_ns, time.start_ns) // 2
         last = (bisect_left(times_ns, time.end_ns) + 1) // 2
         cut_ns = times_ns[2 * first : 2 * last]
         if cut_ns:
             cut_ns[0], cut_ns[-1] = max(cut_ns[0], time.start_ns), min(cut_ns[-1], time.end_ns)
-        return _read_stalls(cut_ns, stalls.others, first)
+        return _Stalls(cut_ns, kinds[first:last])
 
-    def stalls_begun(self, thread: int, time: TimeRange) -> Iterator[Stall]:
-        """Those that begin in the range, whole."""
-        times_ns, others = self._stalls.get(thread) or _Stalls.empty()
-        first, last = ((bisect_left(times_ns, each_ns) + 1) // 2 for each_ns in time)
-        return _read_stalls(times_ns[2 * first : 2 * last], others, first)
+    def _read(self, stalls: _Stalls) -> Iterator[Stall]:
+        edges_ns, kinds = iter(stalls.times_ns), map(self._stalls[1].__getitem__, stalls.kinds)
+        return map(_new_stall, map(add, zip(edges_ns, edges_ns, strict=True), kinds))
 
     def site(self, stall: Stall) -> Site:
         key = (stall.stack, stall.waker_stack)
@@ -191,10 +215,6 @@ class Schedule:
         switches = [each for each in events if each.role is EventRole.SWITCH]
         methods = {samples.call_graph for samples in switches or events}
         return methods <= {"fp", None} and may_skip_a_caller(site.place)
-
-    def may_be_runnable(self, stall: Stall) -> bool:
-        """With no wake-up on record, nothing says when it ceased to be blocked."""
-        return not stall.is_woken and stall.end_ns < self.profile.end_ns
 
     def waker(self, thread: int, stack: int) -> Waker | None:
         """None where no wake-up was recorded."""
@@ -227,8 +247,10 @@ class Schedule:
             return [(stall.cpu, start_ns, end_ns)]
         times_ns, from_cpus = self._migrations[thread]
         parts, cpu = [], stall.cpu
-        for row in range(bisect_right(times_ns, start_ns), bisect_left(times_ns, end_ns)):
-            parts.append((from_cpus[row], start_ns, start_ns := times_ns[row]))
+        row = bisect_right(times_ns, start_ns)
+        while row < len(times_ns) and times_ns[row] < end_ns:
+            parts.append((from_cpus[row], start_ns, times_ns[row]))
+            start_ns, row = times_ns[row], row + 1
         if parts and (not stall.is_woken or end_ns == self.profile.end_ns):
             next_row = self.next_switch(thread, end_ns)
             cpu = UNKNOWN if next_row is None else self.profile.switches.cpu[next_row]
@@ -261,10 +283,3 @@ class Schedule:
 
 def _first_rows(column: array[int]) -> dict[int, int]:
     return dict(zip(reversed(column), reversed(range(len(column))), strict=True))
-
-
-def _read_stalls(times_ns: array[int], others: array[int], first: int) -> Iterator[Stall]:
-    fields = [iter(times_ns)] * 2 + [
-        iter(memoryview(others)[first * _OTHER_FIELDS :])
-    ] * _OTHER_FIELDS
-    return map(_new_stall, zip(*fields, strict=False))

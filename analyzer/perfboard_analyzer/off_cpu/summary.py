@@ -1,7 +1,7 @@
 """Each thread's time on and off the CPU, and the places where it blocked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -26,10 +26,11 @@ class _WaitSums:
     may_be_runnable: bool = False
     by_waker: Counter[tuple[int, int]] = field(default_factory=Counter)  # by thread and stack
 
-    def add(self, stall: Stall) -> None:
-        self.count += 1
-        self.longest_ns = max(self.longest_ns, stall.duration_ns)
-        self.by_waker[stall.waker, stall.waker_stack] += stall.duration_ns
+    def add(self, stall: Stall, lengths_ns: Sequence[int]) -> None:
+        self.count += len(lengths_ns)
+        self.longest_ns = max(self.longest_ns, max(lengths_ns))
+        self.may_be_runnable |= stall.may_be_runnable
+        self.by_waker[stall.waker, stall.waker_stack] += sum(lengths_ns)
 
     def main_waker(self) -> tuple[int, int]:
         """The thread that ended most of the waiting, and the stack from which it most did so."""
@@ -48,7 +49,7 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
     for thread in sorted(schedule.threads_of(selected)):
         info = ThreadInfo.of(selected, thread)
         extents = selected_extents(selected, schedule, thread)
-        off_ns, by_site = _add_up(schedule, _stalls(schedule, thread, extents))
+        off_ns, by_site = _add_up(schedule, thread, extents)
         waits += (_wait(schedule, info, site, sums) for site, sums in by_site.items())
         if alive_ns := sum(map(schedule.lifetime(thread).overlap_ns, extents)):
             running_ns = max(alive_ns - sum(off_ns), 0)
@@ -85,19 +86,16 @@ def _stalls(schedule: Schedule, thread: int, extents: list[TimeRange]) -> Iterat
     return chain.from_iterable(schedule.stalls_during(thread, extent) for extent in extents)
 
 
-def _add_up(schedule: Schedule, stalls: Iterator[Stall]) -> tuple[list[int], dict[Site, _WaitSums]]:
+def _add_up(
+    schedule: Schedule, thread: int, extents: list[TimeRange]
+) -> tuple[list[int], dict[Site, _WaitSums]]:
     off_ns = [0] * len(State)
     by_site: dict[Site, _WaitSums] = defaultdict(_WaitSums)
-    by_stacks: dict[tuple[int, int], _WaitSums] = {}  # quicker to look up than a site
-    for stall in stalls:
-        off_ns[stall.state] += stall.duration_ns
-        if stall.state != State.RUNNABLE and stall.stack != NO_STACK:
-            key = (stall.stack, stall.waker_stack)
-            if key not in by_stacks:
-                by_stacks[key] = by_site[schedule.site(stall)]
-            by_stacks[key].add(stall)
-            if not stall.is_woken and schedule.may_be_runnable(stall):
-                by_stacks[key].may_be_runnable = True
+    for extent in extents:
+        for stall, lengths_ns in schedule.lengths_during(thread, extent):
+            off_ns[stall.state] += sum(lengths_ns)
+            if stall.state != State.RUNNABLE and stall.stack != NO_STACK:
+                by_site[schedule.site(stall)].add(stall, lengths_ns)
     return off_ns, by_site
 
 

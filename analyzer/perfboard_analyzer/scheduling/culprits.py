@@ -23,11 +23,12 @@ def find_culprits(scope: Scope, schedule: Schedule, stalls: Iterable[Stall]) -> 
         parts = schedule.queued_on(stall) if stall.state == State.RUNNABLE else []
         for cpu, start_ns, end_ns in parts:
             for turn in (schedule.turns.get(cpu) or Turns.empty()).between(start_ns, end_ns):
-                handlers = schedule.handlers.during(cpu, turn.start_ns, turn.end_ns)
-                times.update(handlers)
                 thread = UNKNOWN if turn.thread == stall.thread else turn.thread
-                times[thread] += turn.end_ns - turn.start_ns - handlers.total()
+                times[thread] += turn.end_ns - turn.start_ns
                 turns[thread].append(turn)
+                if schedule.profile.interrupts:
+                    times.update(handlers := schedule.handlers.during(cpu, *turn[:2]))
+                    times[thread] -= handlers.total()
     return [
         _thread(scope, schedule, key, Time(total_ns), turns[key])
         if isinstance(key, int)
@@ -72,4 +73,5 @@ def _main_stack(scope: Scope, thread: int, turns: list[Turn]) -> Stack | None:
     for turn in turns if scope.unit == TIME_UNIT else ():
         weights.update(scope.during(TimeRange(turn.start_ns, turn.end_ns), (thread,)).weight)
     path = scope.tree.main_path(scope.tree.inclusive(weights))
-    return Stack(scope.tree.table.path(path[-1])) if path else None
+    frames = scope.tree.table.path(path[-1]) if path else []
+    return Stack(frames) if any(frame.library for frame in frames) else None

@@ -69,9 +69,8 @@ class _ThreadWaits:
         schedule, forced = self.schedule, self.longest_forced
         forced_ns = forced.duration_ns if forced else _NOTABLE_WAIT_NS
         for stall in stalls:
-            start_ns, end_ns, _, state, _, _, _, _, is_woken = stall
-            if not is_woken and state == _BLOCKED:
-                self.unmeasured += schedule.may_be_runnable(stall)
+            start_ns, end_ns, _, state, _, _, _, _, is_woken, lacks_wakeup = stall
+            self.unmeasured += lacks_wakeup
             if state == _OFF:
                 continue
             if losses and losses.touch(stall):

@@ -181,7 +181,7 @@ class Excess:
             typical_total_ns=Time(round(change.typical_ns)),
             waker=self.schedule.waker(change.longest.waker, change.longest.waker_stack),
             may_skip_caller=self.schedule.may_skip_caller(change.site),
-            may_be_runnable=self.schedule.may_be_runnable(change.longest),
+            may_be_runnable=change.longest.may_be_runnable,
         )
 
     def replacements(self) -> list[Replacement]:

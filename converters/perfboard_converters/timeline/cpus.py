@@ -45,11 +45,14 @@ class Turns(NamedTuple):
 
     def add_up(self, start_ns: int, end_ns: int, times_by_thread: list[int]) -> None:
         """As a sum over `between` would, at a third of the cost."""
-        first, last = bisect_right(self.time_ns, start_ns), bisect_left(self.time_ns, end_ns)
-        holder = self.thread[first - 1] if first else UNKNOWN
-        for row in range(first, last):
-            times_by_thread[holder] += self.time_ns[row] - start_ns
-            start_ns, holder = self.time_ns[row], self.thread[row]
+        times_ns, threads, _ = self
+        first = bisect_right(times_ns, start_ns)
+        holder = threads[first - 1] if first else UNKNOWN
+        if first < len(times_ns) and times_ns[first] < end_ns:
+            last = bisect_left(times_ns, end_ns, first)
+            for time_ns, thread in zip(times_ns[first:last], threads[first:last], strict=True):
+                times_by_thread[holder] += time_ns - start_ns
+                start_ns, holder = time_ns, thread
         times_by_thread[holder] += end_ns - start_ns
 
 

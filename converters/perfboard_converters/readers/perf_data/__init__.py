@@ -39,6 +39,7 @@ from perfboard_converters.model import Profile
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.readers.perf_data.attributes import UndecodableError
 from perfboard_converters.readers.perf_data.decoding import Decoded, decode
+from perfboard_converters.readers.perf_data.kernel_logs import release_payloads
 from perfboard_converters.readers.perf_data.scheduling import add_wakeups
 from perfboard_converters.symbols.dso import Dso
 from perfboard_converters.symbols.naming import name_samples
@@ -76,6 +77,7 @@ def read_perf_data(path: Path, options: ReadOptions) -> Profile:
     symbolizer = decoded.symbolizer
     dsos = name_samples(profile, decoded.locations, symbolizer, lines_tool)
     add_wakeups(profile, decoded.logs, decoded.threads_by_id)
+    release_payloads(decoded.logs, decoded.header)
     if any(event.samples_its_group for event in decoded.header.events):
         from perfboard_converters.readers.perf_data.fallback import add_group_members
 

@@ -8,12 +8,19 @@ from perfboard_converters.model import UNKNOWN, Samples
 from perfboard_converters.readers.perf_data.attributes import EventAttr
 from perfboard_converters.readers.perf_data.header import Header
 from perfboard_converters.readers.perf_data.samples import SampleDecoder
-from perfboard_core.events import as_log
+from perfboard_core.events import SCHEDULER_SWITCHES, SOFT_INTERRUPTS, WAKEUPS, as_log
 
 
 def is_only_log(event: EventAttr, header: Header) -> bool:
     """Whether perfboard asked for it as a log. Any other tracepoint is also kept as samples."""
     return as_log(event.name) in header.command
+
+
+def release_payloads(logs: dict[str, Samples], header: Header) -> None:
+    """Those of a recording with `--latency` are half its memory, and the tables now hold them."""
+    if as_log(SOFT_INTERRUPTS[0]) in header.command:
+        for name in logs.keys() & {SCHEDULER_SWITCHES, WAKEUPS}:
+            logs[name].payload = {}
 
 
 class LogDecoder(SampleDecoder):
