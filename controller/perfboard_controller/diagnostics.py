@@ -9,16 +9,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from perfboard_controller.config import MIB
-from perfboard_controller.errors import Problem
+from perfboard_controller.errors import Problem, quoted
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_core import actions
 from perfboard_core.diagnostics import NOTE, WARNING, Action, Diagnostic, Origin, diagnose
 from perfboard_core.manifest import EventTotal, Manifest
 from perfboard_core.run_files import SNAPSHOT_PASS
-from perfboard_core.spec import PassSpec, RecordingSpec
+from perfboard_core.spec import PassSpec, RecordingSpec, WakeupRule
 
 HEAVY_PROFILER_SHARE = 0.1
+_MOST_NAMES = 12
 _FULLY_COUNTED = 0.99
 _RUN_DOCTOR = "run `perfboard doctor` to see what this board can record"
 
@@ -443,6 +444,26 @@ def markers_without_process(pid: int) -> Diagnostic:
         f"some spans do not say whose they are, and are shown on the busiest process, {pid}",
         "write `pid` and `tid` in each line",
         subject="pid",
+    )
+
+
+def no_thread(rule: WakeupRule, names: Sequence[str]) -> Diagnostic:
+    listed = ", ".join(map(quoted, names[:_MOST_NAMES])) + ", …" * (len(names) > _MOST_NAMES)
+    return diagnose(
+        "no-thread",
+        f"no thread of the target has been named {quoted(rule.thread)} so far, and the rule "
+        f"{quoted(rule.text)} cannot fire until one is",
+        f"name one of {listed}" if names else "give a name that `ps -eT` shows",
+        subject=rule.text,
+    )
+
+
+def wakeups_missed() -> Diagnostic:
+    return diagnose(
+        "missed-wakeups",
+        "the `wakeup:` rules were not checked for a while, as their threads switched faster than "
+        "the daemon could follow, or a CPU went on or off",
+        "name fewer threads, or one by its tid",
     )
 
 

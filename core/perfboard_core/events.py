@@ -10,6 +10,8 @@ SWITCHES = "context-switches"
 WAKEUPS = "sched:sched_waking"
 PAGE_FAULTS = "page-faults"
 SCHEDULER_SWITCHES = "sched:sched_switch"
+# Of its `prev_state`. Above these bits, each kernel has its own for a thread that was preempted.
+BLOCKED_STATES = 0xFF
 QUEUED = "sched:sched_wakeup"  # follows each of WAKEUPS, and may run on the woken thread's CPU
 MIGRATIONS = "sched:sched_migrate_task"
 # Each of these has one tracepoint where it begins, and one where it ends.

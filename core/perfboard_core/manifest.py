@@ -51,6 +51,7 @@ class Pass(Struct):
     only_pids: list[int] | None = None
     window_ns: tuple[_Time, _Time] | None = None
     ring_bytes: int | None = None
+    whole_from_ns: _Time | None = None  # where the daemon found that a snapshot's rings had wrapped
     target_cpu_s: float | None = None  # by the kernel's accounting, while it was sampled
     target_user_cpu_s: float | None = None  # the part of that in user space
     per_cpu: bool = False  # its timers were each CPU's, and not each thread's
@@ -91,10 +92,23 @@ class Target(Struct):
     exit_status: int | None = None
 
 
+class Delay(Struct, kw_only=True):
+    """A thread's wait for a CPU, which fired a `wakeup:` rule."""
+
+    pid: int
+    tid: int
+    thread: str  # its name
+    start_ns: _Time
+    duration_ns: _Time
+    is_preemption: bool = False  # otherwise it began with a wake-up
+    has_ended: bool = True
+
+
 class Trigger(Struct, kw_only=True):
     rule: str
     detail: str = ""
     time_ns: _Time
+    delay: Delay | None = None
 
 
 class Quality(Struct):

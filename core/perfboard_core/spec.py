@@ -119,7 +119,26 @@ class LevelRule:
     hold_s: float
 
 
-Rule = SpanRule | LevelRule
+@dataclass(frozen=True)
+class WakeupRule:
+    text: str
+    thread: str  # a name, or a tid
+    limit_us: float
+
+    @property
+    def tid(self) -> int | None:
+        return int(self.thread) if self.thread.isascii() and self.thread.isdecimal() else None
+
+    @property
+    def stored_name(self) -> bytes:
+        """As much of the name as the kernel keeps."""
+        return self.thread.encode()[:15]
+
+    def matches(self, tid: int, name: bytes) -> bool:
+        return tid == self.tid if self.tid else name == self.stored_name
+
+
+Rule = SpanRule | LevelRule | WakeupRule
 
 
 @dataclass(frozen=True)

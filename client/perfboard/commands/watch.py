@@ -28,7 +28,8 @@ _COUNT = click.IntRange(0, 2**31)
     multiple=True,
     metavar="RULE",
     help="Take a snapshot on 'cpu>90', 'memory>80', 'temp>85' "
-    "(each with an optional 'for 2s') or 'span:NAME>40ms'. May be repeated.",
+    "(each with an optional 'for 2s'), 'span:NAME>40ms' or 'wakeup:THREAD>1ms', which implies "
+    "--latency. May be repeated.",
 )
 @click.option(
     "--before", "before_s", type=SECONDS, help="Time to keep from before the trigger.  [default: 5]"
@@ -121,7 +122,7 @@ def command(
         boards.connect_or_start(board, perf, output, is_reachable=True) as client,
     ):
         with boards.interrupts_held() as interrupts:
-            follower = _Follower(client, arm(client).WatchId, output, symfs)
+            follower = _Follower(client, arm(client), output, symfs)
         with contextlib.suppress(KeyboardInterrupt):
             if not interrupts:
                 follower.follow()
@@ -130,10 +131,11 @@ def command(
 
 class _Follower:
     def __init__(
-        self, client: Client, watch_id: str, output: Path, symfs: tuple[Path, ...]
+        self, client: Client, armed: wire.WatchStateR, output: Path, symfs: tuple[Path, ...]
     ) -> None:
         self._client = client
-        self._watch_id = watch_id
+        self._watch_id = armed.WatchId
+        self._shown = {each.message for each in diagnostics_of(armed)}
         self._output = output
         self._symfs = symfs
         self._folders: dict[str, Path] = {}
@@ -150,6 +152,7 @@ class _Follower:
         state = self._state()
         if state.State != "ended":
             state = self._client.stop_watch()
+            self._show_new(state)
         self._fetch_new(state)
         if state.Failed:
             raise BoardError(f"the watch failed: {state.Reason}")
@@ -163,7 +166,13 @@ class _Follower:
             raise BoardError(
                 "the daemon no longer has this watch: `perfboard runs` lists its snapshots"
             )
+        self._show_new(state)
         return state
+
+    def _show_new(self, state: wire.WatchStateR) -> None:
+        new = [each for each in diagnostics_of(state) if each.message not in self._shown]
+        self._shown.update(each.message for each in new)
+        terminal.report(new)
 
     def _fetch_new(self, state: wire.WatchStateR) -> bool:
         new = [run_id for run_id in state.RunIds if run_id not in self._fetched]

@@ -2,6 +2,8 @@
 
 import json
 
+import msgspec
+
 from perfboard_controller import diagnostics
 from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.adapter.settings import (
@@ -15,7 +17,7 @@ from perfboard_controller.adapter.settings import (
 from perfboard_controller.config import Watch
 from perfboard_controller.errors import Code, Failure
 from perfboard_core.run_files import SNAPSHOT_PASS
-from perfboard_core.spec import PassSpec, Purpose, Scope, WatchSpec
+from perfboard_core.spec import PassSpec, Purpose, Scope, WakeupRule, WatchSpec
 from perfboard_proto import perfboard_pb2 as wire
 
 MAX_RULES = 32
@@ -29,6 +31,8 @@ def watch_spec(message: wire.StartWatchS) -> WatchSpec:
     for name in _for_runs_only(settings):
         ignored.append(diagnostics.ignored(name, "the request is for a watch"))
     rules = tuple(map(parse_rule, message.Rules))
+    if any(isinstance(rule, WakeupRule) for rule in rules):
+        settings = msgspec.structs.replace(settings, latency=True)
     if settings.system:
         target = make_system_target(message.RunCMD, settings)
     else:

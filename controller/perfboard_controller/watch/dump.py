@@ -12,23 +12,28 @@ from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.ring import Ring
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.events import CLOCK
-from perfboard_core.manifest import Pass
+from perfboard_core.manifest import Pass, Trigger
 from perfboard_core.process_list import write_process_list
 from perfboard_core.run_files import FRAMES, MARKERS, OUTPUT, process_list_path, recording_name
 from perfboard_core.run_folder import RunFolder
 from perfboard_core.spec import WatchSpec
 
 _ARMING_TOLERANCE_NS = 50_000_000
+_AROUND_DELAY_NS = 1_000_000  # perf times the same events a little apart from the rule
 
 
 class Dump:
     """Made on the event loop once perf has stopped, so that `save` reads nothing that changes."""
 
-    def __init__(self, spec: WatchSpec, trigger_ns: int, ring: Ring, monitor: Monitor) -> None:
+    def __init__(self, spec: WatchSpec, trigger: Trigger, ring: Ring, monitor: Monitor) -> None:
         self._spec = spec.recording
         self._ring = ring
+        trigger_ns = trigger.time_ns
         self._start_ns = trigger_ns - int(spec.before_s * 1e9)
         self._end_ns = trigger_ns + int(spec.after_s * 1e9)
+        if trigger.delay:
+            self._start_ns = min(self._start_ns, trigger.delay.start_ns - _AROUND_DELAY_NS)
+            self._end_ns = max(self._end_ns, trigger_ns + _AROUND_DELAY_NS)
         self._only_pids = monitor.recent_pids()
         self._cpu_time = monitor.cpu_time_within(*self._held_ns())
         start_s = self._start_ns / 1e9
@@ -62,6 +67,7 @@ class Dump:
         finally:
             ring.path.unlink(missing_ok=True)
         start_ns, end_ns = self._held_ns()
+        entry.whole_from_ns = ring.whole_from_ns or None
         if ring.whole_from_ns > start_ns:
             entry.start_ns = min(ring.whole_from_ns, end_ns)
             entry.window_ns = (entry.start_ns, end_ns)

@@ -1,5 +1,6 @@
 """What the daemon itself follows while a watch lasts: usage, markers and the target's processes."""
 
+import asyncio
 import time
 from collections import deque
 
@@ -13,6 +14,7 @@ from perfboard_controller.usage.frames import UsageMeter
 from perfboard_controller.watch.history import History
 from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.triggers import Triggers
+from perfboard_controller.watch.wakeups import WakeupWatcher
 
 _FRAME_PERIOD_S = 0.25
 _HISTORY_BYTES = 8 * MIB
@@ -36,6 +38,7 @@ class Monitor:
         self.markers = History(self._keep_s, _HISTORY_BYTES)
         self.owners = Owners()
         self.collector = services.markers.collect(self._take_markers)
+        self.wakeups: WakeupWatcher | None = None
         self._pids_seen_s: dict[int, float] = {}
         self._cpu_times: deque[tuple[int, CpuTime]] = deque(  # each after the time that it was read
             maxlen=round(self._keep_s / _FRAME_PERIOD_S)
@@ -72,6 +75,11 @@ class Monitor:
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
         is_converting = self._converter_lock.locked()
         self._triggers.check_usage(frame, start_s, self._frame_s, is_converting=is_converting)
+        self.check_wakeups()
+
+    def check_wakeups(self) -> None:
+        for trigger in self.wakeups.check() if self.wakeups else ():
+            self._triggers.check_delay(trigger)
 
     def _take_markers(self, lines: bytes) -> None:
         lines = self.owners.complete(lines, self.family)
@@ -92,5 +100,9 @@ class Monitor:
 
     async def close(self) -> None:
         self._ticker.stop()
+        if wakeups := self.wakeups:
+            self.wakeups = None
+            wakeups.finish()
+            await asyncio.to_thread(wakeups.close)
         await self.collector.close()
         self.frames = self.markers = History(0, 0)  # an ended watch is kept, for its status

@@ -30,7 +30,8 @@ from perfboard_controller.watch.ring import Ring, pages_for_window
 from perfboard_controller.watch.state import Cause, Phase, State, advance
 from perfboard_controller.watch.status import WatchStatus
 from perfboard_controller.watch.triggers import DueSnapshot, Triggers
-from perfboard_core.spec import WatchSpec
+from perfboard_controller.watch.wakeups import WakeupWatcher
+from perfboard_core.spec import WakeupRule, WatchSpec
 from perfboard_proto import perfboard_pb2 as wire
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,9 @@ class FlightRecorder:
                 self.monitor.owners.follow(self.monitor.family)
             for problem in collector.problems:
                 self._status.add_diagnostic(diagnostics.no_markers(problem))
+            if any(isinstance(rule, WakeupRule) for rule in self._spec.rules):
+                pids = self.monitor.recent_pids
+                self.monitor.wakeups = WakeupWatcher(self._spec, self._status, pids)
             await self._start_ring(sampling)
         except BaseException:
             await self._close()
@@ -187,6 +191,7 @@ class FlightRecorder:
             await self._ring.note_processes(self.monitor.recent_pids())
             pause_s = _NOTE_PROCESSES_S if self.monitor.family else None
         await self._services.markers.drain()  # a program's last span may be the late one
+        self.monitor.check_wakeups()
         if trigger.done():
             return Cause.DONE
         if self._should_stop():
@@ -220,7 +225,7 @@ class FlightRecorder:
 
     async def _make_run(self, due: DueSnapshot) -> Run:
         store, trigger = self._services.store, due.trigger.result()
-        dump = Dump(self._spec, trigger.time_ns, self._ring, self.monitor)
+        dump = Dump(self._spec, trigger, self._ring, self.monitor)
         asker = due.caused_by or self.owner
         asked_by = asker.peer.name if asker else "the configuration"
         describe = describe_run(self._spec.recording, self._resolved, asked_by, trigger)

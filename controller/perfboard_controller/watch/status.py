@@ -35,6 +35,9 @@ class WatchStatus:
             diagnostic = for_configured_watch(diagnostic)
         self.diagnostics = merged([*self.diagnostics, diagnostic])
 
+    def withdraw(self, diagnostic: Diagnostic) -> None:
+        self.diagnostics = [each for each in self.diagnostics if each.cause != diagnostic.cause]
+
     def describe(self, state: State, *, is_cooling: bool) -> wire.WatchStateR:
         is_cooling &= state.phase is Phase.ARMED
         message = wire.WatchStateR(

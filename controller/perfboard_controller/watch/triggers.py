@@ -68,6 +68,12 @@ class Triggers:
         for trigger, span in zip(triggers, self._spans.causes, strict=True):
             self._fire(trigger, span)
 
+    def check_delay(self, trigger: Trigger) -> None:
+        """One that began before the recorder was ready would not be in the snapshot."""
+        assert trigger.delay
+        if trigger.delay.start_ns >= max(self._armed_at_s, self._quiet_until_s) * 1e9:
+            self._fire(trigger)
+
     def watched_spans(self) -> list[WatchedSpan]:
         """The latest spans that the rules name, and always the one that fired."""
         fired = self.due.span

@@ -9,6 +9,7 @@ from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Mark, Profile, RunInfo
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.provenance import BOARD_FACTS
+from perfboard_converters.readers import snapshot
 from perfboard_converters.readers.markers import read_markers
 from perfboard_converters.readers.source import open_input
 from perfboard_converters.readers.usage import read_usage_frames
@@ -37,9 +38,15 @@ def read_run(
         )
     profile = load_file(data, dataclasses.replace(options, run_pass=None))
     start_ns, end_ns = _bounds_ns(recorded, profile)
+    if recorded.latency and recorded.ended_by == "trigger":
+        whole_ns = snapshot.whole_from_ns(profile, recorded)
+        profile = snapshot.drop_earlier_switches(profile, whole_ns)
+        start_ns = min(max(start_ns, whole_ns), end_ns)
     if recorded.window_ns:
         last_ns = min(end_ns, profile.end_ns)
         profile = keep_range(profile, min(max(start_ns, profile.start_ns), last_ns), last_ns)
+    if manifest.trigger and manifest.trigger.delay:
+        profile = snapshot.with_delay(profile, manifest.trigger.delay)
     builder = ProfileBuilder.extending(profile)
     builder.diagnostics += _check_files(folder)
     if markers := folder.file(MARKERS):

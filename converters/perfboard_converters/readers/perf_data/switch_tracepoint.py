@@ -10,11 +10,9 @@ from perfboard_converters.model import Migrations, Samples, Switches, SwitchKind
 from perfboard_converters.readers.perf_data.kernel_logs import complete_log
 from perfboard_converters.readers.perf_data.tasks import Tasks
 from perfboard_converters.tables import gather, rows_by_thread
-from perfboard_core.events import MIGRATIONS, SCHEDULER_SWITCHES
+from perfboard_core.events import BLOCKED_STATES, MIGRATIONS, SCHEDULER_SWITCHES
 
 _FIELDS = ("prev_pid", "prev_prio", "prev_state", "next_pid", "next_prio")
-# Above these bits, each kernel has its own one for a thread that was preempted.
-_BLOCKED_STATES = 0xFF
 _CHECKED_ROWS = 20_000
 _CHAINED_SHARE = 0.5  # a recording of one process has hardly any, and one of all CPUs nearly all
 _MAX_PRIORITY = 140
@@ -34,7 +32,7 @@ def read_switches(
     left, left_priority, state, came, came_priority = (log.payload[n].column for n in _FIELDS)
     threads = _threads_by_id(profile, log, tasks)
     kinds = {
-        each: SwitchKind.BLOCKED if each & _BLOCKED_STATES else SwitchKind.PREEMPTED
+        each: SwitchKind.BLOCKED if each & BLOCKED_STATES else SwitchKind.PREEMPTED
         for each in set(state)
     }
     priorities = {p: min(max(p, -1), _MAX_PRIORITY) for p in {*left_priority, *came_priority}}

@@ -1,0 +1,53 @@
+"""Keeping of a snapshot's scheduler events only what every CPU's ring still held."""
+
+import dataclasses
+from bisect import bisect_left
+
+from perfboard_converters.assessment.coverage import rings_whole_from_ns
+from perfboard_converters.model import NO_PRIORITY, UNKNOWN, Profile, SwitchKind
+from perfboard_converters.tables import take
+from perfboard_core import actions
+from perfboard_core.diagnostics import Origin, diagnose
+from perfboard_core.manifest import Delay, Pass
+
+
+def whole_from_ns(profile: Profile, recorded: Pass) -> int:
+    by_size = recorded.ring_bytes and rings_whole_from_ns(profile.metadata, recorded.ring_bytes)
+    return max(recorded.whole_from_ns or 0, by_size or 0)
+
+
+def drop_earlier_switches(profile: Profile, time_ns: int) -> Profile:
+    """A thread that left one CPU before then may have run on another, whose events are gone."""
+    switches = profile.switches
+    kept = take(switches, range(bisect_left(switches.time_ns, time_ns), len(switches)))
+    return dataclasses.replace(profile, switches=kept)
+
+
+def with_delay(profile: Profile, delay: Delay) -> Profile:
+    """A wait is known by the switch that began it, which may be far older than the snapshot."""
+    if delay.start_ns < profile.start_ns:
+        lost = diagnose(
+            "short-buffer",
+            "the buffer no longer held the start of the delay that fired the rule",
+            actions.ENLARGE_BUFFER,
+            actions.SHORTEN_AFTER,
+            origin=Origin.READING,
+            subject="delay",
+        )
+        return dataclasses.replace(profile, diagnostics=[*profile.diagnostics, lost])
+    switches = profile.switches
+    thread = next((i for i, each in enumerate(profile.threads) if each.tid == delay.tid), None)
+    if thread is None or delay.is_preemption or not switches.priority:
+        return profile
+    first = switches.thread.index(thread) if thread in switches.thread else None
+    if first is not None and (
+        switches.kind[first] != SwitchKind.IN or switches.time_ns[first] < delay.start_ns
+    ):
+        return profile
+    switches = take(switches, range(len(switches)))
+    switches.priority.insert(0, NO_PRIORITY if first is None else switches.priority[first])
+    switches.time_ns.insert(0, profile.start_ns)
+    switches.thread.insert(0, thread)
+    switches.kind.insert(0, SwitchKind.BLOCKED)
+    switches.cpu.insert(0, UNKNOWN)
+    return dataclasses.replace(profile, switches=switches)
