@@ -491,6 +491,11 @@ def ended_early(held_ns: int, wanted_ns: int) -> Diagnostic:
     return _short_buffer(held_ns, wanted_ns, cause, actions.SHORTEN_AFTER)
 
 
+def stopped_for_delay(held_ns: int, wanted_ns: int) -> Diagnostic:
+    cause = "it was saved early, before the delay that fired the rule could be overwritten"
+    return _short_buffer(held_ns, wanted_ns, cause, actions.ENLARGE_BUFFER)
+
+
 def _short_buffer(held_ns: int, wanted_ns: int, cause: str, action: Action) -> Diagnostic:
     return diagnose(
         "short-buffer",

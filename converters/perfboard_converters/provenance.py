@@ -19,6 +19,7 @@ from perfboard_core.diagnostics import Diagnostic
 
 FORMAT = 1
 BOARD_FACTS = ("arch", "hostname", "kernel", "perf_version")
+CPU_LANE_CATEGORY = "perfboard.cpus"  # these events show the board, and are not read back
 WAIT_STATES = {
     SwitchKind.BLOCKED: "blocked",
     SwitchKind.PREEMPTED: "preempted",
@@ -112,6 +113,7 @@ class Provenance(msgspec.Struct, omit_defaults=True, kw_only=True):
     lost_samples: _Natural = 0
     throttle_count: _Natural = 0
     folded_below_us: int | None = None
+    cpu_lanes_from_us: int | None = None  # shorter turns and interrupts were left out
     off_cpu_stacks: bool = False  # recorded, rather than inferred from the samples around
     off_cpu_sampled: bool = False  # those stacks were recorded at only some of the switches
     warnings: list[str] = []  # for older readers, which know no `diagnostics`

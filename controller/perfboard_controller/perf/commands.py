@@ -148,11 +148,11 @@ def _events_and_rates(features: PerfFeatures, sampling: Sampling) -> list[str]:
     asked = {event.name for event in events}
     selectors = [f"{CLOCK}:u" if features.user_only else CLOCK]
     selectors += [selector for event in events for selector in event.selectors]
-    if sampling.latency and PAGE_FAULTS not in asked:
-        selectors.append(PAGE_FAULTS)
     if sampling.has_plain_waits:
         copy = f"call-graph=dwarf,stack-size={sampling.stack_bytes}"
         selectors = [with_term(each, copy) for each in selectors]
+    if sampling.latency and PAGE_FAULTS not in asked:  # in a ring, a burst of copies would fill it
+        selectors.append(PAGE_FAULTS)
     if not (sampling.wakeups or sampling.has_priorities):
         return [*event_options(selectors + complete), "-F", str(sampling.frequency_hz)]
     # -F would thin out the tracepoints too, and they take no period of their own.

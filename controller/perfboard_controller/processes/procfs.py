@@ -42,6 +42,11 @@ def newest_tid() -> int:
     return int(read_text("/proc/loadavg").rpartition(" ")[2] or 0)
 
 
+def switch_count() -> int:
+    """Context switches on all CPUs since the boot."""
+    return int(read_text("/proc/stat").partition("\nctxt ")[2].partition("\n")[0] or 0)
+
+
 def read_stat(pid: int) -> ProcessStat | None:
     head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(") ")
     fields = tail.split()

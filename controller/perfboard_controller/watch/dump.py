@@ -100,7 +100,9 @@ class Dump:
         if start_ns - self._start_ns > _ARMING_TOLERANCE_NS:
             yield diagnostics.armed_late(end_ns - start_ns, self._end_ns - self._start_ns)
         if self._end_ns - end_ns > _ARMING_TOLERANCE_NS:
-            yield diagnostics.ended_early(end_ns - start_ns, self._end_ns - self._start_ns)
+            is_early = self._ring.is_stopped_early
+            shortened = diagnostics.stopped_for_delay if is_early else diagnostics.ended_early
+            yield shortened(end_ns - start_ns, self._end_ns - self._start_ns)
         if "No space left" in self._ring.session.stderr:
             yield diagnostics.memory_folder_full()
         if self._ring.session.was_killed:

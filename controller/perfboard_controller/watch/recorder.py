@@ -202,8 +202,14 @@ class FlightRecorder:
 
     async def _capture(self) -> Cause:
         await self._ring.note_processes(self.monitor.recent_pids())
-        end_s = self._triggers.due.trigger.result().time_ns / 1e9 + self._spec.after_s
-        await first_of(*self._endings(), timeout_s=max(0, end_s - time.monotonic()))
+        trigger = self._triggers.due.trigger.result()
+        left_s = trigger.time_ns / 1e9 + self._spec.after_s - time.monotonic()
+        filling = asyncio.create_task(self._ring.half_filled()) if trigger.delay else None
+        try:
+            await first_of(filling, *self._endings(), timeout_s=max(0, left_s))
+        finally:
+            if filling:
+                self._ring.is_stopped_early = not filling.cancel()
         return Cause.STOP if self._should_stop() else Cause.DONE
 
     async def _save(self) -> Cause:

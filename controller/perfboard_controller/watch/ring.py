@@ -34,6 +34,8 @@ _SWITCH_BYTES_PER_S = 200_000
 _OFF_CPU_BYTES_PER_S = 1_000_000
 _INTERRUPT_BYTES_PER_S = 500_000  # at about 3,000 a second
 _SAMPLE_BYTES = 400  # without a copy of the stack
+_SWITCH_BYTES = 400  # with --latency, and with its share of wake-ups
+_FILLING_CHECK_S = 0.05
 _MEMORY_SHARE = 1 / 16
 _OPTIONAL_MEMORY_SHARE = 1 / 32  # for copies of the stack that nobody asked for
 _UNWINDING_TIMEOUT_S = 300
@@ -80,6 +82,7 @@ class Ring:
     path: Path  # in RAM
     processes: dict[int, SavedProcess] = dataclasses.field(default_factory=dict)
     spool: Spool | None = None
+    is_stopped_early: bool = False  # so that it would not overwrite the trigger's delay
     whole_from_ns: int = 0  # before this, it is known to have lost samples
 
     @classmethod
@@ -120,6 +123,14 @@ class Ring:
         self.processes = (
             found if pids is None else {pid: found[pid] for pid in pids if pid in found}
         )
+
+    async def half_filled(self) -> None:
+        """Returns when switches may have overwritten half of what one CPU's ring holds now."""
+        has_copies = self.sampling.call_graph == "dwarf" and not self.sampling.has_plain_waits
+        switch_bytes = _SWITCH_BYTES + 2 * self.sampling.stack_bytes * has_copies
+        last_count = procfs.switch_count() + self.size_bytes // 2 // switch_bytes
+        while procfs.switch_count() < last_count:
+            await asyncio.sleep(_FILLING_CHECK_S)
 
     async def stop(self) -> None:
         if self.spool:

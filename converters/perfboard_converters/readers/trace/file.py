@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.provenance import CPU_LANE_CATEGORY
 from perfboard_converters.readers.cpuprofile.times import to_ns
 from perfboard_converters.readers.json_cursor import Cursor
 from perfboard_converters.readers.trace.browser import BROWSER_NAMES, BrowserReader
@@ -61,6 +62,7 @@ class TraceReader:
         self._extent_ns: tuple[int, int] | None = None
         self.has_events = False
         self._is_engines = False
+        self._has_cpu_lanes = False
         self._event_count = 0
         self._unread_count = 0
         self._skipped_count = 0
@@ -101,6 +103,9 @@ class TraceReader:
     def _add(self, events: list[Any]) -> None:
         """Most events are passed over or taken in bulk, since a Python call for each is slow."""
         authors = {category: author_of(category) for category in {e.cat for e in events}}
+        if CPU_LANE_CATEGORY in authors:
+            self._has_cpu_lanes = True
+            events = [event for event in events if event.cat != CPU_LANE_CATEGORY]
         self._is_engines |= Author.ENGINE in authors.values()
         timing = {c for c, a in authors.items() if a in (Author.USER_TIMING, Author.CONSOLE)}
         if timing:
@@ -229,4 +234,6 @@ class TraceReader:
             "processes": len(pids),
             "process_labels": {str(pid): label for pid, label in self._process_labels.items()},
         }
+        if self._has_cpu_lanes:
+            builder.metadata["trace"]["has_cpu_lanes"] = True
         return builder

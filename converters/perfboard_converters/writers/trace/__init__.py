@@ -11,9 +11,15 @@ from perfboard_converters.timeline.waiting import switch_samples
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.json_text import dumps, write_list
 from perfboard_converters.writers.trace.annotations import Annotations
-from perfboard_converters.writers.trace.budget import WRITE_SAMPLES, fit_budget, foreseen_fold_us
+from perfboard_converters.writers.trace.budget import (
+    WRITE_SAMPLES,
+    fit_budget,
+    fit_cpu_lanes,
+    foreseen_fold_us,
+)
 from perfboard_converters.writers.trace.chunks import profile_events
 from perfboard_converters.writers.trace.complete_events import SliceFormat
+from perfboard_converters.writers.trace.cpu_lanes import CpuLanes
 from perfboard_converters.writers.trace.nesting import traced_timeline
 from perfboard_converters.writers.trace.slicing import sampled_timeline
 
@@ -36,18 +42,24 @@ def write_trace(job: Job, stream: BinaryIO) -> None:
         timeline = sampled_timeline(
             profile, job.samples, origin_ns, fold_below_us=fold_below_us, progress=job.progress
         )
+    if profile.metadata.get("trace", {}).get("has_cpu_lanes"):
+        job.warn("CPU lanes", "the CPUs' lanes were not copied", "convert the recording itself")
     provenance.origin_ns = origin_ns
     annotations = Annotations(profile, [track.thread for track in timeline.tracks], provenance)
     slice_format = SliceFormat(profile, timeline, provenance)
     other_bytes = sum(len(event) + 1 for event in annotations.events())
     other_bytes += sum(map(len, job.encode(provenance))) + _OWN_OVERHEAD_BYTES
+    cpu_lanes = CpuLanes(profile, origin_ns, annotations.unused_id)
+    other_bytes += fit_cpu_lanes(cpu_lanes, timeline, slice_format, job, other_bytes)
+    provenance.cpu_lanes_from_us = cpu_lanes.least_us or None
     fit_budget(timeline, slice_format, job, other_bytes)
     if timeline.folded_below_us:
         provenance.folded_below_us = timeline.folded_below_us
         slice_format = SliceFormat(profile, timeline, provenance)
     if provenance.form == "slices":
         provenance.threads = list(slice_format.thread_entries())
-    _write(job, stream, chain(annotations.events(), slice_format.events(job)), provenance)
+    events = annotations.events(), cpu_lanes.names(), slice_format.events(job), cpu_lanes.events()
+    _write(job, stream, chain(*events), provenance)
 
 
 def write_trace_samples(job: Job, stream: BinaryIO) -> None:

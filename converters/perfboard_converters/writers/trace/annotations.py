@@ -24,6 +24,7 @@ class Annotations:
         self._origin_ns = provenance.origin_ns
         self._board_pid = max([_LINUX_MAX_ID, *(max(t.pid, t.tid) for t in profile.threads)]) + 1
         self._lanes = Lanes(profile, self._board_pid + 1)
+        self.unused_id = self._board_pid + 1 + len(self._lanes.all)  # and so are all above it
         self._charts = _charts(profile.counters)
         owners = (t for lane in self._lanes.all for t in (lane.thread, lane.end_thread))
         self._is_copy = profile.source_format == "trace"

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import chain
 
 from perfboard_converters.model import Switches
@@ -9,6 +10,7 @@ from perfboard_converters.provenance import describe
 from perfboard_converters.tables import take
 from perfboard_converters.writers.job import Job
 from perfboard_converters.writers.trace.complete_events import SliceFormat
+from perfboard_converters.writers.trace.cpu_lanes import CpuLanes
 from perfboard_converters.writers.trace.folding import fold
 from perfboard_converters.writers.trace.slicing import Timeline, Track, sampled_timeline
 from perfboard_core.diagnostics import Action
@@ -17,6 +19,8 @@ WRITE_SAMPLES = Action("write the samples as they are", "--to trace-samples")
 _SHORTEN = Action("choose a shorter range", "--start and --end")
 
 _LEAST_SHARE = 10  # slices may take a tenth of the budget, whatever else the file must hold
+_CPU_LANES_SHARE = 3  # the CPUs' lanes may take a third, and whatever the stacks leave
+_WARNING_BYTES = 1000
 _MAX_FOLDS = 100
 _SLACK_BYTES = 3  # for each slice that stays: its numbers are longer than the average's
 
@@ -44,6 +48,28 @@ def foreseen_fold_us(job: Job, origin_ns: int) -> int:
     if sum(map(text.size_bound, timeline.tracks)) <= room:
         return 0
     return _shortest_that_fits(timeline, text, room)
+
+
+def fit_cpu_lanes(
+    lanes: CpuLanes, timeline: Timeline, text: SliceFormat, job: Job, other_bytes: int
+) -> int:
+    """Leave out their shortest slices until the rest fit, and warn of it. Returns their bytes."""
+    sizes, name_bytes = lanes.sizes_by_duration(), sum(len(each) + 1 for each in lanes.names())
+    if not sizes:
+        return name_bytes
+    room = job.max_trace_bytes - other_bytes - name_bytes - _WARNING_BYTES
+    room = max(room - sum(map(text.size_bound, timeline.tracks)), room // _CPU_LANES_SHARE)
+    lanes.least_us = _least_duration(sizes, room)
+    if lanes.least_us:
+        job.warn(
+            "CPU lanes",
+            f"to keep the trace under {job.max_trace_bytes / 1e6:g} MB, turns and interrupts "
+            f"shorter than {lanes.least_us / 1000:g} ms were left out of the CPUs' lanes, so a "
+            "gap there may not be idle time",
+            _SHORTEN,
+        )
+    kept_bytes = sum(size for length_us, size in sizes.items() if length_us >= lanes.least_us)
+    return name_bytes + kept_bytes + _WARNING_BYTES * bool(lanes.least_us)
 
 
 def fit_budget(timeline: Timeline, text: SliceFormat, job: Job, other_bytes: int) -> None:
@@ -82,6 +108,10 @@ def _shortest_that_fits(timeline: Timeline, text: SliceFormat, room: int) -> int
     sizes: defaultdict[int, int] = defaultdict(int)  # by duration
     for track in timeline.tracks:
         _add_sizes(sizes, track, text)
+    return _least_duration(sizes, room)
+
+
+def _least_duration(sizes: Mapping[int, int], room: int) -> int:
     for duration_us in sorted(sizes, reverse=True):
         room -= sizes[duration_us]
         if room < 0:
