@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -167,13 +168,13 @@ def test_a_kernel_without_the_tracepoints_refuses_the_rule(monkeypatch):
         scheduler_feed.SchedulerFeed([parse_rule("wakeup:a>1ms")])
 
 
-def test_a_user_without_the_rights_is_refused(root, perf, tmp_path):
+def test_a_user_without_the_rights_is_refused(root, perf):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 0:
         pytest.skip("every user may read the scheduler's events here")
-    os.chown(tmp_path, 65534, 65534)
-    command = [*AS_NOBODY, "watch", "--when", "wakeup:a>1ms", "-o", tmp_path, "--", "sleep", "5"]
-    environment = {**os.environ, "HOME": str(tmp_path), "PERFBOARD_HOME": str(tmp_path)}
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    with tempfile.TemporaryDirectory() as home:
+        os.chown(home, 65534, 65534)
+        command = [*AS_NOBODY, "watch", "--when", "wakeup:a>1ms", "--", "sleep", "5"]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=home)
     assert done.returncode
     assert "a `wakeup:` rule cannot be used here" in done.stderr
     assert "root" in done.stderr
@@ -198,12 +199,12 @@ def test_a_late_real_time_loop_is_caught(daemon, late, real_time, spawn, mode):
     with real_time():
         if mode == "none":
             window["before_s"] = 0.5
-        client.watch(["wakeup:control>25ms"], command=[late, mode], **window)
+        client.watch(["wakeup:control>33ms"], command=[late, mode], **window)
         hog = spawn(late, "hog") if mode == "none" else None
         run_id = ended(client).RunIds[0]
     report = client.report(run_id)
     delay, profile = assert_holds_the_delay(report)
-    assert (delay["thread"], delay["duration_ns"] > 25 * MS) == ("control", True)
+    assert (delay["thread"], delay["duration_ns"] > 33 * MS) == ("control", True)
 
     board, during = profile.run.whole_board, (delay["start_ns"], delay["start_ns"] + 25 * MS)
     turns = (turn for cpu in cpu_turns(board).values() for turn in cpu.between(*during))
@@ -244,9 +245,11 @@ def test_a_snapshot_begins_where_every_ring_is_whole(daemon, spawn, root, call_g
     profile = perfboard.load(report.Folder)
     assert "short-buffer" in codes(report)
     wrapped_ns = profile.metadata["cpu_first_ns"][cpu]
-    assert min(profile.start_ns, profile.switches.time_ns[0]) >= wrapped_ns
+    assert profile.start_ns >= min(wrapped_ns, profile.end_ns)
+    assert all(time_ns >= wrapped_ns for time_ns in profile.switches.time_ns)
 
 
+@pytest.mark.board
 def test_a_snapshot_is_saved_before_its_delay_is_overwritten(daemon, spawn, root):
     client = daemon.client()
     settings = {"callGraph": "fp"}

@@ -13,6 +13,7 @@ from perfboard_controller.perf.cores import Cores
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.session import PerfRefusal, PerfScope, Session
 from perfboard_controller.processes import procfs
+from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.launch_cgroup import USE_CGROUP_KERNEL
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.processes.target import CgroupTarget, LaunchedTarget, Target
@@ -50,6 +51,16 @@ def _list_own_threads(pids: list[int]) -> OwnThreads:
     return OwnThreads(tuple(sorted(procfs.list_tids(pids))), newest_tid)
 
 
+async def with_own_threads(sampling: Sampling, family: Family | None) -> Sampling:
+    """So that other processes' waits take no copies of the stack."""
+    if not sampling.has_priorities:
+        return sampling
+    own = OwnThreads((), 0)
+    if family:
+        own = await asyncio.to_thread(_list_own_threads, family.living_pids())
+    return dataclasses.replace(sampling, own_threads=own)
+
+
 async def start_sampling(
     features: PerfFeatures,
     sampling: Sampling,
@@ -59,11 +70,7 @@ async def start_sampling(
 ) -> tuple[Session, Sampling]:
     """Starting perf is the trial of a cgroup, so that a run takes no longer to begin."""
     if sampling.latency:  # the target's processes are picked out of the whole system's
-        if sampling.has_priorities:
-            own = OwnThreads((), 0)
-            if target:
-                own = await asyncio.to_thread(_list_own_threads, target.family.living_pids())
-            sampling = dataclasses.replace(sampling, own_threads=own)
+        sampling = await with_own_threads(sampling, target.family if target else None)
         return await start_recording(features, sampling, output, None, scratch)
     if cgroup := _sampled_cgroup(target, sampling):
         try:

@@ -19,6 +19,7 @@ from perfboard_controller.runs.manager import RunManager, describe_run
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_waits
+from perfboard_controller.runs.scopes import with_own_threads
 from perfboard_controller.runs.state import Outcome
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
@@ -175,6 +176,8 @@ class FlightRecorder:
 
     async def _start_ring(self, sampling: Sampling) -> None:
         sampling = dataclasses.replace(sampling, frequency_hz=self._frequency_hz())
+        if not sampling.has_plain_waits:
+            sampling = await with_own_threads(sampling, self.monitor.family)
         self._ring = await Ring.start(
             self._resolved.features, sampling, self.monitor, self._services.scratch
         )

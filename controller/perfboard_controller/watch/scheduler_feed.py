@@ -1,5 +1,6 @@
 """The scheduler's events for the threads that the rules name. The kernel filters out the rest."""
 
+import contextlib
 import errno
 import mmap
 import re
@@ -115,11 +116,12 @@ class SchedulerFeed:
             for each in self._sources
         }
         self._pages = ring_pages(_BUFFER_BYTES, sharers=4)
+        self._cpus = frozenset[int]()  # on which the events are open
         self._held: list[Event] = []  # too new: other CPUs may have had earlier ones since
         self._open()
 
     def _open(self) -> None:
-        self._cpus = online_cpus()
+        cpus = online_cpus()
         try:
             self._live = LiveEvents(self._pages)
         except OSError as error:
@@ -131,14 +133,16 @@ class SchedulerFeed:
             self._live.close()
             raise _refusal(error) from error
         self._last_read = [(0, 0)] * len(self._live.descriptors)  # its bytes, and its last time
-        self._whole_from_ns = time.monotonic_ns()
+        self._cpus, self._whole_from_ns = cpus, time.monotonic_ns()
 
     def read(self) -> Batch:
         until_ns = time.monotonic_ns()
         if online_cpus() != self._cpus:  # a thread may have run where it was not seen
             self.close()
-            self._open()
-            return Batch([], self._whole_from_ns, is_cut=True)
+            self._cpus = frozenset()
+            with contextlib.suppress(OSError, Failure):  # they may be changing still: try again
+                self._open()
+            return Batch([], 0, is_cut=True)
         events = self._held
         # The kernel reports a loss only with that CPU's next event, which may never come. So a
         # buffer is taken to have lost some if it was full, and a second look shows whether it
