@@ -233,7 +233,8 @@ def test_a_thread_that_slept_since_before_the_arming_has_its_wait(daemon, spawn,
     assert delay["tid"] == sleeper.pid
 
 
-@pytest.mark.parametrize("call_graph", ["fp", pytest.param("dwarf", marks=pytest.mark.board)])
+@pytest.mark.board
+@pytest.mark.parametrize("call_graph", ["fp", "dwarf"])
 def test_a_snapshot_begins_where_every_ring_is_whole(daemon, spawn, root, call_graph):
     cpu, client = str(max(os.sched_getaffinity(0))), daemon.client()
     settings = {"latency": True, "callGraph": call_graph}

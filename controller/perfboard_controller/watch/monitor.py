@@ -56,7 +56,11 @@ class Monitor:
 
     def recent_pids(self) -> list[int] | None:
         """The target's processes, with those that exited lately. None if there is no target."""
-        return sorted({*self._pids_seen_s, *self.family.members}) if self.family else None
+        if not self.family:
+            return None
+        # One may exit before the next frame.
+        self._pids_seen_s |= dict.fromkeys(self.family.members, time.monotonic())
+        return sorted(self._pids_seen_s)
 
     def cpu_time_within(self, start_ns: int, end_ns: int) -> CpuTime | None:
         """The target's, between the first and the last reading in this stretch."""

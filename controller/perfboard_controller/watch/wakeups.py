@@ -76,6 +76,9 @@ class WakeupWatcher:
         self._search_at_s = None
         pids = self._pids()
         threads = list(_threads_of(pids)) if self._unmatched else []
+        for tid, name in threads:  # one may exit as soon as it has run
+            if any(rule.matches(tid, name) for rule in self._rules) and (ids := self._ids_of(tid)):
+                self._finder.last_seen.setdefault(tid, (*ids, name))
         self._match(threads)
         names = [name.decode(errors="replace") for _, name in threads if pids is not None]
         for rule in self._unmatched:
