@@ -85,6 +85,8 @@ def analyze(whole: Profile, options: AnalysisOptions | None = None) -> Analysis:
     schedule = None
     if scope.profile.switches or _has_spans(scope.profile, options):
         schedule = _explain_waits(result, whole, scope, options)
+    if schedule and scope.profile.switches:
+        _explain_elapsed(result, whole, scope, options.selection, schedule)
     result.trace = analyze_trace(index, options.thresholds, whole)
     add_findings(result, options.thresholds)
     return Analysis(result, options, scope, schedule)
@@ -157,6 +159,19 @@ def _answer_questions(result: AnalysisResult, scope: Scope, options: AnalysisOpt
         result.region_search, result.regions = find_regions(
             scope, matches, options.bucket_ns, options.most_regions
         )
+
+
+def _explain_elapsed(
+    result: AnalysisResult, whole: Profile, scope: Scope, selection: Selection, schedule: Schedule
+) -> None:
+    from perfboard_analyzer.elapsed.critical_path import follow_critical_path
+    from perfboard_analyzer.elapsed.launch import Launch, find_launch
+    from perfboard_analyzer.elapsed.programs import sum_programs
+
+    result.programs = sum_programs(scope.profile, schedule)
+    is_whole = selection == Selection(event=selection.event)
+    if is_whole and isinstance(launch := find_launch(whole), Launch):
+        result.elapsed = follow_critical_path(launch, schedule)
 
 
 def _has_spans(profile: Profile, options: AnalysisOptions) -> bool:

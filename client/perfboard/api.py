@@ -87,12 +87,16 @@ def compare(
     selection: Selection = _EVERYTHING,
     deadlines_ns: Mapping[str, int] | None = None,
     fail_over_percent: float | None = None,
+    fail_over_elapsed_percent: float | None = None,
 ) -> Comparison:
     """What `perfboard compare` finds. Each side is one run or several of the same work."""
     from perfboard_analyzer import compare as comparing
 
     options = comparing.CompareOptions(
-        selection=selection, deadlines_ns=deadlines_ns or {}, fail_over_percent=fail_over_percent
+        selection=selection,
+        deadlines_ns=deadlines_ns or {},
+        fail_over_percent=fail_over_percent,
+        fail_over_elapsed_percent=fail_over_elapsed_percent,
     )
     old, new = _sources(before), _sources(after)
     runs = _compared_profiles([*old, *new])

@@ -48,6 +48,7 @@ class Pass(Struct):
     start_ns: _Time | None = None
     end_ns: _Time | None = None
     ended_by: str | None = None
+    launched_pid: int | None = None  # of a command that began with the pass
     only_pids: list[int] | None = None
     window_ns: tuple[_Time, _Time] | None = None
     ring_bytes: int | None = None

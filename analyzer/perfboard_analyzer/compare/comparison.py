@@ -3,10 +3,11 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from perfboard_analyzer.compare import conditions, gate
+from perfboard_analyzer.compare.elapsed import check_exits, compare_elapsed
 from perfboard_analyzer.compare.functions import SampledChange, compare_samples
 from perfboard_analyzer.compare.options import CompareOptions
 from perfboard_analyzer.compare.sides import SIDES, Run, measured, select_runs, summarize_side
@@ -18,7 +19,7 @@ from perfboard_analyzer.results.base import encode_json
 from perfboard_analyzer.results.comparison import ComparisonResult, Difference, Outcome
 from perfboard_analyzer.spans.statistics import check_deadlines, span_names
 from perfboard_converters.model import Profile
-from perfboard_core.diagnostics import WARNING, Diagnostic, Origin
+from perfboard_core.diagnostics import WARNING, Origin
 from perfboard_core.errors import InputError
 
 DEFAULT_ROWS = 10
@@ -48,12 +49,21 @@ def compare(
     before: Sequence[Profile], after: Sequence[Profile], options: CompareOptions = _DEFAULTS
 ) -> Comparison:
     """Each side is one or more runs of the same work."""
-    limit = options.fail_over_percent
-    for flag, percent in (("--fail-over", limit or 0), ("--min-share", options.material_percent)):
+    limit, elapsed_limit = options.fail_over_percent, options.fail_over_elapsed_percent
+    for flag, percent in (
+        ("--fail-over", limit or 0),
+        ("--fail-over-elapsed", elapsed_limit or 0),
+        ("--min-share", options.material_percent),
+    ):
         if not 0 <= percent < math.inf:
             raise InputError(f"{flag} takes a percentage of 0 or more, not {percent}")
     runs = select_runs((before, after), options)
-    own: list[Diagnostic] = []
+    elapsed, critical_path = compare_elapsed((before, after), options)
+    own = list(check_exits((before, after))) if elapsed else []
+    # A command that only waits may have no samples, and still has its elapsed time.
+    needs_more = elapsed is None or limit is not None
+    if not needs_more:
+        runs = [_all_sampled_or_none(side) for side in runs]
     if options.parts != (None, None):
         from perfboard_analyzer.compare.separation import separate_parts
 
@@ -70,7 +80,7 @@ def compare(
         check_deadlines(options.deadlines_ns, names)
         unended = {each.name for profile in (*before, *after) for each in profile.trace.unended}
         own += conditions.check_absent_spans(absent, unended, is_gated=limit is not None)
-    if sampled is None and not any(span.measures for span in spans):
+    if needs_more and sampled is None and not any(span.measures for span in spans):
         empty = conditions.unsampled_sides(old, new)
         raise InputError(f"nothing to compare: no samples {empty}, and no span on both sides")
     if limit is not None and sampled and sampled.total.outcome is Outcome.UNJUDGED:
@@ -91,12 +101,24 @@ def compare(
         min_share_percent=options.material_percent,
         differences=gate.worth_naming(found),
         fail_over_percent=limit,
-        regressions=[] if limit is None else gate.regressions(found, limit),
+        regressions=[
+            *gate.elapsed_regressions(elapsed, elapsed_limit),
+            *([] if limit is None else gate.regressions(found, limit)),
+        ],
         warnings=warnings,
         diagnostics=own + of_inputs,
-        notes=conditions.coverage_notes(old, new, spans),
+        notes=conditions.coverage_notes(old, new, spans, has_elapsed=elapsed is not None),
+        elapsed=elapsed,
+        critical_path=critical_path,
+        fail_over_elapsed_percent=elapsed_limit,
     )
     return Comparison(result, sampled)
+
+
+def _all_sampled_or_none(side: list[Run]) -> list[Run]:
+    if all(run.samples is not None for run in side):
+        return side
+    return [replace(run, samples=None) for run in side]
 
 
 def _compare_sampled(

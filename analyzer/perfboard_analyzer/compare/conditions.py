@@ -45,7 +45,8 @@ def check_conditions(
     # Of spans that nobody asked to have judged, the table says enough.
     yield from _check_spans([span for span in spans if is_gated or span.deadline_ns is not None])
     if empty := unsampled_sides(before, after):
-        message = f"There are no samples {empty}, so only spans are compared"
+        effect = "only spans are compared" if spans else "functions are not compared"
+        message = f"There are no samples {empty}, so {effect}"
         yield warning("only-spans", message, "give inputs with samples to compare functions")
 
 
@@ -238,7 +239,9 @@ def _check_losses(side: list[Run]) -> Iterator[Diagnostic]:
         yield replace(next(own, general), message=message)
 
 
-def coverage_notes(before: Side, after: Side, spans: Sequence[SpanChange]) -> list[str]:
+def coverage_notes(
+    before: Side, after: Side, spans: Sequence[SpanChange], *, has_elapsed: bool
+) -> list[str]:
     fewer, more = sorted((before.runs, after.runs))
     notes = ["Intervals are at 95 % for all functions together, and again for all spans."]
     if more == 1:
@@ -246,6 +249,8 @@ def coverage_notes(before: Side, after: Side, spans: Sequence[SpanChange]) -> li
             "With one run a side they cover sampling noise only, and not how runs vary with "
             "caches, other load, CPU frequency or memory layout. Give several runs a side for that."
         )
+        if has_elapsed:
+            notes.append("The interval of elapsed time is then an allowance, and not measured.")
     else:
         notes.append(
             "They cover sampling noise and the spread between runs, but not whatever changed on "

@@ -42,6 +42,13 @@ def regressions(found: list[Difference], limit_percent: float) -> list[Differenc
     return _without_callers([each for each in found if each.low_percent > limit_percent])
 
 
+def elapsed_regressions(elapsed: WeightChange | None, limit: float | None) -> list[Difference]:
+    if elapsed is None or limit is None or not elapsed.low_percent > limit:
+        return []
+    interval = elapsed.percent, elapsed.low_percent, elapsed.high_percent, elapsed.outcome
+    return [Difference(*interval, "elapsed", "elapsed time", "total", elapsed)]
+
+
 def worth_naming(found: list[Difference]) -> list[Difference]:
     slower = [each for each in found if each.outcome is Outcome.SLOWER]
     faster = [each for each in found if each.outcome is Outcome.FASTER]

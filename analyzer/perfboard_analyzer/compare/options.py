@@ -18,4 +18,5 @@ class CompareOptions:
     bucket_ns: int = DEFAULT_BUCKET_NS
     deadlines_ns: Mapping[str, int] = field(default_factory=dict)  # by span name
     fail_over_percent: float | None = None
+    fail_over_elapsed_percent: float | None = None
     material_percent: float = 2.0  # the least share of the total for a function to fail the gate

@@ -8,6 +8,7 @@ from itertools import accumulate, chain, takewhile
 from perfboard_analyzer.report import (
     breakdown,
     counts,
+    elapsed,
     off_cpu,
     overview,
     questions,
@@ -43,7 +44,9 @@ def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str
     yield from _first_findings(result, with_slow_spans=not spans_later)
     if events:
         yield from trace_findings.findings(events, thresholds, _traced_ns(result))
+    yield from elapsed.leading_findings(result)
     yield from breakdown.findings(result)
+    yield from elapsed.later_findings(result)
     if events:
         yield from trace_findings.browser_share(events, result.threads)
     if spans_later:
@@ -146,6 +149,7 @@ def _all_sections(
     delays = result.scheduling
     if delays and delays.has_priorities:
         yield from scheduling.sections(delays, rows or _BRIEF_ROWS)
+    yield from elapsed.sections(result, rows or _BRIEF_ROWS)
     yield from breakdown.sections(result, call_chains, rows or _BRIEF_ROWS, brief=brief)
     if events:
         length_ns = _traced_ns(result)

@@ -9,12 +9,14 @@ from perfboard_analyzer.patterns import some
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.cells import top_table
 from perfboard_analyzer.report.document import Badge, Cell, Document, Number, Section, Table
+from perfboard_analyzer.report.elapsed import STATE_NAMES
 from perfboard_analyzer.results.comparison import (
     Change,
     ComparisonResult,
     Difference,
     FunctionChange,
     Outcome,
+    PathChange,
     Side,
     SpanChange,
 )
@@ -28,7 +30,8 @@ Amount = Callable[[float], Number]
 
 def comparison_document(result: ComparisonResult, rows: int) -> Document:
     before, after = result.before, result.after
-    sections = [_totals(result), *_spans(result.spans, rows), *_functions(result, rows)]
+    sections = [_totals(result), *_critical_path(result, rows), *_spans(result.spans, rows)]
+    sections += _functions(result, rows)
     sections.append(Section("What the intervals cover", [" ".join(result.notes)]))
     summary = f"Before: {_describe(before)}. After: {_describe(after)}."
     title = f"{before.label} vs {after.label}"
@@ -66,9 +69,15 @@ def describe_change(change: Change, amount: Amount) -> str:
 
 def _findings(comparison: ComparisonResult) -> list[str]:
     weight = partial(numbers.weight, unit=comparison.after.event_unit)
-    findings = list(_gate_finding(comparison))
+    findings = [*_elapsed_gate_finding(comparison), *_gate_finding(comparison)]
+    subject = "The total"
+    if elapsed := comparison.elapsed:
+        findings.insert(
+            0 if elapsed.is_beyond_noise else len(findings), _elapsed(comparison, elapsed)
+        )
+        subject = "The total of active work"
     if (total := comparison.total) and total.outcome is not Outcome.UNJUDGED:
-        findings.append(f"The total is {total.outcome.value}: {describe_change(total, weight)}.")
+        findings.append(f"{subject} is {total.outcome.value}: {describe_change(total, weight)}.")
     named = list(comparison.regressions)
     named += [each for each in comparison.differences if each not in named]
     for kind in ("span", "function"):
@@ -79,6 +88,31 @@ def _findings(comparison: ComparisonResult) -> list[str]:
         elif not of_kind:
             findings += _nothing_changed(comparison, kind)
     return findings
+
+
+def _elapsed(comparison: ComparisonResult, elapsed: Change) -> str:
+    outcome = {Outcome.SLOWER: "longer", Outcome.FASTER: "shorter"}.get(elapsed.outcome)
+    figures = describe_change(elapsed, numbers.duration)
+    text = f"Elapsed time is {outcome or elapsed.outcome.value}: {figures}."
+    main = [
+        f"{numbers.duration(abs(difference_ns)).text} {'more' if difference_ns > 0 else 'less'} "
+        f"in {each.program}, {STATE_NAMES[each.state]}"
+        for each in comparison.critical_path[:_MOST_NAMED]
+        if 4 * abs(difference_ns := each.after_ns - each.before_ns) >= abs(elapsed.difference)
+    ]
+    return f"{text} It spends {'; '.join(main)}." if outcome and main else text
+
+
+def _elapsed_gate_finding(comparison: ComparisonResult) -> Iterator[str]:
+    limit, elapsed = comparison.fail_over_elapsed_percent, comparison.elapsed
+    if limit is None or elapsed is None:
+        return
+    over = f"longer by more than {limit:g} % beyond noise"
+    if any(each.kind == "elapsed" for each in comparison.regressions):
+        yield f"Failed: elapsed time is {over}."
+    elif not comparison.regressions:
+        doubt = " Its interval reaches past the limit, and more runs narrow it."
+        yield f"Passed: elapsed time is not {over}.{doubt * (elapsed.high_percent > limit)}"
 
 
 def _nothing_changed(comparison: ComparisonResult, kind: str) -> Iterator[str]:
@@ -95,14 +129,24 @@ def _gate_finding(comparison: ComparisonResult) -> Iterator[str]:
     if limit is None:
         return
     over = f"slower by more than {limit:g} % beyond noise"
-    if comparison.regressions:
+    if failed := [each for each in comparison.regressions if each.kind != "elapsed"]:
         names = (
             {"total": "the total", "span": f"span {each.name}"}.get(each.kind, each.name)
-            for each in comparison.regressions
+            for each in failed
         )
         yield f"Failed: {over}: {some(dict.fromkeys(names))}."
         return
-    yield f"Passed: nothing is {over}."
+    if comparison.regressions:
+        return
+    if comparison.elapsed is None or comparison.elapsed.outcome is not Outcome.SLOWER:
+        yield f"Passed: nothing is {over}."
+    elif comparison.fail_over_elapsed_percent is None:
+        yield (
+            f"Passed --fail-over, which does not judge elapsed time: no work or span is {over}. "
+            "To gate on elapsed time, add --fail-over-elapsed."
+        )
+    else:
+        yield f"Passed: no work or span is {over}."
     if comparison.total and comparison.total.high_percent > limit:
         yield (
             "A larger slowdown is not ruled out either, as the total's interval reaches past the "
@@ -144,6 +188,9 @@ def _weight_cells(comparison: ComparisonResult, change: Change) -> list[Cell]:
 def _totals(comparison: ComparisonResult) -> Section:
     before, after = comparison.before, comparison.after
     rows: list[list[Cell]] = []
+    if comparison.elapsed:
+        times = _change_cells(comparison.elapsed, numbers.duration, numbers.duration)
+        rows.append(["Elapsed time", *times])
     if comparison.total:
         rows.append(["Active work", *_weight_cells(comparison, comparison.total)])
     for kind, change in comparison.apart.items():
@@ -170,6 +217,17 @@ def _totals(comparison: ComparisonResult) -> Section:
             rows.append([name, *cells, "", "", Badge()])
     first = "Mean of the runs" if max(before.runs, after.runs) > 1 else "Figure"
     return Section("Totals", [top_table([first, *_CHANGE_COLUMNS], rows, None, list)])
+
+
+def _critical_path(comparison: ComparisonResult, rows: int) -> Iterator[Section]:
+    def row(change: PathChange) -> list[Cell]:
+        times_ns = change.before_ns, change.after_ns, change.after_ns - change.before_ns
+        return [change.program, STATE_NAMES[change.state], *map(numbers.duration, times_ns)]
+
+    if comparison.elapsed and comparison.elapsed.is_beyond_noise:
+        columns = ["Program", "State", "Before", "After", "Difference"]
+        table = top_table(columns, comparison.critical_path, rows, row)
+        yield Section("Elapsed time, along the critical path", [table])
 
 
 def _in_unit(unit: str) -> Amount:

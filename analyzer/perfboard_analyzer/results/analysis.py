@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Time
+from perfboard_analyzer.results.elapsed import Elapsed, Program
 from perfboard_analyzer.results.questions import Calls, Milestone, Region, RegionSearch
 from perfboard_analyzer.results.run import CoreKindShare, Ratio, RunSummary, Series
 from perfboard_analyzer.results.samples import (
@@ -69,6 +70,8 @@ class AnalysisResult(Result):
     usage: list[Series] = field(default_factory=list)
     calls: list[Calls] = field(default_factory=list)
     milestones: list[Milestone] = field(default_factory=list)
+    elapsed: Elapsed | None = None
+    programs: list[Program] = field(default_factory=list)
     run: RunSummary | None = None
     trace: Trace | None = None
 

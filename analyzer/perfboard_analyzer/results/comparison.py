@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import field
 
 from perfboard_analyzer.results.base import Function, Percent, Result, Time
+from perfboard_analyzer.results.elapsed import PathState
 from perfboard_converters.model import FrameKind
 from perfboard_core.diagnostics import Diagnostic
 
@@ -83,7 +84,7 @@ class SpanChange(Result):
 class Difference(Interval):
     """A change beyond noise. A miss rate has its figures in `rate`, and all else in `weight`."""
 
-    kind: Literal["total", "function", "span"]
+    kind: Literal["total", "function", "span", "elapsed"]
     name: str
     measure: Literal["self", "total"] | SpanMeasure
     weight: WeightChange | None = None
@@ -94,6 +95,15 @@ class Difference(Interval):
         change = self.weight or self.rate
         assert change
         return change
+
+
+class PathChange(Result):
+    """The time that one program held the command up in one way. It is not judged."""
+
+    program: str
+    state: PathState
+    before_ns: Time
+    after_ns: Time
 
 
 class MeanTotal(Result):
@@ -132,7 +142,10 @@ class ComparisonResult(Result):
     min_share_percent: float
     differences: list[Difference]  # the slower ones first
     fail_over_percent: float | None
-    regressions: list[Difference]  # what fails `fail_over_percent`
+    regressions: list[Difference]  # what fails either limit
     warnings: list[str]
     diagnostics: list[Diagnostic]
     notes: list[str]  # what the intervals cover
+    elapsed: WeightChange | None = None  # of launched commands that all ran to their end
+    critical_path: list[PathChange] = field(default_factory=list)  # the largest difference first
+    fail_over_elapsed_percent: float | None = None

@@ -77,6 +77,13 @@ def _check_paths(sides: tuple[list[Path], list[Path]], html: Path | None) -> Non
     help="Exit 1 if the total, a function or a span is slower by more than this, beyond noise.",
 )
 @click.option(
+    "--fail-over-elapsed",
+    type=click.FloatRange(min=0),
+    metavar="PERCENT",
+    help="Exit 1 if the launched command takes longer from start to exit by more than this, "
+    "beyond noise.",
+)
+@click.option(
     "--min-share",
     type=click.FloatRange(0, 100),
     default=CompareOptions.material_percent,
@@ -127,6 +134,7 @@ def command(
     ctx: click.Context,
     inputs: tuple[str, ...],
     fail_over: float | None,
+    fail_over_elapsed: float | None,
     min_share: float,
     deadlines_ns: dict[str, int],
     before_part: Part | None,
@@ -175,6 +183,7 @@ def command(
             bucket_ns=bucket_ns,
             deadlines_ns=deadlines_ns,
             fail_over_percent=fail_over,
+            fail_over_elapsed_percent=fail_over_elapsed,
             material_percent=min_share,
         ),
     )

@@ -1,0 +1,149 @@
+"""A command's elapsed time and its short-lived processes, in sentences and tables."""
+
+from collections.abc import Iterator
+
+from perfboard_analyzer.names import thread_name
+from perfboard_analyzer.report import waits
+from perfboard_analyzer.report.cells import call_chain, top_table
+from perfboard_analyzer.report.document import Cell, Note, Section
+from perfboard_analyzer.report.numbers import count, duration, plural, share
+from perfboard_analyzer.results.analysis import AnalysisResult
+from perfboard_analyzer.results.elapsed import Elapsed, PathPart, PathState, Program
+from perfboard_analyzer.results.waits import Cause
+
+STATE_NAMES = {
+    PathState.RUNNING: "running",
+    PathState.RUNNABLE: "waiting for a CPU",
+    PathState.BLOCKED: "blocked",
+    PathState.OFF: "blocked or preempted",
+    PathState.BRIEF: "in waits too brief to follow",
+}
+_NOTABLE_SHARE = 0.1
+_MOST_NAMED = 3
+_MANY_RUNS = 10
+_LOST = "Some context switches were lost, so this may be wrong."
+
+
+def leading_findings(result: AnalysisResult) -> Iterator[str]:
+    """What matters more than where the CPU time went."""
+    if result.elapsed and _mostly_waits(result.elapsed):
+        yield _describe_path(result.elapsed)
+    # CPU time that is spread over many processes stands out nowhere else.
+    threads = result.off_cpu.threads if result.off_cpu else []
+    least_ns = _NOTABLE_SHARE * sum(each.running_ns for each in threads)
+    repeated = [p for p in result.programs if p.count >= _MANY_RUNS and p.cpu_ns >= least_ns]
+    if repeated:
+        yield f"Short-lived processes: {'; '.join(map(_describe_runs, repeated[:_MOST_NAMED]))}."
+
+
+def later_findings(result: AnalysisResult) -> Iterator[str]:
+    """A notable wait of a command that does not mostly wait, or that may wait for its own work."""
+    elapsed = result.elapsed
+    if elapsed and not _mostly_waits(elapsed) and _has_several_processes(elapsed):
+        if any(part.is_blocked for part in _notable(elapsed)):
+            yield _describe_path(elapsed)
+
+
+def _mostly_waits(elapsed: Elapsed) -> bool:
+    busy_ns = sum(part.others_busy_ns or 0 for part in elapsed.critical_path)
+    return 2 * (elapsed.blocked_ns - busy_ns) > elapsed.total_ns
+
+
+def _has_several_processes(elapsed: Elapsed) -> bool:
+    parts = elapsed.critical_path
+    names = {name for part in parts for name in (part.program, *part.may_wait_for)}
+    return len(names) > 1 or any(part.processes > 1 for part in parts)
+
+
+def _notable(elapsed: Elapsed) -> list[PathPart]:
+    least_ns = _NOTABLE_SHARE * elapsed.total_ns
+    return [part for part in elapsed.critical_path[:_MOST_NAMED] if part.total_ns >= least_ns]
+
+
+def _describe_path(elapsed: Elapsed) -> str:
+    total = duration(elapsed.total_ns).text
+    text = (
+        f"The command took {total}"
+        if elapsed.ran_to_end
+        else f"The command was recorded for {total}"
+    )
+    if _mostly_waits(elapsed):
+        text += ", and mostly waited"
+    named = _notable(elapsed) or elapsed.critical_path[:_MOST_NAMED]
+    text += f": {'; '.join(map(_describe_part, named))}."
+    blocked = [part for part in named if part.is_blocked]
+    if doubtful := next((part for part in blocked if part.may_wait_for), None):
+        names = ("its other threads" if n == doubtful.program else n for n in doubtful.may_wait_for)
+        text += (
+            f" Without wake-ups, the recording cannot tell whether {doubtful.program} waited for "
+            f"{' or '.join(names)}."
+        )
+    if any(part.wait is None for part in blocked):
+        text += " Record with --off-cpu to see what each wait was for."
+    return f"{text} {_LOST}" if elapsed.has_lost_switches else text
+
+
+def _describe_part(part: PathPart) -> str:
+    """`3.00 s in sleep, blocked (2 processes)`."""
+    state = STATE_NAMES[part.state]
+    if part.wait:
+        on = waits.describe_wait(part.wait)
+        state = on.lstrip() if part.wait.cause in (Cause.SLEEP, Cause.LOCK) else state + on
+    details = [plural(part.processes, "process", "processes")] if part.processes > 1 else []
+    if part.waits > part.processes:
+        details.append(plural(part.waits, "wait"))
+    if part.wait and part.wait.waker and part.wait.waker.thread:
+        details.append(f"ended by {thread_name(part.wait.waker.thread)}")
+    place = f"{'probably ' * _is_inferred(part)}in {part.program}"
+    text = f"{duration(part.total_ns).text} {place}, {state}"
+    return f"{text} ({', '.join(details)})" if details else text
+
+
+def _is_inferred(part: PathPart) -> bool:
+    return 2 * (part.inferred_ns or 0) > part.total_ns
+
+
+def _describe_runs(program: Program) -> str:
+    return (
+        f"{program.name} ran {program.count:,} times, for {duration(program.cpu_ns).text} of CPU "
+        f"time and {duration(program.elapsed_ns).text} elapsed in all"
+    )
+
+
+def sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
+    elapsed = result.elapsed
+    if elapsed and (_mostly_waits(elapsed) or _has_several_processes(elapsed)):
+        yield _path_section(elapsed, rows)
+    if result.programs:
+        columns = ["Runs", "CPU time", "Elapsed", "Longest", "Program"]
+        yield Section("Short-lived processes", [top_table(columns, result.programs, rows, _cells)])
+
+
+def _cells(program: Program) -> list[Cell]:
+    times_ns = program.cpu_ns, program.elapsed_ns, program.longest_ns
+    return [count(program.count), *map(duration, times_ns), program.name]
+
+
+def _path_section(elapsed: Elapsed, rows: int) -> Section:
+    def cells(part: PathPart) -> list[Cell]:
+        cause = part.wait.cause if part.wait else Cause.UNKNOWN
+        return [
+            duration(part.total_ns),
+            share(part.total_ns, elapsed.total_ns),
+            count(part.processes),
+            part.program + " (probably)" * _is_inferred(part),
+            STATE_NAMES[part.state],
+            "" if cause is Cause.UNKNOWN else cause.value.replace("_", " "),
+            ", ".join(part.may_wait_for),
+            call_chain(part.wait.stack.frames) if part.wait else "",
+        ]
+
+    columns = ["Time", "%", "Processes", "Program", "State", "On", "Perhaps for", "Where"]
+    parts = elapsed.critical_path
+    section = Section(
+        "Elapsed time, along the critical path", [top_table(columns, parts, rows, cells)]
+    )
+    section.blocks += waits.skipped_caller_note(part.wait for part in parts[:rows] if part.wait)
+    if elapsed.has_lost_switches:
+        section.blocks.append(Note(_LOST))
+    return section
