@@ -45,6 +45,7 @@ class _Sums:
     others_busy_ns: int = 0
     pids: set[int] = field(default_factory=set)
     waits: set[tuple[int, int]] = field(default_factory=set)  # by thread and start
+    longest_ns: int = 0
     longest: Stall | None = None
     suspects: Counter[str] = field(default_factory=Counter)
 
@@ -143,8 +144,8 @@ class _Walk:
         sums = self._sums[self._lives.program(stall.thread, stall.start_ns), state, site]
         self._count(sums, waiting, length_ns)
         sums.waits.add((stall.thread, stall.start_ns))
-        if sums.longest is None or stall.duration_ns > sums.longest.duration_ns:
-            sums.longest = stall
+        if length_ns > sums.longest_ns:
+            sums.longest_ns, sums.longest = length_ns, stall
         has_wakers = site is not None and bool(self._schedule.profile.wakeups)
         is_sleep = site is not None and site.cause is Cause.SLEEP
         if not (has_wakers or is_sleep or self._dependencies.is_surely_own(stall)):
@@ -171,6 +172,7 @@ class _Walk:
 
     def _part(self, program: str, state: PathState, site: Site | None, sums: _Sums) -> PathPart:
         part = PathPart(program, state, Time(sums.total_ns), len(sums.pids), len(sums.waits))
+        part.longest_ns = Time.optional(sums.longest_ns or None)
         part.inferred_ns = Time.optional(sums.inferred_ns or None)
         suspects = sums.suspects.most_common(_MOST_SUSPECTS)
         part.may_wait_for = [name for name, time_ns in suspects if time_ns * 10 >= sums.total_ns]

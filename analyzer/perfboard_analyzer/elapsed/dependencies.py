@@ -109,7 +109,9 @@ class Dependencies:
         for each in (*own, *self._siblings(stall)):
             if each.end_ns <= stall.end_ns or self._was_awake(each.thread, stall.end_ns):
                 until_ns = min(each.end_ns, stall.end_ns)
-                return Dependency(stall, each.thread, until_ns, is_inferred=True, is_exit=True)
+                # A brief wait for a new child is for its exec.
+                is_inferred = each not in own or stall.duration_ns > HANDOVER_NS
+                return Dependency(stall, each.thread, until_ns, is_inferred, is_exit=True)
         return Dependency(stall)
 
     def _near(self, exits: list[_Exit], stall: Stall) -> Iterator[_Exit]:

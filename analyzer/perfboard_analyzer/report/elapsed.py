@@ -39,9 +39,10 @@ def leading_findings(result: AnalysisResult) -> Iterator[str]:
 def later_findings(result: AnalysisResult) -> Iterator[str]:
     """A notable wait of a command that does not mostly wait, or that may wait for its own work."""
     elapsed = result.elapsed
-    if elapsed and not _mostly_waits(elapsed) and _has_several_processes(elapsed):
-        if any(part.is_blocked for part in _notable(elapsed)):
-            yield _describe_path(elapsed)
+    if not elapsed or _mostly_waits(elapsed) or not _has_several_processes(elapsed):
+        return
+    if any(part.is_blocked for part in _notable(elapsed)):
+        yield _describe_path(elapsed)
 
 
 def _mostly_waits(elapsed: Elapsed) -> bool:
@@ -90,7 +91,8 @@ def _describe_part(part: PathPart) -> str:
         on = waits.describe_wait(part.wait)
         state = on.lstrip() if part.wait.cause in (Cause.SLEEP, Cause.LOCK) else state + on
     details = [plural(part.processes, "process", "processes")] if part.processes > 1 else []
-    if part.waits > part.processes:
+    is_one_wait = (part.longest_ns or 0) >= (1 - _NOTABLE_SHARE) * part.total_ns
+    if part.waits > part.processes and not is_one_wait:
         details.append(plural(part.waits, "wait"))
     if part.wait and part.wait.waker and part.wait.waker.thread:
         details.append(f"ended by {thread_name(part.wait.waker.thread)}")

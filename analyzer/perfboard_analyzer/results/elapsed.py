@@ -24,6 +24,7 @@ class PathPart(Result):
     total_ns: Time
     processes: int
     waits: int = 0
+    longest_ns: Time | None = None  # of those waits
     wait: Wait | None = None  # where it blocked, if off-CPU stacks were recorded
     inferred_ns: Time | None = None  # for which only timing suggests that it was waited for
     # Programs of the command that may have ended these waits, unless wake-ups rule that out.
