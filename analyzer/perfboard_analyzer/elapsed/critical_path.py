@@ -81,10 +81,12 @@ class _Walk:
     def _account(self, stretch: _Stretch) -> None:
         thread, time, _, waiters = stretch
         born_ns = min(self._lives.of_thread(thread).start_ns, time.end_ns)
-        if born_ns > time.start_ns and (creator := self._creator(thread)) is not None:
+        if born_ns > time.start_ns:
             unborn, time = TimeRange(time.start_ns, born_ns), TimeRange(born_ns, time.end_ns)
-            if creator in waiters:  # it was waiting for something that had yet to start this one
-                self._add(stretch._replace(thread=creator), PathState.BLOCKED, unborn.duration_ns)
+            creator = self._creator(thread)
+            if creator is None or creator in waiters:  # what the wait was for until then is unknown
+                waiter = stretch._replace(thread=(thread, *waiters)[-1])
+                self._add(waiter, PathState.BLOCKED, unborn.duration_ns)
             else:
                 self._pending.append(_Stretch(creator, unborn, stretch.is_inferred, waiters))
         runnable_ns = off_ns = 0
@@ -116,7 +118,7 @@ class _Walk:
     def _follow(self, waiting: _Stretch, dependency: Dependency) -> None:
         thread, (start_ns, end_ns), is_inferred, waiters = waiting
         if dependency.on == UNKNOWN or dependency.on in waiters:
-            self._add_wait(waiting, dependency.stall)
+            self._add_wait(waiting, dependency.stall, dependency.polled)
             return
         until_ns = min(max(dependency.until_ns, start_ns), end_ns)
         self._add(waiting, PathState.RUNNABLE, end_ns - until_ns)
@@ -135,7 +137,7 @@ class _Walk:
         sums.inferred_ns += time_ns * stretch.is_inferred
         sums.pids.add(self._threads[stretch.thread].pid)
 
-    def _add_wait(self, waiting: _Stretch, stall: Stall) -> None:
+    def _add_wait(self, waiting: _Stretch, stall: Stall, polled: int) -> None:
         length_ns = waiting.time.duration_ns
         if length_ns <= 0:
             return
@@ -146,6 +148,8 @@ class _Walk:
         sums.waits.add((stall.thread, stall.start_ns))
         if length_ns > sums.longest_ns:
             sums.longest_ns, sums.longest = length_ns, stall
+        if polled != UNKNOWN:
+            sums.suspects[self._lives.program(polled)] += length_ns
         has_wakers = site is not None and bool(self._schedule.profile.wakeups)
         is_sleep = site is not None and site.cause is Cause.SLEEP
         if not (has_wakers or is_sleep or self._dependencies.is_surely_own(stall)):

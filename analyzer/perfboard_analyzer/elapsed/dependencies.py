@@ -35,6 +35,7 @@ class Dependency(NamedTuple):
     until_ns: int = 0  # when that one was done; the rest of the stall is the handover
     is_inferred: bool = False
     is_exit: bool = False
+    polled: int = UNKNOWN  # for its own wait: a child that lived then, and was later waited for
 
 
 class _Exit(NamedTuple):
@@ -64,14 +65,14 @@ class Dependencies:
         """The thread's waits that reach into the range, uncut."""
         if thread not in self._known:
             stalls = self._schedule.stalls_during(thread, self._lives.of_thread(thread))
-            self._known[thread] = self._without_bystanders(
-                [
-                    self._find(stall)
-                    for stall in stalls
-                    if stall.end_ns - stall.start_ns >= self._shortest_ns
-                    and stall.state != State.RUNNABLE
-                ]
-            )
+            found = self._known[thread] = [
+                self._find(stall)
+                for stall in stalls
+                if stall.end_ns - stall.start_ns >= self._shortest_ns
+                and stall.state != State.RUNNABLE
+            ]
+            self._replace_bystanders(found)
+            self._note_polling(found)
         known = self._known[thread]
         first = bisect_right(known, time.start_ns, key=lambda each: each.stall.end_ns)
         return known[first : bisect_left(known, time.end_ns, key=lambda each: each.stall.start_ns)]
@@ -103,10 +104,10 @@ class Dependencies:
             (*self._near(self._children[pid], stall), *self._near(self._fellows[pid], stall))
         )
         if ended := [each for each in own if each.end_ns <= stall.end_ns]:
-            return Dependency(stall, ended[-1].thread, ended[-1].end_ns, is_exit=True)
+            return self._for_exit(stall, ended[-1])
         if self._cause(stall) is Cause.SLEEP:
             return Dependency(stall)
-        for each in (*own, *self._siblings(stall)):
+        for each in (*own, *self._feeders(stall)):
             if each.end_ns <= stall.end_ns or self._was_awake(each.thread, stall.end_ns):
                 until_ns = min(each.end_ns, stall.end_ns)
                 # A brief wait for a new child is for its exec.
@@ -122,18 +123,47 @@ class Dependencies:
             if is_other and each.start_ns <= stall.start_ns and self._lives.has_ended(each.thread):
                 yield each
 
-    def _siblings(self, stall: Stall) -> Iterator[_Exit]:
-        """Those that may have fed the thread's process through a pipe, the nearest exit first."""
-        lives, own = self._lives, self._threads[stall.thread]
-        near = self._near(self._children[own.parent_pid], stall)
-        for each in sorted(near, key=lambda each: abs(each.end_ns - stall.end_ns)):
-            if (pid := self._threads[each.thread].pid) == own.pid:
-                continue
-            life = lives.of_process(own.pid)
-            apart_ns = max(abs(each.start_ns - life.start_ns), abs(each.end_ns - life.end_ns))
-            is_prompt = abs(each.end_ns - stall.end_ns) <= _NOTABLE_SHARE * stall.duration_ns
-            if apart_ns <= HANDOVER_NS and (is_prompt or lives.cpu_ns(pid) > lives.cpu_ns(own.pid)):
-                yield each
+    def _feeders(self, stall: Stall) -> list[_Exit]:
+        """Those of its pipeline whose exits ended the wait promptly, the nearest first."""
+        gaps_ns = {
+            each: abs(each.end_ns - stall.end_ns)
+            for each in self._pipeline(self._threads[stall.thread].pid)
+            if each.start_ns <= stall.start_ns < each.end_ns
+        }
+        longest_ns = min(HANDOVER_NS, _NOTABLE_SHARE * stall.duration_ns)
+        return sorted(
+            (each for each in gaps_ns if gaps_ns[each] <= longest_ns), key=gaps_ns.__getitem__
+        )
+
+    def _pipeline(self, pid: int) -> list[_Exit]:
+        """The process's siblings that began and ended with it."""
+        life, thread = self._lives.of_process(pid), self._lives.by_pid[pid][0]
+        siblings = self._children[self._threads[thread].parent_pid]
+        first, last = (
+            bisect_left(siblings, (life.end_ns + ns,)) for ns in (-HANDOVER_NS, HANDOVER_NS)
+        )
+        return [
+            each
+            for each in siblings[first:last]
+            if abs(each.start_ns - life.start_ns) <= HANDOVER_NS
+            and self._threads[each.thread].pid != pid
+            and self._lives.has_ended(each.thread)
+        ]
+
+    def _for_exit(self, stall: Stall, ended: _Exit) -> Dependency:
+        """A pipeline's stages end together, and the idle ones were held up by a busy one."""
+        pid, half_ns = self._threads[ended.thread].pid, (ended.end_ns - ended.start_ns) // 2
+        is_child = pid != self._threads[stall.thread].pid
+        if is_child and stall.duration_ns > 2 * HANDOVER_NS and self._cpu_ns(ended) < half_ns:
+            stages = (each for each in self._pipeline(pid) if each.start_ns <= stall.start_ns)
+            busiest = max(stages, key=self._cpu_ns, default=None)
+            if busiest and self._cpu_ns(busiest) > half_ns // 2 + self._cpu_ns(ended):
+                until_ns = min(busiest.end_ns, stall.end_ns)
+                return Dependency(stall, busiest.thread, until_ns, is_inferred=True, is_exit=True)
+        return Dependency(stall, ended.thread, ended.end_ns, is_exit=True)
+
+    def _cpu_ns(self, process: _Exit) -> int:
+        return self._lives.cpu_ns(self._threads[process.thread].pid)
 
     def _was_awake(self, thread: int, time_ns: int) -> bool:
         """One that was still blocked did not end a wait then: more likely it was then killed."""
@@ -154,7 +184,7 @@ class Dependencies:
             return Dependency(stall, child.thread, stall.end_ns, not is_sure, is_exit=True)
         return Dependency(stall)
 
-    def _without_bystanders(self, found: list[Dependency]) -> list[Dependency]:
+    def _replace_bystanders(self, found: list[Dependency]) -> None:
         awaited: Dependency | None = None
         for index in reversed(range(len(found))):
             each = found[index]
@@ -164,7 +194,18 @@ class Dependencies:
                 found[index] = awaited._replace(stall=each.stall, until_ns=each.stall.end_ns)
             else:
                 awaited = each if self._ended_by_itself(each) else None
-        return found
+
+    def _note_polling(self, found: list[Dependency]) -> None:
+        child = UNKNOWN
+        for index in reversed(range(len(found))):
+            each = found[index]
+            if each.is_exit and self._threads[each.on].pid != self._threads[each.stall.thread].pid:
+                child = each.on
+            elif (
+                each.on == UNKNOWN != child
+                and self._lives.of_thread(child).start_ns <= each.stall.start_ns
+            ):
+                found[index] = each._replace(polled=child)
 
     def _outlasted(self, awaited: Dependency, earlier: Dependency) -> bool:
         """One that was only briefly waited for may be a helper, which ends once the work has."""

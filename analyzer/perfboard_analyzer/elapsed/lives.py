@@ -16,6 +16,7 @@ class Lives:
             self.by_pid[self.threads[thread].pid].append(thread)
         switches = schedule.profile.switches
         self._last_switch_ns = dict(zip(switches.thread, switches.time_ns, strict=True))
+        self._processes: dict[int, TimeRange] = {}
         self._running_ns: dict[int, int] = {}
 
     def of_thread(self, thread: int) -> TimeRange:
@@ -24,8 +25,10 @@ class Lives:
         return TimeRange(start_ns, max(end_ns, self._last_switch_ns.get(thread, end_ns)))
 
     def of_process(self, pid: int) -> TimeRange:
-        starts_ns, ends_ns = zip(*map(self.of_thread, self.by_pid[pid]), strict=True)
-        return TimeRange(min(starts_ns), max(ends_ns))
+        if pid not in self._processes:
+            starts_ns, ends_ns = zip(*map(self.of_thread, self.by_pid[pid]), strict=True)
+            self._processes[pid] = TimeRange(min(starts_ns), max(ends_ns))
+        return self._processes[pid]
 
     def has_ended(self, thread: int) -> bool:
         end_ns = self.threads[thread].end_ns

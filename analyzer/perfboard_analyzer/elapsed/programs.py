@@ -25,8 +25,8 @@ def sum_programs(selected: Profile, schedule: Schedule) -> list[Program]:
     recorded = schedule.threads_of(schedule.profile)
     lives = Lives(schedule, (index for index in recorded if threads[index].pid in short_lived))
     by_name = defaultdict(list)
-    for pid, thread in short_lived.items():
-        by_name[lives.program(thread)].append(pid)
+    for pid, index in short_lived.items():
+        by_name[lives.program(index)].append(pid)
     programs = []
     for name, pids in by_name.items():
         lengths_ns = [lives.of_process(pid).duration_ns for pid in pids]

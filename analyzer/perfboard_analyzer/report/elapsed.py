@@ -74,9 +74,11 @@ def _describe_path(elapsed: Elapsed) -> str:
     text += f": {'; '.join(map(_describe_part, named))}."
     blocked = [part for part in named if part.is_blocked]
     if doubtful := next((part for part in blocked if part.may_wait_for), None):
-        names = ("its other threads" if n == doubtful.program else n for n in doubtful.may_wait_for)
+        names = (
+            f"another thread of {n}" if n == doubtful.program else n for n in doubtful.may_wait_for
+        )
         text += (
-            f" Without wake-ups, the recording cannot tell whether {doubtful.program} waited for "
+            f" The recording cannot tell whether {doubtful.program} waited for "
             f"{' or '.join(names)}."
         )
     if any(part.wait is None for part in blocked):

@@ -27,7 +27,7 @@ class PathPart(Result):
     longest_ns: Time | None = None  # of those waits
     wait: Wait | None = None  # where it blocked, if off-CPU stacks were recorded
     inferred_ns: Time | None = None  # for which only timing suggests that it was waited for
-    # Programs of the command that may have ended these waits, unless wake-ups rule that out.
+    # Programs of the command that may have ended these waits, or been polled between them.
     may_wait_for: list[str] = field(default_factory=list)
     others_busy_ns: Time | None = None  # for which they ran during these waits
 
