@@ -42,13 +42,14 @@ def schema_text(result: type[msgspec.Struct]) -> str:
     return json.dumps(dialect | schema, indent=2) + "\n"
 
 
-def _structs_in(annotation: Any) -> Iterator[type[msgspec.Struct]]:
+def _structs_in(annotation: Any, outer: tuple[Any, ...] = ()) -> Iterator[type[msgspec.Struct]]:
     inner = get_args(annotation)
     if not inner and isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
         yield annotation
         inner = tuple(field.type for field in msgspec.structs.fields(annotation))
     for each in inner:
-        yield from _structs_in(each)
+        if each not in outer:  # a struct may hold its own kind
+            yield from _structs_in(each, (*outer, each))
 
 
 def _require_what_is_written(struct: type[msgspec.Struct], definition: Schema) -> None:

@@ -33,7 +33,7 @@ def first_finding(profile):
 
 def test_a_shell_waits_for_what_its_child_does():
     assert first_finding(script(3000)).startswith(
-        "The command took 3.00 s, and mostly waited: 3.00 s in sleep, blocked. Record with --off-cpu"
+        "The command took 3.00 s, and mostly waited: 3.00 s in sleep, blocked."
     )
     assert "3.00 s 99.9 % 1 sleep blocked" in report(script(3000))
 

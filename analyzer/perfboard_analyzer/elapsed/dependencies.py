@@ -25,6 +25,7 @@ from perfboard_converters.model import NO_STACK, UNKNOWN
 # From one thread's act to the next one's running, on a busy board.
 HANDOVER_NS = 25_000_000
 _NOTABLE_SHARE = 0.1
+_FEEDING_WAITS = 20  # a stage that feeds a slower one blocks whenever the pipe is full
 _SLEEPERS = ("sleep", "usleep")  # programs that wait only for the clock
 _NEVER_FOR_A_THREAD = (Cause.DISK, Cause.PAGE_FAULT)
 
@@ -152,15 +153,24 @@ class Dependencies:
 
     def _for_exit(self, stall: Stall, ended: _Exit) -> Dependency:
         """A pipeline's stages end together, and the idle ones were held up by a busy one."""
-        pid, half_ns = self._threads[ended.thread].pid, (ended.end_ns - ended.start_ns) // 2
-        is_child = pid != self._threads[stall.thread].pid
-        if is_child and stall.duration_ns > 2 * HANDOVER_NS and self._cpu_ns(ended) < half_ns:
-            stages = (each for each in self._pipeline(pid) if each.start_ns <= stall.start_ns)
-            busiest = max(stages, key=self._cpu_ns, default=None)
-            if busiest and self._cpu_ns(busiest) > half_ns // 2 + self._cpu_ns(ended):
-                until_ns = min(busiest.end_ns, stall.end_ns)
-                return Dependency(stall, busiest.thread, until_ns, is_inferred=True, is_exit=True)
+        is_child = self._threads[ended.thread].pid != self._threads[stall.thread].pid
+        if is_child and stall.duration_ns > 2 * HANDOVER_NS:
+            busy = self._busy_stage(ended)
+            if busy and busy.start_ns <= stall.start_ns:
+                until_ns = min(busy.end_ns, stall.end_ns)
+                return Dependency(stall, busy.thread, until_ns, is_inferred=True, is_exit=True)
         return Dependency(stall, ended.thread, ended.end_ns, is_exit=True)
+
+    def _busy_stage(self, idle: _Exit) -> _Exit | None:
+        life, idle_ns = TimeRange(idle.start_ns, idle.end_ns), self._cpu_ns(idle)
+        stages = self._pipeline(self._threads[idle.thread].pid)
+        busy = max(stages, key=self._cpu_ns, default=None)
+        if busy is None or self._cpu_ns(busy) < 2 * idle_ns + life.duration_ns // 4:
+            return None
+        # One that ends later is a background job that was then killed, unless it was being fed.
+        stalls = self._schedule.stalls_during(idle.thread, life)
+        waits = sum(stall.state != State.RUNNABLE for stall in stalls)
+        return busy if busy.end_ns <= idle.end_ns or waits >= _FEEDING_WAITS else None
 
     def _cpu_ns(self, process: _Exit) -> int:
         return self._lives.cpu_ns(self._threads[process.thread].pid)
