@@ -59,6 +59,16 @@ def run(record, build):
 
 
 @pytest.fixture
+def launched(record, tmp_path):
+    folder = record("sh", "-c", "sleep 0.05; true")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["passes"][0]["ended_by"] = "exit"
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"target": {"exit_status": 0}}))
+    (tmp_path / "same").symlink_to(folder)
+    return folder
+
+
+@pytest.fixture
 def trace(tmp_path):
     def event(name, start_ms, length_ms, **data):
         times = {"ts": start_ms * 1000, "dur": length_ms * 1000, "tdur": length_ms * 100}
@@ -101,6 +111,7 @@ FLAGS = {
             "--before-part frame#1 --after-part frame",
             f"{FILTERS} --before-part * --after-part *",
         ],
+        "launched": ["same --fail-over-elapsed 5"],
         "trace": ["--category timeline --before-part ..5ms --after-part 5ms.."],
         "cpuprofile": [
             "--source-map app.js.map --no-source-maps --before-part * --after-part *",

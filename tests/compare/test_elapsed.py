@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from perfboard_analyzer.compare import CompareOptions, compare
+from perfboard_converters.model import SwitchKind
 from perfboard_converters.select import Selection
 from perfboard_core.errors import InputError
 from tests.analyzer.families import Family, script
@@ -54,6 +55,12 @@ def test_one_busy_run_a_side_is_allowed_more_than_several_steady_ones():
     assert compared([working(100)], [working(130)])[0]["elapsed"]["verdict"] == "within noise"
     steady = [[working(ms + step) for step in range(4)] for ms in (100, 130)]
     assert compared(*steady)[0]["elapsed"]["verdict"] == "slower"
+
+
+def test_one_run_is_not_failed_for_waiting_for_a_cpu():
+    family = Family().process("app", 0, 300, is_busy=True)
+    family.builder.wait(1050, 1250, thread="app", kind=SwitchKind.PREEMPTED)
+    assert compared([working(100)], [family.build()])[0]["elapsed"]["verdict"] == "within noise"
 
 
 def test_the_spread_between_runs_is_noise():

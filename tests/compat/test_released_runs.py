@@ -70,6 +70,15 @@ def test_analyze_and_compare(release, released, name):
     assert_same(old, new)
 
 
+def test_a_released_run_has_its_elapsed_time(released):
+    run = released.recorded("process")
+    analysis, comparison = CURRENT.answers(
+        [["analyze", run], ["compare", run, run, "--fail-over-elapsed", 0]]
+    )
+    assert analysis["elapsed"]["ran_to_end"]
+    assert comparison["elapsed"]["before_us"] == analysis["elapsed"]["total_us"] > 0
+
+
 def test_the_runs_hold_what_they_are_meant_to(release, released):
     """Otherwise the other tests would compare nothing with nothing."""
     names = ["two-passes", "dwarf", "off-cpu", "snapshot", "unconverted"]

@@ -21,7 +21,7 @@ from perfboard_core.errors import InputError
 
 _RISK = 0.05
 # A run's elapsed time is exact, and says nothing of the next run's. So with one run a side, it is
-# allowed this much of the time that it was blocked, and more of the rest, which load affects.
+# allowed these shares of its time, and all of its waits for a CPU, which other programs may cause.
 _BLOCKED_ALLOWANCE, _BUSY_ALLOWANCE = 0.02, 0.25
 _LEAST_ALLOWANCE_NS = 2_000_000
 
@@ -83,7 +83,9 @@ def _estimate(runs: list[Elapsed], has_spread: bool) -> Estimate:
     if not has_spread:
         (run,) = runs
         idle_ns = run.blocked_ns - sum(part.others_busy_ns or 0 for part in run.critical_path)
-        margin_ns += _BLOCKED_ALLOWANCE * idle_ns + _BUSY_ALLOWANCE * (run.total_ns - idle_ns)
+        queued_ns = sum(p.total_ns for p in run.critical_path if p.state is PathState.RUNNABLE)
+        busy_ns = run.total_ns - idle_ns - queued_ns
+        margin_ns += _BLOCKED_ALLOWANCE * idle_ns + _BUSY_ALLOWANCE * busy_ns + queued_ns
     return Estimate(mean_ns, max(mean_ns - margin_ns, 0), mean_ns + margin_ns, by_run)
 
 
