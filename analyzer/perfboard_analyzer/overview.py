@@ -3,7 +3,7 @@
 from perfboard_analyzer.report.numbers import moment
 from perfboard_analyzer.results.analysis import Selected
 from perfboard_analyzer.results.base import Time
-from perfboard_analyzer.results.run import RunSummary, SnapshotTrigger
+from perfboard_analyzer.results.run import RunSummary, SnapshotTrigger, TriggerDelay
 from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import RunInfo
 from perfboard_converters.select import Selection
@@ -40,6 +40,9 @@ def summarize_run(scope: Scope, run: RunInfo) -> RunSummary:
     manifest, trigger = run.manifest, None
     if fired := manifest.trigger:
         trigger = SnapshotTrigger(fired.rule, fired.detail, scope.since_start(fired.time_ns))
+        if delay := fired.delay:
+            start_ns = scope.since_start(delay.start_ns)
+            trigger.delay = TriggerDelay(delay.tid, start_ns, Time(delay.duration_ns))
     return RunSummary(
         manifest.id,
         manifest.status,

@@ -209,7 +209,8 @@ def test_sampled_switches_are_not_summed():
     leaving = dataclasses.replace(profile.samples["context-switches"], is_complete=False)
     profile = dataclasses.replace(profile, samples=profile.samples | {leaving.event: leaving})
     off_cpu = answers(profile)["off_cpu"]
-    assert (off_cpu["waits"], off_cpu["threads"][0]["blocked_us"]) == ([], 81_000)
+    assert (off_cpu["are_waits_sampled"], off_cpu["threads"][0]["blocked_us"]) == (True, 81_000)
+    assert "clock_nanosleep" not in report(profile)
     (note,) = (each for each in assess(profile) if each.code == "sampled-waits")
     assert "3 times in 9 waits" in note.message
 

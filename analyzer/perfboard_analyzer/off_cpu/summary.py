@@ -60,9 +60,8 @@ def summarize_off_cpu(selected: Profile, schedule: Schedule) -> OffCpu:
             stalls = _stalls(schedule, thread, selected_extents(selected, schedule, thread))
             time.ran_instead = schedule.replacements(stalls)
     waits.sort(key=lambda wait: -wait.total_ns)
-    if sampled_switches(schedule.profile):  # they would be sums of only the waits with a sample
-        waits = []
-    return OffCpu([time for _, time in ranked], waits, schedule.is_system_wide, schedule.has_stacks)
+    threads, is_sampled = [time for _, time in ranked], bool(sampled_switches(schedule.profile))
+    return OffCpu(threads, waits, schedule.is_system_wide, schedule.has_stacks, is_sampled)
 
 
 def selected_extents(selected: Profile, schedule: Schedule, thread: int) -> list[TimeRange]:

@@ -3,12 +3,13 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate, chain, takewhile
+from itertools import accumulate, chain
 
 from perfboard_analyzer.report import (
     breakdown,
     counts,
     elapsed,
+    lateness,
     off_cpu,
     overview,
     questions,
@@ -54,10 +55,9 @@ def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str
     if events:
         yield from trace_findings.unended_findings(events)
     yield from counts.core_kind_findings(result)
-    if result.scheduling and not result.scheduling.has_priorities:
-        yield from map(scheduling.describe_event, _late_events(result))
+    yield from lateness.later_findings(result)
     if result.off_cpu:
-        yield from off_cpu.findings(result.off_cpu)
+        yield from off_cpu.findings(result.off_cpu, elapsed.tells_of_processes(result))
     yield from counts.ratio_findings(result.derived or [])
 
 
@@ -98,31 +98,12 @@ def _on_one_screen(findings: list[str]) -> list[str]:
 
 def _first_findings(result: AnalysisResult, with_slow_spans: bool) -> Iterator[str]:
     if result.run:
-        yield from overview.run_findings(result.run)
+        yield from overview.run_findings(result.run, lateness.trigger_causes(result))
     yield from questions.findings(result)
     unended = Counter(each.name for each in result.trace.unended) if result.trace else Counter()
     yield from spans.deadline_findings(result.spans, result.absent_spans, unended)
     if with_slow_spans:
-        yield from _lateness_findings(result)
-
-
-def _late_events(result: AnalysisResult) -> list[scheduling.Event]:
-    told = spans.in_findings(result.spans)
-    return scheduling.worst_events(result.scheduling, told) if result.scheduling else []
-
-
-def _lateness_findings(result: AnalysisResult) -> Iterator[str]:
-    """Slow spans, and in a run that was made to find delays, the worst of those around them."""
-    if not (result.scheduling and result.scheduling.has_priorities):
-        yield from spans.findings(result.spans)
-        return
-    events = _late_events(result)
-    slowest_ns = max((slow.duration_ns for slow in spans.in_findings(result.spans)), default=0)
-    worse = list(takewhile(lambda event: event.wait.duration_ns > slowest_ns, events))
-    yield from map(scheduling.describe_event, worse)
-    yield from spans.findings(result.spans)
-    yield from map(scheduling.describe_event, events[len(worse) :])
-    yield from scheduling.sum_findings(result.scheduling, result.selected.duration_ns)
+        yield from lateness.leading_findings(result)
 
 
 def _first_sections(result: AnalysisResult, with_spans: bool, rows: int) -> Iterator[Section]:

@@ -45,6 +45,12 @@ def later_findings(result: AnalysisResult) -> Iterator[str]:
         yield _describe_path(elapsed)
 
 
+def tells_of_processes(result: AnalysisResult) -> bool:
+    """Whether a finding follows the waits of a parent into its children."""
+    elapsed = result.elapsed
+    return bool(elapsed and _mostly_waits(elapsed) and _has_several_processes(elapsed))
+
+
 def _mostly_waits(elapsed: Elapsed) -> bool:
     busy_ns = sum(part.others_busy_ns or 0 for part in elapsed.critical_path)
     return 2 * (elapsed.blocked_ns - busy_ns) > elapsed.total_ns

@@ -13,18 +13,23 @@ _NOTABLE_SHARE = 0.1  # of a thread's life
 _NOTABLE_LOCK_SHARE = 0.01
 
 
-def findings(off_cpu: OffCpu) -> Iterator[str]:
+def findings(off_cpu: OffCpu, is_path_told: bool) -> Iterator[str]:
+    """A command's critical path says more than what its busiest thread waits for."""
     if not off_cpu.threads:
         return
-    busiest, main_wait = off_cpu.threads[0], None
-    if sum(busiest.off_ns) > _NOTABLE_SHARE * busiest.total_ns:
-        main_wait = next((wait for wait in off_cpu.waits if wait.thread == busiest.thread), None)
+    busiest, main_wait, summed = off_cpu.threads[0], None, _summed_waits(off_cpu)
+    if sum(busiest.off_ns) > _NOTABLE_SHARE * busiest.total_ns and not is_path_told:
+        main_wait = next((wait for wait in summed if wait.thread == busiest.thread), None)
         yield _describe_thread(off_cpu, busiest, main_wait)
-    lock = next((wait for wait in off_cpu.waits if wait.cause in LOCKS), None)
+    lock = next((wait for wait in summed if wait.cause in LOCKS), None)
     if lock and lock is not main_wait:
         alive_ns = sum(each.total_ns for each in off_cpu.threads if each.thread == lock.thread)
         if lock.total_ns > _NOTABLE_LOCK_SHARE * alive_ns:
             yield f"{thread_name(lock.thread)} is blocked for {_describe_wait(lock)}."
+
+
+def _summed_waits(off_cpu: OffCpu) -> list[ThreadWait]:
+    return [] if off_cpu.are_waits_sampled else off_cpu.waits
 
 
 def _describe_thread(off_cpu: OffCpu, times: ThreadStates, main_wait: ThreadWait | None) -> str:
@@ -43,7 +48,7 @@ def _describe_thread(off_cpu: OffCpu, times: ThreadStates, main_wait: ThreadWait
     if off_ns - times.runnable_ns > _NOTABLE_SHARE * alive_ns:
         if main_wait:
             text += f" Its main wait is {_describe_wait(main_wait)}."
-        elif not off_cpu.waits and not off_cpu.has_stacks:
+        elif not _summed_waits(off_cpu) and not off_cpu.has_stacks:
             text += " Record with --off-cpu to see where it blocks."
     return text
 
@@ -61,7 +66,7 @@ def sections(off_cpu: OffCpu, rows: int) -> Iterator[Section]:
     columns = ["Running", "Blocked", "Waiting for a CPU", "Off, cause unknown", "Thread"]
     threads = top_table([*columns, "In its place ran"], off_cpu.threads, rows, _thread_cells)
     section = Section("Off the CPU", [threads])
-    listed = off_cpu.waits
+    listed = _summed_waits(off_cpu)
     if off_cpu.is_system_wide and len(off_cpu.threads) > rows:
         # A board's many dormant threads would fill the table.
         shown = {times.thread for times in off_cpu.threads[:rows]}

@@ -40,7 +40,7 @@ def _describe_run(run: RunSummary) -> str:
     return "".join(form.format(value) for form, value in words if value).strip(", ")
 
 
-def run_findings(run: RunSummary) -> Iterator[str]:
+def run_findings(run: RunSummary, trigger_causes: str) -> Iterator[str]:
     """What must be known before the rest is read."""
     # A run is unfinished while it is being saved. A cancel is how one of no fixed length ends, and
     # the verdict says what any other cancel cut short.
@@ -49,7 +49,8 @@ def run_findings(run: RunSummary) -> Iterator[str]:
         yield f"The run did not finish: its status is {run.status}{cause}."
     if trigger := run.trigger:
         detail = f": {trigger.detail}" if trigger.detail else ""
-        yield f"Snapshot triggered at {moment(trigger.at_ns).text} by {trigger.rule}{detail}."
+        at = moment(trigger.at_ns).text
+        yield f"Snapshot triggered at {at} by {trigger.rule}{detail}.{trigger_causes}"
 
 
 def cautions(result: AnalysisResult) -> list[str]:

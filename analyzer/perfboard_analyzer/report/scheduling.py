@@ -10,11 +10,12 @@ from perfboard_analyzer.report.document import Cell, Note, Number, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
 from perfboard_analyzer.report.reasons import describe_block
 from perfboard_analyzer.results.base import ThreadInfo
+from perfboard_analyzer.results.culprits import Culprit
 from perfboard_analyzer.results.scheduling import Delay, LongWait, Scheduling, ThreadDelays
 from perfboard_analyzer.results.waits import Reason, SlowSpan
 
 _NOTABLE_NS = 1_000_000
-_NOTABLE_UNASKED_NS = 16_000_000  # in a run that was not made to find delays: a frame at 60 Hz
+FELT_NS = 16_000_000  # a frame at 60 Hz: a delay that matters even if nobody asked about it
 _NOTABLE_SHARE = 0.1  # of the recording, that a thread spent waiting for a CPU
 _MOST_FINDINGS = 3
 
@@ -23,6 +24,10 @@ class Event(NamedTuple):
     delays: ThreadDelays
     wait: Delay | LongWait
     is_preemption: bool = False
+
+    @property
+    def culprits(self) -> list[Culprit]:
+        return self.wait.delayed_by if isinstance(self.wait, Delay) else []
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -55,11 +60,14 @@ class _Told(NamedTuple):
         return event.delays.thread in self.threads and 2 * overlap_ns > length_ns
 
 
-def worst_events(scheduling: Scheduling, told_spans: list[SlowSpan]) -> list[Event]:
+def worst_events(
+    scheduling: Scheduling, told_spans: list[SlowSpan], told_event: Event | None
+) -> list[Event]:
     """Those worth a finding, the worst first, without what another finding explains."""
     events = [event for delays in scheduling.threads for event in _worst_of_each_kind(delays)]
     told = [_Told.of(slow, slow.thread, slow.reasons) for slow in told_spans]
-    least_ns = _NOTABLE_NS if scheduling.has_priorities else _NOTABLE_UNASKED_NS
+    told += [_Told.of(told_event.wait, told_event.delays.thread, [])] if told_event else []
+    least_ns = _NOTABLE_NS if scheduling.has_priorities else FELT_NS
     chosen: list[Event] = []
     for place, event in enumerate(sorted(events, key=lambda each: each.rank, reverse=True)):
         is_the_answer = scheduling.has_priorities and place == 0  # even if all is well
@@ -69,7 +77,7 @@ def worst_events(scheduling: Scheduling, told_spans: list[SlowSpan]) -> list[Eve
             chosen.append(event)
             reasons = [event.wait.reason] if isinstance(event.wait, LongWait) else []
             told.append(_Told.of(event.wait, event.delays.thread, reasons))
-        if len(chosen) == (_MOST_FINDINGS if scheduling.has_priorities else 1):
+        if len(chosen) == _MOST_FINDINGS:
             break
     return chosen
 
@@ -93,7 +101,7 @@ def describe_event(event: Event) -> str:
     if wait.is_unfinished:
         waited = f"had {waited} when the recording ended"
     text = f"{name} was {'preempted' if event.is_preemption else 'woken'} at {at}, and {waited}."
-    text += describe_causes(delays, wait)
+    text += describe_causes(event)
     if not event.is_preemption and delays.wakeups > 1:
         text += (
             f" That is the worst of {plural(delays.wakeups, 'wake-up')}, whose median delay is "
@@ -102,10 +110,17 @@ def describe_event(event: Event) -> str:
     return text
 
 
-def describe_causes(delays: ThreadDelays, delay: Delay) -> str:
-    text = culprits.instead_sentence(delay.delayed_by)
-    is_notable = delay.duration_ns >= _NOTABLE_NS
-    return text + culprits.why_it_could(delays, delay.delayed_by) * is_notable
+def describe_causes(event: Event) -> str:
+    text = culprits.instead_sentence(event.culprits)
+    is_notable = event.wait.duration_ns >= _NOTABLE_NS
+    return text + culprits.why_it_could(event.delays, event.culprits) * is_notable
+
+
+def listed_delays(scheduling: Scheduling) -> list[Event]:
+    """The worst first."""
+    events = [Event(each, delay) for each in scheduling.threads for delay in each.worst]
+    events += [Event(t, delay, True) for t in scheduling.threads for delay in t.worst_preemptions]
+    return sorted(events, key=lambda event: event.rank, reverse=True)
 
 
 def sum_findings(scheduling: Scheduling, length_ns: int) -> Iterator[str]:
@@ -143,14 +158,9 @@ def sections(scheduling: Scheduling, rows: int) -> Iterator[Section]:
             )
         )
     yield section
-    waits = [(each, delay, False) for each in threads for delay in each.worst]
-    waits += [(each, delay, True) for each in threads for delay in each.worst_preemptions]
-    waits.sort(key=lambda each: Event(*each).rank, reverse=True)
     columns = ["At", "Waited", "CPU", "Thread", "After", "In its place ran"]
-    table = top_table(columns, waits, rows, lambda each: _delay_cells(*each))
-    table.omitted_rows = 0  # these are the worst of very many
-    if waits:
-        yield Section("Longest waits for a CPU", [table])
+    if worst := listed_delays(scheduling)[:rows]:
+        yield Section("Longest waits for a CPU", [top_table(columns, worst, rows, _delay_cells)])
 
 
 def _thread_cells(delays: ThreadDelays, width: int) -> list[Cell]:
@@ -168,7 +178,9 @@ def _thread_cells(delays: ThreadDelays, width: int) -> list[Cell]:
     ]
 
 
-def _delay_cells(delays: ThreadDelays, delay: Delay, is_preemption: bool) -> list[Cell]:
+def _delay_cells(event: Event) -> list[Cell]:
+    delays, delay, is_preemption = event
+    assert isinstance(delay, Delay)
     return [
         moment(delay.start_ns),
         duration(delay.duration_ns),

@@ -15,10 +15,19 @@ def is_scaled(event: EventTotal) -> bool:
     return event.counted_share is not None and event.counted_share < _FULLY_COUNTED
 
 
+class TriggerDelay(Result):
+    """The wait for a CPU that fired a `wakeup:` rule."""
+
+    tid: int
+    start_ns: Time
+    duration_ns: Time
+
+
 class SnapshotTrigger(Result):
     rule: str
     detail: str
     at_ns: Time
+    delay: TriggerDelay | None = None
 
 
 class RunSummary(Result):

@@ -94,6 +94,7 @@ class OffCpu(Result):
     waits: list[ThreadWait]  # the longest first
     is_system_wide: bool
     has_stacks: bool = False  # off-CPU stacks were asked for
+    are_waits_sampled: bool = False  # so `waits` has only some, and its figures are too low
 
 
 class SpanFunction(Function, kw_only=True):

@@ -17,8 +17,8 @@ def check_waits(profile: Profile, codes_so_far: set[str]) -> Iterator[Diagnostic
         yield diagnose(
             "sampled-waits",
             f"{sampled.event} was sampled, {len(sampled):,} times in "
-            f"{len(switches) - switches.kind.count(SwitchKind.IN):,} waits, so waits are not "
-            "summed by place",
+            f"{len(switches) - switches.kind.count(SwitchKind.IN):,} waits, so the time "
+            "that was waited in each place is not known",
             actions.RECORD_OFF_CPU if profile.run else by_hand,
             level=NOTE,
             origin=Origin.SAMPLES,
