@@ -9,6 +9,9 @@ from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import msgspec
+
+from perfboard_core.probes import HostSymbol
 from perfboard_core.spec import DEFAULT_FREQUENCY_HZ, CallGraph, ConversionTime, Scope, TargetSpec
 
 _TWO_PASSES, _ONE_PASS, _WHOLE_SYSTEM = 1, 2, 3
@@ -24,6 +27,8 @@ class RecordingOptions:
     raw_stacks: bool = False
     off_cpu: bool = False
     latency: bool = False
+    probes: tuple[str, ...] = ()
+    probe_symbols: tuple[HostSymbol, ...] = ()
     conversion: ConversionTime | None = None
     keep: bool = False
 
@@ -92,6 +97,8 @@ def shared_settings(options: RecordingOptions) -> dict[str, Any]:
         "rawStacks": options.raw_stacks,
         "offCpu": options.off_cpu,
         "latency": options.latency,
+        "probes": options.probes,
+        "probeSymbols": msgspec.to_builtins(options.probe_symbols),
         "conversion": options.conversion,
         "keep": options.keep,
     }

@@ -48,6 +48,11 @@ class Launch(Section, frozen=True):
     allow: tuple[AllowedCommand, ...] | None = None  # None allows any command
 
 
+class Probes(Section, frozen=True):
+    enabled: bool | None = None  # by default, unless launching is restricted
+    max_hits_per_s: Annotated[int, Meta(ge=1, le=10**9)] = 10_000  # for each function
+
+
 class Watch(Section, frozen=True):
     enabled: bool | None = None  # by default, when there are rules
     rules: tuple[str, ...] = ()
@@ -59,6 +64,7 @@ class Watch(Section, frozen=True):
     buffer_mib: Annotated[int, Meta(ge=0, le=2**31)] = 0
     off_cpu: bool = False
     latency: bool = False
+    probes: tuple[str, ...] = ()
     call_graph: CallGraph = "auto"
     stack_kib: Annotated[int, Meta(ge=0, le=MAX_STACK_KIB)] = 0  # 0 is chosen to fit the buffer
     names: tuple[str, ...] = ()
@@ -75,7 +81,13 @@ class Config(Section, frozen=True):
     insecure: bool = False
     storage: Storage = Storage()
     launch: Launch = Launch()
+    probes: Probes = Probes()
     watch: Watch = Watch()
+
+    @property
+    def allows_probes(self) -> bool:
+        is_unrestricted = self.launch.enabled and self.launch.allow is None
+        return is_unrestricted if self.probes.enabled is None else self.probes.enabled
 
     @property
     def data_path(self) -> Path:
@@ -92,6 +104,7 @@ def _scalar_settings() -> Iterator[tuple[str, bool]]:
         "": Config,
         "storage.": Storage,
         "launch.": Launch,
+        "probes.": Probes,
         "watch.": Watch,
     }
     for prefix, section in sections.items():

@@ -11,6 +11,7 @@ from perfboard_controller import systemd
 from perfboard_controller.config import Config
 from perfboard_controller.dispatch import Dispatcher
 from perfboard_controller.locks import Lock
+from perfboard_controller.probes import uprobes
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import TaskSet, first_of, settle
@@ -45,6 +46,7 @@ async def serve(config: Config, *, is_private: bool = False) -> None:
         ):
             dispatcher.before_using_perf = upkeep.restore
             dispatcher.runs.recover()
+            uprobes.remove_abandoned()
             background = TaskSet()
             background.start(systemd.feed_watchdog())
             if watch_spec:

@@ -5,7 +5,6 @@ argument and its answer.
 """
 
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -17,14 +16,12 @@ from perfboard_converters.symbols.elf import open_elf
 from perfboard_converters.symbols.linking import find_linked
 from perfboard_converters.unwind.frame_pointers import keeps_frame_pointers
 
-_MAPPED_FILE = re.compile(r"(?m)^\S+ ..x. \S+ \S+ \S+ +(/.*)$")
-
 
 def _mapped_files(pids: list[int]) -> list[Path]:
     """Each once, with every process's program before its libraries."""
     files: dict[str, Path] = {}
     for pid in pids:
-        for path in _MAPPED_FILE.findall(procfs.read_text(f"/proc/{pid}/maps")):
+        for *_, path in procfs.mapped_code(pid):
             files.setdefault(path, Path(f"/proc/{pid}/root{path}"))
     return list(files.values())
 

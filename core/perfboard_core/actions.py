@@ -34,6 +34,7 @@ WATCH_KEYS = {
     "BufferMiB": "buffer_mib",
     "offCpu": "off_cpu",
     "latency": "latency",
+    "probes": "probes",
     "callGraph": "call_graph",
     "stackKiB": "stack_kib",
 }

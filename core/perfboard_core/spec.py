@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.probes import HostSymbol
 
 DEFAULT_FREQUENCY_HZ = 1000
 DEFAULT_DURATION_S = 10
@@ -90,6 +91,8 @@ class RecordingSpec:
     raw_stacks: bool = False  # the copies are stored, and unwound when they are read
     off_cpu: bool = False
     latency: bool = False  # the scheduler and interrupts, on every CPU
+    probes: tuple[str, ...] = ()  # each as [BINARY:]FUNCTION
+    probe_symbols: tuple[HostSymbol, ...] = ()
     relaunch: bool = True  # a command that has exited, for a later stage
     storage: StorageSpec = StorageSpec()
     ignored: tuple[Diagnostic, ...] = ()  # what the request asked for that has no effect

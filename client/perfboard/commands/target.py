@@ -10,6 +10,7 @@ import click
 
 from perfboard.commands.options import parse_duration_ns
 from perfboard.request import RecordingOptions
+from perfboard_core.probes import HostSymbol, check_probe_names, parse_probe
 from perfboard_core.spec import DEFAULT_STACK_KIB, MAX_STACK_KIB, TargetSpec
 
 
@@ -86,6 +87,24 @@ def _take_target(values: dict[str, Any]) -> TargetSpec:
     )
 
 
+def _take_probes(values: dict[str, Any]) -> tuple[tuple[str, ...], tuple[HostSymbol, ...]]:
+    try:
+        probes = check_probe_names(values.pop("probes"))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--probe") from None
+    if not values["board"]:  # the private daemon is elsewhere
+        probes = tuple(
+            f"{os.path.abspath(binary)}:{function}" if "/" in binary else text
+            for text in probes
+            for binary, function in [parse_probe(text)]
+        )
+    if not (probes and values["symfs"]):
+        return probes, ()
+    from perfboard.probe_symbols import find_host_symbols
+
+    return probes, find_host_symbols(probes, values["symfs"])
+
+
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options, which reach the command as `options` and `system`."""
 
@@ -152,6 +171,14 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "late. It includes --off-cpu.",
     )
     @click.option(
+        "--probe",
+        "probes",
+        multiple=True,
+        metavar="[BINARY:]FUNCTION",
+        help="Make each call of this function a span, with no change to the program. For a "
+        "stripped binary, give --symfs. May be repeated.",
+    )
+    @click.option(
         "--conversion",
         type=click.Choice(["early", "deferred", "skip"]),
         help="When the board converts: as soon as it can (the default), after the last pass, or "
@@ -162,6 +189,7 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def gather(**values: Any) -> Any:
         call_graph = values.pop("call_graph")
+        probes, probe_symbols = _take_probes(values)
         options = RecordingOptions(
             _take_target(values),
             None if call_graph == "none" else call_graph,
@@ -169,6 +197,8 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
             raw_stacks=values.pop("raw_stacks"),
             off_cpu=values.pop("off_cpu"),
             latency=values.pop("latency"),
+            probes=probes,
+            probe_symbols=probe_symbols,
             conversion=values.pop("conversion"),
             keep=values.pop("keep"),
         )

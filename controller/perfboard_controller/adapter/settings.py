@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.probes import MAX_HOST_SYMBOLS, MAX_PROBES, HostSymbol, check_probe_names
 from perfboard_core.spec import (
     MAX_STACK_KIB,
     CallGraph,
@@ -77,6 +78,8 @@ class Settings(Struct, frozen=True, rename="camel"):
     conversion: ConversionTime = "early"
     off_cpu: bool = False
     latency: bool = False
+    probes: Annotated[tuple[str, ...], Meta(max_length=MAX_PROBES)] = ()
+    probe_symbols: Annotated[tuple[HostSymbol, ...], Meta(max_length=MAX_HOST_SYMBOLS)] = ()
     keep: bool = False
     max_size_mib: Annotated[float, Meta(gt=0, le=1e9)] | None = msgspec.field(
         default=None, name="maxSizeMiB"
@@ -186,6 +189,8 @@ def make_spec(
         raw_stacks=settings.raw_stacks,
         off_cpu=settings.off_cpu or (settings.latency and call_graph is not None),
         latency=settings.latency,
+        probes=_checked_probes(settings.probes),
+        probe_symbols=settings.probe_symbols,
         relaunch=settings.relaunch,
         storage=StorageSpec(settings.conversion, settings.keep, settings.max_size_mib),
         ignored=(*ignored, *_unknown_fields(message)),
@@ -194,6 +199,13 @@ def make_spec(
             for field, value in message.ListFields()
         },
     )
+
+
+def _checked_probes(texts: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return check_probe_names(texts)
+    except ValueError as error:
+        raise Failure(Code.INVALID, f"probes has a wrong value: {error}") from None
 
 
 def _unknown_fields(message: RequestMessage) -> Iterator[Diagnostic]:

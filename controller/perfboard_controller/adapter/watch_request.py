@@ -85,6 +85,7 @@ def configured_request(watch: Watch) -> wire.StartWatchS | None:
     settings = {
         "offCpu": watch.off_cpu,
         "latency": watch.latency,
+        "probes": watch.probes,
         "processNames": watch.names,
         "callGraph": watch.call_graph,
         "stackKiB": watch.stack_kib or None,

@@ -6,7 +6,7 @@ import asyncio
 import dataclasses
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from perfboard_controller.errors import Problem
 from perfboard_controller.markers.file import MAX_BACKLOG_BYTES, READ_BYTES, MarkerFile
@@ -27,6 +27,8 @@ class MarkerHub:
     def __init__(self, scratch: Scratch) -> None:
         self.scratch = scratch
         self.files: dict[str, MarkerFile] = {}
+        # Other sources of lines, which hand them to a collector themselves.
+        self.flushers: list[Callable[[], Awaitable[None]]] = []
         self._collectors: list[Collector] = []
         self._ticker: Ticker | None = None
         self._catch_up: asyncio.Handle | None = None
@@ -56,6 +58,8 @@ class MarkerHub:
 
     async def drain(self) -> None:
         """Pass on all that has been written so far."""
+        for flush in list(self.flushers):
+            await flush()
         for _ in range(MAX_BACKLOG_BYTES // READ_BYTES):
             if not self._read_once():
                 return
@@ -89,7 +93,7 @@ class Collector:
         self.problems: list[Problem] = []
         self.skipped_bytes = 0
         self._hub = hub
-        self._on_lines = on_lines
+        self.on_lines = on_lines
         self._followed_pids: set[int] = set()
 
     def from_command(self, command: Command) -> Command:
@@ -144,7 +148,7 @@ class Collector:
                 if (pid := _PID.search(line)) and int(pid[1]) in self.family.members
             )
         if lines:
-            self._on_lines(lines)
+            self.on_lines(lines)
 
     async def close(self) -> None:
         await self._hub.drain()

@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+_MAPPED_CODE = re.compile(r"(?m)^(\w+)-(\w+) ..x. (\w+) \S+ \S+ +(/.*)$")
 
 
 class ProcessStat(NamedTuple):
@@ -67,6 +70,20 @@ def status_field(pid: int | str, name: str) -> list[str]:
         if line.startswith(f"{name}:"):
             return line.split()[1:]
     return []
+
+
+class MappedFile(NamedTuple):
+    start: int
+    end: int
+    offset: int
+    path: str
+
+
+def mapped_code(pid: int) -> list[MappedFile]:
+    return [
+        MappedFile(int(start, 16), int(end, 16), int(offset, 16), path)
+        for start, end, offset, path in _MAPPED_CODE.findall(read_text(f"/proc/{pid}/maps"))
+    ]
 
 
 def is_alive(process: ProcessStat) -> bool:

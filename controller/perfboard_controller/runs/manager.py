@@ -13,6 +13,7 @@ from perfboard_controller import diagnostics
 from perfboard_controller.adapter import reports
 from perfboard_controller.adapter.run_request import refusal_type, run_spec
 from perfboard_controller.errors import Code, Failure, Problem, quoted
+from perfboard_controller.probes.session import check_probes
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
 from perfboard_controller.runs.stages import COUNT_NOT_SAVED, StageRunner
@@ -80,6 +81,7 @@ class RunManager:
                 f"the board is busy with run {self.active.id}, which "
                 f"{self.active.folder.manifest.asked_by} started: wait for it, or cancel it",
             )
+        check_probes(self._services.config, spec)
         resolved = await ResolvedTarget.find(self._services, spec.target)
         describe = describe_run(spec, resolved, request.peer.name)
         folder = await asyncio.to_thread(self._services.store.create, describe)

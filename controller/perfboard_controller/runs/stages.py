@@ -10,6 +10,7 @@ from typing import Any
 from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, Problem
 from perfboard_controller.perf.counts import Count
+from perfboard_controller.probes.session import ProbeSession
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.target import LaunchedTarget, Target
@@ -49,6 +50,7 @@ class StageRunner:
             for stage in spec.stages
         ]
         self._target: Target | None = None
+        self._probes = ProbeSession(services, spec, resolved)
         self._launches: list[LaunchedTarget] = []  # those that have been closed
         self._daemon_cpu_s = time.process_time()
         self._recorded_s = 0.0
@@ -170,6 +172,7 @@ class StageRunner:
         output = self._folder.partial(OUTPUT)
         self._target = await self._resolved.open(self._services, self._markers, output)
         await prepare_cgroup(self._target, self._resolved)
+        await self._probes.start(self._target, self._markers)
 
     async def _relaunch(self) -> bool:
         if self._resolved.command and self.spec.relaunch:
@@ -182,6 +185,8 @@ class StageRunner:
         return False
 
     async def _close_target(self) -> None:
+        for diagnostic in await self._probes.stop():
+            self._add_diagnostic(diagnostic)
         target, self._target = self._target, None
         if target:
             await target.close()
@@ -220,6 +225,7 @@ class StageRunner:
             yield diagnostics.markers_capped(self.spec, size)
         yield from map(diagnostics.no_markers, self._markers.problems)
         perf_cpu_s = sum(session.cpu_s for each in self._measurements for session in each.sessions)
+        perf_cpu_s += self._probes.cpu_s
         cpu_s = round(perf_cpu_s + time.process_time() - self._daemon_cpu_s, 3)
         manifest.quality.profiler_cpu_s = cpu_s
         has_unwound = any(each.unwound for each in manifest.passes)

@@ -5,6 +5,7 @@ import logging
 
 from perfboard_controller.adapter.watch_request import configured_request, watch_spec
 from perfboard_controller.errors import Code, Failure, SetupError, quoted
+from perfboard_controller.probes.session import check_probes
 from perfboard_controller.runs.manager import RunManager
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.services import Services
@@ -70,6 +71,7 @@ class WatchManager:
                     Code.BUSY,
                     "the flight recorder is armed already: `perfboard watch --stop` ends it",
                 )
+            check_probes(self._services.config, spec.recording)
             resolved = await ResolvedTarget.find(self._services, spec.recording.target)
             recorder = FlightRecorder(self._services, self._runs, spec, resolved, owner)
             await recorder.start()

@@ -12,6 +12,7 @@ from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.perf.commands import Sampling
 from perfboard_controller.perf.session import EXIT_NOTICE_S
+from perfboard_controller.probes.session import ProbeSession
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs.callers import choose_callers, frame_pointers
@@ -60,6 +61,7 @@ class FlightRecorder:
         self.monitor = Monitor(services, spec.window_s, self._triggers)
         self._stop: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._target: Target | None = None
+        self._probes = ProbeSession(services, spec.recording, resolved)
         self._output = services.scratch.new_path(".log")
 
     def describe(self) -> wire.WatchStateR:
@@ -86,6 +88,7 @@ class FlightRecorder:
                 self.monitor.owners.follow(self.monitor.family)
             for problem in collector.problems:
                 self._status.add_diagnostic(diagnostics.no_markers(problem))
+            await self._probes.start(self._target, collector)
             await self._start_ring(sampling)
         except BaseException:
             await self._close()
@@ -228,7 +231,7 @@ class FlightRecorder:
         manifest = folder.manifest
         log.info("run %s: snapshot on %s, asked by %s", manifest.id, quoted(trigger.rule), asked_by)
         manifest.configured_watch = self.owner is None
-        manifest.quality.findings = list(self._status.diagnostics)
+        manifest.quality.findings = [*self._status.diagnostics, *self._probes.diagnostics]
         try:
             if self._ring.sampling.unwinds:
                 await self._ring.unwind(self._services.scratch)
@@ -260,6 +263,7 @@ class FlightRecorder:
         return f", after printing {quoted(' '.join(lines[-2:]), 300)}" if lines else ""
 
     async def _close(self) -> None:
+        await self._probes.stop()
         if self._target:
             await self._target.close()
         await self.monitor.close()

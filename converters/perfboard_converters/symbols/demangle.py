@@ -39,6 +39,11 @@ class Demangler:
             name = _number_lambdas(_without_return_type(_without_parameters(name)))
         return name + at + suffix
 
+    def signature(self, symbol: str) -> str:
+        """With its parameters, which tell overloads apart."""
+        is_mangled = symbol.startswith("_Z") and len(symbol) <= MAX_MANGLED_LENGTH
+        return (self._demangle(symbol) if is_mangled else None) or symbol
+
     def _demangle(self, mangled: str) -> str | None:
         with suppress(ValueError):
             if self._llvm and (name := self._llvm(mangled)):

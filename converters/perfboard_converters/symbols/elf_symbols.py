@@ -20,6 +20,7 @@ _STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
 _STB_GLOBAL, _STB_WEAK = 1, 2
 _IS_FUNCTION = bytes(info & 15 in (_STT_FUNC, _STT_GNU_IFUNC) for info in range(256))
 _IS_LABEL = bytes(info & 15 == _STT_NOTYPE for info in range(256))
+_SHT_VERSIONS = 0x6FFFFFFF
 _MAX_MINI_DEBUG_BYTES = 64 << 20
 
 
@@ -42,20 +43,20 @@ class _Table:
 
         self._string = elf.string_reader(elf.sections[section.link])
         self._labels: dict[int, bool] = {}  # by name, which all markers of a kind share
-        self._names_at = column("I", 0, 0)
+        self.names_at = column("I", 0, 0)
         self.addresses, self.sizes = column(word, 8, 4), column(word, 16, 8)
         self.sections = column("H", 6, 14)
         self.infos = rows[4 if elf.wide else 12 :: row_size]
 
     def name(self, row: int) -> str:
-        return self._string(self._names_at[row]).decode(errors="replace")
+        return self._string(self.names_at[row]).decode(errors="replace")
 
     def rows(self, is_wanted: bytes) -> Iterator[int]:
         return compress(count(), self.infos.translate(is_wanted))
 
     def is_label(self, row: int) -> bool:
         """False for the assembler's own labels, and Arm's `$x` and `$d` markers."""
-        at = self._names_at[row]
+        at = self.names_at[row]
         if at not in self._labels:
             name = self._string(at)
             self._labels[at] = bool(name) and not name.startswith((b"$", b".L"))
@@ -142,6 +143,41 @@ def first_table(files: list[Elf], section_type: int) -> ElfSymbols | None:
     return None
 
 
+class FunctionSymbol(NamedTuple):
+    name: str
+    address: int
+    size: int
+    is_indirect: bool  # an IFUNC: its code returns the address of the real function
+    is_old_version: bool  # kept for programs that were linked long ago
+
+
+def function_symbols(files: list[Elf], word: bytes) -> list[FunctionSymbol]:
+    """Those of a binary and its debug files whose names hold the word. Raises BadElfError."""
+    tables = [(elf, table) for elf in files if (table := elf.table(elf_format.SHT_SYMTAB))][:1]
+    if not tables:
+        compressed = [inner for elf in files if (inner := _mini_debug_info(elf))]
+        kinds = ((files[:1], elf_format.SHT_DYNSYM), (compressed, elf_format.SHT_SYMTAB))
+        tables = [
+            (elf, table) for some, kind in kinds for elf in some if (table := elf.table(kind))
+        ]
+    return [symbol for elf, table in tables for symbol in _functions_with(elf, table, word)]
+
+
+def _functions_with(elf: Elf, section: Section, word: bytes) -> Iterator[FunctionSymbol]:
+    table, code = _Table(elf, section), _code_sections(elf)
+    strings = elf.content(elf.sections[section.link])
+    is_dynamic = section.type == elf_format.SHT_DYNSYM
+    versions = elf.content(elf.table(_SHT_VERSIONS)) if is_dynamic else b""
+    high_bytes = versions[elf.order == "<" :: 2]
+    for row in table.rows(_IS_FUNCTION) if word in strings else ():
+        text = elf_format.string_at(strings, table.names_at[row])
+        if word in text and table.sections[row] in code:
+            name, at, version = text.decode(errors="replace").partition("@")
+            is_old = high_bytes[row : row + 1] >= b"\x80" or bool(at and version[:1] != "@")
+            is_indirect = table.infos[row] & 15 == _STT_GNU_IFUNC
+            yield FunctionSymbol(name, table.addresses[row], table.sizes[row], is_indirect, is_old)
+
+
 def _mini_debug_info(elf: Elf) -> Elf | None:
     """The compressed symbol table that Fedora, and Yocto on request, leave in a stripped file."""
     section = elf.section(b".gnu_debugdata")
@@ -189,12 +225,12 @@ class _PltSymbols:
     @cached_property
     def _stubs(self) -> Ranges[str]:
         try:
-            return listed_symbols(_plt_stubs(self._elf))
+            return listed_symbols(plt_stubs(self._elf))
         except BadElfError:
             return Ranges("")
 
 
-def _plt_stubs(elf: Elf) -> list[Symbol]:
+def plt_stubs(elf: Elf) -> list[Symbol]:
     """`name@plt` for each stub, which lie in the order of their GOT slots."""
     shape = _PLT_SHAPES.get(elf.machine)
     plt = elf.section(b".plt")

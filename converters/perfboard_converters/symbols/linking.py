@@ -35,26 +35,42 @@ class LinkedProgram:
 
 def find_linked(program: Path, library_path: Sequence[str]) -> LinkedProgram:
     """It stops looking once other code may run."""
-    found, seen = LinkedProgram([program]), {program.name}
-    folders = [*library_path, *_LIBRARY_FOLDERS]
-    for path in found.files:  # it grows
-        try:
-            elf = open_elf(path)
-            if elf is None or len(found.files) > _MAX_FILES:
-                raise BadElfError
-            folders += _loader_folders(elf)
-            strings, needed, own_folders = _dependencies(elf, path.resolve().parent)
-        except BadElfError:
+    found = LinkedProgram()
+    for path, strings, has_libraries in _walk(program, library_path):
+        if strings is None:
             return LinkedProgram([], f"'{path.name}' is a script, or cannot be read", False)
         if not _C_LIBRARY.match(path.name):
             if _RUNS_OTHER_CODE.search(strings):
                 return LinkedProgram([], f"'{path.name}' may load or start other code", False)
-            found.has_one_thread &= bool(needed) and not _STARTS_TASKS.search(strings)
+            found.has_one_thread &= has_libraries and not _STARTS_TASKS.search(strings)
+        found.files.append(path)
+    return found
+
+
+def list_linked(program: Path, library_path: Sequence[str]) -> list[Path]:
+    """The program and those of its libraries that can be found, whatever else it may load."""
+    return [path for path, strings, _ in _walk(program, library_path) if strings is not None]
+
+
+def _walk(program: Path, library_path: Sequence[str]) -> Iterator[tuple[Path, bytes | None, bool]]:
+    """Each file, its dynamic strings unless it is unreadable, and whether it needs any others."""
+    files, seen = [program], {program.name}
+    folders = [*library_path, *_LIBRARY_FOLDERS]
+    for path in files:  # it grows
+        try:
+            elf = open_elf(path)
+            if elf is None or len(files) > _MAX_FILES:
+                raise BadElfError
+            folders += _loader_folders(elf)
+            strings, needed, own_folders = _dependencies(elf, path.resolve().parent)
+        except BadElfError:
+            yield path, None, False
+            continue
+        yield path, strings, bool(needed)
         for name in sorted(set(needed) - seen):
             seen.add(name)
             candidates = (Path(folder, name) for folder in (*own_folders, *folders))
-            found.files.append(next(filter(os.path.isfile, candidates), Path("/", name)))
-    return found
+            files.append(next(filter(os.path.isfile, candidates), Path("/", name)))
 
 
 def _loader_folders(elf: Elf) -> Iterator[str]:

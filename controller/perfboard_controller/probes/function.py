@@ -1,0 +1,185 @@
+"""One function while it is probed: its events, its calls and its cost."""
+
+import contextlib
+import itertools
+import mmap
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from perfboard_controller.probes import diagnostics
+from perfboard_controller.probes.binaries import Binaries, Binary
+from perfboard_controller.probes.calls import Calls, Hit, Role
+from perfboard_controller.probes.hits import Hits, RawHit
+from perfboard_controller.probes.rate import RateLimit
+from perfboard_controller.probes.sites import MAX_SITES
+from perfboard_controller.probes.uprobes import Uprobes
+from perfboard_controller.processes import procfs
+from perfboard_converters.symbols.elf import EM_X86_64, BadElfError
+from perfboard_converters.symbols.elf_symbols import plt_stubs
+from perfboard_converters.symbols.files import linked_address
+from perfboard_converters.symbols.functions import UnusableFunctionError
+from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.probes import FunctionCode
+
+_MAX_KNOWN_CALLERS = 4096
+_MAX_LEARNED_EVENTS = 64
+
+
+class ProbedFunction:
+    def __init__(self, name: str, binary: Binary, code: FunctionCode, max_hits_per_s: int) -> None:
+        """Raises UnusableFunctionError. Nothing is probed until `place`."""
+        self.name = name
+        self.roles: dict[int, tuple[Role, ...]] = {}  # by the id of each event
+        self.calls = Calls(name, is_go=code.is_go)
+        self.rate = RateLimit(max_hits_per_s, time.monotonic_ns())
+        self._binary = binary
+        self._code = code
+        self._sites = binary.code.find_sites(code)
+        self._is_x86 = binary.elf.machine == EM_X86_64
+        self._opened: list[int] = []
+        self._dropped: Diagnostic | None = None
+        self._arrivals: set[tuple[Binary, int]] = set()  # probed for the whole target
+        self._learned: dict[tuple[Binary, int], list[int]] = {}  # the events of the others
+        self._opened_by_pid: dict[int, list[int]] = {}
+        self._callers: set[tuple[int, int]] = set()  # a process and a return address
+        self._new_callers: list[tuple[int, int]] = []
+
+    def place(
+        self, uprobes: Uprobes, hits: Hits, tids: Sequence[int] | None, programs: list[Binary]
+    ) -> None:
+        """Raises OSError. Entries come last, so that no call is begun whose end would be missed."""
+        self._uprobes, self._hits = uprobes, hits
+        if self._sites.may_end_elsewhere:
+            for binary in dict.fromkeys([self._binary, *programs]):
+                with contextlib.suppress(OSError, UnusableFunctionError):  # they are then learned
+                    sites = self._direct_arrivals(binary)
+                    self._follow(binary, sites, (Role.ARRIVAL,), tids)
+                    self._arrivals.update((binary, site) for site in sites)
+        kinds = {
+            Role.ENTRY: self._sites.entries,
+            Role.RESTART: self._sites.restarts,
+            Role.EXIT: self._sites.exits,
+        }
+        by_roles: dict[tuple[Role, ...], list[int]] = {}
+        for site in dict.fromkeys(itertools.chain(*reversed(kinds.values()))):
+            roles = tuple(role for role, sites in kinds.items() if site in sites)
+            by_roles.setdefault(roles, []).append(site)
+        for roles, sites in by_roles.items():
+            self._follow(self._binary, sites, roles, tids)
+        self.rate.start_ns = time.monotonic_ns()
+
+    def _direct_arrivals(self, binary: Binary) -> set[int]:
+        if binary is self._binary:
+            callees = {start for start, _ in self._code.bodies}
+        else:
+            callees = {
+                start for start, _, name in plt_stubs(binary.elf) if name == f"{self.name}@plt"
+            }
+        returns = itertools.islice(binary.code.returns_from(callees), MAX_SITES)
+        return set(filter(None, map(binary.code.arrival_site, returns)))
+
+    def _define(self, binary: Binary, sites: Iterable[int], roles: tuple[Role, ...]) -> list[int]:
+        slot = "-8(%sp)" if roles == (Role.ARRIVAL,) else "+0(%sp)"
+        arguments = f"sp=%sp:u64 back={slot if self._is_x86 else '%x30'}:u64"
+        if self._code.is_go:  # a goroutine begins with the bounds of its stack
+            goroutine = "%r14" if self._is_x86 else "%x28"
+            arguments += f" goroutine={goroutine}:u64 top=+8({goroutine}):u64"
+        offsets = map(binary.code.file_offset, sites)
+        ids = list(map(self._hits.learn, self._uprobes.define(binary.path, offsets, arguments)))
+        self.roles.update(dict.fromkeys(ids, roles))
+        return ids
+
+    def _follow(
+        self,
+        binary: Binary,
+        sites: Iterable[int],
+        roles: tuple[Role, ...],
+        tids: Sequence[int] | None,
+    ) -> None:
+        # The kernel checks an instruction when it first sets a breakpoint there, and keeps quiet
+        # if that is as a library is loaded. With the file mapped here, it has to answer now.
+        with mmap.mmap(binary.descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ):
+            for event_id in self._define(binary, sites, roles):
+                trial = [] if tids is None else self._hits.follow(event_id, [os.getpid()])
+                try:
+                    self._opened += self._hits.follow(event_id, tids)
+                finally:
+                    self._hits.unfollow(trial)
+
+    def add(self, raw: RawHit) -> str:
+        """The marker lines of the call that it ends, if any."""
+        if self.rate.is_over_at(raw.time_ns):
+            return ""
+        roles = self.roles[raw.event_id]
+        sp, return_address, *goroutine = raw.values
+        if self._is_x86 and roles[0] is Role.ARRIVAL:
+            sp -= 8  # the return address has been taken off
+        frame = (raw.pid << 64 | goroutine[0], goroutine[1] - sp) if goroutine else (raw.tid, sp)
+        if self._sites.may_end_elsewhere and roles[0] is Role.ENTRY:
+            caller = raw.pid, return_address
+            if caller not in self._callers and len(self._callers) < _MAX_KNOWN_CALLERS:
+                self._callers.add(caller)
+                self._new_callers.append(caller)
+        hit = Hit(raw.time_ns, raw.pid, raw.tid, frame, return_address)
+        return "".join([self.calls.add(role, hit) for role in roles])
+
+    def learn_callers(self, binaries: Binaries) -> None:
+        """Probe where the calls return that came through a pointer, or from another binary."""
+        callers, self._new_callers = self._new_callers, []
+        if callers:
+            self._forget_exited()
+        for pid, return_address in callers:
+            with contextlib.suppress(OSError, BadElfError, UnusableFunctionError):
+                for event_id in self._arrival_events(binaries, pid, return_address):
+                    opened = self._hits.follow(event_id, procfs.list_tids([pid]))
+                    self._opened_by_pid.setdefault(pid, []).extend(opened)
+
+    def _arrival_events(self, binaries: Binaries, pid: int, return_address: int) -> list[int]:
+        for mapping in procfs.mapped_code(pid):
+            if mapping.start <= return_address < mapping.end:
+                binary = binaries.open_mapped(pid, mapping)
+                offset = return_address - mapping.start + mapping.offset
+                address = binary and linked_address(binary.elf.segments, offset)
+                site = binary and address and binary.code.arrival_site(address)
+                if not (binary and site) or (binary, site) in self._arrivals:
+                    break
+                if (binary, site) not in self._learned and len(self._learned) < _MAX_LEARNED_EVENTS:
+                    self._learned[binary, site] = self._define(binary, [site], (Role.ARRIVAL,))
+                return self._learned.get((binary, site), [])
+        return []
+
+    def _forget_exited(self) -> None:
+        living = procfs.list_pids()
+        self._callers = {caller for caller in self._callers if caller[0] in living}
+        for pid in self._opened_by_pid.keys() - living:
+            self._hits.unfollow(self._opened_by_pid.pop(pid))
+
+    def drop_if_too_frequent(self) -> None:
+        if self.rate.excess is None or self._dropped:
+            return
+        self._dropped = diagnostics.dropped(self.name, *self.rate.excess)
+        self._new_callers.clear()
+        self._hits.unfollow(
+            [*reversed(self._opened), *itertools.chain(*self._opened_by_pid.values())]
+        )
+
+    def diagnose(self, *, is_flush: bool) -> Iterator[Diagnostic]:
+        """All that holds so far. What is of the moment is said only when the daemon asks."""
+        calls = self.calls
+        if self._code.is_split:
+            yield diagnostics.partly_inlined(self.name)
+        if self._dropped:
+            yield self._dropped
+        if calls.abandoned_count:
+            yield diagnostics.abandoned(
+                self.name,
+                calls.abandoned_count,
+                calls.begun_count,
+                may_end_elsewhere=self._sites.may_end_elsewhere,
+            )
+        if is_flush and not self._dropped:
+            if count := calls.open_count + calls.unbegun_count:
+                yield diagnostics.under_way(self.name, count)
+            elif not calls.begun_count:
+                yield diagnostics.never_called(self.name)

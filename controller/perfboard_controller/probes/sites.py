@@ -1,0 +1,164 @@
+"""Where in a binary the probes of a function go.
+
+A return probe would be one for all exits, but it replaces the return address, which aborts a C++
+program at its next exception and a Go program when its stack grows. So there is a plain probe on
+the entry and on each `ret`.
+
+A tail call leaves the function before the call is over: its caller waits until the other function
+returns. That may be anywhere, even behind a pointer, so such a call's end is seen where it arrives,
+on the instruction after the `call`.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perfboard_controller.probes.instructions import Flow, Instruction, decode
+from perfboard_converters.symbols.elf import EM_AARCH64, EM_X86_64, Elf
+from perfboard_converters.symbols.functions import UnusableFunctionError
+from perfboard_converters.unwind.image import Image
+from perfboard_converters.unwind.machines import MACHINES, direct_call_distance
+from perfboard_converters.unwind.rules import BadTableError
+from perfboard_converters.unwind.tables import UnwindTables
+from perfboard_core.probes import FunctionCode
+
+MAX_SITES = 256  # of one kind, for one function
+_MAX_FUNCTION_BYTES = 1 << 20
+_LOOK_AHEAD_BYTES = 64
+_SCAN_BYTES = 1 << 20
+# A byte that may be a direct call's, and how far after it the call ends.
+_CALL_BYTES = {EM_X86_64: (re.compile(rb"\xe8"), 5), EM_AARCH64: (re.compile(rb"[\x94-\x97]"), 1)}
+_LOCK_PREFIX = b"\xf0"
+_PROBE_ANOTHER = "probe its caller, or put markers into it"
+
+
+class Sites(NamedTuple):
+    """Link-time addresses."""
+
+    entries: list[int]
+    exits: list[int]
+    restarts: list[int]  # jumps to an entry, which begin no new call: a loop, or Go's stack growth
+    may_end_elsewhere: bool
+
+
+class Code:
+    """One binary's. Its methods raise UnusableFunctionError."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._image = Image(elf)
+        self._tables = UnwindTables([elf], "", is_program=False)
+
+    def file_offset(self, address: int) -> int:
+        for segment in self._elf.segments:
+            if 0 <= address - segment.address < segment.size:
+                return address - segment.address + segment.offset
+        raise UnusableFunctionError(f"there is no code at {address:#x}", "check its symbols")
+
+    def function_around(self, address: int) -> tuple[int, int] | None:
+        """Its start and size by the unwind table, which stripping leaves."""
+        with contextlib.suppress(BadTableError):
+            _, end, start = self._tables.function_at(address)
+            return None if start is None else (start, end - start)
+        return None
+
+    def find_sites(self, function: FunctionCode) -> Sites:
+        runs = [self._decode(*extent) for extent in (*function.bodies, *function.parts)]
+        by_address = {each.address: each for run in runs for each in run}
+        jumps = [each for each in by_address.values() if each.flow in (Flow.JUMP, Flow.BRANCH)]
+        for jump in jumps:
+            self._check_target(jump, by_address, runs)
+        entries = [_first_site(run) for run in runs[: len(function.bodies)]]
+        if None in entries:
+            cause = "the kernel cannot safely probe its first instruction"
+            raise UnusableFunctionError(cause, _PROBE_ANOTHER)
+        probed = list(filter(None, entries))
+        starts = [start for start, _ in function.bodies]
+        heads = {
+            at for pair in zip(starts, probed, strict=True) for at in range(pair[0], pair[1] + 1)
+        }
+        restarts = [jump for jump in jumps if jump.target in heads]
+        returns = [each for each in by_address.values() if each.flow is Flow.RETURN]
+        exits = [each.address for each in returns if each.takes_probe]
+        if not all(each.takes_probe for each in restarts) or len(exits + restarts) > MAX_SITES:
+            cause = "it has more exits, or stranger loops, than can be probed"
+            raise UnusableFunctionError(cause, _PROBE_ANOTHER)
+        may_end_elsewhere = (
+            not exits
+            or len(exits) < len(returns)
+            or any(jump.target not in by_address for jump in jumps)
+            or any(run[-1].flow in (Flow.ON, Flow.BRANCH) for run in runs)
+        )
+        return Sites(probed, exits, [each.address for each in restarts], may_end_elsewhere)
+
+    def _decode(self, start: int, size: int) -> list[Instruction]:
+        self.file_offset(start)
+        if not size and (around := self.function_around(start)) and around[0] == start:
+            size = around[1]
+        if not 0 < size <= _MAX_FUNCTION_BYTES:
+            cause = "its symbol has no size, or one of over a megabyte"
+            raise UnusableFunctionError(cause, f"give it a `.size`, or {_PROBE_ANOTHER}")
+        run = decode(self._elf.machine, self._image.read(start, size), start)
+        end = run[-1].address + run[-1].size_bytes if run else start
+        if end != start + size:
+            cause = (
+                f"the bytes at {end:#x} are data, or an instruction that perfboard does not know"
+            )
+            raise UnusableFunctionError(cause, _PROBE_ANOTHER)
+        return run
+
+    def _check_target(
+        self, jump: Instruction, by_address: dict[int, Instruction], runs: list[list[Instruction]]
+    ) -> None:
+        """A jump into an instruction shows that data was taken for code."""
+        target = jump.target
+        if target is None or target in by_address:
+            return
+        is_inside = any(target - run[0].address > 0 and target < sum(run[-1][:2]) for run in runs)
+        skips_lock = target - 1 in by_address and self._image.read(target - 1, 1) == _LOCK_PREFIX
+        if is_inside and not skips_lock:
+            cause = f"its instructions cannot be told apart for sure, at {target:#x}"
+            raise UnusableFunctionError(cause, _PROBE_ANOTHER)
+
+    def arrival_site(self, returned: int) -> int | None:
+        """Where to probe for a return address, which a real call must have left."""
+        if not self._tables.follows_call(returned):
+            return None
+        code = self._image.read(returned, _LOOK_AHEAD_BYTES)
+        return _first_site(decode(self._elf.machine, code, returned))
+
+    def returns_from(self, callees: set[int]) -> Iterator[int]:
+        """The return address of each direct call, where that is an instruction for sure."""
+        for returned in self._apparent_returns(callees) if callees else ():
+            around = self.function_around(returned - 1)
+            if around is None or returned == sum(around):  # the callee is known not to return
+                continue
+            if self._elf.machine == EM_X86_64:
+                code = self._image.read(around[0], min(returned - around[0], _MAX_FUNCTION_BYTES))
+                last = decode(EM_X86_64, code, around[0])[-1:]
+                if [(each.flow, sum(each[:2])) for each in last] != [(Flow.CALL, returned)]:
+                    continue
+            yield returned
+
+    def _apparent_returns(self, callees: set[int]) -> Iterator[int]:
+        machine = MACHINES[self._elf.machine]
+        pattern, rest_bytes = _CALL_BYTES[self._elf.machine]
+        for segment in self._elf.segments:
+            for start in range(segment.address, segment.address + segment.size, _SCAN_BYTES):
+                code = self._image.read(start, _SCAN_BYTES + 4)
+                for found in pattern.finditer(code):
+                    end = found.start() + rest_bytes
+                    if 5 <= end <= len(code) and (rest_bytes > 1 or not (start + end) % 4):
+                        distance = direct_call_distance(machine, code[end - 5 : end])
+                        if distance is not None and start + end + distance in callees:
+                            yield start + end
+
+
+def _first_site(run: list[Instruction]) -> int | None:
+    for each in run:
+        if each.takes_probe:
+            return each.address
+        if not each.can_be_passed:
+            break
+    return None
