@@ -14,6 +14,8 @@ from perfboard_controller.perf.commands import PerfFeatures
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.probe import Probe, kernel_setting, max_frequency_hz
 from perfboard_controller.perf.selectors import COMMON_EVENTS, ProbedEvent, check_name
+from perfboard_controller.probes import uprobes
+from perfboard_controller.probes.session import why_forbidden
 from perfboard_core.events import WAKEUPS
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
@@ -133,6 +135,10 @@ async def _recorder_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
 
 def _board_checks(config: Config) -> Iterator[wire.Finding]:
     yield _kernel_options_check()
+    cause, fix = why_forbidden(config) or uprobes.why_unavailable() or Problem("")
+    yield _check(
+        "probes", not cause, "functions can be probed", f"--probe cannot be used: {cause}", fix
+    )
     yield _check(
         "kernel-symbols",
         _has_kernel_symbols(),

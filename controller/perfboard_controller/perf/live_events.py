@@ -37,6 +37,7 @@ _SYSTEM_CALLS = {
 _ATTRIBUTES = struct.Struct("<IIQQQ8xQ44xi16x")  # as of Linux 4.1, with the fields that we set
 _SOFTWARE, _TRACEPOINT, _DUMMY = 1, 2, 9
 _TID_TIME_AND_PAYLOAD = 1 << 1 | 1 << 2 | 1 << 10
+_COUNTS = 1 << 4
 _DISABLED, _INHERIT, _USE_CLOCK = 1 << 0, 1 << 1, 1 << 25
 _CLOSE_ON_EXEC = 8
 _ENABLE, _SET_OUTPUT = 0x2400, 0x2405
@@ -45,7 +46,7 @@ _HEAD_AT, _TAIL_AT = 128, 129  # words of a buffer's first page
 _record_head = struct.Struct("<I2xH").unpack_from
 
 
-def _open(kind: int, config: int, tid: int, cpu: int, flags: int) -> int:
+def _open(kind: int, config: int, tid: int, cpu: int, flags: int, more_fields: int = 0) -> int:
     machine, pointer_bytes = os.uname().machine, ctypes.sizeof(ctypes.c_void_p)
     numbers = [
         number
@@ -55,7 +56,7 @@ def _open(kind: int, config: int, tid: int, cpu: int, flags: int) -> int:
     if not numbers:
         raise OSError(errno.ENOSYS, f"perfboard does not know the system calls of {machine}")
     attributes = _ATTRIBUTES.pack(
-        *(kind, _ATTRIBUTES.size, config, 1, _TID_TIME_AND_PAYLOAD),
+        *(kind, _ATTRIBUTES.size, config, 1, _TID_TIME_AND_PAYLOAD | more_fields),
         *(flags | _USE_CLOCK, time.CLOCK_MONOTONIC),
     )
     others = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
@@ -65,6 +66,19 @@ def _open(kind: int, config: int, tid: int, cpu: int, flags: int) -> int:
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor
+
+
+def open_idle(tracepoint_id: int, tid: int) -> int:
+    """The descriptor of an event that records nothing, and is not inherited."""
+    return _open(_TRACEPOINT, tracepoint_id, tid, -1, _DISABLED)
+
+
+def forbid_swaps(tid: int) -> int:
+    """While this descriptor is open, the thread and those that it starts keep their own events.
+
+    That is a side effect of asking for inherited counts, which Linux before 6.12 refuses.
+    """
+    return _open(_SOFTWARE, _DUMMY, tid, -1, _DISABLED | _INHERIT, _COUNTS)
 
 
 class LiveEvents:

@@ -42,6 +42,10 @@ class Calls:
     def open_count(self) -> int:
         return len(self._open)
 
+    @property
+    def open_pids(self) -> set[int]:
+        return {begin.pid for begin in self._open.values()}
+
     def add(self, role: Role, hit: Hit) -> str:
         """The marker lines of the call that it ends, if any. Give a thread's hits in order."""
         frame = hit.frame
@@ -68,11 +72,24 @@ class Calls:
         if self._open.pop(hit.frame, None):
             self.abandoned_count += 1
         elif len(self._open) == _MAX_OPEN:
-            for frame in list(self._open)[: _MAX_OPEN // 10]:
-                del self._open[frame]
-                self._restarting.discard(frame)
-                self.abandoned_count += 1
+            self._abandon(list(self._open)[: _MAX_OPEN // 10])
         self._open[hit.frame] = hit
+
+    def abandon_exited(self, pids: set[int], living_tids: set[int]) -> None:
+        """Of these processes' threads, the others had exited before the latest hits were read."""
+        self._abandon(
+            [
+                frame
+                for frame, begin in self._open.items()
+                if begin.pid in pids and (begin.pid if self._is_go else begin.tid) not in living_tids
+            ]
+        )
+
+    def _abandon(self, frames: list[tuple[int, int]]) -> None:
+        for frame in frames:
+            del self._open[frame]
+        self._restarting.difference_update(frames)
+        self.abandoned_count += len(frames)
 
     def forget_open(self) -> None:
         """After hits were lost, an end might be that of a later call."""

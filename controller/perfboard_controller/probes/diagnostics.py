@@ -32,7 +32,7 @@ def abandoned(function: str, count: int, total: int, *, may_end_elsewhere: bool)
     return diagnose(
         "probe-unfinished",
         f"{count:,} of {total:,} calls of {quoted(function)} were not seen to return, and have no "
-        f"span: they were left by an exception or longjmp{by_tail_call}",
+        f"span: they were left by an exception, longjmp or exit{by_tail_call}",
         "to time those too, probe its caller",
         subject=function,
     )
@@ -74,6 +74,18 @@ def threads_missed() -> Diagnostic:
         "threads that started while the probes were being placed may have no spans",
         "record again, or have perfboard launch the program",
         subject="threads",
+    )
+
+
+def young_processes() -> Diagnostic:
+    return diagnose(
+        "probe-lost",
+        "on this kernel, a process that the target starts can miss calls in its first 0.1 s, once "
+        "one of its own threads or children has exited",
+        "launch or attach to that process itself",
+        "use Linux 6.12 or later",
+        level=NOTE,
+        subject="young processes",
     )
 
 

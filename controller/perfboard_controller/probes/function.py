@@ -37,6 +37,7 @@ class ProbedFunction:
         self._code = code
         self._sites = binary.code.find_sites(code)
         self._is_x86 = binary.elf.machine == EM_X86_64
+        self.followed_ids: set[int] = set()  # of the events that are open on the whole target
         self._opened: list[int] = []
         self._dropped: Diagnostic | None = None
         self._arrivals: set[tuple[Binary, int]] = set()  # probed for the whole target
@@ -104,6 +105,7 @@ class ProbedFunction:
                 trial = [] if tids is None else self._hits.follow(event_id, [os.getpid()])
                 try:
                     self._opened += self._hits.follow(event_id, tids)
+                    self.followed_ids.add(event_id)
                 finally:
                     self._hits.unfollow(trial)
 
@@ -160,6 +162,7 @@ class ProbedFunction:
             return
         self._dropped = diagnostics.dropped(self.name, *self.rate.excess)
         self._new_callers.clear()
+        self.followed_ids.clear()
         self._hits.unfollow(
             [*reversed(self._opened), *itertools.chain(*self._opened_by_pid.values())]
         )

@@ -16,6 +16,7 @@ import msgspec
 
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.probes import diagnostics
+from perfboard_controller.probes.anchors import Anchors
 from perfboard_controller.probes.binaries import Binaries, unusable
 from perfboard_controller.probes.function import ProbedFunction
 from perfboard_controller.probes.hits import Hits
@@ -47,6 +48,7 @@ class _Prober:
         self._lost_ns = 0
         self._members: set[int] = set()
         tids = procfs.list_tids(task.pids)
+        self.anchors = Anchors(task.pids, () if task.is_wide else tids)
         for function in self._functions:
             try:
                 followed = None if task.is_wide else sorted(tids)
@@ -74,6 +76,8 @@ class _Prober:
             is_asked = 0 in dict(waiting.poll(_POLL_S * 1000))
             questions = os.read(0, 4096) if is_asked else b""
             self._pass_on_calls()
+            if is_asked:
+                self._settle_exited()
             self._report(is_flush=is_asked)
             if is_asked and not questions:
                 return
@@ -89,6 +93,8 @@ class _Prober:
             owners[hit.event_id].rate.add(hit.time_ns)
         for function in self._functions:
             function.drop_if_too_frequent()
+        in_use = {event_id for each in self._functions for event_id in each.followed_ids}
+        self.anchors.update(in_use, {hit.pid for hit in hits})
         if self._task.cgroup and hits:
             # Those of the last look too, for a process that has exited since.
             earlier, self._members = (
@@ -104,9 +110,20 @@ class _Prober:
             for function in self._functions:
                 function.calls.forget_open()
 
+    def _settle_exited(self) -> None:
+        """A call that is open in a thread that has gone is not under way."""
+        pids = {pid for each in self._functions for pid in each.calls.open_pids}
+        living_tids = procfs.list_tids(pids)
+        self._pass_on_calls()
+        for function in self._functions:
+            if function.rate.excess is None:
+                function.calls.abandon_exited(pids, living_tids)
+
     def _report(self, *, is_flush: bool) -> None:
         found = [each for one in self._functions for each in one.diagnose(is_flush=is_flush)]
         found += self._standing
+        if self.anchors.may_have_missed:
+            found.append(diagnostics.young_processes())
         if self._lost_ns:
             found.append(diagnostics.hits_lost(self._lost_ns / 1e9))
         if found != self._said:
@@ -136,7 +153,9 @@ def main() -> None:
         contextlib.closing(Hits()) as hits,
     ):
         try:
-            _Prober(task, uprobes, hits).serve()
+            prober = _Prober(task, uprobes, hits)
+            with contextlib.closing(prober.anchors):
+                prober.serve()
         except Failure as failure:
             _say(ProbeLine(refusal=(failure.code.value, *failure.problem)))
 
