@@ -92,6 +92,6 @@ bench)
     ;;
 board)
     install mmdebstrap qemu-system-arm kmod cpio e2fsprogs gcc-aarch64-linux-gnu \
-        libc6-dev-arm64-cross buildah podman runc
+        libc6-dev-arm64-cross buildah podman runc golang-go
     ;;
 esac

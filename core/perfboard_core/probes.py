@@ -48,6 +48,7 @@ class FunctionCode(Struct, frozen=True, rename="camel"):
 
     bodies: _Extents  # the function and the compiler's clones of it: a call enters at a start
     parts: _Extents = ()  # what the compiler moved out of them
+    data: _Extents = ()  # constants among Arm code
     is_go: bool = False
     is_split: bool = False  # its start may be inlined into callers, which then call a part
 

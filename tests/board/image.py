@@ -28,6 +28,17 @@ UNWOUND_PROGRAMS = {  # each is named after its source
         "odd_frames-arm": (*_ARM, "-marm"),
     },
 }
+PROBED_PROGRAMS = {  # of probed.c
+    rigs.ARM64: {
+        "probed": (rigs.ARM64.triplet,),
+        "probed-signed": (rigs.ARM64.triplet, "-mbranch-protection=standard"),
+        "probed-32": (rigs.ARMHF.triplet, "-marm", "-static"),
+    },
+    rigs.ARMHF: {
+        "probed": (rigs.ARMHF.triplet, "-marm"),
+        "probed-thumb": (rigs.ARMHF.triplet, "-mthumb"),
+    },
+}
 
 
 def make_disks(machine, wheel, settings, folder):
@@ -77,7 +88,7 @@ def _add_workloads(machine, root):
     for source in (WORKLOADS / "duty.c", GUEST / "private.c"):
         flags = ["-O1", "-fno-omit-frame-pointer", "-pthread"]
         call(f"{machine.triplet}-gcc", *flags, source, "-o", root / "opt" / source.stem)
-    for name, (triplet, *flags) in UNWOUND_PROGRAMS[machine].items():
+    for name, (triplet, *flags) in (UNWOUND_PROGRAMS[machine] | PROBED_PROGRAMS[machine]).items():
         source = WORKLOADS / f"{name.partition('-')[0]}.c"
         call(f"{triplet}-gcc", "-O2", "-pthread", *flags, source, "-o", root / "opt" / name)
 

@@ -1,6 +1,7 @@
 """`perfboard watch`."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from perfboard.commands.target import SECONDS, TargetCommand, target_options
 from perfboard.errors import BoardError
 from perfboard.findings import diagnostics_of
 from perfboard.request import RecordingOptions, shared_settings
-from perfboard_core.diagnostics import NOTE
+from perfboard_core.diagnostics import NOTE, Diagnostic
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -121,7 +122,7 @@ def command(
         boards.connect_or_start(board, perf, output, is_reachable=True) as client,
     ):
         with boards.interrupts_held() as interrupts:
-            follower = _Follower(client, arm(client).WatchId, output, symfs)
+            follower = _Follower(client, arm(client), output, symfs)
         with contextlib.suppress(KeyboardInterrupt):
             if not interrupts:
                 follower.follow()
@@ -130,10 +131,11 @@ def command(
 
 class _Follower:
     def __init__(
-        self, client: Client, watch_id: str, output: Path, symfs: tuple[Path, ...]
+        self, client: Client, armed: wire.WatchStateR, output: Path, symfs: tuple[Path, ...]
     ) -> None:
         self._client = client
-        self._watch_id = watch_id
+        self._watch_id = armed.WatchId
+        self._said = set(map(_without_figures, diagnostics_of(armed)))
         self._output = output
         self._symfs = symfs
         self._folders: dict[str, Path] = {}
@@ -163,6 +165,10 @@ class _Follower:
             raise BoardError(
                 "the daemon no longer has this watch: `perfboard runs` lists its snapshots"
             )
+        # Such as that a probe was dropped, after which its rule can never fire.
+        news = [each for each in diagnostics_of(state) if _without_figures(each) not in self._said]
+        self._said.update(map(_without_figures, news))
+        terminal.report([each for each in news if each.level != NOTE])
         return state
 
     def _fetch_new(self, state: wire.WatchStateR) -> bool:
@@ -177,6 +183,10 @@ class _Follower:
             except BoardError as error:
                 self._failure = error
         return bool(new)
+
+
+def _without_figures(diagnostic: Diagnostic) -> str:
+    return re.sub(r"\b\d[\d,.]*", "", diagnostic.message)
 
 
 def _print_end(state: wire.WatchStateR) -> None:

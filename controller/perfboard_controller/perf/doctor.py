@@ -14,8 +14,7 @@ from perfboard_controller.perf.commands import PerfFeatures
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_controller.perf.probe import Probe, kernel_setting, max_frequency_hz
 from perfboard_controller.perf.selectors import COMMON_EVENTS, ProbedEvent, check_name
-from perfboard_controller.probes import uprobes
-from perfboard_controller.probes.session import why_forbidden
+from perfboard_controller.probes.availability import why_no_probes
 from perfboard_core.events import WAKEUPS
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import wire_text
@@ -46,6 +45,7 @@ async def examine(probe: Probe, config: Config) -> wire.AbilitiesR:
         result.Checks.extend(_perf_checks(features, found))
         result.Checks.extend([await _dwarf_check(probe, features)])
         result.Checks.extend([await _recorder_check(probe, features)])
+        result.Checks.extend([await _probes_check(probe, config)])
         for event in found.values():
             reason = wire_text(event.reason) if event.reason else None
             result.Events.add(
@@ -133,12 +133,14 @@ async def _recorder_check(probe: Probe, features: PerfFeatures) -> wire.Finding:
     return _check("flight-recorder", False, "", other_way.message, other_way.remedy)
 
 
+async def _probes_check(probe: Probe, config: Config) -> wire.Finding:
+    cause, fix = await why_no_probes(config, probe.scratch) or Problem("")
+    bad = f"a function's calls cannot be made spans: {cause}"
+    return _check("probes", not cause, "functions can be probed", bad, fix)
+
+
 def _board_checks(config: Config) -> Iterator[wire.Finding]:
     yield _kernel_options_check()
-    cause, fix = why_forbidden(config) or uprobes.why_unavailable() or Problem("")
-    yield _check(
-        "probes", not cause, "functions can be probed", f"--probe cannot be used: {cause}", fix
-    )
     yield _check(
         "kernel-symbols",
         _has_kernel_symbols(),

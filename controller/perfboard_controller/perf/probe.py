@@ -79,7 +79,7 @@ class Probe:
 
     def __init__(self, perf: str, scratch: Scratch) -> None:
         self._perf = perf
-        self._scratch = scratch
+        self.scratch = scratch
         self._lock = asyncio.Lock()
         self._conditions: object = None
         self._features: PerfFeatures | None = None
@@ -164,10 +164,10 @@ class Probe:
         if not names:
             cause = f"perf's ring does not keep the newest samples, and {explain(stderr).cause}"
             return Problem(cause, "use Linux 4.8 and perf 4.16 or later")
-        if not self._scratch.can_free_pages():
+        if not self.scratch.can_free_pages():
             return Problem(
                 "perf's ring does not keep the newest samples, and a file in "
-                f"{self._scratch.path.parent} cannot take its place",
+                f"{self.scratch.path.parent} cannot take its place",
                 "mount a tmpfs on /dev/shm, or use perf 4.16 or later",
             )
         return None
@@ -180,9 +180,7 @@ class Probe:
                 lines.append(line)
 
         try:
-            child = Child(
-                command, self._scratch, environment=commands.environment(), on_stdout=keep
-            )
+            child = Child(command, self.scratch, environment=commands.environment(), on_stdout=keep)
         except OSError as error:
             raise Failure(
                 Code.UNSUPPORTED, f"cannot run {command[0]} ({error.strerror})", INSTALL_PERF
@@ -204,7 +202,7 @@ class Probe:
         reader: Sequence[str],
         timeout_s: int = TRIAL_TIMEOUT_S,
     ) -> tuple[list[str], str]:
-        output = self._scratch.new_path(".data")
+        output = self.scratch.new_path(".data")
         try:
             pages = sampling.ring_pages or _TRIAL_RING_PAGES
             sampling = dataclasses.replace(sampling, ring_pages=pages)

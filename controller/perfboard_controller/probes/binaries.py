@@ -20,6 +20,7 @@ from perfboard_converters.symbols.elf import (
     EM_ARM,
     EM_X86_64,
     SHT_SYMTAB,
+    BadElfError,
     Elf,
     open_elf,
     same_build,
@@ -29,6 +30,7 @@ from perfboard_converters.symbols.functions import (
     UnusableFunctionError,
     find_function,
     is_go_binary,
+    similar_names,
     was_inlined,
 )
 from perfboard_converters.symbols.linking import list_linked
@@ -36,7 +38,7 @@ from perfboard_core.probes import FunctionCode, HostSymbol, ProbeName
 
 _OWN_MACHINES = {"x86_64": EM_X86_64, "aarch64": EM_AARCH64}
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,15}")
-_LOADER = re.compile(r"ld[-.]")  # it has private copies of the C library's functions
+_LOADER = re.compile(r"ld-(linux|\d)")  # it has private copies of the C library's functions
 
 
 class Binary:
@@ -50,14 +52,15 @@ class Binary:
 
     @cached_property
     def code(self) -> Code:
-        if self.elf.machine == EM_ARM:
+        elf, own = self.elf, os.uname().machine
+        if elf.machine != _OWN_MACHINES.get(own, EM_ARM) or elf.wide == (elf.machine == EM_ARM):
             raise UnusableFunctionError(
-                "it is 32-bit ARM code, which a 64-bit kernel cannot probe",
+                f"only code of the kernel's own kind ({own}) can be probed",
                 "put markers into the program instead",
             )
-        is_native = self.elf.machine == _OWN_MACHINES.get(os.uname().machine)
-        if not (is_native and self.elf.wide and self.elf.order == "<" and self.elf.has_code):
-            raise UnusableFunctionError("it is not 64-bit code for this board", "check the file")
+        if elf.order != "<" or not elf.has_code:
+            cause = "it is big-endian, or only a debug file"
+            raise UnusableFunctionError(cause, "give the binary that runs")
         return Code(self.elf)
 
     @cached_property
@@ -85,7 +88,10 @@ class Binary:
 
     def _function_at(self, address: int) -> FunctionCode:
         around = self.code.function_around(address)
-        if around is None or around[0] != address or is_go_binary(self.elf):
+        if is_go_binary(self.elf) or self.elf.machine == EM_ARM:
+            cause = "an address says too little about Go or 32-bit ARM code"
+            raise UnusableFunctionError(cause, "give the function's name")
+        if around is None or around[0] != address:
             cause = "by the unwind table, no function starts there"
             raise UnusableFunctionError(cause, "give the address that `nm` shows for one")
         return FunctionCode((around,))
@@ -94,7 +100,11 @@ class Binary:
         """A probe inside an instruction would crash the program, so the host's word is checked."""
         for start, size in (*code.bodies, *code.parts):
             around = self.code.function_around(start)
-            if around and (around[0] != start or size > around[1]):
+            # 32-bit ARM's table has one entry for a run of functions.
+            is_other = around and (around[0] != start or size > around[1])
+            if (is_other and self.elf.machine != EM_ARM) or (
+                start % 4 and self.elf.machine != EM_X86_64
+            ):
                 cause = "the host's symbols disagree with its unwind table"
                 raise UnusableFunctionError(cause, "give --symfs the build that is on the board")
 
@@ -197,6 +207,9 @@ class Binaries:
                 try:
                     if code := binary.find(probe.function, host_symbols):
                         found.append((binary, code))
+                except BadElfError:
+                    cause = f"{quoted(binary.name)} is damaged, or changed while it was read"
+                    raise Failure(ErrorCode.FAILED, cause, "install it again") from None
                 except UnusableFunctionError as error:
                     raise unusable(probe, binary, error) from None
             if len(found) > 1:
@@ -226,9 +239,12 @@ def _not_found(probe: ProbeName, binaries: list[Binary], host_symbols: list[Host
     where = ", ".join(quoted(each.name) for each in binaries[:8])
     cause = f"there is no function {function} in {where}"
     cause += "" if probe.binary else " or its libraries"
-    fix = f"spell it as a profile does, with its namespace and class; {by_path}"
+    fix = f"spell it as a profile does; {by_path}"
     stripped = [each for each in binaries if each.is_stripped]
-    if stripped and host_symbols:
+    similar = filter(None, (similar_names(each.files, probe.function) for each in binaries))
+    if names := next(similar, ""):
+        fix = f"give its whole name, such as {names}"
+    elif stripped and host_symbols:
         own, given = stripped[0], host_symbols[0]
         cause += (
             f", and {quoted(given.file)} is another build: its build id is "

@@ -81,7 +81,8 @@ class Calls:
             [
                 frame
                 for frame, begin in self._open.items()
-                if begin.pid in pids and (begin.pid if self._is_go else begin.tid) not in living_tids
+                if begin.pid in pids
+                and (begin.pid if self._is_go else begin.tid) not in living_tids
             ]
         )
 

@@ -28,7 +28,7 @@ def never_called(function: str) -> Diagnostic:
 
 
 def abandoned(function: str, count: int, total: int, *, may_end_elsewhere: bool) -> Diagnostic:
-    by_tail_call = ", or by a tail call before their caller was known" if may_end_elsewhere else ""
+    by_tail_call = ", or by a tail call that was not followed" if may_end_elsewhere else ""
     return diagnose(
         "probe-unfinished",
         f"{count:,} of {total:,} calls of {quoted(function)} were not seen to return, and have no "

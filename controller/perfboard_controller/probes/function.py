@@ -6,6 +6,7 @@ import mmap
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from perfboard_controller.probes import diagnostics
 from perfboard_controller.probes.binaries import Binaries, Binary
@@ -15,7 +16,7 @@ from perfboard_controller.probes.rate import RateLimit
 from perfboard_controller.probes.sites import MAX_SITES
 from perfboard_controller.probes.uprobes import Uprobes
 from perfboard_controller.processes import procfs
-from perfboard_converters.symbols.elf import EM_X86_64, BadElfError
+from perfboard_converters.symbols.elf import EM_AARCH64, EM_ARM, EM_X86_64, BadElfError
 from perfboard_converters.symbols.elf_symbols import plt_stubs
 from perfboard_converters.symbols.files import linked_address
 from perfboard_converters.symbols.functions import UnusableFunctionError
@@ -26,17 +27,42 @@ _MAX_KNOWN_CALLERS = 4096
 _MAX_LEARNED_EVENTS = 64
 
 
+class _Registers(NamedTuple):
+    """As tracefs spells them."""
+
+    returning: str  # where the return address is as a function begins
+    returned: str  # and where it still is after the return; empty if it may be nowhere
+    pushed_bytes: int  # by a call
+    goroutine: str
+
+
+_REGISTERS = {
+    EM_X86_64: _Registers("+0(%sp)", "-8(%sp)", 8, "%r14"),
+    EM_AARCH64: _Registers("%x30", "%x30", 0, "%x28"),
+    EM_ARM: _Registers("%lr", "", 0, ""),
+}
+
+
+class Meaning(NamedTuple):
+    """Of the hits of one event."""
+
+    roles: tuple[Role, ...]
+    stack_offset: int  # from the stack pointer to what it was at the entry
+
+
 class ProbedFunction:
     def __init__(self, name: str, binary: Binary, code: FunctionCode, max_hits_per_s: int) -> None:
         """Raises UnusableFunctionError. Nothing is probed until `place`."""
         self.name = name
-        self.roles: dict[int, tuple[Role, ...]] = {}  # by the id of each event
+        self.meanings: dict[int, Meaning] = {}  # by the id of each event
         self.calls = Calls(name, is_go=code.is_go)
         self.rate = RateLimit(max_hits_per_s, time.monotonic_ns())
         self._binary = binary
         self._code = code
         self._sites = binary.code.find_sites(code)
-        self._is_x86 = binary.elf.machine == EM_X86_64
+        self._registers = _REGISTERS[binary.elf.machine]
+        self._arrival = Meaning((Role.ARRIVAL,), -self._registers.pushed_bytes)
+        self._probes_callers = self._sites.may_end_elsewhere and bool(self._registers.returned)
         self.followed_ids: set[int] = set()  # of the events that are open on the whole target
         self._opened: list[int] = []
         self._dropped: Diagnostic | None = None
@@ -51,23 +77,26 @@ class ProbedFunction:
     ) -> None:
         """Raises OSError. Entries come last, so that no call is begun whose end would be missed."""
         self._uprobes, self._hits = uprobes, hits
-        if self._sites.may_end_elsewhere:
+        if self._probes_callers:
             for binary in dict.fromkeys([self._binary, *programs]):
                 with contextlib.suppress(OSError, UnusableFunctionError):  # they are then learned
                     sites = self._direct_arrivals(binary)
-                    self._follow(binary, sites, (Role.ARRIVAL,), tids)
+                    self._follow(binary, sites, self._arrival, tids)
                     self._arrivals.update((binary, site) for site in sites)
+        exits = self._sites.exits
         kinds = {
             Role.ENTRY: self._sites.entries,
             Role.RESTART: self._sites.restarts,
-            Role.EXIT: self._sites.exits,
+            Role.EXIT: list(exits),
         }
-        by_roles: dict[tuple[Role, ...], list[int]] = {}
+        by_meaning: dict[Meaning, list[int]] = {}
         for site in dict.fromkeys(itertools.chain(*reversed(kinds.values()))):
             roles = tuple(role for role, sites in kinds.items() if site in sites)
-            by_roles.setdefault(roles, []).append(site)
-        for roles, sites in by_roles.items():
-            self._follow(self._binary, sites, roles, tids)
+            by_meaning.setdefault(Meaning(roles, exits.get(site, 0)), []).append(site)
+        for meaning, alike in sorted(
+            by_meaning.items(), key=lambda item: Role.ENTRY in item[0].roles
+        ):
+            self._follow(self._binary, alike, meaning, tids)
         self.rate.start_ns = time.monotonic_ns()
 
     def _direct_arrivals(self, binary: Binary) -> set[int]:
@@ -80,28 +109,28 @@ class ProbedFunction:
         returns = itertools.islice(binary.code.returns_from(callees), MAX_SITES)
         return set(filter(None, map(binary.code.arrival_site, returns)))
 
-    def _define(self, binary: Binary, sites: Iterable[int], roles: tuple[Role, ...]) -> list[int]:
-        slot = "-8(%sp)" if roles == (Role.ARRIVAL,) else "+0(%sp)"
-        arguments = f"sp=%sp:u64 back={slot if self._is_x86 else '%x30'}:u64"
+    def _define(self, binary: Binary, sites: Iterable[int], meaning: Meaning) -> list[int]:
+        registers = self._registers
+        link = registers.returned if meaning == self._arrival else registers.returning
+        arguments = f"sp=%sp:u64 back={link}:u64"
         if self._code.is_go:  # a goroutine begins with the bounds of its stack
-            goroutine = "%r14" if self._is_x86 else "%x28"
-            arguments += f" goroutine={goroutine}:u64 top=+8({goroutine}):u64"
+            arguments += f" goroutine={registers.goroutine}:u64 top=+8({registers.goroutine}):u64"
         offsets = map(binary.code.file_offset, sites)
         ids = list(map(self._hits.learn, self._uprobes.define(binary.path, offsets, arguments)))
-        self.roles.update(dict.fromkeys(ids, roles))
+        self.meanings.update(dict.fromkeys(ids, meaning))
         return ids
 
     def _follow(
         self,
         binary: Binary,
         sites: Iterable[int],
-        roles: tuple[Role, ...],
+        meaning: Meaning,
         tids: Sequence[int] | None,
     ) -> None:
         # The kernel checks an instruction when it first sets a breakpoint there, and keeps quiet
         # if that is as a library is loaded. With the file mapped here, it has to answer now.
         with mmap.mmap(binary.descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ):
-            for event_id in self._define(binary, sites, roles):
+            for event_id in self._define(binary, sites, meaning):
                 trial = [] if tids is None else self._hits.follow(event_id, [os.getpid()])
                 try:
                     self._opened += self._hits.follow(event_id, tids)
@@ -113,12 +142,11 @@ class ProbedFunction:
         """The marker lines of the call that it ends, if any."""
         if self.rate.is_over_at(raw.time_ns):
             return ""
-        roles = self.roles[raw.event_id]
+        roles, stack_offset = self.meanings[raw.event_id]
         sp, return_address, *goroutine = raw.values
-        if self._is_x86 and roles[0] is Role.ARRIVAL:
-            sp -= 8  # the return address has been taken off
+        sp += stack_offset
         frame = (raw.pid << 64 | goroutine[0], goroutine[1] - sp) if goroutine else (raw.tid, sp)
-        if self._sites.may_end_elsewhere and roles[0] is Role.ENTRY:
+        if self._probes_callers and roles[0] is Role.ENTRY:
             caller = raw.pid, return_address
             if caller not in self._callers and len(self._callers) < _MAX_KNOWN_CALLERS:
                 self._callers.add(caller)
@@ -147,7 +175,7 @@ class ProbedFunction:
                 if not (binary and site) or (binary, site) in self._arrivals:
                     break
                 if (binary, site) not in self._learned and len(self._learned) < _MAX_LEARNED_EVENTS:
-                    self._learned[binary, site] = self._define(binary, [site], (Role.ARRIVAL,))
+                    self._learned[binary, site] = self._define(binary, [site], self._arrival)
                 return self._learned.get((binary, site), [])
         return []
 
@@ -167,8 +195,7 @@ class ProbedFunction:
             [*reversed(self._opened), *itertools.chain(*self._opened_by_pid.values())]
         )
 
-    def diagnose(self, *, is_flush: bool) -> Iterator[Diagnostic]:
-        """All that holds so far. What is of the moment is said only when the daemon asks."""
+    def diagnose(self) -> Iterator[Diagnostic]:
         calls = self.calls
         if self._code.is_split:
             yield diagnostics.partly_inlined(self.name)
@@ -181,7 +208,10 @@ class ProbedFunction:
                 calls.begun_count,
                 may_end_elsewhere=self._sites.may_end_elsewhere,
             )
-        if is_flush and not self._dropped:
+
+    def diagnose_moment(self) -> Iterator[Diagnostic]:
+        calls = self.calls
+        if not self._dropped:
             if count := calls.open_count + calls.unbegun_count:
                 yield diagnostics.under_way(self.name, count)
             elif not calls.begun_count:

@@ -70,7 +70,7 @@ class _Prober:
         waiting = select.poll()
         for descriptor in (0, *self._hits.descriptors):
             waiting.register(descriptor, select.POLLIN)
-        self._report(is_flush=False)
+        self._report()
         _say(ProbeLine(is_answer=True))
         while True:
             is_asked = 0 in dict(waiting.poll(_POLL_S * 1000))
@@ -78,17 +78,18 @@ class _Prober:
             self._pass_on_calls()
             if is_asked:
                 self._settle_exited()
-            self._report(is_flush=is_asked)
+            self._report()
+            for _ in range(len(questions) or is_asked):
+                found = [each for one in self._functions for each in one.diagnose_moment()]
+                _say(ProbeLine(is_answer=True, at_flush=found))
             if is_asked and not questions:
                 return
-            for _ in questions:
-                _say(ProbeLine(is_answer=True))
             for function in self._functions:
                 function.learn_callers(self._binaries)
 
     def _pass_on_calls(self) -> None:
         hits, lost_ns = self._hits.read()
-        owners = {event_id: each for each in self._functions for event_id in each.roles}
+        owners = {event_id: each for each in self._functions for event_id in each.meanings}
         for hit in hits:
             owners[hit.event_id].rate.add(hit.time_ns)
         for function in self._functions:
@@ -119,8 +120,8 @@ class _Prober:
             if function.rate.excess is None:
                 function.calls.abandon_exited(pids, living_tids)
 
-    def _report(self, *, is_flush: bool) -> None:
-        found = [each for one in self._functions for each in one.diagnose(is_flush=is_flush)]
+    def _report(self) -> None:
+        found = [each for one in self._functions for each in one.diagnose()]
         found += self._standing
         if self.anchors.may_have_missed:
             found.append(diagnostics.young_processes())

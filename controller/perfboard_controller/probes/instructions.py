@@ -1,7 +1,7 @@
 """Machine code, as far as placing a probe needs it: where instructions start, and where they lead.
 
-x86-64 needs a disassembler to find the starts, and so capstone. On arm64 they are four bytes
-apart and a few masks tell the branches, so an arm64 board needs nothing installed.
+x86-64 needs a disassembler to find the starts, and so capstone. On Arm they are four bytes
+apart and a few masks tell the branches, so an Arm board needs nothing installed.
 """
 
 import enum
@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from perfboard_converters.symbols.elf import EM_X86_64
+from perfboard_converters.symbols.elf import EM_AARCH64, EM_ARM, EM_X86_64
 from perfboard_converters.symbols.functions import UnusableFunctionError
 
 
@@ -32,11 +32,16 @@ class Instruction(NamedTuple):
     takes_probe: bool = True
     # A probe after it sees the same stack pointer and return address.
     can_be_passed: bool = False
+    popped_bytes: int = 0  # by a 32-bit ARM return, which also takes the frame down
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size_bytes
 
 
 def decode(machine: int, code: bytes, address: int) -> list[Instruction]:
     """As many as can be decoded from the start."""
-    return list((_x86 if machine == EM_X86_64 else _arm64)(code, address))
+    return list({EM_X86_64: _x86, EM_AARCH64: _arm64, EM_ARM: _arm}[machine](code, address))
 
 
 # The kernel refuses a lock or segment prefix, and takes some VEX and EVEX opcodes for branches.
@@ -80,10 +85,14 @@ def _signed(word: int, low: int, bits: int) -> int:
     return value - (value >> bits - 1 << bits)
 
 
+def _words(code: bytes, address: int) -> Iterator[tuple[int, int]]:
+    for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
+        yield address + 4 * index, word
+
+
 def _arm64(code: bytes, address: int) -> Iterator[Instruction]:
     literals: set[int] = set()
-    for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
-        at = address + 4 * index
+    for at, word in _words(code, address):
         if at in literals or word >> 16 == 0 or (word >> 24 == 0xD4 and word & 3 != 1):  # udf, brk
             yield Instruction(at, 4, Flow.STOP, takes_probe=False)
         elif word & 0x7C000000 == 0x14000000:  # b, bl
@@ -113,3 +122,28 @@ def _arm64(code: bytes, address: int) -> Iterator[Instruction]:
             is_unsafe = word >> 24 == 0xD4 or word & 0x3F000000 == 0x08000000
             is_unsafe |= word & 0xFB200C00 == 0x19000400
             yield Instruction(at, 4, Flow.ON, takes_probe=not is_unsafe)
+
+
+def _arm(code: bytes, address: int) -> Iterator[Instruction]:
+    """The kernel reports a probe on a conditional instruction only when the condition holds."""
+    for at, word in _words(code, address):
+        condition, rest = word >> 28, word & 0x0FFFFFFF
+        jump = Flow.JUMP if condition == 0xE else Flow.BRANCH
+        if condition == 0xF:  # such as pld, and blx to Thumb code
+            is_call = rest >> 25 == 0b101
+            yield Instruction(at, 4, Flow.CALL if is_call else Flow.ON, None, False, not is_call)
+        elif rest >> 25 == 0b101:  # b, bl
+            flow = Flow.CALL if rest >> 24 & 1 else jump
+            yield Instruction(at, 4, flow, at + 8 + 4 * _signed(word, 0, 24))
+        elif rest in (0x12FFF1E, 0x1A0F00E):  # bx lr, and mov pc, lr
+            yield Instruction(at, 4, Flow.RETURN)
+        elif rest == 0x49DF004:  # pop {pc}
+            yield Instruction(at, 4, Flow.RETURN, popped_bytes=4)
+        elif rest & 0xFFF8000 == 0x8BD8000:  # pop {..., pc}
+            yield Instruction(at, 4, Flow.RETURN, popped_bytes=4 * (rest & 0xFFFF).bit_count())
+        elif rest & 0xFFFFFF0 == 0x12FFF30:  # blx with a register
+            yield Instruction(at, 4, Flow.CALL)
+        elif (rest & 0x800F000 == 0xF000 and rest >> 16 != 0x320) or rest & 0xE108000 == 0x8108000:
+            yield Instruction(at, 4, jump, takes_probe=False)  # whatever else may write to pc
+        else:
+            yield Instruction(at, 4, Flow.ON, takes_probe=condition == 0xE)

@@ -30,4 +30,5 @@ class ProbeLine(msgspec.Struct, omit_defaults=True):
     markers: str = ""
     diagnostics: list[Diagnostic] | None = None  # they replace all earlier ones
     is_answer: bool = False  # to the start, or to FLUSH
+    at_flush: list[Diagnostic] = []  # with an answer: those that may hold only for the moment
     refusal: tuple[str, str, str] | None = None  # an error code, the cause and the fix

@@ -1,4 +1,4 @@
-"""The daemon's side of probing: whether it may, and a helper whose calls become marker lines."""
+"""The daemon's side of probing: a helper whose calls become marker lines."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from collections import deque
 
 import msgspec
 
-from perfboard_controller.config import Config
-from perfboard_controller.errors import Code, Failure, Problem
+from perfboard_controller.errors import Code, Failure
 from perfboard_controller.markers.hub import Collector
 from perfboard_controller.probes import diagnostics, uprobes
 from perfboard_controller.probes.messages import FLUSH, ProbeLine, ProbeTask
@@ -23,26 +22,8 @@ from perfboard_core.spec import RecordingSpec
 
 _START_TIMEOUT_S = 120
 _FLUSH_TIMEOUT_S = 5
-_STOP_TIMEOUT_S = 10
+_STOP_TIMEOUT_S = 20
 _decode_line = msgspec.json.Decoder(ProbeLine).decode
-
-
-def why_forbidden(config: Config) -> Problem | None:
-    if config.allows_probes:
-        return None
-    reason = "it restricts launching" if config.probes.enabled is None else "its settings say so"
-    cause = f"this board does not probe functions, as {reason}"
-    return Problem(cause, "set probes.enabled to true in its settings")
-
-
-def check_probes(config: Config, spec: RecordingSpec) -> None:
-    """Raises the Failure with which to refuse the request."""
-    if spec.probes and (problem := why_forbidden(config)):
-        raise Failure(Code.NOT_PERMITTED, *problem)
-    if spec.probes and (problem := uprobes.why_unavailable()):
-        raise Failure(
-            Code.UNSUPPORTED, f"functions cannot be probed, as {problem.cause}", problem.fix
-        )
 
 
 class ProbeSession:
@@ -55,11 +36,17 @@ class ProbeSession:
         self._helper: Child | None = None
         self._answers: deque[asyncio.Future[None]] = deque()
         self._found: list[Diagnostic] = []
+        self._at_flush: list[Diagnostic] = []
         self._refusal: Failure | None = None
         self.cpu_s = 0.0
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
+        """With those that held when the markers were last drained."""
+        return [*self.lasting_diagnostics, *self._at_flush]
+
+    @property
+    def lasting_diagnostics(self) -> list[Diagnostic]:
         problem = self._helper.problem if self._helper else ""
         return [*self._found, *([diagnostics.helper_failed(problem)] if problem else [])]
 
@@ -113,7 +100,9 @@ class ProbeSession:
         if line.refusal:
             self._refusal = Failure(Code(line.refusal[0]), *line.refusal[1:])
         if line.is_answer:
-            settle(self._answers.popleft())
+            self._at_flush = line.at_flush
+            if self._answers:  # its last is to the end of its input
+                settle(self._answers.popleft())
 
     async def _await_answer(self, helper: Child, timeout_s: float) -> bool:
         answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -135,5 +124,6 @@ class ProbeSession:
         await self._helper.finish(_STOP_TIMEOUT_S)
         self.cpu_s += self._helper.cpu_s
         found, self._found, self._helper = self.diagnostics, [], None
+        self._at_flush = []
         self._answers.clear()
         return found

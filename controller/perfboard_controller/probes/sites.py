@@ -11,7 +11,7 @@ on the instruction after the `call`.
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from perfboard_controller.probes.instructions import Flow, Instruction, decode
@@ -37,7 +37,7 @@ class Sites(NamedTuple):
     """Link-time addresses."""
 
     entries: list[int]
-    exits: list[int]
+    exits: dict[int, int]  # each with the bytes that are still to be taken off the stack
     restarts: list[int]  # jumps to an entry, which begin no new call: a loop, or Go's stack growth
     may_end_elsewhere: bool
 
@@ -64,7 +64,9 @@ class Code:
         return None
 
     def find_sites(self, function: FunctionCode) -> Sites:
-        runs = [self._decode(*extent) for extent in (*function.bodies, *function.parts)]
+        runs = [
+            self._decode(*extent, function.data) for extent in (*function.bodies, *function.parts)
+        ]
         by_address = {each.address: each for run in runs for each in run}
         jumps = [each for each in by_address.values() if each.flow in (Flow.JUMP, Flow.BRANCH)]
         for jump in jumps:
@@ -80,8 +82,8 @@ class Code:
         }
         restarts = [jump for jump in jumps if jump.target in heads]
         returns = [each for each in by_address.values() if each.flow is Flow.RETURN]
-        exits = [each.address for each in returns if each.takes_probe]
-        if not all(each.takes_probe for each in restarts) or len(exits + restarts) > MAX_SITES:
+        exits = {each.address: each.popped_bytes for each in returns if each.takes_probe}
+        if not all(each.takes_probe for each in restarts) or len(exits) + len(restarts) > MAX_SITES:
             cause = "it has more exits, or stranger loops, than can be probed"
             raise UnusableFunctionError(cause, _PROBE_ANOTHER)
         may_end_elsewhere = (
@@ -92,7 +94,7 @@ class Code:
         )
         return Sites(probed, exits, [each.address for each in restarts], may_end_elsewhere)
 
-    def _decode(self, start: int, size: int) -> list[Instruction]:
+    def _decode(self, start: int, size: int, data: Sequence[tuple[int, int]]) -> list[Instruction]:
         self.file_offset(start)
         if not size and (around := self.function_around(start)) and around[0] == start:
             size = around[1]
@@ -100,13 +102,18 @@ class Code:
             cause = "its symbol has no size, or one of over a megabyte"
             raise UnusableFunctionError(cause, f"give it a `.size`, or {_PROBE_ANOTHER}")
         run = decode(self._elf.machine, self._image.read(start, size), start)
-        end = run[-1].address + run[-1].size_bytes if run else start
+        end = run[-1].end if run else start
         if end != start + size:
             cause = (
                 f"the bytes at {end:#x} are data, or an instruction that perfboard does not know"
             )
             raise UnusableFunctionError(cause, _PROBE_ANOTHER)
-        return run
+        return [
+            Instruction(each.address, each.size_bytes, Flow.STOP, takes_probe=False)
+            if any(0 <= each.address - at < length for at, length in data)
+            else each
+            for each in run
+        ]
 
     def _check_target(
         self, jump: Instruction, by_address: dict[int, Instruction], runs: list[list[Instruction]]
@@ -115,7 +122,7 @@ class Code:
         target = jump.target
         if target is None or target in by_address:
             return
-        is_inside = any(target - run[0].address > 0 and target < sum(run[-1][:2]) for run in runs)
+        is_inside = any(target - run[0].address > 0 and target < run[-1].end for run in runs)
         skips_lock = target - 1 in by_address and self._image.read(target - 1, 1) == _LOCK_PREFIX
         if is_inside and not skips_lock:
             cause = f"its instructions cannot be told apart for sure, at {target:#x}"
@@ -137,7 +144,7 @@ class Code:
             if self._elf.machine == EM_X86_64:
                 code = self._image.read(around[0], min(returned - around[0], _MAX_FUNCTION_BYTES))
                 last = decode(EM_X86_64, code, around[0])[-1:]
-                if [(each.flow, sum(each[:2])) for each in last] != [(Flow.CALL, returned)]:
+                if [(each.flow, each.end) for each in last] != [(Flow.CALL, returned)]:
                     continue
             yield returned
 

@@ -15,13 +15,13 @@ from perfboard_controller.perf import tracefs
 from perfboard_controller.processes import procfs
 
 _DEFINED = re.compile(r"(?m)^p:(perfboard_(\d+)_(\d+)_(\d+)/\w+) ")
-_MACHINES = ("x86_64", "aarch64")
+_MACHINES = ("x86_64", "aarch64", "armv6", "armv7")
 
 
 def why_unavailable() -> Problem | None:
     folder, machine = tracefs.find_folder(), os.uname().machine
-    if machine not in _MACHINES:
-        cause = f"perfboard probes only x86-64 and arm64 code, and this board is {machine}"
+    if not machine.startswith(_MACHINES):
+        cause = f"perfboard probes only x86-64 and Arm code, and this board is {machine}"
         return Problem(cause, "put markers into the program instead")
     if folder is None:
         fix = "run as root, after `mount -t tracefs tracefs /sys/kernel/tracing`"

@@ -13,7 +13,7 @@ from perfboard_controller import diagnostics
 from perfboard_controller.adapter import reports
 from perfboard_controller.adapter.run_request import refusal_type, run_spec
 from perfboard_controller.errors import Code, Failure, Problem, quoted
-from perfboard_controller.probes.session import check_probes
+from perfboard_controller.probes.availability import check_probes
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
 from perfboard_controller.runs.stages import COUNT_NOT_SAVED, StageRunner

@@ -5,7 +5,7 @@ import logging
 
 from perfboard_controller.adapter.watch_request import configured_request, watch_spec
 from perfboard_controller.errors import Code, Failure, SetupError, quoted
-from perfboard_controller.probes.session import check_probes
+from perfboard_controller.probes.availability import check_probes
 from perfboard_controller.runs.manager import RunManager
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.services import Services

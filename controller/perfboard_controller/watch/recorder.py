@@ -65,7 +65,11 @@ class FlightRecorder:
         self._output = services.scratch.new_path(".log")
 
     def describe(self) -> wire.WatchStateR:
-        return self._status.describe(self.state, is_cooling=self._triggers.is_cooling)
+        return self._status.describe(
+            self.state,
+            is_cooling=self._triggers.is_cooling,
+            others=self._probes.lasting_diagnostics,
+        )
 
     def stop(self, reason: str) -> None:
         settle(self._stop, reason)
@@ -263,7 +267,8 @@ class FlightRecorder:
         return f", after printing {quoted(' '.join(lines[-2:]), 300)}" if lines else ""
 
     async def _close(self) -> None:
-        await self._probes.stop()
+        for diagnostic in await self._probes.stop():
+            self._status.add_diagnostic(diagnostic)
         if self._target:
             await self._target.close()
         await self.monitor.close()

@@ -35,7 +35,9 @@ class WatchStatus:
             diagnostic = for_configured_watch(diagnostic)
         self.diagnostics = merged([*self.diagnostics, diagnostic])
 
-    def describe(self, state: State, *, is_cooling: bool) -> wire.WatchStateR:
+    def describe(
+        self, state: State, *, is_cooling: bool, others: list[Diagnostic]
+    ) -> wire.WatchStateR:
         is_cooling &= state.phase is Phase.ARMED
         message = wire.WatchStateR(
             WatchId=self._id,
@@ -48,5 +50,5 @@ class WatchStatus:
             Reason=wire_text(self.reason) if state.phase is Phase.ENDED else None,
             Failed=state.has_failed,
         )
-        add_findings(message, self.diagnostics)
+        add_findings(message, [*self.diagnostics, *others])
         return message

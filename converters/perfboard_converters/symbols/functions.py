@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 from perfboard_converters.symbols.demangle import Demangler
-from perfboard_converters.symbols.elf import SHT_SYMTAB, Elf
-from perfboard_converters.symbols.elf_symbols import FunctionSymbol, function_symbols
+from perfboard_converters.symbols.elf import EM_AARCH64, EM_ARM, SHT_SYMTAB, Elf
+from perfboard_converters.symbols.elf_symbols import (
+    FunctionSymbol,
+    arm_code_marks,
+    function_symbols,
+)
 from perfboard_core.probes import MAX_PARTS, FunctionCode
 
 _SUFFIXES = re.compile(
@@ -39,6 +44,14 @@ def find_function(files: list[Elf], name: str) -> FunctionCode | None:
         return None
     (symbols,) = by_signature.values()
     return _describe(files, name, symbols)
+
+
+def similar_names(files: list[Elf], name: str) -> str:
+    """A list, for a message, of the functions that differ only in scope, template or parameters."""
+    demangler, word = Demangler(), _own_word(name)
+    symbols = function_symbols(files, word.encode()) if word else []
+    bases = {_SUFFIXES.sub("", each.name) for each in symbols}
+    return _listed(repr(each) for each in map(demangler, bases) if _own_word(each) == word)
 
 
 def was_inlined(files: list[Elf], name: str) -> bool:
@@ -78,10 +91,39 @@ def _describe(files: list[Elf], name: str, symbols: list[FunctionSymbol]) -> Fun
         raise UnusableFunctionError(cause, f"probe one of them, such as {bodies[0].name!r}")
     parts = [each for each in symbols if is_part(each)]
     return FunctionCode(
-        *(tuple(sorted({(each.address, each.size) for each in kind})) for kind in (bodies, parts)),
+        _extents(bodies),
+        _extents(parts),
+        data=_data_among(files, symbols),
         is_go=_is_go(files, bodies[0].name),
         is_split=any(".part" in each.name for each in parts),
     )
+
+
+def _extents(symbols: list[FunctionSymbol]) -> tuple[tuple[int, int], ...]:
+    return tuple(sorted({(each.address, each.size) for each in symbols}))
+
+
+def _data_among(files: list[Elf], symbols: list[FunctionSymbol]) -> tuple[tuple[int, int], ...]:
+    """By the assembler's marks. 32-bit code is full of constants, and so cannot do without them."""
+    machine = files[0].machine
+    marks = arm_code_marks(files) if machine in (EM_ARM, EM_AARCH64) else {}
+    found = [
+        (start, end - start, marks[start])
+        for _, address, size, *_ in symbols
+        for start, end in pairwise(
+            [*sorted(at for at in marks if 0 <= at - address < size), address + size]
+        )
+    ]
+    if machine == EM_ARM and (
+        any(each.address & 1 for each in symbols) or any(kind == "t" for *_, kind in found)
+    ):
+        cause = "it is Thumb code, which Linux cannot probe"
+        raise UnusableFunctionError(cause, "build its source file with -marm")
+    data = tuple((start, size) for start, size, kind in found if kind == "d")
+    if len(data) > MAX_PARTS or (machine == EM_ARM and "d" not in marks.values()):
+        cause = "its instructions cannot be told from its constants"
+        raise UnusableFunctionError(cause, "give its unstripped build with --symfs")
+    return data
 
 
 def is_go_binary(elf: Elf) -> bool:
