@@ -131,6 +131,15 @@ def test_the_helper_tidies_up_after_a_daemon_that_is_killed(start_daemon, probed
     daemon.start()  # which clears away its scratch folder
 
 
+@pytest.mark.board
+def test_the_helpers_own_calls_of_a_library_do_not_count(daemon):
+    report = record(daemon, "ls -l /", "malloc", "libc:pthread_mutex_lock")
+
+    spans = spans_of(report.Folder)
+    assert len({each["pid"] for each in spans["malloc"] + spans["pthread_mutex_lock"]}) == 1
+    assert not probe_messages(report.Findings)
+
+
 def test_a_board_that_restricts_launching_forbids_probes(start_daemon):
     client = start_daemon(config="[launch]\nenabled = false").client()
 

@@ -77,6 +77,7 @@ def test_a_cpp_function_is_found_with_its_clones(names, text, symbols):
         ("folded", "probably inlined.*noinline"),
         ("length", "no function 'length' in 'names' or its .*such as 'audio::Track::length'"),
         ("audio::scale", "such as 'audio::scale<int>'"),
+        ("step", "no function"),  # the C library keeps one, for programs of the 1990s
         ("absent", "spell it as a profile does"),
         ("libc:strlen", "one of several versions"),
         ("libnone:f", "no binary 'libnone'"),

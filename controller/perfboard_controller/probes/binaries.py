@@ -234,7 +234,9 @@ def _not_found(probe: ProbeName, binaries: list[Binary], host_symbols: list[Host
         return Failure(ErrorCode.NOT_FOUND, cause, "give its full path on the board")
     by_path = "if another file has it, give PATH:FUNCTION"
     if not binaries:
-        cause = f"the target is a script, or has no one program, in which to look for {function}"
+        cause = (
+            f"{function} is looked for in the target's program, and a script or a system has none"
+        )
         return Failure(ErrorCode.NOT_FOUND, cause, "name the binary, as PATH:FUNCTION")
     where = ", ".join(quoted(each.name) for each in binaries[:8])
     cause = f"there is no function {function} in {where}"

@@ -18,11 +18,11 @@ def dropped(function: str, hits_per_s: float, limit_per_s: int, after_s: float) 
     )
 
 
-def never_called(function: str) -> Diagnostic:
+def never_called(function: str, binary: str) -> Diagnostic:
     return diagnose(
         "probe-unused",
-        f"no call of {quoted(function)} has been seen",
-        "check that the target calls it, and that the compiler did not inline it there",
+        f"no call of {quoted(function)} in {quoted(binary)} has been seen",
+        "check that this is the binary that you mean, and that its calls are not inlined",
         subject=function,
     )
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from perfboard_controller.perf import live_events
 from perfboard_controller.probes import diagnostics
 from perfboard_controller.probes.binaries import Binaries, Binary
 from perfboard_controller.probes.calls import Calls, Hit, Role
@@ -25,6 +26,7 @@ from perfboard_core.probes import FunctionCode
 
 _MAX_KNOWN_CALLERS = 4096
 _MAX_LEARNED_EVENTS = 64
+_MAX_LONE_SITES = 16  # where each takes an event, which is slow to close
 
 
 class _Registers(NamedTuple):
@@ -106,7 +108,8 @@ class ProbedFunction:
             callees = {
                 start for start, _, name in plt_stubs(binary.elf) if name == f"{self.name}@plt"
             }
-        returns = itertools.islice(binary.code.returns_from(callees), MAX_SITES)
+        most = MAX_SITES if self._uprobes.can_append else _MAX_LONE_SITES
+        returns = itertools.islice(binary.code.returns_from(callees), most)
         return set(filter(None, map(binary.code.arrival_site, returns)))
 
     def _define(self, binary: Binary, sites: Iterable[int], meaning: Meaning) -> list[int]:
@@ -131,12 +134,12 @@ class ProbedFunction:
         # if that is as a library is loaded. With the file mapped here, it has to answer now.
         with mmap.mmap(binary.descriptor, 0, mmap.MAP_PRIVATE, mmap.PROT_READ):
             for event_id in self._define(binary, sites, meaning):
-                trial = [] if tids is None else self._hits.follow(event_id, [os.getpid()])
+                trial = live_events.open_idle(event_id, os.getpid())
                 try:
                     self._opened += self._hits.follow(event_id, tids)
                     self.followed_ids.add(event_id)
                 finally:
-                    self._hits.unfollow(trial)
+                    os.close(trial)
 
     def add(self, raw: RawHit) -> str:
         """The marker lines of the call that it ends, if any."""
@@ -215,4 +218,4 @@ class ProbedFunction:
             if count := calls.open_count + calls.unbegun_count:
                 yield diagnostics.under_way(self.name, count)
             elif not calls.begun_count:
-                yield diagnostics.never_called(self.name)
+                yield diagnostics.never_called(self.name, self._binary.name)

@@ -72,13 +72,13 @@ class Uprobes:
         self._group = f"perfboard_{_pid_namespace()}_{os.getpid()}_{own.start_ticks if own else 0}"
         self._names: list[str] = []
         # Since Linux 5.4 an event can have many probes. Each event takes descriptors, and time.
-        self._can_append = "Create/append/" in procfs.read_text(f"{tracefs.find_folder()}/README")
+        self.can_append = "Create/append/" in procfs.read_text(f"{tracefs.find_folder()}/README")
 
     def define(self, path: str, offsets: Iterable[int], arguments: str) -> list[str]:
         """The events, as GROUP:NAME, that together have these probes. Raises OSError."""
         names: list[str] = []
         for offset in offsets:
-            if not (names and self._can_append):
+            if not (names and self.can_append):
                 names.append(f"p{len(self._names)}")
                 self._names.append(names[-1])
             _write(f"p:{self._group}/{names[-1]} {path}:{offset:#x} {arguments}")

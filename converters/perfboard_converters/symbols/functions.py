@@ -32,6 +32,8 @@ def find_function(files: list[Elf], name: str) -> FunctionCode | None:
     demangler = Demangler()
     by_signature: dict[str, list[FunctionSymbol]] = {}
     for symbol in function_symbols(files, _own_word(name).encode()):
+        if symbol.is_old_version:
+            continue
         base = _SUFFIXES.sub("", symbol.name)
         signature = demangler.signature(base)
         spellings = (symbol.name, base, demangler(base), signature)
@@ -50,7 +52,7 @@ def similar_names(files: list[Elf], name: str) -> str:
     """A list, for a message, of the functions that differ only in scope, template or parameters."""
     demangler, word = Demangler(), _own_word(name)
     symbols = function_symbols(files, word.encode()) if word else []
-    bases = {_SUFFIXES.sub("", each.name) for each in symbols}
+    bases = {_SUFFIXES.sub("", each.name) for each in symbols if not each.is_old_version}
     return _listed(repr(each) for each in map(demangler, bases) if _own_word(each) == word)
 
 
@@ -68,7 +70,6 @@ def _describe(files: list[Elf], name: str, symbols: list[FunctionSymbol]) -> Fun
         added = _SUFFIXES.search(symbol.name.removeprefix(name))
         return ".cold" in symbol.name or bool(added and ".part" in added[0])
 
-    symbols = [each for each in symbols if not each.is_old_version] or symbols
     symbols = [each for each in symbols if not _DELETING_DESTRUCTOR.search(each.name)] or symbols
     bodies = [each for each in symbols if not is_part(each)]
     if not bodies:
