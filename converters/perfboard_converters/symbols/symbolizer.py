@@ -15,7 +15,13 @@ from perfboard_converters.symbols.dso import DELETED, Dso, DsoKind, RecordingHos
 from perfboard_converters.symbols.files import ByFileOffset, FileFinder, SymbolFiles, linked_address
 from perfboard_converters.symbols.jit import find_jit_map
 from perfboard_converters.symbols.kernel import KernelFinder
-from perfboard_converters.symbols.ranges import NO_SYMBOLS, Ranges, SymbolSource, find_in_any
+from perfboard_converters.symbols.ranges import (
+    NO_SYMBOLS,
+    Ranges,
+    SymbolSource,
+    find_in_any,
+    listed_symbols,
+)
 from perfboard_core.actions import GIVE_SYMBOLS
 from perfboard_core.diagnostics import Action, Diagnostic, merged, skipped
 from perfboard_core.errors import InputError
@@ -235,6 +241,8 @@ class Symbolizer:
         return saved.to_files()
 
     def _search(self, dso: Dso, saved: SymbolFiles | None) -> SymbolFiles:
+        if dso.path == "[uprobes]":  # where the kernel runs the instruction that a probe replaced
+            return SymbolFiles([listed_symbols([(0, 1 << 64, "[probed instruction]")])])
         if dso.kind is DsoKind.FILE:
             return self._files.find(dso, saved)
         if dso.kind is DsoKind.JIT:
