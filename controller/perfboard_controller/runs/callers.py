@@ -85,7 +85,8 @@ def afforded_frequency_hz(own: PassSpec, callers: Callers, wanted_hz: int, perf_
     sampling, cpus = callers.sampling, os.cpu_count() or 1
     if own.is_frequency_set or not sampling.unwinds:
         return wanted_hz
-    timer_count = perf_count * (1 + len(sampling.events)) * min(callers.thread_count or cpus, cpus)
+    event_count = 1 + len(sampling.events) + sampling.latency  # which samples page faults
+    timer_count = perf_count * event_count * min(callers.thread_count or cpus, cpus)
     exact_hz = BUDGET_SHARE / (sample_cost_s(sampling.stack_bytes) * timer_count)
     if exact_hz >= wanted_hz:
         return wanted_hz
