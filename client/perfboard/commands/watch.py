@@ -1,6 +1,7 @@
 """`perfboard watch`."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from perfboard.commands.target import SECONDS, TargetCommand, target_options
 from perfboard.errors import BoardError
 from perfboard.findings import diagnostics_of
 from perfboard.request import RecordingOptions, shared_settings
-from perfboard_core.diagnostics import NOTE
+from perfboard_core.diagnostics import NOTE, Diagnostic
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -135,7 +136,7 @@ class _Follower:
     ) -> None:
         self._client = client
         self._watch_id = armed.WatchId
-        self._shown = {each.message for each in diagnostics_of(armed)}
+        self._said = set(map(_without_figures, diagnostics_of(armed)))
         self._output = output
         self._symfs = symfs
         self._folders: dict[str, Path] = {}
@@ -170,8 +171,9 @@ class _Follower:
         return state
 
     def _show_new(self, state: wire.WatchStateR) -> None:
-        new = [each for each in diagnostics_of(state) if each.message not in self._shown]
-        self._shown.update(each.message for each in new)
+        """Such as that a probe was dropped, after which its rule can never fire."""
+        new = [each for each in diagnostics_of(state) if _without_figures(each) not in self._said]
+        self._said.update(map(_without_figures, new))
         terminal.report(new)
 
     def _fetch_new(self, state: wire.WatchStateR) -> bool:
@@ -186,6 +188,10 @@ class _Follower:
             except BoardError as error:
                 self._failure = error
         return bool(new)
+
+
+def _without_figures(diagnostic: Diagnostic) -> str:
+    return re.sub(r"\b\d[\d,.]*", "", diagnostic.message)
 
 
 def _print_end(state: wire.WatchStateR) -> None:

@@ -12,6 +12,7 @@ from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, quoted
 from perfboard_controller.perf.commands import Sampling
 from perfboard_controller.perf.session import EXIT_NOTICE_S
+from perfboard_controller.probes.session import ProbeSession
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.target import LaunchedTarget, Target
 from perfboard_controller.runs.callers import choose_callers, frame_pointers
@@ -62,10 +63,15 @@ class FlightRecorder:
         self.monitor = Monitor(services, spec.window_s, self._triggers)
         self._stop: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._target: Target | None = None
+        self._probes = ProbeSession(services, spec.recording, resolved)
         self._output = services.scratch.new_path(".log")
 
     def describe(self) -> wire.WatchStateR:
-        return self._status.describe(self.state, is_cooling=self._triggers.is_cooling)
+        return self._status.describe(
+            self.state,
+            is_cooling=self._triggers.is_cooling,
+            others=self._probes.lasting_diagnostics,
+        )
 
     def stop(self, reason: str) -> None:
         settle(self._stop, reason)
@@ -91,6 +97,7 @@ class FlightRecorder:
             if any(isinstance(rule, WakeupRule) for rule in self._spec.rules):
                 pids = self.monitor.recent_pids
                 self.monitor.wakeups = WakeupWatcher(self._spec, self._status, pids)
+            await self._probes.start(self._target, collector)
             await self._start_ring(sampling)
         except BaseException:
             await self._close()
@@ -242,7 +249,7 @@ class FlightRecorder:
         manifest = folder.manifest
         log.info("run %s: snapshot on %s, asked by %s", manifest.id, quoted(trigger.rule), asked_by)
         manifest.configured_watch = self.owner is None
-        manifest.quality.findings = list(self._status.diagnostics)
+        manifest.quality.findings = [*self._status.diagnostics, *self._probes.diagnostics]
         try:
             if self._ring.sampling.unwinds:
                 await self._ring.unwind(self._services.scratch)
@@ -274,6 +281,8 @@ class FlightRecorder:
         return f", after printing {quoted(' '.join(lines[-2:]), 300)}" if lines else ""
 
     async def _close(self) -> None:
+        for diagnostic in await self._probes.stop():
+            self._status.add_diagnostic(diagnostic)
         if self._target:
             await self._target.close()
         await self.monitor.close()

@@ -38,7 +38,9 @@ class WatchStatus:
     def withdraw(self, diagnostic: Diagnostic) -> None:
         self.diagnostics = [each for each in self.diagnostics if each.cause != diagnostic.cause]
 
-    def describe(self, state: State, *, is_cooling: bool) -> wire.WatchStateR:
+    def describe(
+        self, state: State, *, is_cooling: bool, others: list[Diagnostic]
+    ) -> wire.WatchStateR:
         is_cooling &= state.phase is Phase.ARMED
         message = wire.WatchStateR(
             WatchId=self._id,
@@ -51,5 +53,5 @@ class WatchStatus:
             Reason=wire_text(self.reason) if state.phase is Phase.ENDED else None,
             Failed=state.has_failed,
         )
-        add_findings(message, self.diagnostics)
+        add_findings(message, [*self.diagnostics, *others])
         return message
