@@ -69,6 +69,27 @@ class _Event(NamedTuple):
     task_and_time: Callable[[bytes], tuple[int, int]]
     is_complete: bool
     attributes: layout.EventAttr
+    is_recorded_twice: bool
+
+
+class _Repeats:
+    """A tracepoint may be recorded twice: in the target with a copy, and everywhere without.
+
+    The kernel gives a hit first to the event that was opened last, which is the one with the copy.
+    """
+
+    def __init__(self) -> None:
+        self._awaited: set[tuple[int, bytes]] = set()
+
+    def is_repeat(self, event: _Event, sample: bytes) -> bool:
+        at = event.attributes.offset(layout.TID)
+        key = event.attributes.config, sample[at : at + 8]
+        if event.unwinder:
+            self._awaited.add(key)
+        elif key in self._awaited:
+            self._awaited.remove(key)
+            return True
+        return False
 
 
 class _Rewriter:
@@ -99,9 +120,10 @@ class _Rewriter:
                 f"this perf's samples cannot be unwound on {arch}: record with frame pointers"
             )
         unwinder = CopyUnwinder(event, arch, chains, self._symbolizer) if has_copy else None
-        return _Event(
-            unwinder, struct.Struct(f"<{task_at}xi4xQ").unpack_from, event.is_complete, event
-        )
+        task_and_time = struct.Struct(f"<{task_at}xi4xQ").unpack_from
+        alike = (e for e in self._header.events if (e.type, e.config) == (event.type, event.config))
+        is_twice = event.is_complete and len({each.needs_unwinding for each in alike}) > 1
+        return _Event(unwinder, task_and_time, event.is_complete, event, is_twice)
 
     def event_of(self, sample: bytes) -> _Event:
         if self._id_at is None:
@@ -183,14 +205,16 @@ def unwind_stream(
     rewriter: _Rewriter | None = None
     held: list[_Held] = []
     held_bytes = wait_count = round_count = safe_until_ns = 0
-    has_lost = False
+    has_lost, repeats = False, _Repeats()
     for kind, record in _read_records(source):
         if kind in _HEADER_PARTS:
             _take_header_part(kind, record, source, header, features)
             continue
         rewriter = rewriter or _Rewriter(header, output, target_pids)
         if kind == records.SAMPLE:
-            unwinder, task_and_time, is_complete, _ = rewriter.event_of(record)
+            unwinder, task_and_time, is_complete, _, is_twice = event = rewriter.event_of(record)
+            if is_twice and repeats.is_repeat(event, record):
+                continue
             if unwinder:
                 pid, time_ns = task_and_time(record)
                 held.append((time_ns, kind, record, pid, unwinder))

@@ -47,6 +47,7 @@ class OwnThreads:
 
     tids: tuple[int, ...]
     newest_tid: int  # on the board, so far: any later thread may be the target's
+    cgroup: str = ""  # as -G takes it, if it holds them all and no other; it then replaces filters
 
     def filters(self, tracepoint: str) -> tuple[str, str]:
         """For what happens in these threads, and for all the rest."""
@@ -160,6 +161,13 @@ def _events_and_rates(features: PerfFeatures, sampling: Sampling) -> list[str]:
     selectors += [as_log(name) for name in sampling.logs if name not in asked]
     if not (sampling.own_threads and sampling.call_graph == "dwarf"):
         return event_options(selectors + complete)
+    if cgroup := sampling.own_threads.cgroup:
+        # No event can leave a cgroup out, so the unwinder drops the second record of each of these.
+        in_target = [each for each in selectors if each.startswith(f"{PAGE_FAULTS}/")] + complete
+        anywhere = [each for each in dict.fromkeys(selectors) if each not in in_target]
+        anywhere += (f"{name}/call-graph=fp/" for name in complete)
+        names = [""] * len(anywhere) + [cgroup] * len(in_target)
+        return [*event_options(anywhere + in_target), "-G", ",".join(names)]
     options = event_options(selectors)
     for name in complete:
         own, rest = sampling.own_threads.filters(name)

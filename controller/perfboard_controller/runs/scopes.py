@@ -1,6 +1,7 @@
 """What perf is pointed at, for each kind of target."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import os
@@ -71,6 +72,12 @@ async def start_sampling(
     """Starting perf is the trial of a cgroup, so that a run takes no longer to begin."""
     if sampling.latency:  # the target's processes are picked out of the whole system's
         sampling = await with_own_threads(sampling, target.family if target else None)
+        launched = _sampled_cgroup(target, sampling) if isinstance(target, LaunchedTarget) else None
+        if launched and sampling.own_threads and sampling.is_piped:
+            own = dataclasses.replace(sampling.own_threads, cgroup=launched.name)
+            with contextlib.suppress(PerfRefusal):  # filters do nearly as well
+                exact = dataclasses.replace(sampling, own_threads=own)
+                return await start_recording(features, exact, output, None, scratch)
         return await start_recording(features, sampling, output, None, scratch)
     if cgroup := _sampled_cgroup(target, sampling):
         try:
