@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 BENCHMARKS := daemon soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy report_page release
 
-.PHONY: demo setup test test-compat test-viewers test-board test-wheel releases lint generate bench
+.PHONY: demo setup test test-real-time test-compat test-viewers test-board test-wheel releases lint generate bench
 
 demo: .venv/installed
 	@scripts/system-packages.sh demo
@@ -18,6 +18,10 @@ setup: .venv/installed-dev
 
 test: setup
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-real-time: setup
+	@scripts/system-packages.sh real-time
+	$(BIN)/pytest -q -m real_time
 
 test-compat: setup releases
 	$(BIN)/pytest -q -m compat -n 3 --dist loadfile --timeout 600 tests/compat

@@ -83,6 +83,7 @@ test)
         mount -t tracefs tracefs /sys/kernel/tracing || true
     fi
     ;;
+real-time) install_for cyclictest:rt-tests ;;
 viewers)
     install_for chromium:chromium npm:npm
     ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go

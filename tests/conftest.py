@@ -39,6 +39,9 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if is_hypothesis_test(item.obj) or "seeded_random" in item.fixturenames:
         item.add_marker("property")
+    is_elsewhere = any(map(item.get_closest_marker, ("board", "browser")))
+    if "real_time" in item.fixturenames and not is_elsewhere:
+        item.add_marker("real_time")
 
 
 def pytest_runtest_setup(item):

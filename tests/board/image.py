@@ -17,6 +17,7 @@ UNWOUND_PROGRAMS = {  # each is named after its source
         "two_callers": _AARCH64,
         "two_callers-fp": (rigs.ARM64.triplet,),
         "odd_frames": _AARCH64,
+        "late": _AARCH64,
         "odd_frames-32": (*_ARM, "-static"),
     },
     rigs.ARMHF: {

@@ -192,7 +192,7 @@ def assert_holds_the_delay(report):
     return delay, profile
 
 
-@pytest.mark.parametrize("mode", ["preempt", pytest.param("none", marks=pytest.mark.board)])
+@pytest.mark.parametrize("mode", ["preempt", "none"])
 def test_a_late_real_time_loop_is_caught(daemon, late, real_time, spawn, mode):
     client = daemon.client()
     window = {"before_s": 0.02, "after_s": 0, "frequency_hz": 499}  # shorter than the delay

@@ -185,7 +185,8 @@ def test_a_span_that_interrupts_made_slow_does_not_blame_its_code():
 def test_a_spans_page_faults_are_put_down_to_the_programs_own_function():
     fault = "main;step;grow;c:memset;k:asm_exc_page_fault;k:clear_page"
     board = with_steps(76).run(56, 72, fault, "control").run(72, 76, "main;step;grow", "control")
-    board.sample(60, "main;step;grow;c:memset", 16_384, "control", "page-faults")
+    for at, count in ((56, 50_000), (60, 16_384)):  # the first also stands for earlier faults
+        board.sample(at, "main;step;grow;c:memset", count, "control", "page-faults")
     expected = "About 16.0 ms went on roughly 16,000 page faults, most in grow ← step ← main."
     assert expected in findings(board.build(100))
 

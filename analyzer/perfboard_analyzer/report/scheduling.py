@@ -70,7 +70,7 @@ def worst_events(
     least_ns = _NOTABLE_NS if scheduling.has_priorities else FELT_NS
     chosen: list[Event] = []
     for place, event in enumerate(sorted(events, key=lambda each: each.rank, reverse=True)):
-        is_the_answer = scheduling.has_priorities and place == 0  # even if all is well
+        is_the_answer = scheduling.has_priorities and place == 0 and not told  # even if all is well
         if event.wait.duration_ns < least_ns and not is_the_answer:
             continue
         if not any(each.covers(event) for each in told):

@@ -17,6 +17,7 @@ from perfboard_analyzer.results.waits import (
     SlowSpan,
     SpanLatency,
 )
+from perfboard_converters.model import FrameKind
 
 _REASONS = {
     ReasonKind.NOT_SAMPLED: "Its thread was not sampled, so the cause is unknown.",
@@ -96,7 +97,7 @@ def _describe_reason(latency: SpanLatency, slow: SlowSpan, reason: Reason) -> st
     faults = _faults_sentence(reason.page_faults) if reason.page_faults else ""
     if path := reason.hot_path:
         text = f"It ran {longer}, {'mostly' if path.has_most else 'partly'} in {_chain(path)}"
-        if path.callee:
+        if path.callee and not (faults and path.callee.kind is FrameKind.KERNEL):
             text += f", which was calling {brief_name(path.callee)}"
         if path.span_samples is not None:
             text += f" ({plural(path.span_samples, 'sample')} in the span)"

@@ -45,9 +45,11 @@ def _counted(excess: Excess) -> Counter[_Place]:
     by_stack: Counter[int] = Counter()
     for event, samples in profile.samples.items():
         if plain_name(event) == PAGE_FAULTS:
-            for row in range(*(bisect_left(samples.time_ns, each_ns) for each_ns in extent(span))):
-                if samples.thread[row] in (span.thread, span.end_thread):
-                    by_stack[samples.stack[row]] += samples.weight[row]
+            during = range(*(bisect_left(samples.time_ns, each_ns) for each_ns in extent(span)))
+            rows = [row for row in during if samples.thread[row] in (span.thread, span.end_thread)]
+            # A sample stands for the faults since the last, so the first may be for earlier ones.
+            for row in rows if samples.is_complete else rows[1:]:
+                by_stack[samples.stack[row]] += samples.weight[row]
     found: Counter[_Place] = Counter()
     for stack, count in by_stack.items():
         found[_place(profile.stacks.path(stack))] += count
