@@ -53,4 +53,6 @@ def describe_board(perf_version: str) -> manifest.Board:
         cpus=os.cpu_count(),
         perf_version=perf_version,
         boot_id=procfs.boot_id(),
+        memory_bytes=os.sysconf("SC_PHYS_PAGES") * procfs.PAGE_BYTES,
+        page_bytes=procfs.PAGE_BYTES,
     )

@@ -13,6 +13,7 @@ KEEP_RAW_STACKS = Action(
 )
 RECORD_OFF_CPU = Action("see why the program waits", "--off-cpu", "offCpu", True)
 RECORD_LATENCY = Action("record every CPU's scheduling", "--latency", "latency", True)
+RECORD_PAGE_FAULTS = Action("record page faults", "-e page-faults", "checkedEvents.process")
 DEFER_CONVERSION = Action("convert afterwards", "--conversion deferred", "conversion", "deferred")
 RAISE_MAX_SIZE = Action("raise the limit", "--max-size", "maxSizeMiB")
 ENLARGE_BUFFER = Action("enlarge the buffer", "--buffer", "BufferMiB")

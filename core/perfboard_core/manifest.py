@@ -19,6 +19,7 @@ UNFINISHED = ("recording", "converting")
 NOT_CONVERTED = "not-converted"
 
 _Time = Annotated[int, Meta(ge=0, le=2**62)]
+_Size = Annotated[int, Meta(gt=0, le=2**62)]
 
 
 class FunctionShare(Struct):
@@ -84,6 +85,8 @@ class Board(Struct):
     cpus: int | None = None
     perf_version: str | None = None
     boot_id: str | None = None
+    memory_bytes: _Size | None = None
+    page_bytes: _Size | None = None
 
 
 class Target(Struct):

@@ -18,6 +18,8 @@ from perfboard_analyzer.report import numbers
 from perfboard_core.text import printable
 
 _MAX_BAR_WIDTH = 50
+_BESIDE_BAR_WIDTH = 56  # the label, the percentage and the sizes of memory
+_PRESSURE_LABELS = {"cpu": "CPU", "memory": "memory", "io": "I/O"}
 
 
 @click.command("top")
@@ -53,7 +55,7 @@ def command(board: str | None, rate: int, count: int | None, as_json: bool) -> N
 
 
 def _draw(host: str, frame: dict[str, Any], width: int) -> Table:
-    bar_width = max(10, min(_MAX_BAR_WIDTH, width - 30))
+    bar_width = max(10, min(_MAX_BAR_WIDTH, width - _BESIDE_BAR_WIDTH))
     table = Table.grid(padding=(0, 2))
     for label, value in _rows(host, frame, bar_width):
         table.add_row(Text(printable(label), style="bold"), value)
@@ -62,11 +64,13 @@ def _draw(host: str, frame: dict[str, Any], width: int) -> Table:
 
 def _rows(host: str, frame: dict[str, Any], bar_width: int) -> Iterator[tuple[str, Text]]:
     yield host, Text(printable(_describe_run(frame["run"])))
+    sizes = _memory_sizes(frame.get("memory", {}))  # an older board sends none
     for entry in [*frame["system"], *frame["events"]]:
         values = list(zip(entry["product"], entry["series"], strict=False))
         if entry["unit"] == "%":
             for label, percent in values:
-                yield label if entry["name"] == "CPU" else entry["name"], _bar(percent, bar_width)
+                name = label if entry["name"] == "CPU" else entry["name"]
+                yield name, _bar(percent, bar_width) + sizes.get(name, "")
         else:
             known = [
                 f"{label} {_amount(value, entry['unit'])}"
@@ -74,9 +78,33 @@ def _rows(host: str, frame: dict[str, Any], bar_width: int) -> Iterator[tuple[st
                 if value is not None
             ]
             yield entry["name"], Text(printable("   ".join(known) or "–"))
+    if pressure := frame.get("pressure"):
+        yield "Pressure", Text(_describe_pressure(pressure))
     for entry in frame["data"]:
         if entry["process"] is not None:
-            yield f"Target {entry['name']}", _bar(entry["process"], bar_width)
+            name = f"Target {entry['name']}"
+            yield name, _bar(entry["process"], bar_width) + sizes.get(name, "")
+
+
+def _memory_sizes(memory: dict[str, int | None]) -> dict[str, str]:
+    """What follows the bars of memory, by their labels."""
+    size = {key: numbers.size(value).text for key, value in memory.items() if value is not None}
+    texts = {}
+    if "used_bytes" in size:
+        texts["Memory"] = f"  {size['used_bytes']} of {size['total_bytes']}"
+    if "resident_bytes" in size:
+        anonymous = f", {size['anonymous_bytes']} anonymous" if "anonymous_bytes" in size else ""
+        texts["Target Memory"] = f"  {size['resident_bytes']}{anonymous}"
+    return texts
+
+
+def _describe_pressure(pressure: dict[str, float | None]) -> str:
+    known = []
+    for key, label in _PRESSURE_LABELS.items():
+        if (some := pressure.get(key)) is not None:
+            full = pressure.get(f"{key}_full")
+            known.append(f"{label} {some:.1f} %" + (f" (full {full:.1f} %)" if full else ""))
+    return "   ".join(known) or "–"
 
 
 def _describe_run(run: dict[str, Any] | None) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.family import Family
+from perfboard_controller.processes.memory import MemoryGauge
 from perfboard_controller.usage.readings import Reading, Readings
 from perfboard_controller.usage.sensors import Sensors, series
 
@@ -55,6 +56,7 @@ class UsageMeter:
     def __init__(self, board: Board, observed: Callable[[], Observed | None]) -> None:
         self._board = board
         self._observed = observed
+        self._gauge = MemoryGauge()
         self._history: deque[_Moment] = deque([self._now(observed())])
         board.sensors.latest()
 
@@ -75,7 +77,7 @@ class UsageMeter:
         loads, board_load = self._cpu_loads(then.reading, now.reading)
         memory = _percent(now.reading.memory_used_bytes, now.reading.memory_total_bytes)
         target_load, target_memory = _target_shares(then, now)
-        return {
+        frame: UsageFrame = {
             "time": time.time(),
             "run": observed.progress() if observed else None,
             "system": [
@@ -88,7 +90,20 @@ class UsageMeter:
                 {"name": "CPU", "unit": "%", "system": board_load, "process": target_load},
                 {"name": "Memory", "unit": "%", "system": memory, "process": target_memory},
             ],
+            "memory": self._memory_bytes(now),
         }
+        if stalls := self._board.sensors.stalls():
+            frame["pressure"] = stalls
+        return frame
+
+    def _memory_bytes(self, now: _Moment) -> dict[str, int | None]:
+        sizes: dict[str, int | None] = {
+            "total_bytes": now.reading.memory_total_bytes,
+            "used_bytes": now.reading.memory_used_bytes,
+        }
+        if now.family and (held := self._gauge.total(now.family.members.values())):
+            sizes |= {"resident_bytes": held.resident_bytes, "anonymous_bytes": held.anonymous_bytes}
+        return sizes
 
     def _cpu_loads(
         self, then: Reading, now: Reading

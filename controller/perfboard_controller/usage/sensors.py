@@ -1,4 +1,4 @@
-"""Frequency, temperature, disk and network: read once a second, off the loop, as some are slow."""
+"""What is read once a second, off the loop, as some of it is slow: sensors, traffic and stalls."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perfboard_controller.processes.procfs import read_text
+from perfboard_controller.usage.pressure import Pressure, Shares
 
 Series = dict[str, Any]
 
@@ -40,6 +41,8 @@ class Sensors:
         # Only real devices: partitions, mappers and bridges would count the same bytes twice.
         self._disks = [f"{path.parent}/stat" for path in root.glob("sys/block/*/device")]
         self._latest: list[Series] = []
+        self._pressure = Pressure(root / "proc/pressure")
+        self._stalls: Shares = {}
         self._counters: dict[str, int] = {}
         self._read_at_s = self._asked_at_s = float("-inf")
         self._is_reading = False
@@ -54,9 +57,16 @@ class Sensors:
             return self._latest
         return [{**entry, "series": [None] * len(entry["series"])} for entry in self._latest]
 
+    def stalls(self) -> Shares:
+        """As fresh as `latest` keeps them. Empty if the kernel has none."""
+        is_fresh = time.monotonic() - self._read_at_s < _STALE_S
+        return self._stalls if is_fresh else dict.fromkeys(self._stalls)
+
     def read(self) -> list[Series]:
         try:
             found = [*self._frequencies(), *self._temperatures(), *self._traffic()]
+            elapsed_s = time.monotonic() - self._read_at_s
+            self._stalls = self._pressure.read(elapsed_s if elapsed_s <= _STALE_S else None)
             self._latest, self._read_at_s = found, time.monotonic()
             return found
         finally:

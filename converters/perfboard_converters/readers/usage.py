@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 
+from perfboard_converters import usage_names
 from perfboard_converters.builder import ProfileBuilder
 from perfboard_converters.model import Counter
 from perfboard_converters.tables import in_time_order
@@ -29,11 +30,19 @@ class _Share(msgspec.Struct, gc=False):
     process: float | None = None
 
 
+class _Memory(msgspec.Struct, gc=False):
+    used_bytes: float | None = None
+    resident_bytes: float | None = None
+    anonymous_bytes: float | None = None
+
+
 class _UsageFrame(msgspec.Struct, gc=False):
     monotonic_ns: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
     system: list[_Chart] = []
     events: list[_Chart] = []
     data: list[_Share] = []
+    memory: _Memory | None = None
+    pressure: dict[str, float | None] = {}
 
 
 def read_usage_frames(
@@ -65,3 +74,9 @@ def _values(frame: _UsageFrame) -> Iterator[tuple[tuple[str, str, str], float | 
     for share in frame.data:
         yield (f"{share.name} share", "system", share.unit), share.system
         yield (f"{share.name} share", "process", share.unit), share.process
+    if memory := frame.memory:
+        yield usage_names.TARGET_ANONYMOUS, memory.anonymous_bytes
+        yield usage_names.TARGET_RESIDENT, memory.resident_bytes
+        yield usage_names.BOARD_USED, memory.used_bytes
+    for name, percent in frame.pressure.items():
+        yield (usage_names.PRESSURE, name, "%"), percent

@@ -188,6 +188,8 @@ def _describe(
     )
     if header.cpu_count:
         profile.metadata["cpus"] = header.cpu_count
+    if header.memory_bytes:
+        profile.metadata["memory_bytes"] = header.memory_bytes
     if replay.is_snapshot:
         profile.metadata.update(replay.rings.to_metadata())
     if any(event.call_graph == "dwarf" for event in replay.decoders):

@@ -25,12 +25,13 @@ MAX_SECTION_BYTES = 64 << 20
 PIPE_HEADER_SIZE = 16
 
 TRACING_DATA, BUILD_IDS, _CPU_COUNT, _COMMAND, EVENT_NAMES = 1, 2, 7, 11, 12
-_PMU_NAMES, _DIRECTORY, _CLOCK_DATA = 16, 24, 29
+_MEMORY_KIB, _PMU_NAMES, _DIRECTORY, _CLOCK_DATA = 10, 16, 24, 29
 _TEXT_FEATURES = {3: "hostname", 4: "kernel", 5: "perf_version", 6: "arch", 8: "cpu"}
 _USED_FEATURES = {
     TRACING_DATA,
     BUILD_IDS,
     _CPU_COUNT,
+    _MEMORY_KIB,
     _COMMAND,
     EVENT_NAMES,
     _PMU_NAMES,
@@ -64,6 +65,7 @@ class Header:
     build_ids: dict[str, str] = field(default_factory=dict)  # by path
     facts: dict[str, str] = field(default_factory=dict)
     cpu_count: int = 0
+    memory_bytes: int = 0
     pmu_names: dict[int, str] = field(default_factory=dict)  # by type
     command: list[str] = field(default_factory=list)
     tracepoints: dict[int, Tracepoint] = field(default_factory=dict)  # by an event's `config`
@@ -96,6 +98,8 @@ class Header:
                 self._add_build_ids(data)
             elif feature == _CPU_COUNT:
                 self.cpu_count = min(struct.unpack_from("<II", data))
+            elif feature == _MEMORY_KIB:
+                self.memory_bytes = struct.unpack_from("<Q", data)[0] * 1024
             elif feature == _COMMAND:
                 self._add_command(data)
             elif feature == EVENT_NAMES:
