@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from perfboard_analyzer import breakdown
 from perfboard_analyzer.calls import find_calls
 from perfboard_analyzer.event_totals import core_kind_shares, event_ratios, event_totals
+from perfboard_analyzer.memory.summary import summarize_memory
 from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.overview import summarize_run, summarize_selection
 from perfboard_analyzer.patterns import resolve
@@ -143,6 +144,7 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
         events=totals,
         derived=event_ratios(totals) if totals else None,
         usage=usage_series(scope),
+        memory=summarize_memory(scope, whole),
         run=summarize_run(scope, profile.run) if profile.run else None,
     )
 

@@ -5,6 +5,7 @@ from math import isfinite
 from perfboard_analyzer.results.run import Series
 from perfboard_analyzer.scope import Scope
 from perfboard_converters.model import Counter
+from perfboard_converters.usage_names import TARGET_MEMORY
 
 _PARTS = 24
 
@@ -16,7 +17,11 @@ def usage_series(scope: Scope) -> list[Series]:
     seen: dict[str, int] = {}
     for series in sorted(found, key=lambda series: -series.mean):
         ranks[id(series)] = seen[series.group] = seen.get(series.group, 0) + 1
-    return sorted(found, key=lambda series: (series.name != "process", ranks[id(series)]))
+    return sorted(found, key=lambda series: (not _is_targets(series), ranks[id(series)]))
+
+
+def _is_targets(series: Series) -> bool:
+    return series.name == "process" or series.group == TARGET_MEMORY
 
 
 def _summarize(scope: Scope, counter: Counter) -> Series | None:

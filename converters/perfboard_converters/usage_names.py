@@ -1,5 +1,7 @@
 """The group, name and unit of the counters that a run's memory and stalls become."""
 
+from collections.abc import Iterable
+
 TARGET_MEMORY, BOARD_MEMORY, PRESSURE = "Target memory", "Board memory", "Pressure"
 
 TARGET_ANONYMOUS = (TARGET_MEMORY, "anonymous", "B")
@@ -10,3 +12,8 @@ MEMORY_STALLS = (PRESSURE, "memory", "%")
 # Shares of the board's memory, to a tenth of a percent. The first release stored only these.
 TARGET_PERCENT = ("Memory share", "process", "%")
 BOARD_PERCENT = ("Memory", "Usage", "%")
+
+
+def repeated_in_bytes(keys: Iterable[tuple[str, str, str]]) -> tuple[str, ...]:
+    """The groups of percentages that say nothing more than these counters' sizes do."""
+    return (TARGET_PERCENT[0], BOARD_PERCENT[0]) if BOARD_USED in keys else ()

@@ -50,6 +50,7 @@ class Pass(Struct):
     end_ns: _Time | None = None
     ended_by: str | None = None
     only_pids: list[int] | None = None
+    target_pids: list[int] | None = None  # where the whole board is read, and has a target too
     window_ns: tuple[_Time, _Time] | None = None
     ring_bytes: int | None = None
     target_cpu_s: float | None = None  # by the kernel's accounting, while it was sampled

@@ -8,6 +8,7 @@ from itertools import accumulate, chain
 from perfboard_analyzer.report import (
     breakdown,
     counts,
+    memory,
     off_cpu,
     overview,
     questions,
@@ -21,7 +22,7 @@ from perfboard_analyzer.results.trace import TraceThresholds
 
 _BRIEF_ROWS = 5
 _BRIEF_ANSWER_ROWS = 10
-_BRIEF_USAGE_ROWS = 7  # enough for one series of each kind
+_BRIEF_USAGE_ROWS = 9  # enough for one series of each kind
 _BRIEF_TRACE_ROWS = 3  # a browser's trace has many tables
 _SCREEN_COLUMNS, _SCREEN_LINES = 78, 18  # of 80 by 24, less the bullets, the title and the summary
 
@@ -42,6 +43,7 @@ def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str
     yield from _first_findings(result, with_slow_spans=not spans_later)
     if events:
         yield from trace_findings.findings(events, thresholds, _traced_ns(result))
+    yield from memory.findings(result.memory)
     yield from breakdown.findings(result)
     if events:
         yield from trace_findings.browser_share(events, result.threads)
@@ -129,6 +131,7 @@ def _all_sections(
         yield from off_cpu.sections(result.off_cpu, rows or _BRIEF_ROWS)
     yield from counts.core_kind_sections(result)
     yield from counts.event_sections(result)
+    yield from memory.sections(result.memory, rows or _BRIEF_ROWS)
     yield from counts.usage_sections(result, rows or _BRIEF_USAGE_ROWS)
 
 

@@ -8,6 +8,7 @@ from perfboard_analyzer.report.cells import listing, top_table
 from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, Series, is_scaled
+from perfboard_converters.usage_names import repeated_in_bytes
 from perfboard_core.manifest import EventTotal, FunctionShare
 
 _TOP_FUNCTIONS = 3
@@ -75,7 +76,10 @@ def _event_cells(event: EventTotal) -> list[Cell]:
 def usage_sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
     if not (usage := result.usage):
         return
-    shown = list(filter(_is_informative, usage)) if len(usage) > rows else usage
+    shown = usage
+    if len(usage) > rows:
+        repeated = repeated_in_bytes((each.group, each.name, each.unit) for each in usage)
+        shown = [each for each in usage if _is_informative(each) and each.group not in repeated]
     columns = ["Mean", "Peak", "At", "Series", "Over time"]
     table = top_table(columns, shown, rows, _series_cells, out_of=len(usage))
     yield Section("Usage over time" if result.run else "Counters", [table])

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Time
+from perfboard_analyzer.results.memory import Memory
 from perfboard_analyzer.results.questions import Calls, Milestone, Region, RegionSearch
 from perfboard_analyzer.results.run import CoreKindShare, Ratio, RunSummary, Series
 from perfboard_analyzer.results.samples import (
@@ -65,6 +66,7 @@ class AnalysisResult(Result):
     events: list[EventTotal] = field(default_factory=list)
     derived: list[Ratio] | None = None
     usage: list[Series] = field(default_factory=list)
+    memory: Memory | None = None
     calls: list[Calls] = field(default_factory=list)
     milestones: list[Milestone] = field(default_factory=list)
     run: RunSummary | None = None

@@ -118,6 +118,8 @@ class Measurement:
             self._attach_record(self._sampler),
             *(self._attach_stat(group, scope) for group in commands.stat_groups(counted)),
         )
+        if self._entry and target and self._target is None:
+            self._entry.target_pids = sorted(target.family.members)
 
     async def _attach_record(self, sampler: Sampler) -> None:
         self._record, sampling = await sampler.start(self._target, self.sessions.append)

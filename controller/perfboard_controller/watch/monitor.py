@@ -15,7 +15,8 @@ from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.triggers import Triggers
 
 _FRAME_PERIOD_S = 0.25
-_HISTORY_BYTES = 8 * MIB
+_FRAME_HISTORY_BYTES = 12 * MIB
+_MARKER_HISTORY_BYTES = 8 * MIB
 _SAVING_S = 10  # history is kept this much longer than the window, for a slow save
 
 
@@ -32,8 +33,8 @@ class Monitor:
         self._keep_s = window_s + _SAVING_S
         self._converter_lock = services.converter_lock
         self._triggers = triggers
-        self.frames = History(self._keep_s, _HISTORY_BYTES)
-        self.markers = History(self._keep_s, _HISTORY_BYTES)
+        self.frames = History(self._keep_s, _FRAME_HISTORY_BYTES)
+        self.markers = History(self._keep_s, _MARKER_HISTORY_BYTES)
         self.owners = Owners()
         self.collector = services.markers.collect(self._take_markers)
         self._pids_seen_s: dict[int, float] = {}

@@ -37,6 +37,7 @@ from perfboard_converters.model import (
     StackTable,
 )
 from perfboard_converters.tables import rows_by_thread
+from perfboard_converters.usage_names import PRESSURE, TARGET_MEMORY, repeated_in_bytes
 from perfboard_core.diagnostics import Diagnostic, Origin, skipped
 from perfboard_core.events import OFF_CPU_TIME, EventRole
 from perfboard_core.text import printable
@@ -45,7 +46,8 @@ from perfboard_core.text import printable
 MAX_SAMPLES = 2_000_000
 MAX_STRETCHES = 500_000  # of waits, and again of spans
 
-_LAST_CHARTS = ("Memory share", "Disk", "Network")  # the page folds away all but the first few
+# The page folds away all but the first few.
+_CHART_ORDER = {"CPU": -2, TARGET_MEMORY: -1, PRESSURE: 1, "Memory share": 1, "Disk": 1, "Network": 1}
 _FRAME_LEGEND = (
     ("code", "Function"),
     ("kernel", "Kernel"),
@@ -253,8 +255,10 @@ class _Packer:
 
     def _charts(self) -> list[dict[str, Any]]:
         charts: dict[tuple[str, str], list[Counter]] = collections.defaultdict(list)
-        for counter in sorted(self.profile.counters, key=lambda c: c.group in _LAST_CHARTS):
-            if counter.time_ns:
+        counters = self.profile.counters
+        repeated = repeated_in_bytes((each.group, each.name, each.unit) for each in counters)
+        for counter in sorted(counters, key=lambda each: _CHART_ORDER.get(each.group, 0)):
+            if counter.time_ns and not (counter.pid is None and counter.group in repeated):
                 charts[counter.group, counter.unit].append(counter)
         return [
             {

@@ -1,0 +1,1 @@
+"""Memory in bytes: its peaks, its steady growth, and the stacks that touched the new pages."""
