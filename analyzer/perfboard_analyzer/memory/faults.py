@@ -2,17 +2,18 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Literal
 
 from perfboard_analyzer.memory.trend import Rise
-from perfboard_analyzer.names import own_depth, user_frames
+from perfboard_analyzer.names import C_LIBRARY, own_depth, user_frames
 from perfboard_analyzer.off_cpu.causes import may_skip_a_caller
 from perfboard_analyzer.results.base import Stack, ThreadInfo
 from perfboard_analyzer.results.memory import Faults, FaultStack
 from perfboard_converters.model import Frame, Profile, Samples
 from perfboard_core.events import PAGE_FAULTS, plain_name
 
-SITE_DEPTH = 4  # the program's own innermost calls, by which stacks are told apart
+SITE_DEPTH = 4  # the innermost calls by which stacks are told apart
 _MOST_STACKS = 50
 _EQUAL_WITHIN = 1.25  # sampled counts are estimates
 _EXIT_NS = 100_000_000  # a process that has freed its memory takes a moment more to end
@@ -39,8 +40,7 @@ def find_faults(profile: Profile, samples: Samples, rise: Rise, page_bytes: int 
             sample_count += 1
     sites: dict[tuple[Frame, ...], Counter[tuple[int, int]]] = defaultdict(Counter)
     for (stack, thread), count in counts.items():
-        path = _path(profile, stack)
-        sites[tuple(path[: own_depth(path) or None][-SITE_DEPTH:])][stack, thread] = count
+        sites[tuple(site_path(_path(profile, stack))[-SITE_DEPTH:])][stack, thread] = count
 
     def describe(site: Counter[tuple[int, int]]) -> FaultStack:
         [((stack, thread), _)] = site.most_common(1)
@@ -58,6 +58,14 @@ def find_faults(profile: Profile, samples: Samples, rise: Rise, page_bytes: int 
     fit = None if touched_bytes is None else _fit(touched_bytes, rise.size_bytes)
     stacks = list(map(describe, largest))
     return Faults(counts.total(), sample_count, touched_bytes, fit, stacks, len(sites))
+
+
+def site_path(path: Sequence[Frame]) -> Sequence[Frame]:
+    """Down to the library function that the program called, unless that is the C library's."""
+    depth = own_depth(path)
+    if 0 < depth < len(path) and not C_LIBRARY.search(path[depth].library):
+        depth += 1
+    return path[: depth or None]
 
 
 def _path(profile: Profile, stack: int) -> list[Frame]:

@@ -1,5 +1,6 @@
 """A profile's counters of memory, summed up."""
 
+from itertools import pairwise
 from statistics import fmean
 
 from perfboard_analyzer.memory.faults import fault_samples, find_faults, is_fault_event
@@ -9,7 +10,7 @@ from perfboard_analyzer.results.memory import Growth, Memory
 from perfboard_analyzer.scope import Scope
 from perfboard_converters import usage_names
 from perfboard_converters.model import Counter, Profile
-from perfboard_core.actions import RECORD_PAGE_FAULTS, RECORD_LATENCY
+from perfboard_core.actions import RECORD_LATENCY, RECORD_PAGE_FAULTS
 from perfboard_core.diagnostics import Action
 
 _PERCENT_ERROR = 0.05  # percentages are stored to one decimal
@@ -41,7 +42,7 @@ def summarize_memory(scope: Scope, whole: Profile) -> Memory | None:
             peak(usage_names.BOARD_USED),
             peak(usage_names.TARGET_RESIDENT),
             peak(usage_names.TARGET_ANONYMOUS),
-            stalled_share=fmean(stalls.value) / 100 if stalls else None,
+            stalled_share=_mean_over_time(stalls) / 100 if stalls else None,
             growth=_find_growth(scope, whole, anonymous) if anonymous else None,
         )
     if total_bytes and usage_names.BOARD_PERCENT in counters:
@@ -55,6 +56,12 @@ def summarize_memory(scope: Scope, whole: Profile) -> Memory | None:
             error_bytes=round(total_bytes * _PERCENT_ERROR / 100),
         )
     return None
+
+
+def _mean_over_time(counter: Counter) -> float:
+    """A long run has fewer frames in its later part."""
+    steps_ns = [after - before for before, after in pairwise(counter.time_ns)]
+    return fmean(counter.value[1:], steps_ns) if any(steps_ns) else fmean(counter.value)
 
 
 def _total_bytes(profile: Profile) -> int | None:

@@ -52,11 +52,13 @@ def find_rise(times_ns: Sequence[int], sizes: Sequence[float], *, may_exit: bool
             continue
         start, end = _without_odd_ends(levels, first, last)
         kept = levels[start : end + 1]
+        if not _is_steady(kept):
+            continue
         start_ns, end_ns = times_ns[rows[start]], times_ns[rows[end]]
         ending = _ending(kept, levels[end:])
         # What has stopped, and was not most of the time, was a start-up or one piece of work.
         least_ns = max(MIN_GROWTH_NS, observed_ns // (2 if ending == "stopped" else 3))
-        if end_ns - start_ns >= least_ns and _is_steady(kept):
+        if end_ns - start_ns >= least_ns:
             return Rise(start_ns, end_ns, round(kept[0]), round(kept[-1] - kept[0]), ending)
     return None
 
@@ -92,16 +94,13 @@ def _stretches(cells: int) -> Iterator[tuple[int, int]]:
 
 
 def _part_rises(levels: Sequence[float]) -> list[float]:
-    def level_at(place: float) -> float:
-        cell = min(int(place), len(levels) - 2)
-        return levels[cell] + (place - cell) * (levels[cell + 1] - levels[cell])
-
-    edges = (level_at((len(levels) - 1) * part / _PARTS) for part in range(_PARTS + 1))
-    return [after - before for before, after in pairwise(edges)]
+    """For each cell, since the parts may differ in length by one."""
+    edges = (round((len(levels) - 1) * part / _PARTS) for part in range(_PARTS + 1))
+    return [(levels[last] - levels[first]) / (last - first) for first, last in pairwise(edges)]
 
 
 def _is_steady(levels: Sequence[float]) -> bool:
-    if levels[-1] - levels[0] < MIN_GROWTH_BYTES:
+    if len(levels) <= _PARTS or levels[-1] - levels[0] < MIN_GROWTH_BYTES:
         return False
     rises = _part_rises(levels)
     return max(rises) <= _MOST_UNEVEN * min(rises)

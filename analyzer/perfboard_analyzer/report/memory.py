@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from perfboard_analyzer.memory.faults import SITE_DEPTH
-from perfboard_analyzer.names import own_depth, thread_name
+from perfboard_analyzer.memory.faults import SITE_DEPTH, site_path
+from perfboard_analyzer.names import thread_name
 from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.document import Cell, Note, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, size
@@ -11,6 +11,7 @@ from perfboard_analyzer.results.memory import Faults, FaultStack, Growth, Memory
 
 _NOTABLE_STALLS = 0.05
 _NAMED_STACKS = 3
+_FEW_SAMPLES = 100
 _NOTABLE_PART = 0.1  # of the growth, or of all faults if that is less
 _ENDS = {
     "continuing": "and was still growing at the end",
@@ -51,23 +52,34 @@ def _describe_origin(growth: Growth) -> str:
         return f"To see which stacks touch the new pages, {ways}."
     if not faults.stacks:
         return "No page fault of a process that outlived the growth was sampled in that time."
-    if faults.fit == "more":
-        return _describe_suspects(faults, growth.size_bytes)
+    describe = _describe_suspects if faults.fit == "more" else _describe_touchers
+    rough = f" This is rough, from {plural(faults.samples, 'sample')}."
+    return describe(faults, growth.size_bytes) + (rough if faults.samples < _FEW_SAMPLES else "")
+
+
+def _describe_touchers(faults: Faults, grown_bytes: int) -> str:
     least = _NOTABLE_PART * faults.count
     notable = [each for each in faults.stacks[:_NAMED_STACKS] if each.faults >= least]
     named = "; ".join(
         f"{_chain(each)} ({share(each.faults, faults.count).text})"
         for each in notable or faults.stacks[:1]
     )
-    if faults.fit == "equal":
-        return f"The new pages were first touched in {named}."
-    doubt = "A stack may free what it touches."
+    if faults.fit is None:
+        return f"Page faults in that time were in {named}. A stack may free what it touches."
     if faults.fit == "less":
-        doubt = (
-            f"At a page each they explain only {_touched(faults)}: the rest may be huge pages, or "
-            "was not sampled, so the cause may be elsewhere."
+        return (
+            f"Page faults in that time were in {named}. At a page each they explain only "
+            f"{_touched(faults)}: the rest may be huge pages, or was not sampled, so the cause may "
+            "be elsewhere, and a stack named here may free what it touches."
         )
-    return f"Page faults in that time were in {named}. {doubt}"
+    sentence = f"The new pages were first touched in {named}."
+    excess_bytes = (faults.touched_bytes or 0) - grown_bytes
+    if 2 * excess_bytes < _NOTABLE_PART * grown_bytes:
+        return sentence
+    return (
+        f"{sentence} About {size(excess_bytes).text} more was touched than was kept, so a stack "
+        "named here may free what it touches."
+    )
 
 
 def _describe_suspects(faults: Faults, grown_bytes: int) -> str:
@@ -93,9 +105,7 @@ def _touched(faults: Faults | FaultStack) -> str:
 
 
 def _chain(stack: FaultStack, depth: int = SITE_DEPTH - 1) -> str:
-    """From the program's own innermost function: in the libraries below it, sites are merged."""
-    path = stack.stack.frames
-    return call_chain(path[: own_depth(path) or None], depth, in_prose=depth < SITE_DEPTH)
+    return call_chain(site_path(stack.stack.frames), depth, in_prose=depth < SITE_DEPTH)
 
 
 def sections(memory: Memory | None, rows: int) -> Iterator[Section]:

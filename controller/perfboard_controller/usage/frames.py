@@ -102,7 +102,10 @@ class UsageMeter:
             "used_bytes": now.reading.memory_used_bytes,
         }
         if now.family and (held := self._gauge.total(now.family.members.values())):
-            sizes |= {"resident_bytes": held.resident_bytes, "anonymous_bytes": held.anonymous_bytes}
+            sizes |= {
+                "resident_bytes": held.resident_bytes,
+                "anonymous_bytes": held.anonymous_bytes,
+            }
         return sizes
 
     def _cpu_loads(

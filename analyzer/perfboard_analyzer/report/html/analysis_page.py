@@ -47,7 +47,14 @@ MAX_SAMPLES = 2_000_000
 MAX_STRETCHES = 500_000  # of waits, and again of spans
 
 # The page folds away all but the first few.
-_CHART_ORDER = {"CPU": -2, TARGET_MEMORY: -1, PRESSURE: 1, "Memory share": 1, "Disk": 1, "Network": 1}
+_CHART_ORDER = {
+    "CPU": -2,
+    TARGET_MEMORY: -1,
+    PRESSURE: 1,
+    "Memory share": 1,
+    "Disk": 1,
+    "Network": 1,
+}
 _FRAME_LEGEND = (
     ("code", "Function"),
     ("kernel", "Kernel"),
