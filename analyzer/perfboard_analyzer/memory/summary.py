@@ -1,7 +1,7 @@
 """A profile's counters of memory, summed up."""
 
 from itertools import pairwise
-from statistics import fmean
+from operator import mul
 
 from perfboard_analyzer.memory.faults import fault_samples, find_faults, is_fault_event
 from perfboard_analyzer.memory.trend import find_rise
@@ -61,7 +61,9 @@ def summarize_memory(scope: Scope, whole: Profile) -> Memory | None:
 def _mean_over_time(counter: Counter) -> float:
     """A long run has fewer frames in its later part."""
     steps_ns = [after - before for before, after in pairwise(counter.time_ns)]
-    return fmean(counter.value[1:], steps_ns) if any(steps_ns) else fmean(counter.value)
+    if not any(steps_ns):
+        return counter.value[-1]
+    return sum(map(mul, counter.value[1:], steps_ns)) / sum(steps_ns)
 
 
 def _total_bytes(profile: Profile) -> int | None:
