@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Tests and benchmarks start Python hundreds of times; without bytecode, most of that is compiling.
 unexport PYTHONDONTWRITEBYTECODE
-BENCHMARKS := daemon soak flight_recorder spans many_spans convert unwinding analyze compare_accuracy report_page release
+BENCHMARKS := daemon soak flight_recorder spans many_spans convert unwinding analyze compare_accuracy memory_growth report_page release
 
 .PHONY: demo setup test test-compat test-viewers test-board test-wheel releases lint generate bench
 

@@ -1,7 +1,7 @@
 """Telling steady growth from a start-up, a sawtooth and noise.
 
 What counts is the floor: at each moment, the least that is held from then on. Memory that is given
-back never raises it, so noise and a sawtooth leave it flat, and a leak beneath them still shows.
+back never raises it, so noise and a sawtooth barely move it, and a leak beneath them still shows.
 The floor is read at the edges of equal cells of time. Growth is steady over a stretch of cells if
 each fifth of the stretch adds about as much as the others, which no single allocation does. The
 longest such stretch is taken, less any jump or pause at its ends.
@@ -11,6 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from operator import sub
+from statistics import median
 from typing import NamedTuple
 
 from perfboard_analyzer.results.memory import GrowthEnd
@@ -20,6 +21,7 @@ MIN_GROWTH_NS = 1_500_000_000
 _MOST_CELLS = 60
 _PARTS = 5
 _MOST_UNEVEN = 4  # the largest part's rise, in those of the smallest
+_LEAST_STEPS = 4  # the whole rise, in typical changes from one reading to the next
 _JUMP = 1.5  # a rise at an end, in the largest of those further in
 _EXIT_SHARE = 0.15  # of the time, in which a program that ends may free its memory
 
@@ -52,7 +54,7 @@ def find_rise(times_ns: Sequence[int], sizes: Sequence[float], *, may_exit: bool
             continue
         start, end = _without_odd_ends(levels, first, last)
         kept = levels[start : end + 1]
-        if not _is_steady(kept):
+        if not (_is_steady(kept) and _exceeds_noise(kept, sizes[rows[start] : rows[end] + 1])):
             continue
         start_ns, end_ns = times_ns[rows[start]], times_ns[rows[end]]
         ending = _ending(kept, levels[end:])
@@ -104,6 +106,12 @@ def _is_steady(levels: Sequence[float]) -> bool:
         return False
     rises = _part_rises(levels)
     return max(rises) <= _MOST_UNEVEN * min(rises)
+
+
+def _exceeds_noise(levels: Sequence[float], sizes: Sequence[float]) -> bool:
+    """The floor of noise may rise by chance, and that of a sawtooth as readings slip along it."""
+    step = median(abs(after - before) for before, after in pairwise(sizes))
+    return levels[-1] - levels[0] >= _LEAST_STEPS * step
 
 
 def _longest_pause(levels: Sequence[float]) -> int:
