@@ -138,6 +138,13 @@ def test_a_stack_that_may_free_its_pages_is_not_blamed_outright(scratch_mib):
     assert text.index("keep ← main") < text.index("scratch ← main")
 
 
+def test_frame_pointers_are_said_to_hide_the_caller_of_a_library():
+    profile = leaking({("app", "main;c:memset"): 60})
+    assert "--call-graph dwarf" not in findings(profile)
+    profile.samples["page-faults:u"].call_graph = "fp"
+    assert "--call-graph dwarf" in findings(profile)
+
+
 def test_too_few_faults_are_not_taken_for_the_cause():
     assert "the cause may be elsewhere" in findings(leaking({("app", "main;other"): 2}))
 

@@ -8,6 +8,7 @@ from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.document import Cell, Note, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, size
 from perfboard_analyzer.results.memory import Faults, FaultStack, Growth, Memory
+from perfboard_core.actions import USE_DWARF
 
 _NOTABLE_STALLS = 0.05
 _NAMED_STACKS = 3
@@ -21,10 +22,6 @@ _ENDS = {
 _FIRST_TOUCH = Note(
     "Note: a page fault shows who touched a page first, not who holds it: an allocator may hand a "
     "freed page to another caller. Sizes are estimated from samples, at one page for each fault."
-)
-_SKIPPED_CALLER = Note(
-    "Note: the function that called memset, malloc or the like may be missing here, since frame "
-    "pointers skip the caller of a function that keeps no frame. --call-graph dwarf records it."
 )
 
 
@@ -53,8 +50,15 @@ def _describe_origin(growth: Growth) -> str:
     if not faults.stacks:
         return "No page fault of a process that outlived the growth was sampled in that time."
     describe = _describe_suspects if faults.fit == "more" else _describe_touchers
-    rough = f" This is rough, from {plural(faults.samples, 'sample')}."
-    return describe(faults, growth.size_bytes) + (rough if faults.samples < _FEW_SAMPLES else "")
+    text = describe(faults, growth.size_bytes)
+    if faults.samples < _FEW_SAMPLES:
+        text += f" This is rough, from {plural(faults.samples, 'sample')}."
+    if any(each.may_skip_caller for each in faults.stacks[:_NAMED_STACKS]):
+        text += (
+            " Frame pointers may have skipped the function that called the library: "
+            f"{USE_DWARF.with_flag()}."
+        )
+    return text
 
 
 def _describe_touchers(faults: Faults, grown_bytes: int) -> str:
@@ -124,8 +128,6 @@ def sections(memory: Memory | None, rows: int) -> Iterator[Section]:
             ),
             _FIRST_TOUCH,
         ]
-        if any(each.may_skip_caller for each in faults.stacks[:rows]):
-            section.blocks.append(_SKIPPED_CALLER)
     yield section
 
 
