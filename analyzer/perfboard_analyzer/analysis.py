@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from perfboard_analyzer import breakdown
 from perfboard_analyzer.calls import find_calls
 from perfboard_analyzer.event_totals import core_kind_shares, event_ratios, event_totals
-from perfboard_analyzer.memory.summary import summarize_memory
+from perfboard_analyzer.memory.summary import summarize_memory, take_series
 from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.overview import summarize_run, summarize_selection
 from perfboard_analyzer.patterns import resolve
@@ -86,6 +86,8 @@ def analyze(whole: Profile, options: AnalysisOptions | None = None) -> Analysis:
     schedule = None
     if scope.profile.switches or _has_spans(scope.profile, options):
         schedule = _explain_waits(result, whole, scope, options)
+    if schedule and scope.profile.switches:
+        _explain_elapsed(result, whole, scope, options.selection, schedule)
     result.trace = analyze_trace(index, options.thresholds, whole)
     add_findings(result, options.thresholds)
     return Analysis(result, options, scope, schedule)
@@ -121,6 +123,9 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
     profile = scope.profile
     activity, functions = measure_work(scope)
     totals = event_totals(scope, is_filtered=selection != Selection())
+    usage, memory = usage_series(scope), summarize_memory(scope, whole)
+    if memory and profile.run:
+        memory.series, usage = take_series(usage)
     return AnalysisResult(
         schema=1,
         format=whole.source_format,
@@ -143,8 +148,8 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
         core_kinds=core_kind_shares(scope),
         events=totals,
         derived=event_ratios(totals) if totals else None,
-        usage=usage_series(scope),
-        memory=summarize_memory(scope, whole),
+        usage=usage,
+        memory=memory,
         run=summarize_run(scope, profile.run) if profile.run else None,
     )
 
@@ -159,6 +164,19 @@ def _answer_questions(result: AnalysisResult, scope: Scope, options: AnalysisOpt
         result.region_search, result.regions = find_regions(
             scope, matches, options.bucket_ns, options.most_regions
         )
+
+
+def _explain_elapsed(
+    result: AnalysisResult, whole: Profile, scope: Scope, selection: Selection, schedule: Schedule
+) -> None:
+    from perfboard_analyzer.elapsed.critical_path import follow_critical_path
+    from perfboard_analyzer.elapsed.launch import Launch, find_launch
+    from perfboard_analyzer.elapsed.programs import sum_programs
+
+    result.programs = sum_programs(scope.profile, schedule)
+    is_whole = selection == Selection(event=selection.event)
+    if is_whole and isinstance(launch := find_launch(whole), Launch):
+        result.elapsed = follow_critical_path(launch, schedule)
 
 
 def _has_spans(profile: Profile, options: AnalysisOptions) -> bool:

@@ -103,6 +103,14 @@ def own_depth(path: Sequence[Frame]) -> int:
     return 0
 
 
+def to_called_library(path: Sequence[Frame]) -> Sequence[Frame]:
+    """Down to the library function that the program called, unless that is the C library's."""
+    depth = own_depth(path)
+    if 0 < depth < len(path) and not C_LIBRARY.search(path[depth].library):
+        depth += 1
+    return path[: depth or None]
+
+
 def user_frames(path: Sequence[Frame]) -> list[Frame]:
     return [frame for frame in path if frame.kind is not FrameKind.KERNEL]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from perfboard_core.diagnostics import Diagnostic
+from perfboard_core.probes import HostSymbol
 
 DEFAULT_FREQUENCY_HZ = 1000
 DEFAULT_DURATION_S = 10
@@ -90,6 +91,8 @@ class RecordingSpec:
     raw_stacks: bool = False  # the copies are stored, and unwound when they are read
     off_cpu: bool = False
     latency: bool = False  # the scheduler and interrupts, on every CPU
+    probes: tuple[str, ...] = ()  # each as [BINARY:]FUNCTION
+    probe_symbols: tuple[HostSymbol, ...] = ()
     relaunch: bool = True  # a command that has exited, for a later stage
     storage: StorageSpec = StorageSpec()
     ignored: tuple[Diagnostic, ...] = ()  # what the request asked for that has no effect
@@ -119,7 +122,26 @@ class LevelRule:
     hold_s: float
 
 
-Rule = SpanRule | LevelRule
+@dataclass(frozen=True)
+class WakeupRule:
+    text: str
+    thread: str  # a name, or a tid
+    limit_us: float
+
+    @property
+    def tid(self) -> int | None:
+        return int(self.thread) if self.thread.isascii() and self.thread.isdecimal() else None
+
+    @property
+    def stored_name(self) -> bytes:
+        """As much of the name as the kernel keeps."""
+        return self.thread.encode()[:15]
+
+    def matches(self, tid: int, name: bytes) -> bool:
+        return tid == self.tid if self.tid else name == self.stored_name
+
+
+Rule = SpanRule | LevelRule | WakeupRule
 
 
 @dataclass(frozen=True)

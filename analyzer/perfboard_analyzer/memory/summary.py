@@ -7,6 +7,7 @@ from perfboard_analyzer.memory.faults import fault_samples, find_faults, is_faul
 from perfboard_analyzer.memory.trend import find_rise
 from perfboard_analyzer.results.base import Time
 from perfboard_analyzer.results.memory import Growth, Memory
+from perfboard_analyzer.results.run import Series
 from perfboard_analyzer.scope import Scope
 from perfboard_converters import usage_names
 from perfboard_converters.model import Counter, Profile
@@ -56,6 +57,13 @@ def summarize_memory(scope: Scope, whole: Profile) -> Memory | None:
             error_bytes=round(total_bytes * _PERCENT_ERROR / 100),
         )
     return None
+
+
+def take_series(usage: list[Series]) -> tuple[list[Series], list[Series]]:
+    """A run's sizes and stalls, and the rest, whose places in the list scripts may rely on."""
+    groups = (usage_names.TARGET_MEMORY, usage_names.BOARD_MEMORY, usage_names.PRESSURE)
+    taken = [each for group in groups for each in usage if (each.group, each.pid) == (group, None)]
+    return taken, [each for each in usage if each.pid is not None or each.group not in groups]
 
 
 def _mean_over_time(counter: Counter) -> float:

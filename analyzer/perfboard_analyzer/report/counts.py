@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.cells import bars, listing, top_table
-from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline
+from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline, Table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, Series, is_scaled
-from perfboard_converters.usage_names import repeated_in_bytes
+from perfboard_converters.usage_names import PERCENT_GROUPS
 from perfboard_core.manifest import EventTotal, FunctionShare
 
 _TOP_FUNCTIONS = 3
@@ -75,13 +75,16 @@ def _event_cells(event: EventTotal) -> list[Cell]:
 def usage_sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
     if not (usage := result.usage):
         return
-    shown = usage
-    if len(usage) > rows:
-        repeated = repeated_in_bytes((each.group, each.name, each.unit) for each in usage)
-        shown = [each for each in usage if _is_informative(each) and each.group not in repeated]
-    columns = ["Mean", "Peak", "At", "Series", "Over time"]
-    table = top_table(columns, shown, rows, _series_cells, out_of=len(usage))
+    shown = list(filter(_is_informative, usage)) if len(usage) > rows else usage
+    if result.memory and result.memory.series and len(usage) > rows:  # which has them in bytes
+        shown = [each for each in shown if each.group not in PERCENT_GROUPS]
+    table = series_table(shown, rows, len(usage))
     yield Section("Usage over time" if result.run else "Counters", [table])
+
+
+def series_table(shown: list[Series], rows: int, out_of: int) -> Table:
+    columns = ["Mean", "Peak", "At", "Series", "Over time"]
+    return top_table(columns, shown, rows, _series_cells, out_of=out_of)
 
 
 def _is_informative(series: Series) -> bool:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
-from perfboard_analyzer.memory.faults import SITE_DEPTH, site_path
-from perfboard_analyzer.names import thread_name
+from perfboard_analyzer.names import thread_name, to_called_library
 from perfboard_analyzer.report.cells import call_chain, top_table
+from perfboard_analyzer.report.counts import series_table
 from perfboard_analyzer.report.document import Cell, Note, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, size
-from perfboard_analyzer.results.memory import Faults, FaultStack, Growth, Memory
+from perfboard_analyzer.results.memory import SITE_DEPTH, Faults, FaultStack, Growth, Memory
 from perfboard_core.actions import USE_DWARF
 
 _NOTABLE_STALLS = 0.05
 _NAMED_STACKS = 3
 _FEW_SAMPLES = 100
+_LEAST_SERIES_ROWS = 6  # the three sizes, and the highest stalls
 _NOTABLE_PART = 0.1  # of the growth, or of all faults if that is less
 _ENDS = {
     "continuing": "and was still growing at the end",
@@ -109,13 +110,16 @@ def _touched(faults: Faults | FaultStack) -> str:
 
 
 def _chain(stack: FaultStack, depth: int = SITE_DEPTH - 1) -> str:
-    return call_chain(site_path(stack.stack.frames), depth, in_prose=depth < SITE_DEPTH)
+    return call_chain(to_called_library(stack.stack.frames), depth, in_prose=depth < SITE_DEPTH)
 
 
 def sections(memory: Memory | None, rows: int) -> Iterator[Section]:
     if memory is None:
         return
     section = Section("Memory", [_describe_peaks(memory)])
+    if series := memory.series:
+        shown = series if len(series) <= rows else [each for each in series if each.max]
+        section.blocks.append(series_table(shown, max(rows, _LEAST_SERIES_ROWS), len(series)))
     if memory.growth and (faults := memory.growth.faults) and faults.stacks:
         section.blocks += [
             f"Page faults during the growth, from {plural(faults.samples, 'sample')}:",

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Time
+from perfboard_analyzer.results.elapsed import Elapsed, Program
 from perfboard_analyzer.results.memory import Memory
 from perfboard_analyzer.results.questions import Calls, Milestone, Region, RegionSearch
 from perfboard_analyzer.results.run import CoreKindShare, Ratio, RunSummary, Series
@@ -71,6 +72,8 @@ class AnalysisResult(Result):
     memory: Memory | None = None
     calls: list[Calls] = field(default_factory=list)
     milestones: list[Milestone] = field(default_factory=list)
+    elapsed: Elapsed | None = None
+    programs: list[Program] = field(default_factory=list)
     run: RunSummary | None = None
     trace: Trace | None = None
 

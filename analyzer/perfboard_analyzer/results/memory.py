@@ -5,8 +5,10 @@ from typing import Literal
 from msgspec import field
 
 from perfboard_analyzer.results.base import Result, Stack, ThreadInfo, Time
+from perfboard_analyzer.results.run import Series
 from perfboard_core.diagnostics import Action
 
+SITE_DEPTH = 4  # the innermost calls by which the stacks of page faults are told apart
 GrowthEnd = Literal["continuing", "slowing", "stopped"]
 
 
@@ -58,6 +60,7 @@ class Memory(Result):
     """`error_bytes` is set where the sizes come from percentages, and may be off by so much.
 
     `stalled_share` is the part of the time in which a task of the board waited for memory.
+    `series` has a run's sizes and pressure stalls over time; a trace has them under `usage`.
     """
 
     total_bytes: int | None
@@ -67,3 +70,4 @@ class Memory(Result):
     stalled_share: float | None
     growth: Growth | None
     error_bytes: int = 0
+    series: list[Series] = field(default_factory=list)

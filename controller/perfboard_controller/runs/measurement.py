@@ -120,6 +120,8 @@ class Measurement:
         )
         if self._entry and target and self._target is None:
             self._entry.target_pids = sorted(target.family.members)
+        if self._entry and isinstance(target, LaunchedTarget):
+            self._entry.launched_pid = target.held_pid
 
     async def _attach_record(self, sampler: Sampler) -> None:
         self._record, sampling = await sampler.start(self._target, self.sessions.append)

@@ -37,7 +37,7 @@ from perfboard_converters.model import (
     StackTable,
 )
 from perfboard_converters.tables import rows_by_thread
-from perfboard_converters.usage_names import PRESSURE, TARGET_MEMORY, repeated_in_bytes
+from perfboard_converters.usage_names import BOARD_MEMORY, PERCENT_GROUPS, PRESSURE, TARGET_MEMORY
 from perfboard_core.diagnostics import Diagnostic, Origin, skipped
 from perfboard_core.events import OFF_CPU_TIME, EventRole
 from perfboard_core.text import printable
@@ -263,7 +263,7 @@ class _Packer:
     def _charts(self) -> list[dict[str, Any]]:
         charts: dict[tuple[str, str], list[Counter]] = collections.defaultdict(list)
         counters = self.profile.counters
-        repeated = repeated_in_bytes((each.group, each.name, each.unit) for each in counters)
+        repeated = PERCENT_GROUPS if any(each.group == BOARD_MEMORY for each in counters) else ()
         for counter in sorted(counters, key=lambda each: _CHART_ORDER.get(each.group, 0)):
             if counter.time_ns and not (counter.pid is None and counter.group in repeated):
                 charts[counter.group, counter.unit].append(counter)
