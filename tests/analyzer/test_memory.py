@@ -164,7 +164,7 @@ def test_stalls_are_a_finding_and_are_unknown_where_the_kernel_has_none():
     assert "short of memory: for 20.0 % of the time" in findings(profile)
     result = answers(profile)
     names = [each["name"] for each in result["memory"]["series"]]
-    assert (names, "usage" in result) == (["anonymous", "resident", "used", "memory"], False)
+    assert (names, "usage" in result) == (["resident", "anonymous", "used", "memory"], False)
 
 
 @pytest.mark.parametrize(("percent", "expected_mib"), [(12.5, 128), (0.2, None)])
