@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.cells import bars, listing, top_table
-from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline
+from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline, Table
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, Series, is_scaled
+from perfboard_converters.usage_names import PERCENT_GROUPS
 from perfboard_core.manifest import EventTotal, FunctionShare
 
 _TOP_FUNCTIONS = 3
@@ -75,9 +76,15 @@ def usage_sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
     if not (usage := result.usage):
         return
     shown = list(filter(_is_informative, usage)) if len(usage) > rows else usage
-    columns = ["Mean", "Peak", "At", "Series", "Over time"]
-    table = top_table(columns, shown, rows, _series_cells, out_of=len(usage))
+    if result.memory and result.memory.series and len(usage) > rows:  # which has them in bytes
+        shown = [each for each in shown if each.group not in PERCENT_GROUPS]
+    table = series_table(shown, rows, len(usage))
     yield Section("Usage over time" if result.run else "Counters", [table])
+
+
+def series_table(shown: list[Series], rows: int, out_of: int) -> Table:
+    columns = ["Mean", "Peak", "At", "Series", "Over time"]
+    return top_table(columns, shown, rows, _series_cells, out_of=out_of)
 
 
 def _is_informative(series: Series) -> bool:
