@@ -129,8 +129,8 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
     return AnalysisResult(
         schema=1,
         format=whole.source_format,
-        samples=sum(map(len, whole.samples.values())),
-        samples_by_event=recorded_counts(whole.samples.values()),
+        samples=sum(map(len, whole.samples.values())) + sum(whole.log_counts.values()),
+        samples_by_event=recorded_counts(whole.samples.values()) | whole.log_counts,
         lost_samples=whole.lost_samples,
         duration_ns=Time(whole.end_ns - whole.start_ns),
         has_wall_clock=whole.has_wall_clock,

@@ -54,6 +54,7 @@ class ProfileBuilder:
     end_ns: int = 0
     has_wall_clock: bool = True
     epoch_offset_ns: int | None = None
+    log_counts: dict[str, int] = field(default_factory=dict)
     lost_samples: int = 0
     throttle_count: int = 0
     diagnostics: list[Diagnostic] = field(default_factory=list)

@@ -488,6 +488,7 @@ class Profile:
     end_ns: int = 0
     has_wall_clock: bool = True  # False when times were missing, or threads lie end to end
     epoch_offset_ns: int | None = None  # added to a time, gives Unix time
+    log_counts: dict[str, int] = field(default_factory=dict)  # by event, of those not in `samples`
     lost_samples: int = 0
     throttle_count: int = 0
     diagnostics: Sequence[Diagnostic] = ()

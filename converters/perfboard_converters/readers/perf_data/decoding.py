@@ -150,6 +150,7 @@ def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) ->
             _sort(decoder.samples)
         if isinstance(decoder, LogDecoder):
             logs[event.name] = decoder.samples
+            profile.log_counts[event.name] = len(decoder.samples)
             continue
         recorded.append(decoder.samples)
         pmus.append(header.pmu_names.get(event.pmu_type, ""))
