@@ -38,6 +38,32 @@ def assert_same_but_for_callers(old, new):
     assert_same(_without_callers(old), _without_callers(new))
 
 
+def assert_same_but_for_wakeups(old, new):
+    """For a run with the whole board's wake-ups. The release starts its clock at the first of them,
+    and counts a wait for a CPU after a timer's as blocked.
+    """
+    assert_same_keys(old, new)
+    assert_same(_without_wakeups(old), _without_wakeups(new))
+
+
+def _without_wakeups(analysis):
+    tables = (
+        "samples",
+        "samples_by_event",
+        "functions",
+        "libraries",
+        "threads",
+        "stacks",
+        "events",
+    )
+    figures = ("name", "count", "median_us", "p99_us", "worst_us", "slow")
+    off_cpu = analysis["off_cpu"]
+    return {key: analysis[key] for key in tables} | {
+        "spans": [[span[key] for key in figures] for span in analysis["spans"]],
+        "waits": sorted([each["cause"], each["stack"], each["count"]] for each in off_cpu["waits"]),
+    }
+
+
 def _without_callers(analysis):
     kept = {key: value for key, value in analysis.items() if key != "stacks"}
     if off_cpu := analysis.get("off_cpu"):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.compat.boards import FRAMES, RUNS, Laptop, manifest_of, wait_until
-from tests.compat.matching import assert_same, assert_same_keys, codes
+from tests.compat.matching import assert_same, assert_same_but_for_wakeups, assert_same_keys, codes
 from tests.compat.versions import CURRENT, from_both
 
 pytestmark = pytest.mark.compat
@@ -37,7 +37,9 @@ def assert_whole(release, folder):
     questions = [["analyze", folder, "--pass", each["name"]] for each in passes]
     questions += [["analyze", folder / f"Trace-{manifest['main_pass']}.json"]]
     old, new = from_both(release, lambda version: version.answers(questions))
-    assert_same(old, new)
+    for before, after in zip(old, new, strict=True):
+        has_every_wakeup = "sched:sched_wakeup" in before["samples_by_event"]
+        (assert_same_but_for_wakeups if has_every_wakeup else assert_same)(before, after)
     for each, analysis in zip(passes, old, strict=False):
         assert analysis["samples_by_event"]["cpu-clock"] > 0
         if each["samples"] is not None:
