@@ -52,7 +52,9 @@ def waits(profile: Profile) -> Iterator[Wait]:
     def wait(thread: int, end_ns: int, ended: bool, next_cpu: int) -> Wait:
         start_ns, kind, cpu = under_way.pop(thread)
         own_stack, row = last_stack.pop(thread, NO_STACK), last_wakeup.pop(tids[thread], None)
-        if row is None or kind == _PREEMPTED or wakeups.time_ns[row] < start_ns - early_ns:
+        # One that came as the thread ran may have kept it from sleeping, and ended no wait.
+        earliest_ns = start_ns - early_ns if ended else start_ns
+        if row is None or kind == _PREEMPTED or wakeups.time_ns[row] < earliest_ns:
             woken_ns, waker, waker_stack = None, UNKNOWN, NO_STACK
         else:
             woken_ns = min(max(wakeups.time_ns[row], start_ns), end_ns)
