@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters.assessment import assess
-from perfboard_converters.model import SwitchKind
+from perfboard_converters.model import RunInfo, SwitchKind
 from perfboard_converters.select import Selection
+from perfboard_core.manifest import Manifest, Pass
 from tests.analyzer.building import MS, Builder, answers, findings, report
 from tests.latency.boards import LOCK, SLEEP, UNLOCK, Board, causes, of_thread, steady
 
@@ -241,3 +242,32 @@ def test_in_any_schedule_the_causes_add_up_to_the_delay(turns, wakeups, moves, h
         assert sum(bucket["count"] for bucket in thread["histogram"]) == thread["wakeups"]
         for delay in thread["worst"] + thread["worst_preemptions"]:
             assert sum(total for *_, total in causes(delay)) == delay["duration_us"]
+
+
+def test_a_wakeup_of_a_running_thread_does_not_end_its_last_sleep():
+    board = steady().wake(55, None, "", "control").turn(55.01, "control")
+    board.wake(55.19, None, "", "control").turn(55.2, "swapper", stack=SLEEP)
+    control = of_thread(answers(board.build(100)), "control")
+    assert (control["wakeups"], control["worst_us"]) == (11, 10)
+
+
+def test_a_new_threads_first_wait_is_no_preemption():
+    board = steady().turn(52, "parent").turn(60, "child")
+    board.profile.threads[board.thread("child")].start_ns = 53 * MS
+    child = of_thread(answers(board.build(100)), "child")
+    assert (child["wakeups"], child["worst_us"], child["preemptions"]) == (1, 7000, 0)
+
+
+def test_a_range_that_begins_within_a_delay_has_it():
+    result = answers(with_hog().build(100), selection=Selection(start_ns=56 * MS, end_ns=70 * MS))
+    assert of_thread(result, "control")["worst_us"] == 38_000
+    assert "In sum" not in "".join(result["findings"])
+
+
+def test_the_time_for_which_a_command_is_held_is_not_its_wait():
+    board = Board().turn(1, "daemon").wake(40, "daemon", "main;c:write", "dd").turn(41, "dd")
+    profile = board.turn(60, "daemon", stack=SLEEP).cycle(70, 0.01, "dd", length=29).build(100)
+    recorded = Pass("process", "", launched_pid=profile.threads[board.thread("dd")].pid)
+    profile = dataclasses.replace(profile, run=RunInfo(Manifest(passes=[recorded]), recorded))
+    (dd,) = answers(profile, selection=Selection(threads=["dd"]))["off_cpu"]["threads"]
+    assert (dd["running_us"], dd["blocked_us"]) == (48_000, 10_990)

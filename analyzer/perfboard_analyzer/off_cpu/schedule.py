@@ -41,7 +41,7 @@ class Stall(NamedTuple):
     cpu: int  # the one that it left, or after a wake-up the one that it got
     waker: int  # UNKNOWN for an interrupt, or where wake-ups were not recorded
     waker_stack: int
-    is_woken: bool = False  # it lasts from a wake-up until the thread runs
+    is_woken: bool = False  # it lasts from a wake-up, or the thread's creation, until it runs
     may_be_runnable: bool = False  # it is BLOCKED, and ended with no wake-up on record
 
     @property
@@ -124,7 +124,7 @@ class Schedule:
             waiting = Stall(start_ns, end_ns, thread, State.RUNNABLE, NO_STACK, cpu, *_NOBODY)
             wakeup = first_wakeups.get(own.tid)
             if own.start_ns == start_ns:
-                yield waiting
+                yield waiting._replace(is_woken=True)
             elif wakeup is None or not start_ns <= (woken_ns := wakeups.time_ns[wakeup]) <= end_ns:
                 yield waiting._replace(state=State.OFF)
             else:
@@ -161,19 +161,28 @@ class Schedule:
     def lifetime(self, thread: int) -> TimeRange:
         """The part of the recording in which the thread existed."""
         profile, own = self.profile, self.profile.threads[thread]
-        start_ns = max(profile.start_ns, own.start_ns or profile.start_ns)
+        start_ns = max(profile.start_ns, own.start_ns or self._releases_ns.get(thread, 0))
         end_ns = min(profile.end_ns, own.end_ns or profile.end_ns)
         return TimeRange(start_ns, max(start_ns, end_ns))
+
+    @cached_property
+    def _releases_ns(self) -> dict[int, int]:
+        """A launched command is held until perf is ready, which is no wait of its own."""
+        profile, switches = self.profile, self.profile.switches
+        pid = profile.run and profile.run.recorded.launched_pid
+        main = next((at for at, each in enumerate(profile.threads) if each.tid == pid), None)
+        row = None if main is None else self.next_switch(main, profile.start_ns)
+        if row is None or switches.kind[row] != SwitchKind.IN:
+            return {}
+        return {switches.thread[row]: switches.time_ns[row]}
 
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
         return self._read(self._cut(thread, time))
 
-    def stalls_begun(self, thread: int, time: TimeRange) -> Iterator[Stall]:
-        """Those that begin in the range, whole."""
-        times_ns, kinds = self._stalls[0].get(thread) or _Stalls.empty()
-        first, last = ((bisect_left(times_ns, each_ns) + 1) // 2 for each_ns in time)
-        return self._read(_Stalls(times_ns[2 * first : 2 * last], kinds[first:last]))
+    def whole_stalls(self, thread: int, time: TimeRange) -> Iterator[Stall]:
+        """Those that reach into the range, uncut."""
+        return self._read(self._reaching(thread, time))
 
     def lengths_during(self, thread: int, time: TimeRange) -> Iterator[tuple[Stall, array[int]]]:
         """Of the stalls that differ only in their times: one with no times, and their lengths."""
@@ -184,14 +193,17 @@ class Schedule:
             by_kind[kind].append(end_ns - start_ns)
         return ((_new_stall((0, 0, *self._stalls[1][k])), each) for k, each in by_kind.items())
 
-    def _cut(self, thread: int, time: TimeRange) -> _Stalls:
+    def _reaching(self, thread: int, time: TimeRange) -> _Stalls:
         times_ns, kinds = self._stalls[0].get(thread) or _Stalls.empty()
         first = bisect_right(times_ns, time.start_ns) // 2
         last = (bisect_left(times_ns, time.end_ns) + 1) // 2
-        cut_ns = times_ns[2 * first : 2 * last]
+        return _Stalls(times_ns[2 * first : 2 * last], kinds[first:last])
+
+    def _cut(self, thread: int, time: TimeRange) -> _Stalls:
+        cut_ns, _ = stalls = self._reaching(thread, time)
         if cut_ns:
             cut_ns[0], cut_ns[-1] = max(cut_ns[0], time.start_ns), min(cut_ns[-1], time.end_ns)
-        return _Stalls(cut_ns, kinds[first:last])
+        return stalls
 
     def _read(self, stalls: _Stalls) -> Iterator[Stall]:
         edges_ns, kinds = iter(stalls.times_ns), map(self._stalls[1].__getitem__, stalls.kinds)

@@ -127,6 +127,7 @@ def sum_findings(scheduling: Scheduling, length_ns: int) -> Iterator[str]:
     """Many short waits for a CPU can cost more than the worst one."""
     most = max(scheduling.threads, key=lambda each: each.total_ns + each.preempted_ns)
     total_ns = most.total_ns + most.preempted_ns
+    length_ns = max(length_ns, total_ns)  # waits at the ends of a range count whole
     worst_ns = max((d.duration_ns for d in (*most.worst, *most.worst_preemptions)), default=0)
     if scheduling.has_priorities and total_ns > max(_NOTABLE_SHARE * length_ns, 2 * worst_ns):
         yield (
@@ -143,11 +144,12 @@ def sections(scheduling: Scheduling, rows: int) -> Iterator[Section]:
     table = top_table([*columns, "Histogram"], threads, rows, lambda t: _thread_cells(t, width))
     section = Section("Delay from wake-up to running", [table])
     if width:
+        preempted = " Preempted is the longest wait for a CPU that was taken from the thread."
         section.blocks.append(
             Note(
                 "Note: each bar of a histogram doubles the delay, from under 1 µs to under "
-                f"{duration(1000 << (width - 1)).text}. Heights are logarithmic. Preempted "
-                "is the longest wait for a CPU that was taken from the thread."
+                f"{duration(1000 << (width - 1)).text}. Heights are logarithmic."
+                f"{preempted * any(each.preemptions for each in threads[:rows])}"
             )
         )
     if unmeasured := sum(each.unmeasured for each in threads):

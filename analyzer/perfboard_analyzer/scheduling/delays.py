@@ -101,7 +101,8 @@ def summarize_delays(selected: Profile, scope: Scope, schedule: Schedule) -> Sch
         waits = _ThreadWaits(schedule, thread, priorities.get(thread, Usual(NO_PRIORITY)))
         for start_ns, end_ns in selected_extents(selected, schedule, thread):
             time = TimeRange(max(start_ns, waits.usual.real_time_from_ns or start_ns), end_ns)
-            waits.add(schedule.stalls_begun(thread, time), losses)
+            if time.duration_ns > 0:
+                waits.add(schedule.whole_stalls(thread, time), losses)
         if waits.is_measured(has_every_wakeup=bool(priorities)):
             threads.append(waits)
     threads.sort(key=_ThreadWaits.urgency, reverse=True)
