@@ -1,6 +1,7 @@
 """Delays from wake-up to running, and their causes, on schedules whose every figure is known."""
 
 import dataclasses
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -264,10 +265,49 @@ def test_a_range_that_begins_within_a_delay_has_it():
     assert "In sum" not in "".join(result["findings"])
 
 
+def launching(profile, thread):
+    recorded = Pass("process", "", launched_pid=profile.threads[thread].pid)
+    return dataclasses.replace(profile, run=RunInfo(Manifest(passes=[recorded]), recorded))
+
+
 def test_the_time_for_which_a_command_is_held_is_not_its_wait():
     board = Board().turn(1, "daemon").wake(40, "daemon", "main;c:write", "dd").turn(41, "dd")
     profile = board.turn(60, "daemon", stack=SLEEP).cycle(70, 0.01, "dd", length=29).build(100)
-    recorded = Pass("process", "", launched_pid=profile.threads[board.thread("dd")].pid)
-    profile = dataclasses.replace(profile, run=RunInfo(Manifest(passes=[recorded]), recorded))
+    profile = launching(profile, board.thread("dd"))
     (dd,) = answers(profile, selection=Selection(threads=["dd"]))["off_cpu"]["threads"]
     assert (dd["running_us"], dd["blocked_us"]) == (48_000, 10_990)
+
+
+def convoy(count):
+    """Each thread queues for the lock, and wakes the next as soon as it has had it."""
+    names = [f"worker{number}" for number in range(count)]
+    board = Board().turn(0, "first")
+    for at, name in enumerate(names):
+        board.turn(1 + at / 100, name).turn(1.005 + at / 100, "first", stack=LOCK)
+    board.run(2, 50, "flush", "first")
+    for at, (waker, name) in enumerate(pairwise(["first", *names])):
+        board.wake(50 + at / 50, waker, UNLOCK, name).turn(50.01 + at / 50, name, stack=SLEEP)
+    return answers(board.build(60))
+
+
+def test_a_queue_for_a_lock_is_told_once_and_briefly():
+    (told,) = (each for each in convoy(5)["findings"] if "held the lock" in each)
+    assert told.startswith("worker4 (105) was blocked") and "worker3 (104) held the lock" in told
+    assert "Before it, 3 more threads waited there in turn. first (100) held that lock" in told
+
+
+def test_of_many_waits_only_the_longest_are_followed():
+    result = convoy(60)
+    assert result["findings"][0].endswith("in turn. The chain was followed no further.")
+    waits = [each.get("longest_wait") for each in result["scheduling"]["threads"]]
+    followed = ["waker_activity" in each["reason"] for each in waits if each]
+    assert (len(followed), sum(followed)) == (60, 50)
+
+
+def test_a_command_that_mostly_waits_leads_with_that_and_not_with_its_small_delays():
+    board = Board().turn(0, "app").turn(0.1, "other", stack=SLEEP)
+    for at in range(5, 100, 5):
+        board.cycle(at, 1, "app")
+    told = answers(launching(board.build(100), board.thread("app")))["findings"]
+    assert told[0].startswith("The command was recorded for 100 ms, and mostly waited")
+    assert any(each.startswith("In sum, app") for each in told)

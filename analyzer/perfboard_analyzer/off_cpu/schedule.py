@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
-from itertools import count
+from itertools import compress, count
 from operator import add
 from typing import NamedTuple
 
@@ -245,7 +245,7 @@ class Schedule:
                 for cpu, start_ns, end_ns in self.queued_on(stall):
                     turns.get(cpu, _UNRECORDED).add_up(start_ns, end_ns, times)
                 times[stall.thread] = own_ns
-        found = Counter({thread: ns for thread, ns in enumerate(times[:-1]) if ns})
+        found = Counter({thread: times[thread] for thread in compress(count(), times[:-1])})
         found += Counter({UNKNOWN: times[UNKNOWN]})
         return [
             Replacement(ThreadInfo.optional(self.profile, thread), Time(total_ns))

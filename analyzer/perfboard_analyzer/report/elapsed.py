@@ -26,7 +26,7 @@ _LOST = "Some context switches were lost, so this may be wrong."
 
 def leading_findings(result: AnalysisResult) -> Iterator[str]:
     """What matters more than where the CPU time went."""
-    if result.elapsed and _mostly_waits(result.elapsed):
+    if result.elapsed and mostly_waits(result.elapsed):
         yield _describe_path(result.elapsed)
     # CPU time that is spread over many processes stands out nowhere else.
     threads = result.off_cpu.threads if result.off_cpu else []
@@ -39,7 +39,7 @@ def leading_findings(result: AnalysisResult) -> Iterator[str]:
 def later_findings(result: AnalysisResult) -> Iterator[str]:
     """A notable wait of a command that does not mostly wait, or that may wait for its own work."""
     elapsed = result.elapsed
-    if not elapsed or _mostly_waits(elapsed) or not _has_several_processes(elapsed):
+    if not elapsed or mostly_waits(elapsed) or not _has_several_processes(elapsed):
         return
     if any(part.is_blocked for part in _notable(elapsed)):
         yield _describe_path(elapsed)
@@ -48,10 +48,10 @@ def later_findings(result: AnalysisResult) -> Iterator[str]:
 def tells_of_processes(result: AnalysisResult) -> bool:
     """Whether a finding follows the waits of a parent into its children."""
     elapsed = result.elapsed
-    return bool(elapsed and _mostly_waits(elapsed) and _has_several_processes(elapsed))
+    return bool(elapsed and mostly_waits(elapsed) and _has_several_processes(elapsed))
 
 
-def _mostly_waits(elapsed: Elapsed) -> bool:
+def mostly_waits(elapsed: Elapsed) -> bool:
     busy_ns = sum(part.others_busy_ns or 0 for part in elapsed.critical_path)
     return 2 * (elapsed.blocked_ns - busy_ns) > elapsed.total_ns
 
@@ -74,7 +74,7 @@ def _describe_path(elapsed: Elapsed) -> str:
         if elapsed.ran_to_end
         else f"The command was recorded for {total}"
     )
-    if _mostly_waits(elapsed):
+    if mostly_waits(elapsed):
         text += ", and mostly waited"
     named = _notable(elapsed) or elapsed.critical_path[:_MOST_NAMED]
     text += f": {'; '.join(map(_describe_part, named))}."
@@ -122,7 +122,7 @@ def _describe_runs(program: Program) -> str:
 
 def sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
     elapsed = result.elapsed
-    if elapsed and (_mostly_waits(elapsed) or _has_several_processes(elapsed)):
+    if elapsed and (mostly_waits(elapsed) or _has_several_processes(elapsed)):
         yield _path_section(elapsed, rows)
     if result.programs:
         columns = ["Runs", "CPU time", "Elapsed", "Longest", "Program"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from perfboard_analyzer.report import scheduling, spans
+from perfboard_analyzer.report.elapsed import mostly_waits
 from perfboard_analyzer.report.scheduling import Event
 from perfboard_analyzer.results.analysis import AnalysisResult
 
@@ -22,13 +23,24 @@ def leading_findings(result: AnalysisResult) -> Iterator[str]:
     yield from map(scheduling.describe_event, worse)
     yield from spans.findings(result.spans)
     yield from map(scheduling.describe_event, events[len(worse) :])
-    if result.scheduling:
-        yield from scheduling.sum_findings(result.scheduling, result.selected.duration_ns)
+    if _does_sum_lead(result):
+        yield from _sum_findings(result)
 
 
 def later_findings(result: AnalysisResult) -> Iterator[str]:
     if not _do_delays_lead(result):
         yield from map(scheduling.describe_event, _events(result)[:1])
+    if not _does_sum_lead(result):
+        yield from _sum_findings(result)
+
+
+def _sum_findings(result: AnalysisResult) -> Iterator[str]:
+    if result.scheduling:
+        yield from scheduling.sum_findings(result.scheduling, result.selected.duration_ns)
+
+
+def _does_sum_lead(result: AnalysisResult) -> bool:
+    return _do_delays_lead(result) or not (result.elapsed and mostly_waits(result.elapsed))
 
 
 def _do_delays_lead(result: AnalysisResult) -> bool:

@@ -34,7 +34,7 @@ def _ending(reason: Reason, wait: SpanWait) -> str:
     waker, activity = wait.waker, reason.waker_activity
     if reason.disk and not (activity and (activity.hot_path or activity.runnable_ns)):
         return ""  # whoever it was only passed on the disk's answer
-    if waker and waker.thread and activity:
+    if waker and waker.thread:
         return _chain_of_wakers(wait, activity)
     if waker and waker.stack.frames and wait.cause is not Cause.SLEEP:
         is_timer = any("timer" in frame.name for frame in waker.stack.frames)
@@ -44,16 +44,34 @@ def _ending(reason: Reason, wait: SpanWait) -> str:
     return ""
 
 
-def _chain_of_wakers(wait: SpanWait, activity: WakerActivity, which: str = "the") -> str:
+def _chain_of_wakers(wait: SpanWait, activity: WakerActivity | None, which: str = "the") -> str:
     if not (wait.waker and wait.waker.thread):
         return ""
     held, chain = _HELD.get(wait.cause), waits.waker_chain(wait.waker)
     action = (f"{held}, and released it" if held else "ended the wait").replace("the", which)
     text = f" {thread_name(wait.waker.thread)} {action}{f' in {chain}' if chain else ''}."
+    if activity is None:
+        return text
     text += _meanwhile(activity)
+    alike = 0  # a queue for one lock would repeat these sentences for each of its threads
+    while activity.next and _only_passed_on(activity.next, activity.wait):
+        activity, alike = activity.next, alike + 1
+    if alike:
+        text += f" Before it, {plural(alike, 'more thread')} waited there in turn."
     if activity.wait and activity.next:
-        text += _chain_of_wakers(activity.wait, activity.next, "that")
-    return text
+        return text + _chain_of_wakers(activity.wait, activity.next, "that")
+    is_cut = activity.wait and activity.wait.waker and activity.wait.waker.thread
+    return f"{text} The chain was followed no further." if is_cut else text
+
+
+def is_same_place(wait: SpanWait | None, other: SpanWait | None) -> bool:
+    if not (wait and other):
+        return False
+    return wait.cause is other.cause and list(wait.stack.frames) == list(other.stack.frames)
+
+
+def _only_passed_on(waker: WakerActivity, ended: SpanWait | None) -> bool:
+    return is_same_place(waker.wait, ended) and not (waker.hot_path or waker.runnable_ns)
 
 
 def _meanwhile(waker: WakerActivity) -> str:

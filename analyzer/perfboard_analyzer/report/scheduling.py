@@ -8,7 +8,7 @@ from perfboard_analyzer.report import culprits
 from perfboard_analyzer.report.cells import bars, top_table
 from perfboard_analyzer.report.document import Cell, Note, Number, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
-from perfboard_analyzer.report.reasons import describe_block
+from perfboard_analyzer.report.reasons import describe_block, is_same_place
 from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.results.culprits import Culprit
 from perfboard_analyzer.results.scheduling import Delay, LongWait, Scheduling, ThreadDelays
@@ -41,6 +41,7 @@ class _Told(NamedTuple):
     start_ns: int
     end_ns: int
     threads: set[ThreadInfo | None]
+    reasons: list[Reason]
 
     @classmethod
     def of(
@@ -52,12 +53,19 @@ class _Told(NamedTuple):
             while wait and wait.waker and activity:
                 threads.add(wait.waker.thread)
                 wait, activity = activity.wait, activity.next
-        return cls(what.start_ns, what.start_ns + what.duration_ns, threads)
+        return cls(what.start_ns, what.start_ns + what.duration_ns, threads, reasons)
 
     def covers(self, event: Event) -> bool:
         start_ns, length_ns = event.wait.start_ns, event.wait.duration_ns
         overlap_ns = min(self.end_ns, start_ns + length_ns) - max(self.start_ns, start_ns)
-        return event.delays.thread in self.threads and 2 * overlap_ns > length_ns
+        is_told = event.delays.thread in self.threads and 2 * overlap_ns > length_ns
+        return is_told or (isinstance(event.wait, LongWait) and self._has_the_like_of(event.wait))
+
+    def _has_the_like_of(self, wait: LongWait) -> bool:
+        """A wait in the same place that is no longer adds nothing, unless it is an inversion."""
+        if wait.reason.inversion or wait.duration_ns > self.end_ns - self.start_ns:
+            return False
+        return any(is_same_place(wait.reason.wait, reason.wait) for reason in self.reasons)
 
 
 def worst_events(

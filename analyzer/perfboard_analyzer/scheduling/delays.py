@@ -6,7 +6,7 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from heapq import heappush, heappushpop
+from heapq import heappush, heappushpop, nlargest
 from itertools import accumulate, chain
 
 from perfboard_analyzer.off_cpu.schedule import Schedule, Stall, State
@@ -90,6 +90,10 @@ class _ThreadWaits:
         lengths_ns = chain(self.delays.lengths_ns, self.preemptions.lengths_ns)
         return is_real_time(self.usual.priority), max(lengths_ns, default=0)
 
+    def forced_urgency(self) -> tuple[bool, int]:
+        forced = self.longest_forced
+        return (is_real_time(self.usual.priority), forced.duration_ns) if forced else (False, 0)
+
 
 def summarize_delays(selected: Profile, scope: Scope, schedule: Schedule) -> Scheduling | None:
     """Filters choose the threads and the time. `scope` and `schedule` hold all the causes."""
@@ -106,14 +110,17 @@ def summarize_delays(selected: Profile, scope: Scope, schedule: Schedule) -> Sch
         if waits.is_measured(has_every_wakeup=bool(priorities)):
             threads.append(waits)
     threads.sort(key=_ThreadWaits.urgency, reverse=True)
-    described = [
-        _describe(selected, scope, waits, _WORST_LISTED if place < _DETAILED_THREADS else 1)
-        for place, waits in enumerate(threads)
-    ]
+    followed = set(nlargest(_DETAILED_THREADS, threads, key=_ThreadWaits.forced_urgency))
+    described = []
+    for place, waits in enumerate(threads):
+        listed = _WORST_LISTED if place < _DETAILED_THREADS else 1
+        described.append(_describe(selected, scope, waits, listed, waits in followed))
     return Scheduling(described, bool(priorities)) if described else None
 
 
-def _describe(selected: Profile, scope: Scope, waits: _ThreadWaits, listed: int) -> ThreadDelays:
+def _describe(
+    selected: Profile, scope: Scope, waits: _ThreadWaits, listed: int, follows_wakers: bool
+) -> ThreadDelays:
     schedule, ordered_ns = waits.schedule, sorted(waits.delays.lengths_ns)
     ranked, count = rank(selected, waits.thread, waits.usual.priority), len(ordered_ns)
     described = ThreadDelays(
@@ -136,7 +143,7 @@ def _describe(selected: Profile, scope: Scope, waits: _ThreadWaits, listed: int)
         unmeasured=waits.unmeasured,
     )
     if stall := waits.longest_forced:
-        reason = explain_stall(scope, schedule, stall)
+        reason = explain_stall(scope, schedule, stall, follows_wakers)
         start_ns = scope.since_start(stall.start_ns)
         described.longest_wait = LongWait(start_ns, Time(stall.duration_ns), reason)
     if (since_ns := waits.usual.real_time_from_ns) is not None:

@@ -21,13 +21,13 @@ from perfboard_converters.model import UNKNOWN, DiskRequests, Span
 _MOST_WAKERS = 8
 
 
-def explain_stall(scope: Scope, schedule: Schedule, stall: Stall) -> Reason:
+def explain_stall(scope: Scope, schedule: Schedule, stall: Stall, follows_wakers: bool) -> Reason:
     """For a wait that is in no span."""
     excess = _meanwhile(scope, schedule, stall.thread, stall)
-    return explain_block(excess, excess.sites[0])
+    return explain_block(excess, excess.sites[0], follows_wakers)
 
 
-def explain_block(excess: Excess, site: SiteExcess) -> Reason:
+def explain_block(excess: Excess, site: SiteExcess, follows_wakers: bool = True) -> Reason:
     span, stall, profile = excess.span, site.longest, excess.schedule.profile
     reason = Reason(
         ReasonKind.BLOCKED,
@@ -38,7 +38,8 @@ def explain_block(excess: Excess, site: SiteExcess) -> Reason:
         needs_wakeups=site.site.cause in (Cause.LOCK, Cause.FUTEX) and not profile.wakeups,
     )
     least_ns = NOTABLE_SHARE * stall.duration_ns
-    for waker in reversed(_chain_of_wakers(excess.scope, excess.schedule, stall, least_ns)):
+    chain = follows_wakers and _chain_of_wakers(excess.scope, excess.schedule, stall, least_ns)
+    for waker in reversed(chain or []):
         reason.waker_activity = activity = _activity(waker, least_ns, reason.waker_activity)
         reason.inversion = _inversion(stall, waker, activity, least_ns) or reason.inversion
     if site.site.cause in (Cause.DISK, Cause.PAGE_FAULT):
