@@ -311,3 +311,27 @@ def test_a_command_that_mostly_waits_leads_with_that_and_not_with_its_small_dela
     told = answers(launching(board.build(100), board.thread("app")))["findings"]
     assert told[0].startswith("The command was recorded for 100 ms, and mostly waited")
     assert any(each.startswith("In sum, app") for each in told)
+
+
+def test_a_turn_whose_end_is_missing_is_not_running_time():
+    board = steady().turn(1, "steady", cpu=1)
+    for at in (52, 72):
+        board.turn(at, "hidden")._running[0] = "swapper"
+        board.cycle(at + 3, 0.01)
+    times = {t["thread"]["name"]: t for t in answers(board.build(100))["off_cpu"]["threads"]}
+    assert (times["hidden"]["running_us"], times["steady"]["running_us"]) == (0, 99_000)
+
+
+def test_one_missing_wakeup_does_not_put_every_sleep_in_doubt():
+    board = steady(cycles=40).turn(205, "control").turn(205.2, "swapper", stack=SLEEP)
+    result = answers(board.build(210))
+    assert of_thread(result, "control")["unmeasured"] == 1
+    assert "may_be_runnable" not in result["off_cpu"]["waits"][0]
+
+
+def test_a_wait_whose_end_is_missing_is_counted_and_is_not_running_time():
+    board = steady().wake(55, None, "", "control")
+    board._running[0] = "control"
+    result = answers(board.turn(55.2, "swapper", stack=SLEEP).build(100))
+    assert of_thread(result, "control")["unmeasured"] == 1
+    assert result["off_cpu"]["threads"][0]["running_us"] == 2100

@@ -14,6 +14,7 @@ from perfboard_converters.thread_names import kept_stretches
 from perfboard_converters.timeline.waiting import sampled_switches
 
 _BUSIEST_THREADS = 50
+_NOTABLE_SHARE = 0.05
 _NO_WAKER = (UNKNOWN, NO_STACK)
 
 
@@ -23,13 +24,13 @@ class _WaitSums:
 
     count: int = 0
     longest_ns: int = 0
-    may_be_runnable: bool = False
+    unsure_ns: int = 0  # in waits that ended with no wake-up on record
     by_waker: Counter[tuple[int, int]] = field(default_factory=Counter)  # by thread and stack
 
     def add(self, stall: Stall, lengths_ns: Sequence[int]) -> None:
         self.count += len(lengths_ns)
         self.longest_ns = max(self.longest_ns, max(lengths_ns))
-        self.may_be_runnable |= stall.may_be_runnable
+        self.unsure_ns += sum(lengths_ns) if stall.may_be_runnable else 0
         self.by_waker[stall.waker, stall.waker_stack] += sum(lengths_ns)
 
     def main_waker(self) -> tuple[int, int]:
@@ -108,5 +109,5 @@ def _wait(schedule: Schedule, thread: ThreadInfo, site: Site, sums: _WaitSums) -
         longest_ns=Time(sums.longest_ns),
         waker=schedule.waker(*sums.main_waker()),
         may_skip_caller=schedule.may_skip_caller(site),
-        may_be_runnable=sums.may_be_runnable,
+        may_be_runnable=sums.unsure_ns > _NOTABLE_SHARE * sums.by_waker.total(),
     )

@@ -69,9 +69,10 @@ class _ThreadWaits:
         schedule, forced = self.schedule, self.longest_forced
         forced_ns = forced.duration_ns if forced else _NOTABLE_WAIT_NS
         for stall in stalls:
-            start_ns, end_ns, _, state, _, _, _, _, is_woken, lacks_wakeup = stall
+            start_ns, end_ns, _, state, _, cpu, _, _, is_woken, lacks_wakeup = stall
             self.unmeasured += lacks_wakeup
             if state == _OFF:
+                self.unmeasured += cpu == UNKNOWN  # one of its switches is missing
                 continue
             if losses and losses.touch(stall):
                 self.unmeasured += state == _RUNNABLE

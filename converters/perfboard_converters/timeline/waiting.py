@@ -46,6 +46,7 @@ def waits(profile: Profile) -> Iterator[Wait]:
     last_stack: dict[int, int] = {}  # by thread, since it last got a CPU
     last_wakeup: dict[int, int] = {}  # a row, by tid
     under_way: dict[int, tuple[int, int, int]] = {}  # by thread: since when, how, and the CPU
+    turn_ns: list[int | None] = [None] * len(tids)  # by thread: when it last got a CPU
     # Where all wake-ups were recorded, an early one is not taken for an older wait's.
     early_ns = _NEVER[0] if switches.priority else _EARLY_WAKEUP_NS
 
@@ -62,6 +63,11 @@ def waits(profile: Profile) -> Iterator[Wait]:
         fields = thread, start_ns, end_ns, _KINDS[kind], cpu, own_stack
         return _new_wait((*fields, woken_ns, waker, waker_stack, ended, next_cpu))
 
+    def unseen(thread: int, start_ns: int | None, end_ns: int, ended: bool) -> Iterator[Wait]:
+        """A switch in this stretch is missing, so none of it is known to be work."""
+        if switches.priority and tids[thread] > 0 and start_ns is not None and start_ns < end_ns:
+            yield Wait(thread, start_ns, end_ns, SwitchKind.OUT, UNKNOWN, ended=ended)
+
     rows = zip(switches.time_ns, switches.thread, switches.kind, switches.cpu, strict=True)
     for time_ns, thread, kind, cpu in chain(rows, [(profile.end_ns, UNKNOWN, _IN, UNKNOWN)]):
         while sample_ns <= time_ns:
@@ -73,15 +79,24 @@ def waits(profile: Profile) -> Iterator[Wait]:
         if kind != _IN:
             if tids[thread] > 0:
                 # This replaces a wait whose end was lost, and whose length is therefore unknown.
-                if under_way.pop(thread, None):
+                if earlier := under_way.pop(thread, None):
+                    yield from unseen(thread, earlier[0], time_ns, True)
                     last_wakeup.pop(tids[thread], None)
                 under_way[thread] = time_ns, kind, cpu
         elif thread in under_way:
+            turn_ns[thread] = time_ns
             yield wait(thread, time_ns, True, cpu)
         elif thread != UNKNOWN:
+            yield from unseen(thread, turn_ns[thread], time_ns, True)
+            turn_ns[thread] = time_ns
             last_stack.pop(thread, None)
             last_wakeup.pop(tids[thread], None)
 
+    if switches.priority:
+        holders = dict(zip(switches.cpu, switches.thread, strict=True)).values()
+        for thread in sorted(set(range(len(tids))).difference(holders, under_way)):
+            if profile.threads[thread].end_ns is None:
+                yield from unseen(thread, turn_ns[thread], profile.end_ns, False)
     for thread, (start_ns, _, _) in list(under_way.items()):
         exit_ns = profile.threads[thread].end_ns  # a thread's last switch follows its exit
         if (exit_ns is None or exit_ns > profile.end_ns) and start_ns < profile.end_ns:
