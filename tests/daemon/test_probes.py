@@ -140,6 +140,16 @@ def test_the_helpers_own_calls_of_a_library_do_not_count(daemon):
     assert not probe_messages(report.Findings)
 
 
+def test_a_target_with_a_shadow_stack_is_not_probed(daemon, probed):
+    variables = [{"key": "GLIBC_TUNABLES", "value": "glibc.cpu.hwcaps=SHSTK"}]
+    settings = {**QUICK, "probes": ["tick"], "environmentVariables": variables}
+    client = daemon.client()
+
+    report = client.report(client.start(2, command=str(probed), settings=settings))
+
+    assert "uses a shadow stack" in report.Error
+
+
 def test_a_board_that_restricts_launching_forbids_probes(start_daemon):
     client = start_daemon(config="[launch]\nenabled = false").client()
 

@@ -45,6 +45,18 @@ def test_a_handler_that_rejoins_after_the_call_does_not_end_it():
     assert extents(calls.add(Role.ARRIVAL, hit(3, return_address=0x7F << 48 | 0x10))) == [(1, 3)]
 
 
+def test_another_functions_return_to_a_shared_caller_ends_no_call():
+    calls = Calls("f", is_go=False)
+    unfollowed = [Role.ENTRY, Role.SHARED_ARRIVAL]  # the caller's probes came in between
+    thrown = [Role.SHARED_CALL, Role.ENTRY]
+    of_another = [Role.SHARED_CALL, Role.SHARED_ARRIVAL]
+    roles = [*unfollowed, *thrown, *of_another, Role.SHARED_CALL, Role.ENTRY, Role.SHARED_ARRIVAL]
+
+    lines = "".join(calls.add(role, hit(time_ns)) for time_ns, role in enumerate(roles))
+
+    assert (extents(lines), calls.abandoned_count) == ([(7, 8)], 2)
+
+
 def test_no_call_is_paired_across_lost_hits():
     calls = Calls("f", is_go=False)
     calls.add(Role.ENTRY, hit(1))

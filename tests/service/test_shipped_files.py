@@ -40,6 +40,7 @@ def test_systemd_accepts_every_line_of_the_unit(tmp_path, data_dir):
 
 def test_the_example_names_every_setting():
     sections = (config.Config, config.Storage, config.Launch, config.AllowedCommand, config.Watch)
+    sections += (config.Probes,)
     settings = [field.name for section in sections for field in msgspec.structs.fields(section)]
 
     named = re.findall(r"(?m)^(?:\[+(?:launch\.)?)?(\w+)(?: =|\])", uncomment(EXAMPLE))

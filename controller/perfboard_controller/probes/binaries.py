@@ -25,7 +25,7 @@ from perfboard_converters.symbols.elf import (
     open_elf,
     same_build,
 )
-from perfboard_converters.symbols.files import FileFinder
+from perfboard_converters.symbols.files import FileFinder, linked_address
 from perfboard_converters.symbols.functions import (
     UnusableFunctionError,
     find_function,
@@ -138,6 +138,18 @@ class Binaries:
         by_address = f"/proc/{pid}/map_files/{mapping.start:x}-{mapping.end:x}"
         name = mapping.path.removesuffix(DELETED)
         return self.open(name, by_address, f"/proc/{pid}/root{mapping.path}")
+
+    def locate(self, pid: int, address: int) -> tuple[Binary, int] | None:
+        """The binary at an address of a process, and the link-time address there."""
+        for mapping in procfs.mapped_code(pid):
+            if mapping.start <= address < mapping.end and (
+                binary := self.open_mapped(pid, mapping)
+            ):
+                linked = linked_address(
+                    binary.elf.segments, address - mapping.start + mapping.offset
+                )
+                return None if linked is None else (binary, linked)
+        return None
 
     @cached_property
     def programs(self) -> list[Binary]:

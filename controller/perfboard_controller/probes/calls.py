@@ -17,7 +17,10 @@ class Role(enum.Enum):
     ENTRY = enum.auto()
     EXIT = enum.auto()
     RESTART = enum.auto()
-    ARRIVAL = enum.auto()  # in the caller, after its call
+    ARRIVAL = enum.auto()  # in the caller, after a call that is always of this function
+    # On and after a call that may also be of others. Their returns must not end a call of this one.
+    SHARED_CALL = enum.auto()
+    SHARED_ARRIVAL = enum.auto()
 
 
 class Hit(NamedTuple):
@@ -37,6 +40,7 @@ class Calls:
         self._is_go = is_go
         self._open: dict[tuple[int, int], Hit] = {}
         self._restarting: set[tuple[int, int]] = set()
+        self._in_shared_call: set[tuple[int, int]] = set()
 
     @property
     def open_count(self) -> int:
@@ -54,6 +58,15 @@ class Calls:
         elif role is Role.RESTART:
             if frame in self._open:
                 self._restarting.add(frame)
+        elif role is Role.SHARED_CALL:
+            self._abandon([frame] if frame in self._open else [])
+            if len(self._in_shared_call) == _MAX_OPEN:
+                self._in_shared_call.clear()
+            self._in_shared_call.add(frame)
+        elif role is Role.SHARED_ARRIVAL:
+            if frame in self._in_shared_call:
+                self._in_shared_call.remove(frame)
+                return self.add(Role.ARRIVAL, hit)
         elif (begin := self._open.get(frame)) is None:
             self.unbegun_count += role is Role.EXIT
         # A handler may jump to the instruction after the call, but its own calls have by then
@@ -96,6 +109,7 @@ class Calls:
         """After hits were lost, an end might be that of a later call."""
         self._open.clear()
         self._restarting.clear()
+        self._in_shared_call.clear()
 
     def _lines(self, begin: Hit, end: Hit) -> str:
         def line(phase: str, hit: Hit, rest: str) -> str:

@@ -19,13 +19,12 @@ from perfboard_controller.probes.uprobes import Uprobes
 from perfboard_controller.processes import procfs
 from perfboard_converters.symbols.elf import EM_AARCH64, EM_ARM, EM_X86_64, BadElfError
 from perfboard_converters.symbols.elf_symbols import plt_stubs
-from perfboard_converters.symbols.files import linked_address
 from perfboard_converters.symbols.functions import UnusableFunctionError
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.probes import FunctionCode
 
 _MAX_KNOWN_CALLERS = 4096
-_MAX_LEARNED_EVENTS = 64
+_MAX_LEARNED_CALLERS = 32
 _MAX_LONE_SITES = 16  # where each takes an event, which is slow to close
 
 
@@ -109,12 +108,13 @@ class ProbedFunction:
                 start for start, _, name in plt_stubs(binary.elf) if name == f"{self.name}@plt"
             }
         most = MAX_SITES if self._uprobes.can_append else _MAX_LONE_SITES
-        returns = itertools.islice(binary.code.returns_from(callees), most)
-        return set(filter(None, map(binary.code.arrival_site, returns)))
+        calls = itertools.islice(binary.code.calls_of(callees), most)
+        return set(filter(None, map(binary.code.arrival_site, calls)))
 
     def _define(self, binary: Binary, sites: Iterable[int], meaning: Meaning) -> list[int]:
         registers = self._registers
-        link = registers.returned if meaning == self._arrival else registers.returning
+        has_returned = meaning.roles[0] in (Role.ARRIVAL, Role.SHARED_ARRIVAL)
+        link = registers.returned if has_returned else registers.returning
         arguments = f"sp=%sp:u64 back={link}:u64"
         if self._code.is_go:  # a goroutine begins with the bounds of its stack
             arguments += f" goroutine={registers.goroutine}:u64 top=+8({registers.goroutine}):u64"
@@ -160,27 +160,33 @@ class ProbedFunction:
     def learn_callers(self, binaries: Binaries) -> None:
         """Probe where the calls return that came through a pointer, or from another binary."""
         callers, self._new_callers = self._new_callers, []
-        if callers:
+        if self._dropped:
+            return
+        if callers or len(self._callers) == _MAX_KNOWN_CALLERS:
             self._forget_exited()
         for pid, return_address in callers:
             with contextlib.suppress(OSError, BadElfError, UnusableFunctionError):
-                for event_id in self._arrival_events(binaries, pid, return_address):
+                for event_id in self._caller_events(binaries, pid, return_address):
                     opened = self._hits.follow(event_id, procfs.list_tids([pid]))
                     self._opened_by_pid.setdefault(pid, []).extend(opened)
 
-    def _arrival_events(self, binaries: Binaries, pid: int, return_address: int) -> list[int]:
-        for mapping in procfs.mapped_code(pid):
-            if mapping.start <= return_address < mapping.end:
-                binary = binaries.open_mapped(pid, mapping)
-                offset = return_address - mapping.start + mapping.offset
-                address = binary and linked_address(binary.elf.segments, offset)
-                site = binary and address and binary.code.arrival_site(address)
-                if not (binary and site) or (binary, site) in self._arrivals:
-                    break
-                if (binary, site) not in self._learned and len(self._learned) < _MAX_LEARNED_EVENTS:
-                    self._learned[binary, site] = self._define(binary, [site], self._arrival)
-                return self._learned.get((binary, site), [])
-        return []
+    def _caller_events(self, binaries: Binaries, pid: int, return_address: int) -> list[int]:
+        """Those that are still needed, in the order in which to open them."""
+        located = binaries.locate(pid, return_address)
+        if located is None:
+            return []
+        binary, returned = located
+        call = binary.code.call_before(returned)
+        site = binary.code.arrival_site(call) if call and call.takes_probe else None
+        if call is None or site is None or (binary, site) in self._arrivals:
+            return []
+        if (binary, site) not in self._learned and len(self._learned) < _MAX_LEARNED_CALLERS:
+            offset = self._arrival.stack_offset
+            self._learned[binary, site] = [
+                *self._define(binary, [site], Meaning((Role.SHARED_ARRIVAL,), offset)),
+                *self._define(binary, [call.address], Meaning((Role.SHARED_CALL,), offset)),
+            ]
+        return self._learned.get((binary, site), [])
 
     def _forget_exited(self) -> None:
         living = procfs.list_pids()
@@ -192,7 +198,6 @@ class ProbedFunction:
         if self.rate.excess is None or self._dropped:
             return
         self._dropped = diagnostics.dropped(self.name, *self.rate.excess)
-        self._new_callers.clear()
         self.followed_ids.clear()
         self._hits.unfollow(
             [*reversed(self._opened), *itertools.chain(*self._opened_by_pid.values())]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from collections import deque
 
 import msgspec
@@ -12,6 +13,7 @@ from perfboard_controller.errors import Code, Failure
 from perfboard_controller.markers.hub import Collector
 from perfboard_controller.probes import diagnostics, uprobes
 from perfboard_controller.probes.messages import FLUSH, ProbeLine, ProbeTask
+from perfboard_controller.processes import procfs
 from perfboard_controller.processes.child import Child, python_command
 from perfboard_controller.processes.target import CgroupTarget, Target
 from perfboard_controller.runs.resolve import ResolvedTarget
@@ -54,9 +56,11 @@ class ProbeSession:
         """The probes are in place when it returns. Call `stop` even if it raises."""
         if not self._spec.probes:
             return
+        task = self._task(target)
+        self._check_shadow_stacks(task.pids)
         scratch, self._markers = self._services.scratch, markers
         path = scratch.new_path(".json")
-        path.write_bytes(msgspec.json.encode(self._task(target)))
+        path.write_bytes(msgspec.json.encode(task))
         command = python_command("probes.helper", str(path))
         self._helper = helper = Child(command, scratch, on_stdout=self._on_line)
         helper.exited.add_done_callback(lambda _: uprobes.remove_abandoned())
@@ -71,6 +75,18 @@ class ProbeSession:
             self._services.markers.flushers.remove(self._flush)
             await helper.finish(0)
             raise self._refusal or Failure(Code.FAILED, f"the probes were not placed: {problem}")
+
+    def _check_shadow_stacks(self, pids: list[int]) -> None:
+        """x86 kernels may run a probed `call` without updating one, and its return then faults."""
+        command = self._resolved.command
+        is_asked_for = command and re.search(
+            r"[=,]SHSTK", command.environment.get("GLIBC_TUNABLES", "")
+        )
+        if is_asked_for or any(
+            "shstk" in procfs.status_field(pid, "x86_Thread_features") for pid in pids
+        ):
+            cause = "the target uses a shadow stack, with which a probe could crash it"
+            raise Failure(Code.UNSUPPORTED, cause, "start it without SHSTK in GLIBC_TUNABLES")
 
     def _task(self, target: Target | None) -> ProbeTask:
         task = ProbeTask(

@@ -128,25 +128,25 @@ class Code:
             cause = f"its instructions cannot be told apart for sure, at {target:#x}"
             raise UnusableFunctionError(cause, _PROBE_ANOTHER)
 
-    def arrival_site(self, returned: int) -> int | None:
-        """Where to probe for a return address, which a real call must have left."""
-        if not self._tables.follows_call(returned):
+    def call_before(self, returned: int) -> Instruction | None:
+        """The call that has this return address, if there is one for sure."""
+        around = self.function_around(returned - 1)
+        if around is None or returned == sum(around):  # then the callee does not return
             return None
-        code = self._image.read(returned, _LOOK_AHEAD_BYTES)
-        return _first_site(decode(self._elf.machine, code, returned))
+        start = around[0] if self._elf.machine == EM_X86_64 else returned - 4
+        code = self._image.read(start, min(returned - start, _MAX_FUNCTION_BYTES))
+        last = decode(self._elf.machine, code, start)[-1:]
+        return next((each for each in last if (each.flow, each.end) == (Flow.CALL, returned)), None)
 
-    def returns_from(self, callees: set[int]) -> Iterator[int]:
-        """The return address of each direct call, where that is an instruction for sure."""
-        for returned in self._apparent_returns(callees) if callees else ():
-            around = self.function_around(returned - 1)
-            if around is None or returned == sum(around):  # the callee is known not to return
-                continue
-            if self._elf.machine == EM_X86_64:
-                code = self._image.read(around[0], min(returned - around[0], _MAX_FUNCTION_BYTES))
-                last = decode(EM_X86_64, code, around[0])[-1:]
-                if [(each.flow, each.end) for each in last] != [(Flow.CALL, returned)]:
-                    continue
-            yield returned
+    def arrival_site(self, call: Instruction) -> int | None:
+        code = self._image.read(call.end, _LOOK_AHEAD_BYTES)
+        return _first_site(decode(self._elf.machine, code, call.end))
+
+    def calls_of(self, callees: set[int]) -> Iterator[Instruction]:
+        """The direct ones."""
+        return filter(
+            None, map(self.call_before, self._apparent_returns(callees) if callees else ())
+        )
 
     def _apparent_returns(self, callees: set[int]) -> Iterator[int]:
         machine = MACHINES[self._elf.machine]
