@@ -91,6 +91,9 @@ def _add_workloads(machine, root):
     for name, (triplet, *flags) in (UNWOUND_PROGRAMS[machine] | PROBED_PROGRAMS[machine]).items():
         source = WORKLOADS / f"{name.partition('-')[0]}.c"
         call(f"{triplet}-gcc", "-O2", "-pthread", *flags, source, "-o", root / "opt" / name)
+    if machine is rigs.ARM64:
+        rigs.need("go")
+        call("env", "GOARCH=arm64", "go", "build", "-o", root / "opt", WORKLOADS / "goroutines.go")
 
 
 def _install_wheels(machine, wheels, root):

@@ -1,16 +1,9 @@
 """Probes in Arm code, from inside the unit's sandbox."""
 
-import base64
-import gzip
-import os
-import shutil
-import subprocess
-
 import pytest
 
 from tests.board import emulator, rigs
 from tests.probes.spans import CALL_COUNTS, SCENES, spans_of
-from tests.support import WORKLOADS, require
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
@@ -63,17 +56,9 @@ def test_a_library_function_of_another_users_running_program(board, tmp_path):
 
 
 def test_go_on_arm64(board, tmp_path):
-    require(shutil.which("go"), "Go is not installed: run `make test-board`")
-    build = ["go", "build", "-ldflags=-w", "-o", tmp_path / "go", WORKLOADS / "goroutines.go"]
-    subprocess.run(build, env={**os.environ, "GOARCH": "arm64"}, check=True)
-    text = base64.b64encode(gzip.compress((tmp_path / "go").read_bytes())).decode()
-    for at in range(0, len(text), 60_000):
-        board.run(f"echo {text[at : at + 60_000]} >>/tmp/go.txt")
-    board.run("base64 -d /tmp/go.txt | busybox gunzip >/tmp/go; chmod 755 /tmp/go")
+    play(board, tmp_path, "/opt/goroutines", "", ["main.step", "main.deepen"])
 
-    play(board, tmp_path / "run", "/tmp/go", "", ["main.step", "main.deepen"])
-
-    counts = {span["name"]: span["count"] for span in board.analyze(tmp_path / "run")["spans"]}
+    counts = {span["name"]: span["count"] for span in board.analyze(tmp_path)["spans"]}
     assert counts == {"main.step": 40, "main.deepen": 840}
 
 
