@@ -43,6 +43,13 @@ def test_a_later_process_keeps_its_probes_on_a_kernel_that_swaps_events(board, t
     assert spans[-6]["pid"] != spans[0]["pid"]  # so those were its last, after its last child's
 
 
+def test_a_tail_call_is_followed_to_a_caller_through_a_pointer(board, tmp_path):
+    script = "sleep 10 | /opt/probed pointer"
+    board.record(tmp_path, *LIGHT, "--probe=/opt/probed:relay", "--", "sh", "-c", script)
+
+    assert min(span["dur"] for span in spans_of(tmp_path)["relay"]) >= 2000
+
+
 def test_a_library_function_of_another_users_running_program(board, tmp_path):
     board.run("systemd-run --unit ticks --uid alice sh -c 'sleep 3000 | /opt/probed steady'")
     try:

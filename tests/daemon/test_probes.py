@@ -71,9 +71,10 @@ def test_every_way_out_of_a_function_in_any_of_the_targets_processes(daemon, pro
         assert any(message.startswith(start) for message in messages), messages
 
 
-def test_a_rule_fires_on_a_running_program_and_spares_another(daemon, probed, spawn, tmp_path):
-    target, other = (spawn(probed, "spike", stdin=subprocess.PIPE) for _ in range(2))
-    symfs = shutil.copytree(probed.parent, tmp_path / "symfs")
+def test_a_rule_fires_on_a_running_stripped_program_and_spares_another(daemon, probed, spawn, tmp_path):
+    stripped, symfs = tmp_path / "stripped", probed.parent
+    subprocess.run(["strip", probed, "-o", stripped], check=True)
+    target, other = (spawn(stripped, "spike", stdin=subprocess.PIPE) for _ in range(2))
     flags = ["--board", daemon.endpoint, "--pid", target.pid, "--call-graph=fp", "--symfs", symfs]
     flags += ["--after=0", "--conversion=skip", "-o", tmp_path]
 
