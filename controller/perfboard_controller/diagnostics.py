@@ -9,16 +9,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from perfboard_controller.config import MIB
-from perfboard_controller.errors import Problem
+from perfboard_controller.errors import Problem, quoted
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
 from perfboard_controller.perf.messages import paranoid_remedy
 from perfboard_core import actions
 from perfboard_core.diagnostics import NOTE, WARNING, Action, Diagnostic, Origin, diagnose
 from perfboard_core.manifest import EventTotal, Manifest
 from perfboard_core.run_files import SNAPSHOT_PASS
-from perfboard_core.spec import PassSpec, RecordingSpec
+from perfboard_core.spec import PassSpec, RecordingSpec, WakeupRule
 
 HEAVY_PROFILER_SHARE = 0.1
+_MOST_NAMES = 12
 _FULLY_COUNTED = 0.99
 _RUN_DOCTOR = "run `perfboard doctor` to see what this board can record"
 
@@ -446,6 +447,26 @@ def markers_without_process(pid: int) -> Diagnostic:
     )
 
 
+def no_thread(rule: WakeupRule, names: Sequence[str]) -> Diagnostic:
+    listed = ", ".join(map(quoted, names[:_MOST_NAMES])) + ", …" * (len(names) > _MOST_NAMES)
+    return diagnose(
+        "no-thread",
+        f"no thread of the target has been named {quoted(rule.thread)} so far, and the rule "
+        f"{quoted(rule.text)} cannot fire until one is",
+        f"name one of {listed}" if names else "give a name that `ps -eT` shows",
+        subject=rule.text,
+    )
+
+
+def wakeups_missed() -> Diagnostic:
+    return diagnose(
+        "missed-wakeups",
+        "the `wakeup:` rules were not checked for a while, as their threads switched faster than "
+        "the daemon could follow, or a CPU went on or off",
+        "name fewer threads, or one by its tid",
+    )
+
+
 def spooled() -> Diagnostic:
     return diagnose(
         "no-overwrite",
@@ -468,6 +489,11 @@ def armed_late(held_ns: int, wanted_ns: int) -> Diagnostic:
 def ended_early(held_ns: int, wanted_ns: int) -> Diagnostic:
     cause = "the target or the recorder ended"
     return _short_buffer(held_ns, wanted_ns, cause, actions.SHORTEN_AFTER)
+
+
+def stopped_for_delay(held_ns: int, wanted_ns: int) -> Diagnostic:
+    cause = "it was saved early, before the delay that fired the rule could be overwritten"
+    return _short_buffer(held_ns, wanted_ns, cause, actions.ENLARGE_BUFFER)
 
 
 def _short_buffer(held_ns: int, wanted_ns: int, cause: str, action: Action) -> Diagnostic:

@@ -29,7 +29,8 @@ _COUNT = click.IntRange(0, 2**31)
     multiple=True,
     metavar="RULE",
     help="Take a snapshot on 'cpu>90', 'memory>80', 'temp>85' "
-    "(each with an optional 'for 2s') or 'span:NAME>40ms'. May be repeated.",
+    "(each with an optional 'for 2s'), 'span:NAME>40ms' or 'wakeup:THREAD>1ms', which implies "
+    "--latency. May be repeated.",
 )
 @click.option(
     "--before", "before_s", type=SECONDS, help="Time to keep from before the trigger.  [default: 5]"
@@ -152,6 +153,7 @@ class _Follower:
         state = self._state()
         if state.State != "ended":
             state = self._client.stop_watch()
+            self._show_new(state)
         self._fetch_new(state)
         if state.Failed:
             raise BoardError(f"the watch failed: {state.Reason}")
@@ -165,11 +167,14 @@ class _Follower:
             raise BoardError(
                 "the daemon no longer has this watch: `perfboard runs` lists its snapshots"
             )
-        # Such as that a probe was dropped, after which its rule can never fire.
-        news = [each for each in diagnostics_of(state) if _without_figures(each) not in self._said]
-        self._said.update(map(_without_figures, news))
-        terminal.report([each for each in news if each.level != NOTE])
+        self._show_new(state)
         return state
+
+    def _show_new(self, state: wire.WatchStateR) -> None:
+        """Such as that a probe was dropped, after which its rule can never fire."""
+        new = [each for each in diagnostics_of(state) if _without_figures(each) not in self._said]
+        self._said.update(map(_without_figures, new))
+        terminal.report(new)
 
     def _fetch_new(self, state: wire.WatchStateR) -> bool:
         new = [run_id for run_id in state.RunIds if run_id not in self._fetched]

@@ -20,6 +20,7 @@ from perfboard_controller.runs.manager import RunManager, describe_run
 from perfboard_controller.runs.resolve import ResolvedTarget
 from perfboard_controller.runs.run import Run
 from perfboard_controller.runs.sampling import permitted_frequency_hz, with_waits
+from perfboard_controller.runs.scopes import with_own_threads
 from perfboard_controller.runs.state import Outcome
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import first_of, settle
@@ -31,7 +32,8 @@ from perfboard_controller.watch.ring import Ring, pages_for_window
 from perfboard_controller.watch.state import Cause, Phase, State, advance
 from perfboard_controller.watch.status import WatchStatus
 from perfboard_controller.watch.triggers import DueSnapshot, Triggers
-from perfboard_core.spec import WatchSpec
+from perfboard_controller.watch.wakeups import WakeupWatcher
+from perfboard_core.spec import WakeupRule, WatchSpec
 from perfboard_proto import perfboard_pb2 as wire
 
 log = logging.getLogger(__name__)
@@ -92,6 +94,9 @@ class FlightRecorder:
                 self.monitor.owners.follow(self.monitor.family)
             for problem in collector.problems:
                 self._status.add_diagnostic(diagnostics.no_markers(problem))
+            if any(isinstance(rule, WakeupRule) for rule in self._spec.rules):
+                pids = self.monitor.recent_pids
+                self.monitor.wakeups = WakeupWatcher(self._spec, self._status, pids)
             await self._probes.start(self._target, collector)
             await self._start_ring(sampling)
         except BaseException:
@@ -178,6 +183,8 @@ class FlightRecorder:
 
     async def _start_ring(self, sampling: Sampling) -> None:
         sampling = dataclasses.replace(sampling, frequency_hz=self._frequency_hz())
+        if not sampling.has_plain_waits:
+            sampling = await with_own_threads(sampling, self.monitor.family)
         self._ring = await Ring.start(
             self._resolved.features, sampling, self.monitor, self._services.scratch
         )
@@ -194,6 +201,7 @@ class FlightRecorder:
             await self._ring.note_processes(self.monitor.recent_pids())
             pause_s = _NOTE_PROCESSES_S if self.monitor.family else None
         await self._services.markers.drain()  # a program's last span may be the late one
+        self.monitor.check_wakeups()
         if trigger.done():
             return Cause.DONE
         if self._should_stop():
@@ -204,8 +212,14 @@ class FlightRecorder:
 
     async def _capture(self) -> Cause:
         await self._ring.note_processes(self.monitor.recent_pids())
-        end_s = self._triggers.due.trigger.result().time_ns / 1e9 + self._spec.after_s
-        await first_of(*self._endings(), timeout_s=max(0, end_s - time.monotonic()))
+        trigger = self._triggers.due.trigger.result()
+        left_s = trigger.time_ns / 1e9 + self._spec.after_s - time.monotonic()
+        filling = asyncio.create_task(self._ring.half_filled()) if trigger.delay else None
+        try:
+            await first_of(filling, *self._endings(), timeout_s=max(0, left_s))
+        finally:
+            if filling:
+                self._ring.is_stopped_early = not filling.cancel()
         return Cause.STOP if self._should_stop() else Cause.DONE
 
     async def _save(self) -> Cause:
@@ -227,7 +241,7 @@ class FlightRecorder:
 
     async def _make_run(self, due: DueSnapshot) -> Run:
         store, trigger = self._services.store, due.trigger.result()
-        dump = Dump(self._spec, trigger.time_ns, self._ring, self.monitor)
+        dump = Dump(self._spec, trigger, self._ring, self.monitor)
         asker = due.caused_by or self.owner
         asked_by = asker.peer.name if asker else "the configuration"
         describe = describe_run(self._spec.recording, self._resolved, asked_by, trigger)
