@@ -71,7 +71,7 @@ def test_every_way_out_of_a_function_in_any_of_the_targets_processes(daemon, pro
         assert any(message.startswith(start) for message in messages), messages
 
 
-def test_a_rule_fires_on_a_running_stripped_program_and_spares_another(daemon, probed, spawn, tmp_path):
+def test_a_rule_fires_on_a_stripped_program_and_spares_another(daemon, probed, spawn, tmp_path):
     stripped, symfs = tmp_path / "stripped", probed.parent
     subprocess.run(["strip", probed, "-o", stripped], check=True)
     target, other = (spawn(stripped, "spike", stdin=subprocess.PIPE) for _ in range(2))
