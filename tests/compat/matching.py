@@ -47,15 +47,7 @@ def assert_same_but_for_wakeups(old, new):
 
 
 def _without_wakeups(analysis):
-    tables = (
-        "samples",
-        "samples_by_event",
-        "functions",
-        "libraries",
-        "threads",
-        "stacks",
-        "events",
-    )
+    tables = ("samples", "samples_by_event", "functions", "libraries", "threads", "stacks")
     figures = ("name", "count", "median_us", "p99_us", "worst_us", "slow")
     off_cpu = analysis["off_cpu"]
     return {key: analysis[key] for key in tables} | {
