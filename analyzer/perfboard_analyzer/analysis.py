@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from perfboard_analyzer import breakdown
 from perfboard_analyzer.calls import find_calls
 from perfboard_analyzer.event_totals import core_kind_shares, event_ratios, event_totals
+from perfboard_analyzer.memory.summary import summarize_memory, take_series
 from perfboard_analyzer.milestones import find_milestone
 from perfboard_analyzer.overview import summarize_run, summarize_selection
 from perfboard_analyzer.patterns import resolve
@@ -122,11 +123,14 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
     profile = scope.profile
     activity, functions = measure_work(scope)
     totals = event_totals(scope, is_filtered=selection != Selection())
+    usage, memory = usage_series(scope), summarize_memory(scope, whole)
+    if memory and profile.run:
+        memory.series, usage = take_series(usage)
     return AnalysisResult(
         schema=1,
         format=whole.source_format,
-        samples=sum(map(len, whole.samples.values())),
-        samples_by_event=recorded_counts(whole.samples.values()),
+        samples=sum(map(len, whole.samples.values())) + sum(whole.log_counts.values()),
+        samples_by_event=recorded_counts(whole.samples.values()) | whole.log_counts,
         lost_samples=whole.lost_samples,
         duration_ns=Time(whole.end_ns - whole.start_ns),
         has_wall_clock=whole.has_wall_clock,
@@ -144,7 +148,8 @@ def _summarize(whole: Profile, scope: Scope, selection: Selection) -> AnalysisRe
         core_kinds=core_kind_shares(scope),
         events=totals,
         derived=event_ratios(totals) if totals else None,
-        usage=usage_series(scope),
+        usage=usage,
+        memory=memory,
         run=summarize_run(scope, profile.run) if profile.run else None,
     )
 

@@ -82,7 +82,7 @@ class _Repeats:
         self._awaited: set[tuple[int, bytes]] = set()
 
     def is_repeat(self, event: _Event, sample: bytes) -> bool:
-        at = event.attributes.offset(layout.TID)
+        at = event.attributes.offset(layout.TID) or 0
         key = event.attributes.config, sample[at : at + 8]
         if event.unwinder:
             self._awaited.add(key)

@@ -19,6 +19,7 @@ UNFINISHED = ("recording", "converting")
 NOT_CONVERTED = "not-converted"
 
 _Time = Annotated[int, Meta(ge=0, le=2**62)]
+_Size = Annotated[int, Meta(gt=0, le=2**62)]
 
 
 class FunctionShare(Struct):
@@ -50,6 +51,7 @@ class Pass(Struct):
     ended_by: str | None = None
     launched_pid: int | None = None  # of a command that began with the pass
     only_pids: list[int] | None = None
+    target_pids: list[int] | None = None  # where the whole board is read, and has a target too
     window_ns: tuple[_Time, _Time] | None = None
     ring_bytes: int | None = None
     whole_from_ns: _Time | None = None  # where the daemon found that a snapshot's rings had wrapped
@@ -86,6 +88,8 @@ class Board(Struct):
     cpus: int | None = None
     perf_version: str | None = None
     boot_id: str | None = None
+    memory_bytes: _Size | None = None
+    page_bytes: _Size | None = None
 
 
 class Target(Struct):

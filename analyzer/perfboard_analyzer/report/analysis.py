@@ -10,6 +10,7 @@ from perfboard_analyzer.report import (
     counts,
     elapsed,
     lateness,
+    memory,
     off_cpu,
     overview,
     questions,
@@ -46,6 +47,7 @@ def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str
     if events:
         yield from trace_findings.findings(events, thresholds, _traced_ns(result))
     yield from elapsed.leading_findings(result)
+    yield from memory.findings(result.memory)
     yield from breakdown.findings(result)
     yield from elapsed.later_findings(result)
     if events:
@@ -141,6 +143,7 @@ def _all_sections(
         yield from scheduling.sections(delays, rows)
     yield from counts.core_kind_sections(result)
     yield from counts.event_sections(result)
+    yield from memory.sections(result.memory, rows or _BRIEF_ROWS)
     yield from counts.usage_sections(result, rows or _BRIEF_USAGE_ROWS)
 
 

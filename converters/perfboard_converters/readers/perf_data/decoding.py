@@ -150,6 +150,7 @@ def _collect_samples(profile: ProfileBuilder, header: Header, replay: Replay) ->
             _sort(decoder.samples)
         if isinstance(decoder, LogDecoder):
             logs[event.name] = decoder.samples
+            profile.log_counts[event.name] = len(decoder.samples)
             continue
         recorded.append(decoder.samples)
         pmus.append(header.pmu_names.get(event.pmu_type, ""))
@@ -188,6 +189,8 @@ def _describe(
     )
     if header.cpu_count:
         profile.metadata["cpus"] = header.cpu_count
+    if header.memory_bytes:
+        profile.metadata["memory_bytes"] = header.memory_bytes
     if replay.is_snapshot:
         profile.metadata.update(replay.rings.to_metadata())
     if any(event.call_graph == "dwarf" for event in replay.decoders):
