@@ -167,13 +167,13 @@ class Schedule:
 
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
-        return self._read(self._cut(thread, time))
+        return self._read(*self._cut(thread, time))
 
     def stalls_begun(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Those that begin in the range, whole."""
         times_ns, kinds = self._stalls[0].get(thread) or _Stalls.empty()
         first, last = ((bisect_left(times_ns, each_ns) + 1) // 2 for each_ns in time)
-        return self._read(_Stalls(times_ns[2 * first : 2 * last], kinds[first:last]))
+        return self._read(memoryview(times_ns)[2 * first : 2 * last], kinds[first:last])
 
     def lengths_during(self, thread: int, time: TimeRange) -> Iterator[tuple[Stall, array[int]]]:
         """Of the stalls that differ only in their times: one with no times, and their lengths."""
@@ -193,9 +193,9 @@ class Schedule:
             cut_ns[0], cut_ns[-1] = max(cut_ns[0], time.start_ns), min(cut_ns[-1], time.end_ns)
         return _Stalls(cut_ns, kinds[first:last])
 
-    def _read(self, stalls: _Stalls) -> Iterator[Stall]:
-        edges_ns, kinds = iter(stalls.times_ns), map(self._stalls[1].__getitem__, stalls.kinds)
-        return map(_new_stall, map(add, zip(edges_ns, edges_ns, strict=True), kinds))
+    def _read(self, times_ns: Iterable[int], kinds: Iterable[int]) -> Iterator[Stall]:
+        edges_ns, others = iter(times_ns), map(self._stalls[1].__getitem__, kinds)
+        return map(_new_stall, map(add, zip(edges_ns, edges_ns, strict=True), others))
 
     def site(self, stall: Stall) -> Site:
         key = (stall.stack, stall.waker_stack)

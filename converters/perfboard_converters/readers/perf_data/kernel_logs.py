@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 
 from perfboard_converters.model import UNKNOWN, Samples
@@ -20,7 +21,10 @@ def release_payloads(logs: dict[str, Samples], header: Header) -> None:
     """Those of a recording with `--latency` are half its memory, and the tables now hold them."""
     if as_log(SOFT_INTERRUPTS[0]) in header.command:
         for name in logs.keys() & {SCHEDULER_SWITCHES, WAKEUPS}:
-            logs[name].payload = {}
+            log = logs[name]
+            log.payload = {}
+            if log.weight.count(1) == len(log):
+                log.weight = array("b", [1]) * len(log)
 
 
 class LogDecoder(SampleDecoder):
