@@ -71,9 +71,10 @@ def test_every_way_out_of_a_function_in_any_of_the_targets_processes(daemon, pro
         assert any(message.startswith(start) for message in messages), messages
 
 
-def test_a_rule_fires_on_a_running_program_and_spares_another(daemon, probed, spawn, tmp_path):
-    target, other = (spawn(probed, "spike", stdin=subprocess.PIPE) for _ in range(2))
-    symfs = shutil.copytree(probed.parent, tmp_path / "symfs")
+def test_a_rule_fires_on_a_stripped_program_and_spares_another(daemon, probed, spawn, tmp_path):
+    stripped, symfs = tmp_path / "stripped", probed.parent
+    subprocess.run(["strip", probed, "-o", stripped], check=True)
+    target, other = (spawn(stripped, "spike", stdin=subprocess.PIPE) for _ in range(2))
     flags = ["--board", daemon.endpoint, "--pid", target.pid, "--call-graph=fp", "--symfs", symfs]
     flags += ["--after=0", "--conversion=skip", "-o", tmp_path]
 
@@ -138,6 +139,16 @@ def test_the_helpers_own_calls_of_a_library_do_not_count(daemon):
     spans = spans_of(report.Folder)
     assert len({each["pid"] for each in spans["malloc"] + spans["pthread_mutex_lock"]}) == 1
     assert not probe_messages(report.Findings)
+
+
+def test_a_target_with_a_shadow_stack_is_not_probed(daemon, probed):
+    variables = [{"key": "GLIBC_TUNABLES", "value": "glibc.cpu.hwcaps=SHSTK"}]
+    settings = {**QUICK, "probes": ["tick"], "environmentVariables": variables}
+    client = daemon.client()
+
+    report = client.report(client.start(2, command=str(probed), settings=settings))
+
+    assert "uses a shadow stack" in report.Error
 
 
 def test_a_board_that_restricts_launching_forbids_probes(start_daemon):

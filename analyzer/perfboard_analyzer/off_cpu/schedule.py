@@ -69,6 +69,11 @@ class _Stalls(NamedTuple):
     def empty(cls) -> _Stalls:
         return cls(array("q"), array("i"))
 
+    def reaching(self, time: TimeRange) -> tuple[int, int]:
+        """The first that reaches into the range, and the one after the last."""
+        first = bisect_right(self.times_ns, time.start_ns) // 2
+        return first, (bisect_left(self.times_ns, time.end_ns) + 1) // 2
+
 
 _UNRECORDED = Turns.empty()
 _MOST_REPLACEMENTS = 10
@@ -178,11 +183,13 @@ class Schedule:
 
     def stalls_during(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Cut to the range."""
-        return self._read(self._cut(thread, time))
+        return self._read(*self._cut(thread, time))
 
     def whole_stalls(self, thread: int, time: TimeRange) -> Iterator[Stall]:
         """Those that reach into the range, uncut."""
-        return self._read(self._reaching(thread, time))
+        times_ns, kinds = stalls = self._stalls[0].get(thread) or _Stalls.empty()
+        first, last = stalls.reaching(time)
+        return self._read(memoryview(times_ns)[2 * first : 2 * last], kinds[first:last])
 
     def lengths_during(self, thread: int, time: TimeRange) -> Iterator[tuple[Stall, array[int]]]:
         """Of the stalls that differ only in their times: one with no times, and their lengths."""
@@ -193,21 +200,17 @@ class Schedule:
             by_kind[kind].append(end_ns - start_ns)
         return ((_new_stall((0, 0, *self._stalls[1][k])), each) for k, each in by_kind.items())
 
-    def _reaching(self, thread: int, time: TimeRange) -> _Stalls:
-        times_ns, kinds = self._stalls[0].get(thread) or _Stalls.empty()
-        first = bisect_right(times_ns, time.start_ns) // 2
-        last = (bisect_left(times_ns, time.end_ns) + 1) // 2
-        return _Stalls(times_ns[2 * first : 2 * last], kinds[first:last])
-
     def _cut(self, thread: int, time: TimeRange) -> _Stalls:
-        cut_ns, _ = stalls = self._reaching(thread, time)
+        times_ns, kinds = stalls = self._stalls[0].get(thread) or _Stalls.empty()
+        first, last = stalls.reaching(time)
+        cut_ns = times_ns[2 * first : 2 * last]
         if cut_ns:
             cut_ns[0], cut_ns[-1] = max(cut_ns[0], time.start_ns), min(cut_ns[-1], time.end_ns)
-        return stalls
+        return _Stalls(cut_ns, kinds[first:last])
 
-    def _read(self, stalls: _Stalls) -> Iterator[Stall]:
-        edges_ns, kinds = iter(stalls.times_ns), map(self._stalls[1].__getitem__, stalls.kinds)
-        return map(_new_stall, map(add, zip(edges_ns, edges_ns, strict=True), kinds))
+    def _read(self, times_ns: Iterable[int], kinds: Iterable[int]) -> Iterator[Stall]:
+        edges_ns, others = iter(times_ns), map(self._stalls[1].__getitem__, kinds)
+        return map(_new_stall, map(add, zip(edges_ns, edges_ns, strict=True), others))
 
     def site(self, stall: Stall) -> Site:
         key = (stall.stack, stall.waker_stack)
