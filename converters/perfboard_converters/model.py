@@ -87,6 +87,7 @@ class StackCut(enum.Enum):
     UNREADABLE = "stack not readable"
     OTHER_STACK = "signal stack"
     NOT_UNWOUND = "not unwound"
+    IN_PROBE = "in a probe"
 
     @property
     def frame(self) -> Frame:

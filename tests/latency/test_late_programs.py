@@ -74,6 +74,7 @@ def test_a_child_that_takes_the_cpu_is_named_with_its_priority_and_stack(record,
     assert (control["priority"], culprit["name"], culprit["priority"]) == (80, "hog", 90)
     assert CYCLES - 20 < control["wakeups"] <= CYCLES + 2
     assert "burn" in culprit["stack"]
+    assert analysis["duration_us"] - analysis["elapsed"]["total_us"] < 200_000
     assert "hog" in first_about(analysis, "control")
 
 
@@ -114,6 +115,7 @@ def test_a_slow_call_of_a_probed_function_is_explained(record, late, mode, words
         analysis, output = record(*flags, "--", late, mode, CYCLES)
         (step,) = analysis["spans"]
         assert (step["name"], step["count"]) == ("step", CYCLES)
+        assert "[uprobes]" not in str(analysis["diagnostics"])
         return analysis, step["worst_us"], printed(output, "step_us")
 
     findings = [each["finding"] for each in agreeing(measure)["spans"][0]["slowest"]]

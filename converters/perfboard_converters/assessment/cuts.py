@@ -24,6 +24,7 @@ _CAUSES = {
     StackCut.UNREADABLE: "the kernel could not read the stack, as when a process starts or ends",
     StackCut.OTHER_STACK: "a signal handler ran on a stack of its own",
     StackCut.NOT_UNWOUND: "the unwinder had no time for a process that the target did not start",
+    StackCut.IN_PROBE: "the kernel was running a probed instruction away from its function",
 }
 
 
@@ -72,7 +73,7 @@ def _remedies(cut: StackCut, profile: Profile) -> list[Action]:
     if cut is StackCut.TOO_DEEP:
         by_hand = Action("record with `perf record --call-graph dwarf,32768`, or more")
         return [actions.COPY_MORE_STACK if profile.run else by_hand]
-    if cut in (StackCut.UNREADABLE, StackCut.OTHER_STACK):
+    if cut in (StackCut.UNREADABLE, StackCut.OTHER_STACK, StackCut.IN_PROBE):
         return [Action("allow for it in the totals of outer functions")]
     if cut is StackCut.NOT_UNWOUND:
         return [Action("record again once that process is running")]

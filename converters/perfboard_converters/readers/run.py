@@ -23,6 +23,7 @@ from perfboard_core.run_folder import RunFolder
 CONVERTED_FILES = "converted files"  # the subject of a warning that converting makes untrue
 _FOREVER_NS = 2**62
 _MAX_NAMED_FILES = 3
+_NOTABLE_LEAD_NS = 50_000_000  # cutting copies every table
 
 
 def read_run(
@@ -45,6 +46,9 @@ def read_run(
     if recorded.window_ns:
         last_ns = min(end_ns, profile.end_ns)
         profile = keep_range(profile, min(max(start_ns, profile.start_ns), last_ns), last_ns)
+    elif recorded.latency and profile.start_ns + _NOTABLE_LEAD_NS < start_ns < profile.end_ns:
+        # Of two perfs, this one was already recording the whole board while the other started.
+        profile = keep_range(profile, start_ns, profile.end_ns)
     if manifest.trigger and manifest.trigger.delay:
         profile = snapshot.with_delay(profile, manifest.trigger.delay)
     builder = ProfileBuilder.extending(profile)

@@ -28,6 +28,9 @@ def shown_path(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
+PROBE_PAGE = "[uprobes]"  # where the kernel runs the instruction that a probe replaced
+
+
 class DsoKind(enum.Enum):
     FILE = "file"  # addressed by file offset, as is the vDSO
     VDSO = "vdso"

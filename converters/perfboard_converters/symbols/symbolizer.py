@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING
 
 from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols, SourceLine
 from perfboard_converters.symbols.demangle import Demangler
-from perfboard_converters.symbols.dso import DELETED, Dso, DsoKind, RecordingHost, shown_path
+from perfboard_converters.symbols.dso import (
+    DELETED,
+    PROBE_PAGE,
+    Dso,
+    DsoKind,
+    RecordingHost,
+    shown_path,
+)
 from perfboard_converters.symbols.files import ByFileOffset, FileFinder, SymbolFiles, linked_address
 from perfboard_converters.symbols.jit import find_jit_map
 from perfboard_converters.symbols.kernel import KernelFinder
@@ -241,7 +248,7 @@ class Symbolizer:
         return saved.to_files()
 
     def _search(self, dso: Dso, saved: SymbolFiles | None) -> SymbolFiles:
-        if dso.path == "[uprobes]":  # where the kernel runs the instruction that a probe replaced
+        if dso.path == PROBE_PAGE:
             return SymbolFiles([listed_symbols([(0, 1 << 64, "[probed instruction]")])])
         if dso.kind is DsoKind.FILE:
             return self._files.find(dso, saved)

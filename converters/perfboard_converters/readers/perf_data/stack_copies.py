@@ -15,7 +15,7 @@ from perfboard_converters.readers.perf_data.call_chains import (
     AddressSpace,
     ChainDecoder,
 )
-from perfboard_converters.symbols.dso import DsoKind
+from perfboard_converters.symbols.dso import PROBE_PAGE, DsoKind
 from perfboard_converters.symbols.symbolizer import Symbolizer
 from perfboard_converters.unwind.earlier_walks import EarlierWalks, slot_reader
 from perfboard_converters.unwind.machines import AARCH64, ARM, X86_64, Machine
@@ -149,6 +149,8 @@ class CopyUnwinder:
         dso, offset = place
         if dso.kind is DsoKind.JIT:
             return Code(None, address)
+        if dso.path == PROBE_PAGE:
+            return StackCut.IN_PROBE
         symbols = self._symbolizer.symbols(dso)
         if symbols.tables is None:  # every kernel builds its vDSO with frame pointers
             return Code(None, address) if dso.kind is DsoKind.VDSO else StackCut.NO_BINARY
