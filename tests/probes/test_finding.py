@@ -37,6 +37,14 @@ def symbols_of(program, code):
     return {name for address, name in rows if int(address, 16) in addresses}
 
 
+def sites_in_assembly(body, folder, prefix=""):
+    source, library = f".type odd, @function\nodd: {body}\n.size odd, . - odd\n", folder / "so"
+    flags = ("-shared", "-nostdlib", "-xassembler")
+    output_of(f"{prefix}gcc", *flags, "-", "-o", library, input=source)
+    elf = Elf(library)
+    return Code(elf).find_sites(find_function([elf], "odd"))
+
+
 @pytest.fixture(scope="module")
 def names(tmp_path_factory):
     program, source = (
@@ -145,14 +153,24 @@ def test_the_exits_are_the_returns_that_objdump_shows(tmp_path, prefix, flags, r
     ],
 )
 def test_code_in_which_a_probe_might_land_wrongly_is_refused(tmp_path, body, words):
-    source = f".type odd, @function\nodd: {body}\n.size odd, . - odd\n"
-    output_of(
-        "gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", tmp_path / "so", input=source
-    )
-    elf = Elf(tmp_path / "so")
-
     with pytest.raises(UnusableFunctionError, match=words):
-        Code(elf).find_sites(find_function([elf], "odd"))
+        sites_in_assembly(body, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "body", "return_at"),
+    [
+        ("", "lea 1f(%rip), %rax; ret; 1: .byte 0x50, 0xc3", 7),
+        ("", "jmp 2f; 1: .byte 0xc3; 2: movzbl 1b(%rip), %eax; ret", 10),
+        ("aarch64-linux-gnu-", "adr x0, 1f; ret; 1: .inst 0xd65f03c0", 4),
+    ],
+)
+def test_a_table_among_the_code_gets_no_probe(tmp_path, prefix, body, return_at):
+    require(shutil.which(f"{prefix}gcc"), "the cross compilers are not installed: run `make setup`")
+
+    sites = sites_in_assembly(body, tmp_path, prefix)
+
+    assert list(sites.exits) == [sites.entries[0] + return_at]
 
 
 @given(st.sampled_from([EM_X86_64, EM_AARCH64, EM_ARM]), st.binary(max_size=64))

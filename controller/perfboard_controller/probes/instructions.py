@@ -33,6 +33,7 @@ class Instruction(NamedTuple):
     # A probe after it sees the same stack pointer and return address.
     can_be_passed: bool = False
     popped_bytes: int = 0  # by a 32-bit ARM return, which also takes the frame down
+    operand_address: int | None = None  # one that it computes from its own
 
     @property
     def end(self) -> int:
@@ -48,6 +49,7 @@ def decode(machine: int, code: bytes, address: int) -> list[Instruction]:
 _X86_UNSAFE = re.compile(rb"[\x64-\x67\xf2\xf3]*[\xf0\x26\x2e\x36\x3e\xc4\xc5\x62\x8f]")
 _X86_TRAPS = ("ud0", "ud1", "ud2", "hlt", "int3", "int", "int1")
 _X86_NUMBER = re.compile(r"0x[0-9a-f]+|\d")
+_X86_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
 
 
 def _x86(code: bytes, address: int) -> Iterator[Instruction]:
@@ -70,6 +72,8 @@ def _x86(code: bytes, address: int) -> Iterator[Instruction]:
         is_direct = flow not in (Flow.ON, Flow.RETURN) and _X86_NUMBER.fullmatch(operands)
         is_unsafe = _X86_UNSAFE.match(code, at - address) or mnemonic in ("syscall", "xbegin")
         uses_stack = "sp" in operands or mnemonic.startswith(("push", "pop", "enter", "leave"))
+        relative = _X86_RELATIVE.search(operands)
+        distance = int("".join(relative.groups("")) or "0", 0) if relative else None
         yield Instruction(
             at,
             size,
@@ -77,6 +81,7 @@ def _x86(code: bytes, address: int) -> Iterator[Instruction]:
             int(operands, 0) if is_direct else None,
             takes_probe=not is_unsafe and flow is not Flow.STOP,
             can_be_passed=flow is Flow.ON and not uses_stack and mnemonic != "syscall",
+            operand_address=None if distance is None else at + size + distance,
         )
 
 
@@ -114,6 +119,9 @@ def _arm64(code: bytes, address: int) -> Iterator[Instruction]:
             literals.update(range(literal, literal + size_bytes, 4))
             can_be_passed = bool(is_vector) or word & 31 != 30
             yield Instruction(at, 4, Flow.ON, takes_probe=False, can_be_passed=can_be_passed)
+        elif word & 0x9F000000 == 0x10000000:  # adr
+            distance = 4 * _signed(word, 5, 19) + (word >> 29 & 3)
+            yield Instruction(at, 4, Flow.ON, operand_address=at + distance)
         elif word >> 24 == 0xD5:  # hints such as bti and paciasp, barriers and system registers
             can_be_passed = word & 31 != 30
             yield Instruction(at, 4, Flow.ON, takes_probe=False, can_be_passed=can_be_passed)

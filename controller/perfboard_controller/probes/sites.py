@@ -67,6 +67,8 @@ class Code:
         runs = [
             self._decode(*extent, function.data) for extent in (*function.bodies, *function.parts)
         ]
+        starts = [start for start, _ in function.bodies]
+        runs = _sparing_tables(runs, starts)
         by_address = {each.address: each for run in runs for each in run}
         jumps = [each for each in by_address.values() if each.flow in (Flow.JUMP, Flow.BRANCH)]
         for jump in jumps:
@@ -76,7 +78,6 @@ class Code:
             cause = "the kernel cannot safely probe its first instruction"
             raise UnusableFunctionError(cause, _PROBE_ANOTHER)
         probed = list(filter(None, entries))
-        starts = [start for start, _ in function.bodies]
         heads = {
             at for pair in zip(starts, probed, strict=True) for at in range(pair[0], pair[1] + 1)
         }
@@ -160,6 +161,37 @@ class Code:
                         distance = direct_call_distance(machine, code[end - 5 : end])
                         if distance is not None and start + end + distance in callees:
                             yield start + end
+
+
+def _sparing_tables(runs: list[list[Instruction]], starts: list[int]) -> list[list[Instruction]]:
+    """Assembly may keep a table among its code, in which a probe would change a value.
+
+    So a function that takes an address within itself is probed only where it is sure to be code.
+    """
+    by_address = {each.address: each for run in runs for each in run}
+    taken = {
+        at
+        for each in by_address.values()
+        if (at := each.operand_address) is not None and at not in starts
+        if any(run[0].address <= at < run[-1].end for run in runs)
+    }
+    if not taken:
+        return runs
+    reached: set[int] = set()
+    ahead: list[int | None] = [*starts]
+    while ahead:
+        at = ahead.pop()
+        if at in by_address and at not in reached and at not in taken:
+            reached.add(at)
+            each = by_address[at]
+            if each.flow in (Flow.JUMP, Flow.BRANCH):
+                ahead.append(each.target)
+            if each.flow in (Flow.ON, Flow.CALL, Flow.BRANCH):
+                ahead.append(each.end)
+    return [
+        [each if each.address in reached else each._replace(takes_probe=False) for each in run]
+        for run in runs
+    ]
 
 
 def _first_site(run: list[Instruction]) -> int | None:
