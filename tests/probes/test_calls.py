@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_controller.probes.calls import Calls, Hit, Role
-from perfboard_controller.probes.rate import RateLimit
+from perfboard_controller.probes.rate import JointLimit, RateLimit
 from perfboard_core.markers import OpenSpans, pair_marker, parse_marker
 
 
@@ -76,3 +76,17 @@ def test_a_burst_passes_and_a_rate_that_lasts_does_not():
     assert steady.excess is burst.excess is None
     assert round(hot.excess.hits_per_s, -2) == 10_000
     assert round(hot.excess.after_s, 2) == 1.11
+
+
+def test_functions_under_their_own_limits_are_dropped_until_the_rest_fit_together():
+    joint = JointLimit(1000)
+    rates = {per_s: RateLimit(1000, 0) for per_s in (10, 700, 800, 900, 950)}
+    hits = [(count * 10**9 // per_s, per_s) for per_s in rates for count in range(1, 20 * per_s)]
+
+    for time_ns, per_s in sorted(hits):
+        joint.add(rates[per_s], time_ns)
+
+    assert [per_s for per_s, rate in rates.items() if rate.excess] == [900, 950]
+    hits_per_s, limit_per_s, after_s, is_joint = rates[950].excess
+    assert (round(hits_per_s, -1), limit_per_s, is_joint) == (3360, 2000, True)
+    assert round(after_s, 1) == 1.5

@@ -1,17 +1,19 @@
 """What probing notices, each with its remedy."""
 
 from perfboard_controller.errors import quoted
+from perfboard_controller.probes.rate import Excess
 from perfboard_core.diagnostics import NOTE, Diagnostic, diagnose
 
 _PROBE_CALLER = "probe a function that is called less often, such as its caller"
 
 
-def dropped(function: str, hits_per_s: float, limit_per_s: int, after_s: float) -> Diagnostic:
+def dropped(function: str, excess: Excess) -> Diagnostic:
+    probes = "it was the busiest when all the probes" if excess.is_joint else "its probes"
     return diagnose(
         "probe-dropped",
         f"{quoted(function)} is called too often to probe, so it has no spans after the first "
-        f"{after_s:.2f} s: its probes were hit {hits_per_s:,.0f} times a second, and the limit is "
-        f"{limit_per_s:,}",
+        f"{excess.after_s:.2f} s: {probes} were hit {excess.hits_per_s:,.0f} times a second, and "
+        f"the limit is {excess.limit_per_s:,}",
         _PROBE_CALLER,
         "raise probes.max_hits_per_s in the board's settings",
         subject=function,

@@ -5,6 +5,7 @@ import itertools
 import mmap
 import os
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -67,23 +68,26 @@ class ProbedFunction:
         self.followed_ids: set[int] = set()  # of the events that are open on the whole target
         self._opened: list[int] = []
         self._dropped: Diagnostic | None = None
+        self._direct_sites: dict[Binary, set[int]] = {}
         self._arrivals: set[tuple[Binary, int]] = set()  # probed for the whole target
         self._learned: dict[tuple[Binary, int], list[int]] = {}  # the events of the others
         self._opened_by_pid: dict[int, list[int]] = {}
         self._callers: set[tuple[int, int]] = set()  # a process and a return address
-        self._new_callers: list[tuple[int, int]] = []
+        self._new_callers: deque[tuple[int, int]] = deque(maxlen=_MAX_KNOWN_CALLERS)
 
-    def place(
-        self, uprobes: Uprobes, hits: Hits, tids: Sequence[int] | None, programs: list[Binary]
-    ) -> None:
-        """Raises OSError. Entries come last, so that no call is begun whose end would be missed."""
+    def prepare(self, uprobes: Uprobes, hits: Hits, programs: list[Binary]) -> None:
+        """It is slow, so do it before any function's probes cost the target anything."""
         self._uprobes, self._hits = uprobes, hits
-        if self._probes_callers:
-            for binary in dict.fromkeys([self._binary, *programs]):
-                with contextlib.suppress(OSError, UnusableFunctionError):  # they are then learned
-                    sites = self._direct_arrivals(binary)
-                    self._follow(binary, sites, self._arrival, tids)
-                    self._arrivals.update((binary, site) for site in sites)
+        for binary in dict.fromkeys([self._binary, *programs]) if self._probes_callers else ():
+            with contextlib.suppress(OSError, UnusableFunctionError):  # they are then learned
+                self._direct_sites[binary] = self._direct_arrivals(binary)
+
+    def place(self, tids: Sequence[int] | None) -> None:
+        """Raises OSError. Entries come last, so that no call is begun whose end would be missed."""
+        for binary, sites in self._direct_sites.items():
+            with contextlib.suppress(OSError, UnusableFunctionError):
+                self._follow(binary, sites, self._arrival, tids)
+                self._arrivals.update((binary, site) for site in sites)
         exits = self._sites.exits
         kinds = {
             Role.ENTRY: self._sites.entries,
@@ -157,14 +161,14 @@ class ProbedFunction:
         hit = Hit(raw.time_ns, raw.pid, raw.tid, frame, return_address)
         return "".join([self.calls.add(role, hit) for role in roles])
 
-    def learn_callers(self, binaries: Binaries) -> None:
+    def learn_callers(self, binaries: Binaries, until_s: float) -> None:
         """Probe where the calls return that came through a pointer, or from another binary."""
-        callers, self._new_callers = self._new_callers, []
         if self._dropped:
             return
-        if callers or len(self._callers) == _MAX_KNOWN_CALLERS:
+        if self._new_callers or len(self._callers) == _MAX_KNOWN_CALLERS:
             self._forget_exited()
-        for pid, return_address in callers:
+        while self._new_callers and time.monotonic() < until_s:
+            pid, return_address = self._new_callers.popleft()
             with contextlib.suppress(OSError, BadElfError, UnusableFunctionError):
                 for event_id in self._caller_events(binaries, pid, return_address):
                     opened = self._hits.follow(event_id, procfs.list_tids([pid]))
@@ -197,7 +201,7 @@ class ProbedFunction:
     def drop_if_too_frequent(self) -> None:
         if self.rate.excess is None or self._dropped:
             return
-        self._dropped = diagnostics.dropped(self.name, *self.rate.excess)
+        self._dropped = diagnostics.dropped(self.name, self.rate.excess)
         self.followed_ids.clear()
         self._hits.unfollow(
             [*reversed(self._opened), *itertools.chain(*self._opened_by_pid.values())]

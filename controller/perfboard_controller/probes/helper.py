@@ -10,6 +10,7 @@ import resource
 import select
 import signal
 import sys
+import time
 from pathlib import Path
 
 import msgspec
@@ -21,6 +22,7 @@ from perfboard_controller.probes.binaries import Binaries, unusable
 from perfboard_controller.probes.function import ProbedFunction
 from perfboard_controller.probes.hits import Hits
 from perfboard_controller.probes.messages import ProbeLine, ProbeTask
+from perfboard_controller.probes.rate import JointLimit
 from perfboard_controller.probes.uprobes import Uprobes, remove_abandoned
 from perfboard_controller.processes import cgroups, procfs
 from perfboard_converters.symbols.functions import UnusableFunctionError
@@ -47,14 +49,17 @@ class _Prober:
         self._said: list[Diagnostic] = []
         self._lost_ns = 0
         self._members: set[int] = set()
+        self._limit = JointLimit(task.max_hits_per_s)
+        for function in self._functions:
+            function.prepare(uprobes, hits, self._binaries.programs)
         tids = procfs.list_tids(task.pids)
         self.anchors = Anchors(task.pids, () if task.is_wide else tids)
         for function in self._functions:
             try:
-                followed = None if task.is_wide else sorted(tids)
-                function.place(uprobes, hits, followed, self._binaries.programs)
+                function.place(None if task.is_wide else sorted(tids))
             except OSError as error:
                 raise _refused(function.name, error) from None
+            self._pass_on_calls()  # which drops one that is hit too often
         if not task.is_wide and procfs.list_tids(task.pids) - tids:
             self._standing.append(diagnostics.threads_missed())
 
@@ -84,14 +89,15 @@ class _Prober:
                 _say(ProbeLine(is_answer=True, at_flush=found))
             if is_asked and not questions:
                 return
+            until_s = time.monotonic() + _POLL_S  # meanwhile, nothing limits the hits
             for function in self._functions:
-                function.learn_callers(self._binaries)
+                function.learn_callers(self._binaries, until_s)
 
     def _pass_on_calls(self) -> None:
         hits, lost_ns = self._hits.read()
         owners = {event_id: each for each in self._functions for event_id in each.meanings}
         for hit in hits:
-            owners[hit.event_id].rate.add(hit.time_ns)
+            self._limit.add(owners[hit.event_id].rate, hit.time_ns)
         for function in self._functions:
             function.drop_if_too_frequent()
         in_use = {event_id for each in self._functions for event_id in each.followed_ids}

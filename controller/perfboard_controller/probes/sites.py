@@ -12,6 +12,7 @@ on the instruction after the `call`.
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from perfboard_controller.probes.instructions import Flow, Instruction, decode
@@ -25,6 +26,7 @@ from perfboard_core.probes import FunctionCode
 
 MAX_SITES = 256  # of one kind, for one function
 _MAX_FUNCTION_BYTES = 1 << 20
+_KEPT_FUNCTIONS = 256
 _LOOK_AHEAD_BYTES = 64
 _SCAN_BYTES = 1 << 20
 # A byte that may be a direct call's, and how far after it the call ends.
@@ -49,6 +51,7 @@ class Code:
         self._elf = elf
         self._image = Image(elf)
         self._tables = UnwindTables([elf], "", is_program=False)
+        self._calls_in = lru_cache(_KEPT_FUNCTIONS)(self._find_calls)
 
     def file_offset(self, address: int) -> int:
         for segment in self._elf.segments:
@@ -134,10 +137,14 @@ class Code:
         around = self.function_around(returned - 1)
         if around is None or returned == sum(around):  # then the callee does not return
             return None
-        start = around[0] if self._elf.machine == EM_X86_64 else returned - 4
-        code = self._image.read(start, min(returned - start, _MAX_FUNCTION_BYTES))
-        last = decode(self._elf.machine, code, start)[-1:]
-        return next((each for each in last if (each.flow, each.end) == (Flow.CALL, returned)), None)
+        extent = around if self._elf.machine == EM_X86_64 else (returned - 4, 4)
+        return self._calls_in(*extent).get(returned)
+
+    def _find_calls(self, start: int, size: int) -> dict[int, Instruction]:
+        """By their return addresses."""
+        code = self._image.read(start, min(size, _MAX_FUNCTION_BYTES))
+        run = decode(self._elf.machine, code, start)
+        return {each.end: each for each in run if each.flow is Flow.CALL}
 
     def arrival_site(self, call: Instruction) -> int | None:
         code = self._image.read(call.end, _LOOK_AHEAD_BYTES)
