@@ -1,15 +1,21 @@
 """Probes in real programs, through a real daemon."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from perfboard import BoardError
 from perfboard_controller.probes import uprobes
+from perfboard_controller.probes.hits import Hits
+from perfboard_controller.probes.sites import Code
+from perfboard_converters.symbols.elf import Elf
+from perfboard_converters.symbols.functions import find_function
 from tests.daemon.harness import eventually, is_running
 from tests.probes.spans import CALL_COUNTS, SCENES, definitions_by, probe_messages, spans_of
 from tests.support import WORKLOADS, require, run_cli
@@ -139,6 +145,22 @@ def test_the_helpers_own_calls_of_a_library_do_not_count(daemon):
     spans = spans_of(report.Folder)
     assert len({each["pid"] for each in spans["malloc"] + spans["pthread_mutex_lock"]}) == 1
     assert not probe_messages(report.Findings)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_a_dropped_probe_leaves_the_target_though_its_event_is_kept(probed, spawn, is_wide):
+    target, elf = spawn(probed, "steady", stdin=subprocess.PIPE), Elf(probed)
+    ((start, _),) = find_function([elf], "tick").bodies
+    with closing(uprobes.Uprobes()) as definitions, closing(Hits()) as hits:
+        (event,) = definitions.define(str(probed), [Code(elf).file_offset(start)], "sp=%sp:u64")
+        opened = hits.follow(hits.learn(event), None if is_wide else [target.pid])
+        eventually(lambda: hits.read().hits)
+        assert has_breakpoint(target.pid, probed)
+
+        hits.unfollow(opened)
+
+        assert not has_breakpoint(target.pid, probed)
+    assert not definitions_by(os.getpid())
 
 
 def test_a_target_with_a_shadow_stack_is_not_probed(daemon, probed):

@@ -5,6 +5,7 @@ import os
 import struct
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -39,7 +40,12 @@ class Hits:
         self._whole_from_ns = 0
         self.descriptors = self._events.descriptors
         self.unfollow = self._events.remove
-        self.close = self._events.close
+        self._keepers: dict[int, int] = {}  # descriptors, by the id of each event
+
+    def close(self) -> None:
+        self._events.close()
+        while self._keepers:
+            os.close(self._keepers.popitem()[1])
 
     def learn(self, event: str) -> int:
         """The id of an event whose arguments are all of 64 bits."""
@@ -53,6 +59,7 @@ class Hits:
 
     def follow(self, event_id: int, tids: Iterable[int] | None) -> list[int]:
         """These threads and all that they start, or with None every other process."""
+        self._keep(event_id)
         if tids is None:
             return self._events.add(event_id, condition=f"common_pid != {os.getpid()}")
         opened: list[int] = []
@@ -65,6 +72,15 @@ class Hits:
                 self.unfollow(opened)
                 raise
         return opened
+
+    def _keep(self, event_id: int) -> None:
+        """An event's last descriptor is slow to close, and the next probe would stay meanwhile.
+
+        So the last is that of a thread that has exited, which keeps a breakpoint in no process.
+        """
+        if event_id not in self._keepers:
+            with ThreadPoolExecutor(1) as thread:
+                self._keepers[event_id] = thread.submit(live_events.open_idle, event_id, 0).result()
 
     def read(self) -> Batch:
         # A later hit may be read from one CPU before an earlier one is written on another.
@@ -88,11 +104,12 @@ class Hits:
         return Batch(hits[: len(hits) - len(self._held)])
 
     def _decode(self, data: bytes) -> list[RawHit]:
-        hits = []
+        hits, own_pid = [], os.getpid()
         for kind, record in live_events.split_records(data):
             if kind == live_events.SAMPLE:
                 pid, tid, time_ns = SAMPLE_HEAD.unpack_from(record)
                 (event_id,) = _read_type(record, PAYLOAD_AT)
                 values = self._layouts[event_id].unpack_from(record)
-                hits.append(RawHit(time_ns, pid, tid, event_id, values))
+                if pid != own_pid:  # the kernel's filter knows only the first thread
+                    hits.append(RawHit(time_ns, pid, tid, event_id, values))
         return hits
