@@ -342,6 +342,20 @@ def test_rules_fire_only_while_armed_and_cool_but_a_request_always_does():
         assert asyncio.run(fires(*steps)) == expected
 
 
+def test_a_span_that_ended_before_the_arming_does_not_fire_when_it_arrives():
+    async def fired_by():
+        triggers = Triggers(watch_spec(wire.StartWatchS(Rules=["span:step>1ms"])))
+        before_ns = time.monotonic_ns() - 1_000_000
+        triggers.arm()
+        for end_ns, duration_us in ((before_ns, 2000), (time.monotonic_ns() + 1000, 3000)):
+            span = {"ph": "X", "name": "step", "pid": 1, "tid": 1, "dur": duration_us}
+            line = json.dumps({**span, "ts": end_ns / 1000 - duration_us})
+            triggers.check_markers(line.encode(), end_ns + 100_000_000)
+        return triggers.due.trigger.result().detail
+
+    assert asyncio.run(fired_by()) == "step took 3.0 ms"
+
+
 def test_a_snapshot_that_cannot_be_stored_fails_the_watch_even_as_it_stops(start_daemon, root):
     client = start_daemon(config="[storage]\nmin_free_mib = 1e9").client()
     client.watch(["memory>0.01"], after_s=600)

@@ -44,6 +44,11 @@ class Triggers:
     def is_cooling(self) -> bool:
         return time.monotonic() < self._quiet_until_s
 
+    @property
+    def _ready_from_ns(self) -> float:
+        """Anything earlier would not be in the snapshot, however late the news of it comes."""
+        return max(self._armed_at_s, self._quiet_until_s) * 1e9
+
     def arm(self) -> None:
         self._armed_at_s = time.monotonic()
 
@@ -69,9 +74,8 @@ class Triggers:
             self._fire(trigger, span)
 
     def check_delay(self, trigger: Trigger) -> None:
-        """One that began before the recorder was ready would not be in the snapshot."""
         assert trigger.delay
-        if trigger.delay.start_ns >= max(self._armed_at_s, self._quiet_until_s) * 1e9:
+        if trigger.delay.start_ns >= self._ready_from_ns:
             self._fire(trigger)
 
     def watched_spans(self) -> list[WatchedSpan]:
@@ -80,7 +84,6 @@ class Triggers:
         return [*([fired] if fired else []), *(s for s in self._spans.recent if s is not fired)]
 
     def _fire(self, trigger: Trigger, span: WatchedSpan | None = None) -> None:
-        is_ready = self._armed_at_s < math.inf and not self.due.trigger.done()
-        if is_ready and trigger.time_ns >= self._quiet_until_s * 1e9:
+        if trigger.time_ns >= self._ready_from_ns and not self.due.trigger.done():
             self.due.span = span
             self.due.trigger.set_result(trigger)
