@@ -268,7 +268,10 @@ def _not_found(probe: ProbeName, binaries: list[Binary], host_symbols: list[Host
         fix = "give --symfs the build that is on the board, linked with -Wl,--build-id"
     elif stripped:
         cause += f", and {quoted(stripped[0].name)} is stripped"
-        fix = f"give a folder with its unstripped build or debug file as --symfs; {by_path}"
+        fix = (
+            "give its whole name, as a profile shows it, and a folder with the unstripped build or "
+            f"debug file as --symfs; {by_path}"
+        )
     elif any(was_inlined(each.files, probe.function) for each in binaries):
         cause += ", though its debug information has the name, so it was probably inlined"
         fix = "probe its caller, or mark it __attribute__((noinline))"
