@@ -31,14 +31,19 @@ _TICK_S = 0.2
 _SILENT_STREAM_S = 15
 # A board that went on without one of these would record something else than was asked for.
 _TARGET_SETTINGS = ("cgroup", "unit", "system")
+_RULE_NOT_TEXT = "a rule is not UTF-8 text: give a thread with such a name by its tid"
 
 
 def _command_text(command: str | Sequence[str]) -> str:
     text = command if isinstance(command, str) else shlex.join(map(os.fspath, command))
+    return _utf8(text, "the command is not UTF-8 text: wrap it in a script")
+
+
+def _utf8(text: str, refusal: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise InputError("the command is not UTF-8 text: wrap it in a script") from None
+        raise InputError(refusal) from None
     return text
 
 
@@ -214,7 +219,7 @@ class Client:
     ) -> wire.WatchStateR:
         """Arm the flight recorder. It stays armed when this client has gone."""
         request = wire.StartWatchS(
-            Rules=rules,
+            Rules=[_utf8(rule, _RULE_NOT_TEXT) for rule in rules],
             RunCMD=_command_text(command) or None,
             RunAdvancedSettings=self._settings_text(settings),
             BeforeSeconds=before_s,

@@ -25,6 +25,7 @@ from perfboard_controller.watch.levels import LevelWatcher
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_controller.watch.state import Cause, Phase, State, advance
 from perfboard_controller.watch.triggers import Triggers
+from perfboard_core.errors import InputError
 from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import codes, eventually, is_running, manifest_of, timed
 from tests.support import PERFBOARD, REPOSITORY, require, run_cli
@@ -354,6 +355,11 @@ def test_a_span_that_ended_before_the_arming_does_not_fire_when_it_arrives():
         return triggers.due.trigger.result().detail
 
     assert asyncio.run(fired_by()) == "step took 3.0 ms"
+
+
+def test_a_rule_that_is_not_text_is_refused(daemon):
+    with pytest.raises(InputError, match="rule is not UTF-8 text"):
+        daemon.client().watch([os.fsdecode(b"wakeup:\xff>1ms")])
 
 
 def test_a_snapshot_that_cannot_be_stored_fails_the_watch_even_as_it_stops(start_daemon, root):
