@@ -1,14 +1,16 @@
 """Delays from wake-up to running, and their causes, on schedules whose every figure is known."""
 
 import dataclasses
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from perfboard_converters.assessment import assess
-from perfboard_converters.model import SwitchKind
+from perfboard_converters.model import RunInfo, SwitchKind
 from perfboard_converters.select import Selection
+from perfboard_core.manifest import Manifest, Pass
 from tests.analyzer.building import MS, Builder, answers, findings, report
 from tests.latency.boards import LOCK, SLEEP, UNLOCK, Board, causes, of_thread, steady
 
@@ -241,3 +243,95 @@ def test_in_any_schedule_the_causes_add_up_to_the_delay(turns, wakeups, moves, h
         assert sum(bucket["count"] for bucket in thread["histogram"]) == thread["wakeups"]
         for delay in thread["worst"] + thread["worst_preemptions"]:
             assert sum(total for *_, total in causes(delay)) == delay["duration_us"]
+
+
+def test_a_wakeup_of_a_running_thread_does_not_end_its_last_sleep():
+    board = steady().wake(55, None, "", "control").turn(55.01, "control")
+    board.wake(55.19, None, "", "control").turn(55.2, "swapper", stack=SLEEP)
+    control = of_thread(answers(board.build(100)), "control")
+    assert (control["wakeups"], control["worst_us"]) == (11, 10)
+
+
+def test_a_new_threads_first_wait_is_no_preemption():
+    board = steady().turn(52, "parent").turn(60, "child")
+    board.profile.threads[board.thread("child")].start_ns = 53 * MS
+    child = of_thread(answers(board.build(100)), "child")
+    assert (child["wakeups"], child["worst_us"], child["preemptions"]) == (1, 7000, 0)
+
+
+def test_a_range_that_begins_within_a_delay_has_it():
+    result = answers(with_hog().build(100), selection=Selection(start_ns=56 * MS, end_ns=70 * MS))
+    assert of_thread(result, "control")["worst_us"] == 38_000
+    assert "In sum" not in "".join(result["findings"])
+
+
+def launching(profile, thread):
+    recorded = Pass("process", "", launched_pid=profile.threads[thread].pid)
+    return dataclasses.replace(profile, run=RunInfo(Manifest(passes=[recorded]), recorded))
+
+
+def test_the_time_for_which_a_command_is_held_is_not_its_wait():
+    board = Board().turn(1, "daemon").wake(40, "daemon", "main;c:write", "dd").turn(41, "dd")
+    profile = board.turn(60, "daemon", stack=SLEEP).cycle(70, 0.01, "dd", length=29).build(100)
+    profile = launching(profile, board.thread("dd"))
+    (dd,) = answers(profile, selection=Selection(threads=["dd"]))["off_cpu"]["threads"]
+    assert (dd["running_us"], dd["blocked_us"]) == (48_000, 10_990)
+
+
+def convoy(count):
+    """Each thread queues for the lock, and wakes the next as soon as it has had it."""
+    names = [f"worker{number}" for number in range(count)]
+    board = Board().turn(0, "first")
+    for at, name in enumerate(names):
+        board.turn(1 + at / 100, name).turn(1.005 + at / 100, "first", stack=LOCK)
+    board.run(2, 50, "flush", "first")
+    for at, (waker, name) in enumerate(pairwise(["first", *names])):
+        board.wake(50 + at / 50, waker, UNLOCK, name).turn(50.01 + at / 50, name, stack=SLEEP)
+    return answers(board.build(60))
+
+
+def test_a_queue_for_a_lock_is_told_once_and_briefly():
+    (told,) = (each for each in convoy(5)["findings"] if "held the lock" in each)
+    assert told.startswith("worker4 (105) was blocked") and "worker3 (104) held the lock" in told
+    assert "Before it, 3 more threads waited there in turn. first (100) held that lock" in told
+
+
+def test_of_many_waits_only_the_longest_are_followed():
+    result = convoy(60)
+    assert result["findings"][0].endswith("in turn. The chain was followed no further.")
+    waits = [each.get("longest_wait") for each in result["scheduling"]["threads"]]
+    followed = ["waker_activity" in each["reason"] for each in waits if each]
+    assert (len(followed), sum(followed)) == (60, 50)
+
+
+def test_a_command_that_mostly_waits_leads_with_that_and_not_with_its_small_delays():
+    board = Board().turn(0, "app").turn(0.1, "other", stack=SLEEP)
+    for at in range(5, 100, 5):
+        board.cycle(at, 1, "app")
+    told = answers(launching(board.build(100), board.thread("app")))["findings"]
+    assert told[0].startswith("The command was recorded for 100 ms, and mostly waited")
+    assert any(each.startswith("In sum, app") for each in told)
+
+
+def test_a_turn_whose_end_is_missing_is_not_running_time():
+    board = steady().turn(1, "steady", cpu=1)
+    for at in (52, 72):
+        board.turn(at, "hidden")._running[0] = "swapper"
+        board.cycle(at + 3, 0.01)
+    times = {t["thread"]["name"]: t for t in answers(board.build(100))["off_cpu"]["threads"]}
+    assert (times["hidden"]["running_us"], times["steady"]["running_us"]) == (0, 99_000)
+
+
+def test_one_missing_wakeup_does_not_put_every_sleep_in_doubt():
+    board = steady(cycles=40).turn(205, "control").turn(205.2, "swapper", stack=SLEEP)
+    result = answers(board.build(210))
+    assert of_thread(result, "control")["unmeasured"] == 1
+    assert "may_be_runnable" not in result["off_cpu"]["waits"][0]
+
+
+def test_a_wait_whose_end_is_missing_is_counted_and_is_not_running_time():
+    board = steady().wake(55, None, "", "control")
+    board._running[0] = "control"
+    result = answers(board.turn(55.2, "swapper", stack=SLEEP).build(100))
+    assert of_thread(result, "control")["unmeasured"] == 1
+    assert result["off_cpu"]["threads"][0]["running_us"] == 2100

@@ -8,7 +8,7 @@ from perfboard_analyzer.report import culprits
 from perfboard_analyzer.report.cells import bars, top_table
 from perfboard_analyzer.report.document import Cell, Note, Number, Section
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
-from perfboard_analyzer.report.reasons import describe_block
+from perfboard_analyzer.report.reasons import describe_block, is_same_place
 from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.results.culprits import Culprit
 from perfboard_analyzer.results.scheduling import Delay, LongWait, Scheduling, ThreadDelays
@@ -41,6 +41,7 @@ class _Told(NamedTuple):
     start_ns: int
     end_ns: int
     threads: set[ThreadInfo | None]
+    reasons: list[Reason]
 
     @classmethod
     def of(
@@ -52,12 +53,19 @@ class _Told(NamedTuple):
             while wait and wait.waker and activity:
                 threads.add(wait.waker.thread)
                 wait, activity = activity.wait, activity.next
-        return cls(what.start_ns, what.start_ns + what.duration_ns, threads)
+        return cls(what.start_ns, what.start_ns + what.duration_ns, threads, reasons)
 
     def covers(self, event: Event) -> bool:
         start_ns, length_ns = event.wait.start_ns, event.wait.duration_ns
         overlap_ns = min(self.end_ns, start_ns + length_ns) - max(self.start_ns, start_ns)
-        return event.delays.thread in self.threads and 2 * overlap_ns > length_ns
+        is_told = event.delays.thread in self.threads and 2 * overlap_ns > length_ns
+        return is_told or (isinstance(event.wait, LongWait) and self._has_the_like_of(event.wait))
+
+    def _has_the_like_of(self, wait: LongWait) -> bool:
+        """A wait in the same place that is no longer adds nothing, unless it is an inversion."""
+        if wait.reason.inversion or wait.duration_ns > self.end_ns - self.start_ns:
+            return False
+        return any(is_same_place(wait.reason.wait, reason.wait) for reason in self.reasons)
 
 
 def worst_events(
@@ -127,6 +135,7 @@ def sum_findings(scheduling: Scheduling, length_ns: int) -> Iterator[str]:
     """Many short waits for a CPU can cost more than the worst one."""
     most = max(scheduling.threads, key=lambda each: each.total_ns + each.preempted_ns)
     total_ns = most.total_ns + most.preempted_ns
+    length_ns = max(length_ns, total_ns)  # waits at the ends of a range count whole
     worst_ns = max((d.duration_ns for d in (*most.worst, *most.worst_preemptions)), default=0)
     if scheduling.has_priorities and total_ns > max(_NOTABLE_SHARE * length_ns, 2 * worst_ns):
         yield (
@@ -143,11 +152,12 @@ def sections(scheduling: Scheduling, rows: int) -> Iterator[Section]:
     table = top_table([*columns, "Histogram"], threads, rows, lambda t: _thread_cells(t, width))
     section = Section("Delay from wake-up to running", [table])
     if width:
+        preempted = " Preempted is the longest wait for a CPU that was taken from the thread."
         section.blocks.append(
             Note(
                 "Note: each bar of a histogram doubles the delay, from under 1 µs to under "
-                f"{duration(1000 << (width - 1)).text}. Heights are logarithmic. Preempted "
-                "is the longest wait for a CPU that was taken from the thread."
+                f"{duration(1000 << (width - 1)).text}. Heights are logarithmic."
+                f"{preempted * any(each.preemptions for each in threads[:rows])}"
             )
         )
     if unmeasured := sum(each.unmeasured for each in threads):
