@@ -25,6 +25,7 @@ from perfboard_controller.watch.levels import LevelWatcher
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_controller.watch.state import Cause, Phase, State, advance
 from perfboard_controller.watch.triggers import Triggers
+from perfboard_core.errors import InputError
 from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import codes, eventually, is_running, manifest_of, timed
 from tests.support import PERFBOARD, REPOSITORY, require, run_cli
@@ -340,6 +341,25 @@ def test_rules_fire_only_while_armed_and_cool_but_a_request_always_does():
     ]
     for steps, expected in histories:
         assert asyncio.run(fires(*steps)) == expected
+
+
+def test_a_span_that_ended_before_the_arming_does_not_fire_when_it_arrives():
+    async def fired_by():
+        triggers = Triggers(watch_spec(wire.StartWatchS(Rules=["span:step>1ms"])))
+        before_ns = time.monotonic_ns() - 1_000_000
+        triggers.arm()
+        for end_ns, duration_us in ((before_ns, 2000), (time.monotonic_ns() + 1000, 3000)):
+            span = {"ph": "X", "name": "step", "pid": 1, "tid": 1, "dur": duration_us}
+            line = json.dumps({**span, "ts": end_ns / 1000 - duration_us})
+            triggers.check_markers(line.encode(), end_ns + 100_000_000)
+        return triggers.due.trigger.result().detail
+
+    assert asyncio.run(fired_by()) == "step took 3.0 ms"
+
+
+def test_a_rule_that_is_not_text_is_refused(daemon):
+    with pytest.raises(InputError, match="rule is not UTF-8 text"):
+        daemon.client().watch([os.fsdecode(b"wakeup:\xff>1ms")])
 
 
 def test_a_snapshot_that_cannot_be_stored_fails_the_watch_even_as_it_stops(start_daemon, root):

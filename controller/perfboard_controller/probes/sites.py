@@ -12,6 +12,7 @@ on the instruction after the `call`.
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from perfboard_controller.probes.instructions import Flow, Instruction, decode
@@ -25,6 +26,7 @@ from perfboard_core.probes import FunctionCode
 
 MAX_SITES = 256  # of one kind, for one function
 _MAX_FUNCTION_BYTES = 1 << 20
+_KEPT_FUNCTIONS = 256
 _LOOK_AHEAD_BYTES = 64
 _SCAN_BYTES = 1 << 20
 # A byte that may be a direct call's, and how far after it the call ends.
@@ -49,6 +51,7 @@ class Code:
         self._elf = elf
         self._image = Image(elf)
         self._tables = UnwindTables([elf], "", is_program=False)
+        self._calls_in = lru_cache(_KEPT_FUNCTIONS)(self._find_calls)
 
     def file_offset(self, address: int) -> int:
         for segment in self._elf.segments:
@@ -67,6 +70,8 @@ class Code:
         runs = [
             self._decode(*extent, function.data) for extent in (*function.bodies, *function.parts)
         ]
+        starts = [start for start, _ in function.bodies]
+        runs = _sparing_tables(runs, starts)
         by_address = {each.address: each for run in runs for each in run}
         jumps = [each for each in by_address.values() if each.flow in (Flow.JUMP, Flow.BRANCH)]
         for jump in jumps:
@@ -76,7 +81,6 @@ class Code:
             cause = "the kernel cannot safely probe its first instruction"
             raise UnusableFunctionError(cause, _PROBE_ANOTHER)
         probed = list(filter(None, entries))
-        starts = [start for start, _ in function.bodies]
         heads = {
             at for pair in zip(starts, probed, strict=True) for at in range(pair[0], pair[1] + 1)
         }
@@ -133,10 +137,14 @@ class Code:
         around = self.function_around(returned - 1)
         if around is None or returned == sum(around):  # then the callee does not return
             return None
-        start = around[0] if self._elf.machine == EM_X86_64 else returned - 4
-        code = self._image.read(start, min(returned - start, _MAX_FUNCTION_BYTES))
-        last = decode(self._elf.machine, code, start)[-1:]
-        return next((each for each in last if (each.flow, each.end) == (Flow.CALL, returned)), None)
+        extent = around if self._elf.machine == EM_X86_64 else (returned - 4, 4)
+        return self._calls_in(*extent).get(returned)
+
+    def _find_calls(self, start: int, size: int) -> dict[int, Instruction]:
+        """By their return addresses."""
+        code = self._image.read(start, min(size, _MAX_FUNCTION_BYTES))
+        run = decode(self._elf.machine, code, start)
+        return {each.end: each for each in run if each.flow is Flow.CALL}
 
     def arrival_site(self, call: Instruction) -> int | None:
         code = self._image.read(call.end, _LOOK_AHEAD_BYTES)
@@ -160,6 +168,37 @@ class Code:
                         distance = direct_call_distance(machine, code[end - 5 : end])
                         if distance is not None and start + end + distance in callees:
                             yield start + end
+
+
+def _sparing_tables(runs: list[list[Instruction]], starts: list[int]) -> list[list[Instruction]]:
+    """Assembly may keep a table among its code, in which a probe would change a value.
+
+    So a function that takes an address within itself is probed only where it is sure to be code.
+    """
+    by_address = {each.address: each for run in runs for each in run}
+    taken = {
+        at
+        for each in by_address.values()
+        if (at := each.operand_address) is not None and at not in starts
+        if any(run[0].address <= at < run[-1].end for run in runs)
+    }
+    if not taken:
+        return runs
+    reached: set[int] = set()
+    ahead: list[int | None] = [*starts]
+    while ahead:
+        at = ahead.pop()
+        if at in by_address and at not in reached and at not in taken:
+            reached.add(at)
+            each = by_address[at]
+            if each.flow in (Flow.JUMP, Flow.BRANCH):
+                ahead.append(each.target)
+            if each.flow in (Flow.ON, Flow.CALL, Flow.BRANCH):
+                ahead.append(each.end)
+    return [
+        [each if each.address in reached else each._replace(takes_probe=False) for each in run]
+        for run in runs
+    ]
 
 
 def _first_site(run: list[Instruction]) -> int | None:
