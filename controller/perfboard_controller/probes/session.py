@@ -24,7 +24,7 @@ from perfboard_core.spec import RecordingSpec
 
 _START_TIMEOUT_S = 120
 _FLUSH_TIMEOUT_S = 5
-_STOP_TIMEOUT_S = 20
+_STOP_TIMEOUT_S = 120  # each event takes the kernel up to 75 ms to let go of
 _decode_line = msgspec.json.Decoder(ProbeLine).decode
 
 

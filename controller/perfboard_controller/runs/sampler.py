@@ -32,6 +32,7 @@ _RING_BYTES = MIB // 2
 _LARGE_RING_BYTES = 4 * MIB  # for each CPU, where samples are large or come in bursts
 # With every CPU's stacks, the unwinder stops for each program that it has not met before.
 _WHOLE_BOARD_RING_BYTES = 32 * MIB
+_RUNNING_TARGET_RING_BYTES = 8 * MIB  # the kernel may clear one without being preemptible
 _WHOLE_BOARD_MEMORY_SHARE = 1 / 32
 
 
@@ -74,7 +75,10 @@ class Sampler:
         if sampling.latency and sampling.unwinds:
             memory_bytes = self._services.board.readings.take().memory_total_bytes
             spare_bytes = int(memory_bytes * _WHOLE_BOARD_MEMORY_SHARE) // (os.cpu_count() or 1)
-            size_bytes = max(size_bytes, min(_WHOLE_BOARD_RING_BYTES, spare_bytes))
+            target = self._recording.target
+            is_held = target is not None and bool(target.command)
+            most_bytes = _WHOLE_BOARD_RING_BYTES if is_held else _RUNNING_TARGET_RING_BYTES
+            size_bytes = max(size_bytes, min(most_bytes, spare_bytes))
         return dataclasses.replace(sampling, ring_pages=ring_pages(size_bytes, self._sharers))
 
     async def start(
