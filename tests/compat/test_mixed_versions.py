@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from perfboard_converters.load import load
+from perfboard_converters.model import SwitchKind
+from perfboard_converters.options import ReadOptions
 from tests.compat.boards import FRAMES, RUNS, Laptop, manifest_of, wait_until
 from tests.compat.matching import assert_same, assert_same_but_for_wakeups, assert_same_keys, codes
 from tests.compat.versions import CURRENT, from_both
@@ -28,6 +31,19 @@ def laptop(request, release) -> Laptop:
     return request.getfixturevalue(request.param)
 
 
+def take_out_the_hold(analysis, folder, recorded):
+    """A command is held until perf is ready, which the release counts as an unexplained wait."""
+    threads = (analysis.get("off_cpu") or {}).get("threads", [])
+    for times in threads:
+        if times["thread"]["tid"] == recorded.get("launched_pid"):
+            profile = load(folder, ReadOptions(run_pass=recorded["name"]))
+            tids = [profile.threads[thread].tid for thread in profile.switches.thread]
+            first = tids.index(recorded["launched_pid"])
+            if profile.switches.kind[first] == SwitchKind.IN:
+                held_us = (profile.switches.time_ns[first] - profile.start_ns) / 1000
+                times["off_cpu_unexplained_us"] = float(times["off_cpu_unexplained_us"] - held_us)
+
+
 def assert_whole(release, folder):
     """The fetched files are all there, and both versions find the samples that the board did."""
     manifest = manifest_of(folder)
@@ -37,6 +53,8 @@ def assert_whole(release, folder):
     questions = [["analyze", folder, "--pass", each["name"]] for each in passes]
     questions += [["analyze", folder / f"Trace-{manifest['main_pass']}.json"]]
     old, new = from_both(release, lambda version: version.answers(questions))
+    for each, analysis in zip(passes, old, strict=False):
+        take_out_the_hold(analysis, folder, each)
     for before, after in zip(old, new, strict=True):
         has_every_wakeup = "sched:sched_wakeup" in before["samples_by_event"]
         (assert_same_but_for_wakeups if has_every_wakeup else assert_same)(before, after)
