@@ -72,6 +72,13 @@ def as_log(tracepoint: str) -> str:
     return f"{tracepoint}/call-graph=no/"
 
 
+def with_subsystem(tracepoint: str) -> str:
+    """A format has a tracepoint's name alone. This completes the names that have a meaning here."""
+    pairs = (*HARD_INTERRUPTS, *SOFT_INTERRUPTS, *TIMER_INTERRUPTS, *DISK_REQUESTS)
+    known = (WAKEUPS, QUEUED, SCHEDULER_SWITCHES, MIGRATIONS, *pairs)
+    return next((each for each in known if each.partition(":")[2] == tracepoint), tracepoint)
+
+
 def is_clock(name: str) -> bool:
     """Whether the event's periods are nanoseconds of CPU time."""
     return plain_name(name) in (CLOCK, "task-clock")

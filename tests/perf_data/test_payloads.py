@@ -128,7 +128,8 @@ def test_a_long_has_the_boards_size(tmp_path, long_bytes, expected):
 def test_a_short_payload_is_reported_and_makes_no_wakeup(tmp_path):
     sound = struct.pack("<HB5x16si", EVENT_ID, 0, b"worker", 42)
     profile = read(tmp_path, WAKING, [sound[:10], sound], name="sched_waking")
-    assert [row["comm"] for row in rows_of(profile.samples["sched_waking"])] == ["", "worker"]
+    rows = rows_of(profile.samples["sched:sched_waking"])  # though the file names no event
+    assert [row["comm"] for row in rows] == ["", "worker"]
     assert list(profile.wakeups.woken_tid) == [42]
     for fact in ("damaged records", "wakeups were left out"):
         assert any(fact in text for text in profile.warnings)

@@ -18,6 +18,7 @@ from perfboard_converters.readers.perf_data.attributes import (
 )
 from perfboard_converters.symbols.dso import RecordingHost
 from perfboard_core.errors import InputError
+from perfboard_core.events import with_subsystem
 from perfboard_core.tracepoints import Tracepoint, parse_tracing_data
 
 MAX_EVENTS = 4096
@@ -116,7 +117,8 @@ class Header:
         self.tracepoints.update(parse_tracing_data(data))
         for event in self.events:
             if event.type == TRACEPOINT and event.config in self.tracepoints:
-                event.recorded_name = event.recorded_name or self.tracepoints[event.config].name
+                name = with_subsystem(self.tracepoints[event.config].name)
+                event.recorded_name = event.recorded_name or name
 
     def add_build_id(self, record: bytes) -> None:
         misc, size = struct.unpack_from("<4xH26xB", record)
