@@ -115,7 +115,7 @@ NUMBERS = st.integers(0, 9) | st.integers(0, 10**6)
 )
 def test_a_damaged_format_loses_no_sample(tmp_path_factory, fields, payloads):
     profile = read(tmp_path_factory.mktemp("damaged"), fields, payloads, name="sched_waking")
-    assert len(rows_of(profile.samples["sched_waking"])) == len(payloads)
+    assert len(rows_of(profile.samples["sched:sched_waking"])) == len(payloads)
 
 
 @pytest.mark.parametrize(("long_bytes", "expected"), [(4, (1, 2)), (8, (1 + (2 << 32),))])
