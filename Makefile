@@ -1,11 +1,13 @@
 PYTHON ?= python3
+ARCH ?= aarch64
+PERF ?= yes
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Tests and benchmarks start Python hundreds of times; without bytecode, most of that is compiling.
 unexport PYTHONDONTWRITEBYTECODE
 BENCHMARKS := daemon soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy memory_growth report_page release
 
-.PHONY: demo setup test test-real-time test-compat test-viewers test-board test-wheel releases lint generate bench
+.PHONY: demo setup test test-real-time test-compat test-viewers test-deploy test-board test-wheel releases bundle lint generate bench
 
 demo: .venv/installed
 	@scripts/system-packages.sh demo
@@ -35,12 +37,21 @@ test-viewers: setup
 	cd examples/basic-client && npm install --no-package-lock --no-audit --no-fund
 	$(BIN)/pytest -q -m browser
 
-test-board: setup
+test-deploy: setup releases
+	@scripts/system-packages.sh deploy
+	$(BIN)/pytest -q -m deploy -n 2 --timeout 600 tests/deploy
+
+test-board: setup releases
+	@scripts/system-packages.sh deploy
 	@scripts/system-packages.sh board
 	$(BIN)/pytest -q -m board
 
 test-wheel: setup
 	scripts/check-wheel.sh
+
+bundle: .venv/installed
+	@scripts/system-packages.sh bundle $(ARCH)
+	@$(BIN)/python -m perfboard.bundle --perf=$(PERF) $(ARCH)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

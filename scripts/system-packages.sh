@@ -90,6 +90,13 @@ viewers)
     install_for chromium:chromium npm:npm
     ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go
     ;;
+bundle)
+    install mmdebstrap debian-archive-keyring
+    [ "${2:-}" != armv7 ] || install_for arm-linux-gnueabihf-gcc:gcc-arm-linux-gnueabihf
+    ;;
+deploy)
+    install mmdebstrap debian-archive-keyring openssh-client openssh-server sudo
+    ;;
 bench)
     install python3 sqlite3 gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good
     ;;

@@ -56,11 +56,10 @@ class Client:
 
     def __init__(self, board: str | None = None, *, patience_s: float = DEFAULT_PATIENCE_S) -> None:
         endpoint = pairing.endpoint_of(board)
-        is_remote = endpoint.startswith("tcp://")
-        board_key = pairing.known_boards().get(endpoint) if is_remote else None
+        board_key = pairing.board_key(endpoint)
         self._link = Link(endpoint, board_key, patience_s)
         self._link.on_outage = lambda error: log.warning("%s; trying again", error)
-        if is_remote and board_key is None:
+        if endpoint.startswith("tcp://") and board_key is None:
             log.warning("the connection to %s is not encrypted", pairing.short_name(endpoint))
 
     def close(self) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from perfboard_proto import VERSION
+
 COMMANDS = (
     "record",
     "analyze",
@@ -22,6 +24,7 @@ COMMANDS = (
     "fetch",
     "rm",
     "doctor",
+    "deploy",
     "serve",
     "keys",
     "service",
@@ -62,6 +65,6 @@ class LazyCommands(click.Group):
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="perfboard")
+@click.version_option(VERSION)
 def perfboard() -> None:
     """Profile programs on a Linux board, and ask questions of the result."""

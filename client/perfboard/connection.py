@@ -6,6 +6,7 @@ import contextlib
 import os
 import shlex
 import time
+from collections.abc import Sequence
 from functools import partial
 
 import zmq
@@ -13,6 +14,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from perfboard import pairing
 from perfboard.errors import BoardError, LinkError
+from perfboard.ssh import SCHEME, SshAddress, Tunnel
 from perfboard_controller.addresses import resolve
 from perfboard_controller.keys import missing_curve, to_z85
 from perfboard_core import limits
@@ -20,6 +22,7 @@ from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
 CONNECT_TIMEOUT_S = 8
+_LOGIN_TIMEOUT_S = 180  # ssh may be asking for a password
 _OPTIONS = {zmq.LINGER: 0, zmq.SNDTIMEO: 15_000, zmq.MAXMSGSIZE: 8 * envelope.MAX_FRAME_BYTES}
 # A pulled cable closes nothing, so silence has to count as a dropped link.
 _TCP_OPTIONS = {zmq.HEARTBEAT_IVL: 2000, zmq.HEARTBEAT_TIMEOUT: 15_000}
@@ -27,9 +30,18 @@ _MIN_DESCRIPTORS = 20  # libzmq aborts if it runs out as it starts
 _REFUSALS_TO_BELIEVE = 3  # a handshake also fails if the link drops during it
 
 
-def connect(endpoint: str, board_key: str | None, *, has_worked: bool = False) -> Connection:
+def connect(
+    endpoint: str,
+    board_key: str | None,
+    ssh_options: Sequence[str] = (),
+    *,
+    has_worked: bool = False,
+) -> Connection:
     """libzmq would try one address of one kind, so a name's IPv4 and IPv6 are tried in turn."""
     attempt = partial(Connection, endpoint, board_key, has_worked=has_worked)
+    if endpoint.startswith(SCHEME):
+        tunnel = Tunnel(SshAddress.parse(endpoint), ssh_options)
+        return attempt(address=tunnel.endpoint, tunnel=tunnel)
     *earlier, last = _addresses(endpoint)
     for address in earlier:
         with contextlib.suppress(LinkError):
@@ -43,13 +55,22 @@ def _addresses(endpoint: str) -> list[str]:
         return [endpoint]
     host, _, port = endpoint.removeprefix("tcp://").rpartition(":")
     if not (addresses := resolve(host)):
-        raise LinkError(f"the name {host} is not known: check its spelling, or give an IP address")
+        raise LinkError(
+            f"the name {host} is not known: check its spelling, or give an IP address, or "
+            f"ssh://{host} if only your ssh knows it"
+        )
     return [f"tcp://{address}:{port}" for address in addresses]
 
 
 class Connection:
     def __init__(
-        self, endpoint: str, board_key: str | None, *, has_worked: bool, address: str
+        self,
+        endpoint: str,
+        board_key: str | None,
+        *,
+        has_worked: bool,
+        address: str,
+        tunnel: Tunnel | None = None,
     ) -> None:
         if shortage := limits.too_few_descriptors(_MIN_DESCRIPTORS):
             raise BoardError(shortage)
@@ -57,10 +78,13 @@ class Connection:
             limits.try_threads(2)  # libzmq's own
         self._endpoint = endpoint
         self._has_worked = has_worked
+        self._tunnel = tunnel
         self._name = pairing.short_name(endpoint)
         self._has_key = board_key is not None
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        options = {**_OPTIONS, **(_TCP_OPTIONS if endpoint.startswith("tcp://") else {})}
+        options = {**_OPTIONS, **({} if endpoint.startswith("ipc://") else _TCP_OPTIONS)}
+        if tunnel:
+            options[zmq.HANDSHAKE_IVL] = _LOGIN_TIMEOUT_S * 1000
         for option, value in {**options, zmq.IPV6: "[" in address}.items():
             self._socket.set(option, value)
         self._monitor: zmq.Socket[bytes] = self._socket.get_monitor_socket()
@@ -74,6 +98,8 @@ class Connection:
                 self._socket.set(zmq.CURVE_SECRETKEY, to_z85(pair.secret))
                 self._socket.set(zmq.CURVE_SERVERKEY, to_z85(board_key))
             self._socket.connect(address)
+            if tunnel:
+                tunnel.open()
             self._await_handshake()
         except BaseException as error:
             self.close()
@@ -85,9 +111,11 @@ class Connection:
         self._socket.disable_monitor()
         self._monitor.close(linger=0)
         self._socket.close()
+        if self._tunnel:
+            self._tunnel.close()
 
     def _await_handshake(self) -> None:
-        deadline_s = time.monotonic() + CONNECT_TIMEOUT_S
+        deadline_s = time.monotonic() + (_LOGIN_TIMEOUT_S if self._tunnel else CONNECT_TIMEOUT_S)
         refusals = retries = 0
         was_reached = False
         while self._monitor.poll(max(0, int((deadline_s - time.monotonic()) * 1000))):
@@ -101,7 +129,10 @@ class Connection:
             was_reached |= event == zmq.EVENT_CONNECTED
             refusals += event == zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
             retries += event == zmq.EVENT_CONNECT_RETRIED
-            if refusals >= _REFUSALS_TO_BELIEVE:
+            has_closed = bool(self._tunnel and (refusals or retries))  # it has only one try
+            if self._tunnel and has_closed and (error := self._tunnel.why_closed()):
+                raise error
+            if has_closed or refusals >= _REFUSALS_TO_BELIEVE:
                 # A tunnel or a forwarded port hangs up too, while the daemon behind it restarts.
                 raise LinkError(str(self._wrong_key())) if self._has_worked else self._wrong_key()
             if retries >= 5 and not was_reached:
@@ -150,7 +181,7 @@ class Connection:
             )
         return (
             f"nothing answers at {self._endpoint}: check the address, the network, and "
-            "`systemctl status perfboard` on the board"
+            "`systemctl status perfboard` on the board. If only SSH is open, use ssh://HOST"
         )
 
     def has_dropped(self) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from google.protobuf.message import Message
@@ -42,14 +43,20 @@ def raise_if_refused(message: wire.Envelope) -> None:
 
 
 class Link:
-    def __init__(self, endpoint: str, board_key: str | None, patience_s: float) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        board_key: str | None,
+        patience_s: float,
+        ssh_options: Sequence[str] = (),
+    ) -> None:
         self.endpoint = endpoint
         self.on_outage: Callable[[LinkError], None] | None = None
-        self._board_key = board_key
+        self._connect = partial(connect, endpoint, board_key, ssh_options)
         self._patience_s = patience_s
         self._request_ids = itertools.count(1)
         self._heard_s = time.monotonic()
-        self._connection: Connection | None = connect(endpoint, board_key)
+        self._connection: Connection | None = self._connect()
 
     @property
     def is_open(self) -> bool:
@@ -66,7 +73,7 @@ class Link:
         if len(frame) > envelope.MAX_FRAME_BYTES:
             raise BoardError("the request is over the limit of 1 MiB", "invalid")
         if self._connection is None:
-            self._connection = connect(self.endpoint, self._board_key, has_worked=True)
+            self._connection = self._connect(has_worked=True)
         self._connection.send(frame)
         return request_id
 

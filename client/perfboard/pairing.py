@@ -3,12 +3,14 @@
 import ipaddress
 import os
 import re
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
+from perfboard.ssh import SCHEME, SshAddress
 from perfboard_controller import keys, locations
 from perfboard_controller.errors import SetupError
 from perfboard_core.errors import InputError
@@ -29,16 +31,21 @@ def setup_errors() -> Iterator[None]:
 
 
 def endpoint_of(board: str | None) -> str:
-    """HOST, HOST:PORT or a ZeroMQ endpoint, as an endpoint. None is this machine's daemon."""
+    """Any way to name a board, as an endpoint. None is this machine's daemon."""
     board = board or os.environ.get("PERFBOARD_BOARD")
     if not board:
         return f"ipc://{locations.default_socket()}"
     if board.startswith("ipc://"):
         return board
+    if board.startswith(SCHEME):
+        return SshAddress.parse(board).endpoint
     is_bare_ipv6 = board.count(":") > 1 and "[" not in board and "/" not in board
     address = _ADDRESS.fullmatch(f"[{board}]" if is_bare_ipv6 else board)
     if not address or not 0 < int(address[2] or DEFAULT_PORT) < 65536:
-        raise InputError(f"'{board}' is not a board's address: give HOST, HOST:PORT or ipc://PATH")
+        raise InputError(
+            f"'{board}' is not a board's address: give HOST, HOST:PORT, ssh://[USER@]HOST or "
+            "ipc://PATH"
+        )
     return f"tcp://{_one_spelling(address[1])}:{int(address[2] or DEFAULT_PORT)}"
 
 
@@ -62,6 +69,26 @@ def _home() -> Path:
 def own_pair() -> keys.KeyPair:
     with setup_errors():
         return keys.ensure_pair(_home() / "client.json")
+
+
+def own_name() -> str:
+    """What a board lists this machine as."""
+    name = re.sub(r"[^A-Za-z0-9]+", "-", socket.gethostname().partition(".")[0]).strip("-")
+    return name[:64] or "laptop"
+
+
+def paired_as(endpoint: str) -> str:
+    return SshAddress.parse(endpoint).paired_as if endpoint.startswith(SCHEME) else endpoint
+
+
+def board_key(endpoint: str) -> str | None:
+    """A board that was paired for TCP is the same one through SSH."""
+    if endpoint.startswith("ipc://"):
+        return None
+    names = [paired_as(endpoint)]
+    if endpoint.startswith(SCHEME) and not (address := SshAddress.parse(endpoint)).port:
+        names.append(endpoint_of(f"{address.host}:{address.daemon_port}"))
+    return next(filter(None, map(known_boards().get, names)), None)
 
 
 def known_boards() -> dict[str, str]:

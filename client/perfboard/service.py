@@ -57,15 +57,19 @@ class Root:
         return self.resolve(path.parent) / path.name
 
 
-def shipped(name: str) -> str:
+def shipped_folder() -> Path:
     package = Path(__file__).resolve().parent
-    in_wheel = package / "systemd" / name
-    in_checkout = package.parent.parent / "systemd" / name
-    return (in_wheel if in_wheel.exists() else in_checkout).read_text(encoding="utf-8")
+    in_wheel, in_checkout = package / "systemd", package.parent.parent / "systemd"
+    return in_wheel if in_wheel.exists() else in_checkout
 
 
-def render_unit(python: str, data_dir: str) -> str:
-    unit = shipped(NAME).replace(_SHIPPED_PYTHON, _unit_path(python))
+def shipped(name: str) -> str:
+    return (shipped_folder() / name).read_text(encoding="utf-8")
+
+
+def render_unit(python: str, data_dir: str, settings: str = str(CONFIG)) -> str:
+    places = {_SHIPPED_PYTHON: python, str(CONFIG): settings}
+    unit = re.sub("|".join(places), lambda found: _unit_path(places[found[0]]), shipped(NAME))
     if data_dir == STATE_DIR:
         return unit
     # StateDirectory would fail the start where /var/lib is read-only.
@@ -81,13 +85,17 @@ def render_config(data_dir: str) -> str:
     return example.replace(f'#data_dir = "{STATE_DIR}"', f'data_dir = "{data_dir}"')
 
 
-def _unit_path(path: str, prefix: str = "") -> str:
+def checked_path(path: str) -> str:
     if not path.startswith("/") or not path.isprintable() or re.search(r"""["'\\$]""", path):
         raise InputError(
-            f"{path!r} cannot be used in a systemd unit: give an absolute path on the board, "
+            f"{path!r} cannot be used in a service: give an absolute path on the board, "
             "without quotes, backslashes or dollar signs"
         )
-    escaped = prefix + path.replace("%", "%%")
+    return path
+
+
+def _unit_path(path: str, prefix: str = "") -> str:
+    escaped = prefix + checked_path(path).replace("%", "%%")
     return f'"{escaped}"' if " " in path else escaped
 
 
@@ -153,6 +161,11 @@ def _write(path: Path, text: str) -> str:
     return f"Wrote {path}"
 
 
+def are_shipped_settings(path: Path) -> bool:
+    is_plain_file = path.is_file() and not path.is_symlink()
+    return is_plain_file and path.read_bytes() == shipped(CONFIG.name).encode()
+
+
 def remove_files(root: Root) -> Iterator[str]:
     """Runs, keys and a configuration that was changed all stay."""
     ours = [root.entry(BOOT_LINK), root.entry(UNIT)]
@@ -162,7 +175,7 @@ def remove_files(root: Root) -> Iterator[str]:
         return
     config = root.entry(CONFIG)
     if config.is_file() and not config.is_symlink():
-        if config.read_bytes() == shipped(CONFIG.name).encode():
+        if are_shipped_settings(config):
             present.append(config)
         else:
             yield f"Kept {config}, which has your settings"
@@ -180,30 +193,51 @@ def install_image(folder: Path, python: str | None, data_dir: str | None) -> Ite
 def install_live(python: str | None, data_dir: str | None) -> Iterator[str]:
     root = _live_root()
     yield from write_files(root, python or sys.executable, data_dir)
-    _systemctl("daemon-reload")
-    try:
-        _systemctl("restart", NAME)
-    except PerfboardError:
-        journal = _run("journalctl", "--unit", NAME, "--lines", "10", "--output", "cat").stdout
-        raise PerfboardError(f"the service did not start. Its log ends:\n{journal}") from None
+    restart()
     yield f"Started {NAME}. On your laptop, run: perfboard keys pair HOST"
 
 
 def uninstall_live() -> Iterator[str]:
     root = _live_root()
     if root.entry(UNIT).exists():
-        _systemctl("stop", NAME)
-        _run("systemctl", "reset-failed", NAME)  # itself fails where the service had not
+        stop()
         yield f"Stopped {NAME}"
     yield from remove_files(root)
+    reload_units()
+
+
+def reload_units() -> None:
     _systemctl("daemon-reload")
+
+
+def is_running() -> bool:
+    return _run("systemctl", "is-active", "--quiet", NAME).returncode == 0
+
+
+def restart() -> None:
+    reload_units()
+    try:
+        _systemctl("restart", NAME)
+    except PerfboardError:
+        journal = _run("journalctl", "--unit", NAME, "--lines", "10", "--output", "cat").stdout
+        raise start_failure(journal) from None
+
+
+def stop() -> None:
+    if _run("systemctl", "stop", NAME).returncode and is_running():  # else there is no such unit
+        raise PerfboardError(f"{NAME} could not be stopped: see `systemctl status {NAME}`")
+    _run("systemctl", "reset-failed", NAME)  # itself fails where the service had not
+
+
+def start_failure(log: str) -> PerfboardError:
+    return PerfboardError(f"the service did not start. Its log ends:\n{log}")
 
 
 def _live_root() -> Root:
     if not os.path.isdir("/run/systemd/system"):
         raise PerfboardError(
             "systemd is not running here: use --root DIR for an image, "
-            "or have your init system run `perfboard serve`"
+            "`perfboard deploy` from another machine, or have your init run `perfboard serve`"
         )
     root = Root(Path("/"))
     if os.geteuid() != 0:

@@ -16,8 +16,15 @@ from perfboard_core.spec import MAX_STACK_KIB, CallGraph
 
 MIB = 1024 * 1024
 PREFIX = "PERFBOARD_"
+DEFAULT_PERF = "perf"
 CONFIG_VARIABLE = "PERFBOARD_CONFIG"
-_CLIENT_VARIABLES = {"PERFBOARD_BOARD", "PERFBOARD_HOME", "PERFBOARD_MARKERS", TRACEBACK_VARIABLE}
+_CLIENT_VARIABLES = {
+    "PERFBOARD_BOARD",
+    "PERFBOARD_DEBIAN_MIRROR",
+    "PERFBOARD_HOME",
+    "PERFBOARD_MARKERS",
+    TRACEBACK_VARIABLE,
+}
 
 Size = Annotated[float, Meta(gt=0, le=1e9)]
 AbsolutePath = Annotated[str, Meta(pattern="^/")]
@@ -43,7 +50,7 @@ class AllowedCommand(Section, frozen=True):
 
 class Launch(Section, frozen=True):
     enabled: bool = True
-    user: str = ""  # empty is the daemon's own user, or `nobody` for root under systemd
+    user: str = ""  # empty is the daemon's own user, or `nobody` for a service that runs as root
     groups: tuple[str, ...] = ()
     allow: tuple[AllowedCommand, ...] | None = None  # None allows any command
 
@@ -77,7 +84,7 @@ class Config(Section, frozen=True):
     data_dir: Annotated[str, Meta(min_length=1)] = field(
         default_factory=lambda: str(locations.default_data_dir())
     )
-    perf: Annotated[str, Meta(min_length=1)] = "perf"
+    perf: Annotated[str, Meta(min_length=1)] = DEFAULT_PERF
     insecure: bool = False
     storage: Storage = Storage()
     launch: Launch = Launch()

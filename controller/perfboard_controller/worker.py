@@ -16,12 +16,8 @@ from pathlib import Path
 import msgspec
 
 from perfboard_controller.worker_messages import WorkerLine, WorkerTask
-from perfboard_converters.export import pass_files_bytes
-from perfboard_converters.load import load
-from perfboard_converters.locations import without_locations
 from perfboard_converters.model import Profile
 from perfboard_converters.options import Progress, ReadOptions
-from perfboard_converters.run_export import convert_pass
 from perfboard_converters.symbols.bundle import save_bundle
 from perfboard_core import faults, limits
 from perfboard_core.errors import PerfboardError
@@ -84,8 +80,7 @@ def _work(task: WorkerTask) -> WorkerLine:
             if not task.writes_traces:
                 save_bundle(data, options)
                 return WorkerLine()
-            options = replace(options, run_pass=task.pass_name, save_symbols=True)
-            profile = without_locations(load(folder, options))
+            profile = _load(folder, replace(options, run_pass=task.pass_name, save_symbols=True))
     except (PerfboardError, OSError) as error:
         if not is_out_of_room(error):
             raise
@@ -93,10 +88,21 @@ def _work(task: WorkerTask) -> WorkerLine:
     return _write_traces(profile, folder, task, progress)
 
 
+def _load(folder: Path, options: ReadOptions) -> Profile:
+    # These and the writers are imported late, as a board that only saves symbols needs none.
+    from perfboard_converters.load import load
+    from perfboard_converters.locations import without_locations
+
+    return without_locations(load(folder, options))
+
+
 def _write_traces(
     profile: Profile, folder: Path, task: WorkerTask, progress: Progress
 ) -> WorkerLine:
     """All of them, or none."""
+    from perfboard_converters.export import pass_files_bytes
+    from perfboard_converters.run_export import convert_pass
+
     try:
         with keeping_free(task.floor_bytes):
             return WorkerLine(summary=convert_pass(profile, folder, progress=progress)[1])

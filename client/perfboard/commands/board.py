@@ -30,7 +30,8 @@ board_option: Decorator = click.option(
     "--board",
     envvar="PERFBOARD_BOARD",
     metavar="HOST[:PORT]",
-    help="The board, or a daemon's endpoint. Also PERFBOARD_BOARD.",
+    help="The board, ssh://[USER@]HOST for a tunnel to it, or a daemon's endpoint. "
+    "Also PERFBOARD_BOARD.",
 )
 perf_option: Decorator = click.option(
     "--perf",

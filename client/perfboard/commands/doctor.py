@@ -35,11 +35,19 @@ def command(context: click.Context, board: str | None, as_json: bool, perf: str 
     if as_json:
         boards.print_json(abilities)
     else:
-        for check in abilities.Checks:
-            _print(check.Level, check.Message, check.Remedy and f"To fix it: {check.Remedy}")
-        _print_events(abilities.Events)
-    if any(check.Level == "error" for check in abilities.Checks):
+        print_abilities(abilities)
+    if not can_record(abilities):
         context.exit(2)
+
+
+def can_record(abilities: wire.AbilitiesR) -> bool:
+    return all(check.Level != "error" for check in abilities.Checks)
+
+
+def print_abilities(abilities: wire.AbilitiesR) -> None:
+    for check in abilities.Checks:
+        _print(check.Level, check.Message, check.Remedy and f"To fix it: {check.Remedy}")
+    _print_events(abilities.Events)
 
 
 def _print_events(events: Iterable[wire.EventAbility]) -> None:

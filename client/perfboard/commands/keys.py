@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import socket
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -56,11 +55,10 @@ def _on_the_board(subcommand: Callable[..., None]) -> Callable[..., None]:
 def pair(host: str, board_key: str | None) -> None:
     """On the laptop: show what to run on the board, and take the board's key."""
     endpoint = pairing.endpoint_of(host)
-    if not endpoint.startswith("tcp://"):
+    if endpoint.startswith("ipc://"):
         raise InputError("a local socket needs no pairing: give the board's HOST")
     if board_key is None:
-        name = re.sub(r"[^A-Za-z0-9]+", "-", socket.gethostname().partition(".")[0]).strip("-")
-        allowing = f"sudo perfboard keys allow {name[:64] or 'laptop'} {pairing.own_pair().public}"
+        allowing = f"sudo perfboard keys allow {pairing.own_name()} {pairing.own_pair().public}"
         click.echo(f"On the board, run:\n\n  {allowing}\n")
         board_key = click.prompt("Then paste the board's key, which it prints", err=True)
     with pairing.setup_errors():
@@ -70,7 +68,7 @@ def pair(host: str, board_key: str | None) -> None:
         board_name = link.ask(wire.GetStatus, None, wire.StatusR).Hostname
     finally:
         link.close()
-    pairing.remember_boards({**pairing.known_boards(), endpoint: key})
+    pairing.remember_boards({**pairing.known_boards(), pairing.paired_as(endpoint): key})
     click.echo(printable(f"Paired with {board_name}. Try: perfboard doctor --board {host}"))
 
 
@@ -85,7 +83,7 @@ def show() -> None:
 def forget(host: str) -> None:
     """On the laptop: drop a board's key."""
     boards = pairing.known_boards()
-    if boards.pop(pairing.endpoint_of(host), None) is None:
+    if boards.pop(pairing.paired_as(pairing.endpoint_of(host)), None) is None:
         known = ", ".join(map(pairing.short_name, boards)) or "none"
         raise InputError(f"{host} is not paired; the paired boards are: {known}")
     pairing.remember_boards(boards)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from perfboard_controller.config import DEFAULT_PERF
 from perfboard_controller.errors import Code, Failure, Problem
 from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import PerfFeatures, Sampling
@@ -79,6 +80,7 @@ class Probe:
 
     def __init__(self, perf: str, scratch: Scratch) -> None:
         self._perf = perf
+        self._stand_in: str | None = None
         self.scratch = scratch
         self._lock = asyncio.Lock()
         self._conditions: object = None
@@ -89,13 +91,22 @@ class Probe:
 
     @property
     def path(self) -> str:
-        found = shutil.which(self._perf)
+        found = self._stand_in or shutil.which(self._perf) or self._bundled_perf()
         return os.path.abspath(found) if found else self._perf
 
+    def _bundled_perf(self) -> str | None:
+        """Never in place of one that the settings name."""
+        is_default = self._perf == DEFAULT_PERF
+        return shutil.which(self._perf, path=f"{sys.prefix}/bin") if is_default else None
+
     def forget(self) -> None:
-        self._conditions = None
+        self._conditions = self._stand_in = None
 
     async def features(self) -> PerfFeatures:
+        bundled = None if self._conditions else self._bundled_perf()
+        # A distribution's `perf` may be a script that has no perf for a vendor's kernel.
+        if bundled not in (None, self.path) and not await self._runs(self.path):
+            self._stand_in = bundled
         path = self.path
         if not shutil.which(path):
             raise Failure(Code.UNSUPPORTED, f"perf was not found (as {self._perf!r})", INSTALL_PERF)
@@ -193,6 +204,12 @@ class Probe:
                 "check that this perf suits the kernel",
             )
         return Trial(child.exited.result() == 0, lines, child.stderr)
+
+    async def _runs(self, path: str) -> bool:
+        try:
+            return (await self._run([path, "version"])).succeeded
+        except Failure:
+            return False
 
     async def _record(
         self,

@@ -57,7 +57,8 @@ def _x86(code: bytes, address: int) -> Iterator[Instruction]:
         import capstone
     except ImportError:
         cause = "x86-64 code needs a disassembler, and the board has none"
-        raise UnusableFunctionError(cause, "install the Python package capstone there") from None
+        fix = "install perfboard there with pip, as the bundle has no room for capstone"
+        raise UnusableFunctionError(cause, fix) from None
     engine = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     for at, size, words, operands in engine.disasm_lite(code, address):
         mnemonic, flow = words.rpartition(" ")[2], Flow.ON

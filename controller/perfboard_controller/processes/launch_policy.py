@@ -13,6 +13,7 @@ from perfboard_controller.config import PREFIX, Launch
 from perfboard_controller.errors import Code, Failure, SetupError, quoted
 
 STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_OVERFLOW_ID = 65534  # the kernel's own id for nobody
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,14 @@ def _locate(program: str, directory: str, search_path: str) -> str | None:
     return shutil.which(program, path=":".join(folders))
 
 
+def _nobody() -> pwd.struct_passwd:
+    """A small image may list root alone."""
+    try:
+        return pwd.getpwnam("nobody")
+    except KeyError:
+        return pwd.struct_passwd(("nobody", "x", _OVERFLOW_ID, _OVERFLOW_ID, "", "/", "/bin/false"))
+
+
 def _find_account(settings: Launch) -> Account | None:
     is_root = os.geteuid() == 0
     name = settings.user or ("nobody" if is_root and systemd.is_service() else "")
@@ -126,7 +135,7 @@ def _find_account(settings: Launch) -> Account | None:
             raise SetupError("launch.groups needs launch.user")
         return None
     try:
-        user = pwd.getpwnam(name)
+        user = pwd.getpwnam(name) if settings.user else _nobody()
         groups = [grp.getgrnam(group).gr_gid for group in settings.groups]
     except KeyError as error:
         raise SetupError(f"wrong launch.user or launch.groups: {error.args[0]}") from None

@@ -52,6 +52,12 @@ def list_linked(program: Path, library_path: Sequence[str]) -> list[Path]:
     return [path for path, strings, _ in _walk(program, library_path) if strings is not None]
 
 
+def needed_libraries(path: Path) -> list[str]:
+    """The names that this one file gives; none if it is no ELF file."""
+    elf = open_elf(path)
+    return _dependencies(elf, path.parent)[1] if elf else []
+
+
 def _walk(program: Path, library_path: Sequence[str]) -> Iterator[tuple[Path, bytes | None, bool]]:
     """Each file, its dynamic strings unless it is unreadable, and whether it needs any others."""
     files, seen = [program], {program.name}

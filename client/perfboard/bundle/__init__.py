@@ -1,0 +1,1 @@
+"""The bundle: perfboard with its own Python, C library and perf, for a board that has none."""
