@@ -102,6 +102,6 @@ bench)
     ;;
 board)
     install mmdebstrap qemu-system-arm kmod cpio e2fsprogs gcc-aarch64-linux-gnu \
-        libc6-dev-arm64-cross buildah podman runc golang-go
+        libc6-dev-arm64-cross buildah podman runc golang-go device-tree-compiler
     ;;
 esac

@@ -118,22 +118,22 @@ class Board:
         self.laptop("keys", "pair", self.address, "--board-key", board_key)
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
-def _qemu_command(machine, disks, port, folder):
-    base = rigs.debian_root(machine)
-    network = f"user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:{port}-:7410"
-    boot_options = "console=ttyAMA0 panic=-1 net.ifnames=0 systemd.default_timeout_start_sec=600"
+def qemu_command(machine, base, disks, forwards, folder, boot_options):
+    """`forwards` has the board's ports, by the host's address that leads to each."""
+    rules = [f"hostfwd=tcp:{address}-:{port}" for address, port in forwards.items()]
+    network = ",".join(["user,id=net,restrict=on,ipv6=off", *rules])
+    boot_options += " console=ttyAMA0 panic=-1 net.ifnames=0"
     command = [
         *("nice", machine.qemu, "-M", "virt", "-accel", "tcg", "-cpu", f"{machine.cpu},pmu=on"),
         *("-m", "1024", "-nodefaults", "-display", "none", "-no-reboot"),
         *("-kernel", base / "kernel", "-initrd", base / "initrd", "-append", boot_options),
         *("-serial", f"file:{folder / 'console.log'}"),
         *("-netdev", network, "-device", "virtio-net-device,netdev=net"),
-        *("-device", "virtio-serial-device", "-device", "virtserialport,chardev=shell,name=shell"),
     ]
     for disk in reversed(disks):  # the last one named becomes vda
         command += ["-drive", f"if=none,id={disk.stem},file={disk},format=raw,cache=unsafe"]
@@ -143,20 +143,25 @@ def _qemu_command(machine, disks, port, folder):
 
 @contextlib.contextmanager
 def boot(machine, wheel, settings, folder):
-    """A board whose start-up has finished. It reaches no network; the host reaches one port."""
+    """A board whose start-up has finished. It reaches no network; the host reaches two ports."""
     rigs.need(machine.qemu)
     disks = image.make_disks(machine, wheel, settings, folder)
     shutil.unpack_archive(wheel, folder / "unpacked", "zip")
-    port = _free_port()
+    address, ssh_port = f"127.0.0.1:{free_port()}", free_port()
     ours, theirs = socket.socketpair()
     ours.settimeout(PATIENCE_S)
-    command = _qemu_command(machine, disks, port, folder)
+    forwards = {address: 7410, f"127.0.0.1:{ssh_port}": 22}
+    patient = "systemd.default_timeout_start_sec=600"
+    command = qemu_command(machine, rigs.debian_root(machine), disks, forwards, folder, patient)
+    command += ["-device", "virtio-serial-device"]
+    command += ["-device", "virtserialport,chardev=shell,name=shell"]
     command += ["-chardev", f"socket,id=shell,fd={theirs.fileno()}"]
     with ours, ours.makefile("rwb") as shell:
         with theirs:
             qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         try:
-            board = Board(machine, shell, f"127.0.0.1:{port}", folder)
+            board = Board(machine, shell, address, folder)
+            board.ssh_port = ssh_port
             wait_until(lambda: not board.run("systemctl list-jobs --no-legend"), "start-up")
             yield board
         finally:

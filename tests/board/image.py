@@ -51,6 +51,7 @@ def make_disks(machine, wheel, settings, folder):
     shutil.copy(wheel, wheels)
     _prepare_system(root)
     _add_workloads(machine, root)
+    shutil.copytree(rigs.small_root(machine) / "root", data / "dropbear", symlinks=True)
     _install_wheels(machine, wheels, root)
     if settings:
         _put(root / "etc/perfboard/perfboard.toml", settings)

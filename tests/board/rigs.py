@@ -20,6 +20,7 @@ BASE_PACKAGES = (
     *("mount", "libc-bin", "busybox-static", "kmod", "procps", "systemd", "udev"),
     *("python3", "python3-venv", "linux-perf"),
 )
+SMALL_PACKAGES = ("busybox-static", "dropbear-bin")
 DRIVERS = ("virtio_mmio", "virtio_blk", "virtio_net", "virtio_console", "crc32c_generic", "ext4")
 
 
@@ -100,6 +101,36 @@ def debian_root(machine):
         call(sys.executable, "-m", "compileall", "-q", "-s", root, *root.glob("usr/lib/python3*"))
 
     return cached(f"root-{machine.debian}", (SUITE, packages, DRIVERS, init.read_text()), make)
+
+
+def small_root(machine):
+    """A folder with a `root` of BusyBox and Dropbear."""
+    need("mmdebstrap")
+
+    def make(folder):
+        options = [f"--arch={machine.debian}", f"--include={','.join(SMALL_PACKAGES)}"]
+        call("mmdebstrap", "--variant=extract", *options, SUITE, folder / "root")
+
+    return cached(f"small-{machine.debian}", (SUITE, SMALL_PACKAGES), make)
+
+
+def old_root():
+    """An arm64 one with Linux 5.10 and its perf, and with `kernel` and `initrd`."""
+    need("mmdebstrap", "modprobe", "cpio")
+    packages = (*SMALL_PACKAGES, "linux-image-5.10.0-32-arm64", "linux-perf-5.10=5.10.223-1")
+    init = Path(__file__).with_name("guest") / "init"
+
+    def make(folder):
+        root = folder / "root"
+        without_updates = "--setup-hook=sed -i '2,$d' \"$1\"/etc/apt/sources.list"
+        options = ["--arch=arm64", f"--include={','.join(packages)}", without_updates]
+        call("mmdebstrap", "--variant=extract", *options, "bullseye", root)
+        shutil.move(next(root.glob("boot/vmlinuz-*")), folder / "kernel")
+        _make_initrd(root, init, folder)
+        shutil.rmtree(root / "lib/modules")
+        (root / "usr/bin/perf_5.10").replace(root / "usr/bin/perf")
+
+    return cached("old-arm64", (packages, DRIVERS, init.read_text()), make)
 
 
 def _make_initrd(root, init, folder):

@@ -175,9 +175,8 @@ def test_a_temporary_daemon_leaves_nothing(board, bundle, duty):
     assert board.files() == []
     board.laptop("deploy", "board", "--remove")
     assert board.daemon() is None
-    assert board.run("ls /dev/shm/perfboard-temporary /run").split() == [
-        *("/dev/shm/perfboard-temporary:", "data", "/run:", "host_key", "sshd")
-    ]
+    assert board.run("ls /dev/shm/perfboard-temporary") == "data"
+    assert "perfboard" not in board.run("ls /run")
 
 
 def test_a_lasting_deploy_replaces_a_temporary_one_and_remembers_its_prefix(board, bundle):

@@ -17,6 +17,7 @@ from perfboard_core.files import write_durably
 
 _START_TIMEOUT_S = 180  # as the unit's
 _LOG_LINES = 10
+_DIED = "The daemon died"  # as the script logs it
 _SYSV_LINKS = [
     *(Path(f"/etc/rc{level}.d/S90perfboard") for level in "2345"),
     *(Path(f"/etc/rc{level}.d/K10perfboard") for level in "016"),
@@ -103,15 +104,18 @@ class ScriptService:
                 with contextlib.suppress(TimeoutError):
                     if notices.recv(4096).startswith(b"READY=1"):
                         return
-                if not self.is_running():
+                if not self.is_running() or _DIED in self._log():
                     break
-        with contextlib.suppress(FileNotFoundError):
-            said += (folder / "log").read_text(errors="replace")
+        said += self._log().partition(_DIED)[0]
         raise service.start_failure("\n".join(said.splitlines()[-_LOG_LINES:]))
 
     def stop(self) -> None:
         if self._script.exists() and (result := self._run("stop")).returncode:
             raise PerfboardError(result.stderr.strip())
+
+    def _log(self) -> str:
+        path = Path(self._layout.runtime_folder, "log")
+        return path.read_text(errors="replace") if path.exists() else ""
 
     def _run(self, action: str) -> subprocess.CompletedProcess[str]:
         """As at boot: with nothing of this login's environment, session or terminal."""

@@ -1,0 +1,164 @@
+"""`perfboard deploy` to boards that have only BusyBox and Dropbear, and what they then record."""
+
+import json
+
+import pytest
+
+from perfboard import Client
+from perfboard.bundle.architectures import ARCHITECTURES
+from perfboard.bundle.archive import open_bundle
+from tests.board import rigs, small
+from tests.board.emulator import PATIENCE_S
+from tests.deploy.loopback import built_bundle
+
+pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
+
+
+def deploy(board, name):
+    return board.laptop("deploy", "board", "--bundle", built_bundle(ARCHITECTURES[name]))
+
+
+def busiest(board, folder, *arguments):
+    return board.analyze(folder, *arguments)["functions"][0]["name"]
+
+
+def check_a_run(board, folder):
+    manifest = board.record(folder, "--frequency=100", "--", "/opt/duty", "60")
+    assert manifest["passes"][0]["converted"]
+    assert [each["name"] for each in board.analyze(folder)["functions"][:2]] == ["heavy", "light"]
+
+
+@pytest.mark.parametrize("name", ["aarch64", "armv7"])
+def test_the_bundles_size(root, name):
+    with_perf, without = (built_bundle(ARCHITECTURES[name], each) for each in (True, False))
+
+    assert with_perf.stat().st_size <= 25e6
+    assert open_bundle(with_perf).disk_bytes <= 65e6
+    assert open_bundle(without).disk_bytes <= 40e6
+
+
+class TestArm64:
+    @pytest.fixture(scope="class")
+    def board(self, root, tmp_path_factory):
+        with small.boot(rigs.ARM64, tmp_path_factory.mktemp("small")) as board:
+            assert board.attempt("command -v python3 || command -v perf")[0] != 0
+            assert f"--board {board.host} " in deploy(board, "aarch64")
+            yield board
+
+    @pytest.fixture(scope="class")
+    def big_little(self, board, tmp_path_factory):
+        board.reboot(*small.two_kinds_of_core(tmp_path_factory.mktemp("tree")))
+        board.wait_for_daemon()
+        assert board.run("cat /sys/bus/event_source/devices/arm*/cpus").split() == ["0", "1"]
+        return board
+
+    def test_one_deploy_gives_the_right_functions(self, board, tmp_path):
+        check_a_run(board, tmp_path)
+
+    def test_256_mb_are_enough_for_ten_seconds_of_mode_1(self, board, tmp_path):
+        assert int(board.run("grep MemTotal /proc/meminfo").split()[1]) < 256 * 1024
+
+        manifest = board.record(tmp_path, "--mode=1", "--duration=10", "--", "/opt/duty", "100000")
+
+        assert [each["converted"] for each in manifest["passes"]] == [True, True]
+        for name in ("first", "second"):
+            assert busiest(board, tmp_path, "--pass", name) == "heavy"
+        assert "oom" not in board.run("dmesg").lower()
+
+    def test_after_a_reboot_equal_work_on_two_kinds_of_core_has_equal_cycles(
+        self, big_little, tmp_path
+    ):
+        flags = ("--frequency=100", "--event=cycles", "--call-graph=fp", "--conversion=skip")
+
+        big_little.record(tmp_path, *flags, "--", "/opt/two_cores", "4000")
+
+        total, by_function = cycles_of(big_little, tmp_path)
+        assert total == pytest.approx(8e9, rel=0.1)  # the emulator counts one a nanosecond
+        for name in ("on_first", "on_second"):
+            assert by_function[name] == pytest.approx(total / 2, rel=0.1)
+
+    @pytest.mark.parametrize("is_one_offline", [False, True])
+    def test_so_it_has_system_wide(self, big_little, tmp_path, is_one_offline):
+        flags = ("--frequency=100", "--event=cycles", "--call-graph=fp", "--conversion=skip")
+        online = "/sys/devices/system/cpu/cpu1/online"
+        big_little.run(f"echo {int(not is_one_offline)} > {online}")
+        try:
+            big_little.record(tmp_path, *flags, "--system", "--", "/opt/two_cores", "4000")
+        finally:
+            big_little.run(f"echo 1 > {online}")
+
+        total, by_function = cycles_of(big_little, tmp_path)
+        assert total > 0.9 * 8e9
+        for name in ("on_first", "on_second"):
+            assert by_function[name] == pytest.approx(4e9, rel=0.1)
+
+
+def cycles_of(board, folder):
+    (cycles,) = json.loads((folder / "usage.json").read_text())["events"]
+    assert {"on_first", "on_second"} <= {each["name"] for each in cycles["top_functions"]}
+    functions = board.analyze(folder, "--event=cycles")["functions"]
+    return cycles["total"], {each["name"]: each["self_weight"] for each in functions}
+
+
+def test_armv7_with_only_ssh_open_and_an_init_that_runs_no_scripts(root, tmp_path):
+    with small.boot(rigs.ARMHF, tmp_path, runs_scripts=False, opens_daemon_port=False) as board:
+        before = board.run("cat /etc/inittab")
+        assert "--board ssh://board " in deploy(board, "armv7")
+        check_a_run(board, tmp_path / "run")
+
+        board.reboot()
+        board.wait_for_daemon()
+        assert len(json.loads(board.laptop("runs", "--json"))["Runs"]) == 1
+
+        board.laptop("deploy", "board", "--remove")
+        assert board.run("cat /etc/inittab") == before
+        assert board.run("find / -xdev -name '*perfboard*'") == "/var/lib/perfboard"
+
+
+class TestLinux510:
+    @pytest.fixture(scope="class")
+    def board(self, root, tmp_path_factory):
+        with small.boot(rigs.ARM64, tmp_path_factory.mktemp("old"), is_old=True) as board:
+            assert board.run("uname -r").startswith("5.10.")
+            assert "perf 5.10.223 at /usr/bin/perf records" in deploy(board, "aarch64")
+            yield board
+
+    @pytest.fixture
+    def duty(self, board):
+        pid = board.run("/opt/duty 100000 >/dev/null 2>&1 </dev/null & echo $!")
+        yield pid
+        board.run(f"kill {pid}")
+
+    FLAGS = ("--duration=3", "--frequency=100", "--conversion=skip")
+
+    def test_mode_1(self, board, tmp_path):
+        second = ("--second-duration=3", "--second-frequency=100", "--event=cycles")
+        board.record(tmp_path, *self.FLAGS, *second, "--", "/opt/duty", "100000")
+
+        for name in ("first", "second"):
+            assert busiest(board, tmp_path, "--pass", name) == "heavy"
+        assert busiest(board, tmp_path, "--pass=process", "--event=cycles") == "heavy"
+
+    def test_mode_2_with_off_cpu_stacks(self, board, duty, tmp_path):
+        board.record(tmp_path, *self.FLAGS, "--off-cpu", f"--pid={duty}")
+
+        analysis = board.analyze(tmp_path)
+        assert analysis["functions"][0]["name"] == "heavy"
+        longest = analysis["off_cpu"]["waits"][0]
+        assert longest["cause"] == "sleep" and "nap" in longest["stack"]
+
+    def test_mode_3(self, board, duty, tmp_path):
+        board.record(tmp_path, *self.FLAGS, "--system")
+
+        assert busiest(board, tmp_path, "--process=duty") == "heavy"
+
+    def test_the_flight_recorder(self, board, duty, tmp_path, monkeypatch):
+        monkeypatch.setenv("PERFBOARD_HOME", board.laptop_environment["PERFBOARD_HOME"])
+        with Client(board.address, patience_s=PATIENCE_S) as client:
+            client.watch(before_s=5, after_s=2)
+            run_id = client.snapshot()
+            client.report(run_id)
+            client.stop_watch()
+        board.laptop("fetch", run_id, "--output", tmp_path)
+
+        assert busiest(board, tmp_path, "--process=duty") == "heavy"
