@@ -151,7 +151,7 @@ def _make_initrd(root, init, folder):
 
 
 def wheelhouse(machine, wheel):
-    """The dependencies' wheels, got as docs/deploy.md says."""
+    """The dependencies' wheels, for a board's own Python."""
     require(sys.version.startswith(f"{PYTHON}."), f"the board's wheels need Python {PYTHON}")
     project = (REPOSITORY / "pyproject.toml").read_text()
     dependencies = re.search(r"(?ms)^dependencies = .*?^\]", project)[0]

@@ -1,4 +1,4 @@
-"""Installing on the running arm64 board, which has no network, as docs/deploy.md says."""
+"""Installing on the running arm64 board, which has no network, from a wheelhouse."""
 
 import pytest
 

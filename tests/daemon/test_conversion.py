@@ -77,3 +77,26 @@ def test_a_long_conversion_shows_progress_in_a_log_too(capsys, monkeypatch):
             for detail in ("1 s", "6 s"):
                 line.show(stage, detail, repeats=stage == "converting")
     assert capsys.readouterr().err == "recording\nconverting\nconverting 6 s\n"
+
+
+LOG_IMPORTS = """
+import os, sys
+log = os.open(os.path.dirname(__file__) + "/imports", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+sys.addaudithook(lambda event, given: event == "import" and os.write(log, f"{given[0]} ".encode()))
+"""
+
+
+def test_a_board_that_skips_conversion_only_saves_symbols(start_daemon, build, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LOG_IMPORTS)
+    client = start_daemon(environment={"PYTHONPATH": str(tmp_path)}).client()
+
+    settings = {"conversion": "skip"}
+    report = client.report(client.start(2, command=[build("duty.c"), "3"], settings=settings))
+
+    names = {file.Name for file in report.Files}
+    assert "perf-process.symbols.zip" in names
+    assert not [name for name in names if name.startswith("Trace-")]
+    imported = set((tmp_path / "imports").read_text().split())
+    assert "perfboard_converters.symbols.bundle" in imported
+    hosts_work = ("perfboard_analyzer", "perfboard_converters.writers", "jinja2", "rich")
+    assert [name for name in imported if name.startswith(hosts_work)] == []

@@ -28,7 +28,7 @@ from perfboard.private import daemon_command
     help="Serve TCP without keys or encryption, to anyone who can reach it.",
 )
 def command(listen: tuple[str, ...], insecure: bool, **settings: str | None) -> None:
-    """Run the daemon on the board. `perfboard service install` has systemd do so at boot."""
+    """Run the daemon on the board. `perfboard deploy` has it started at boot."""
     given = [f"listen={endpoint}" for endpoint in listen]
     given += [f"{name}={value}" for name, value in settings.items() if value is not None]
     arguments = daemon_command(*given, *(["insecure=true"] if insecure else []))
