@@ -13,6 +13,8 @@ from tests.deploy.loopback import built_bundle
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
+CYCLES = ("--frequency=100", "--event=cycles", "--call-graph=fp", "--conversion=skip")
+
 
 def deploy(board, name):
     return board.laptop("deploy", "board", "--bundle", built_bundle(ARCHITECTURES[name]))
@@ -65,39 +67,35 @@ class TestArm64:
             assert busiest(board, tmp_path, "--pass", name) == "heavy"
         assert "oom" not in board.run("dmesg").lower()
 
-    def test_after_a_reboot_equal_work_on_two_kinds_of_core_has_equal_cycles(
-        self, big_little, tmp_path
-    ):
-        flags = ("--frequency=100", "--event=cycles", "--call-graph=fp", "--conversion=skip")
+    def test_after_a_reboot_each_kind_of_core_counts_the_same_total(self, big_little, tmp_path):
+        for cpu in "01":
+            big_little.record(tmp_path / cpu, *CYCLES, "--", "/opt/two_cores", "4000", cpu)
 
-        big_little.record(tmp_path, *flags, "--", "/opt/two_cores", "4000")
+            # The emulator counts one a nanosecond.
+            assert counted_cycles(tmp_path / cpu)["total"] == pytest.approx(4e9, rel=0.1)
 
-        total, by_function = cycles_of(big_little, tmp_path)
-        assert total == pytest.approx(8e9, rel=0.1)  # the emulator counts one a nanosecond
-        for name in ("on_first", "on_second"):
-            assert by_function[name] == pytest.approx(total / 2, rel=0.1)
-
-    @pytest.mark.parametrize("is_one_offline", [False, True])
-    def test_so_it_has_system_wide(self, big_little, tmp_path, is_one_offline):
-        flags = ("--frequency=100", "--event=cycles", "--call-graph=fp", "--conversion=skip")
+    @pytest.mark.parametrize(
+        ("scope", "is_one_offline"), [([], False), (["--system"], False), (["--system"], True)]
+    )
+    def test_equal_work_has_equal_cycles(self, big_little, tmp_path, scope, is_one_offline):
         online = "/sys/devices/system/cpu/cpu1/online"
         big_little.run(f"echo {int(not is_one_offline)} > {online}")
         try:
-            big_little.record(tmp_path, *flags, "--system", "--", "/opt/two_cores", "4000")
+            big_little.record(tmp_path, *CYCLES, *scope, "--", "/opt/two_cores", "6000")
         finally:
             big_little.run(f"echo 1 > {online}")
 
-        total, by_function = cycles_of(big_little, tmp_path)
-        assert total > 0.9 * 8e9
-        for name in ("on_first", "on_second"):
-            assert by_function[name] == pytest.approx(4e9, rel=0.1)
+        cycles = counted_cycles(tmp_path)
+        assert cycles["total"] > 0.9 * 12e9
+        assert {each["name"] for each in cycles["top_functions"][:2]} == {"on_first", "on_second"}
+        functions = big_little.analyze(tmp_path, "--event=cycles")["functions"]
+        first, second = (each["total_weight"] for each in functions[:2])
+        assert first == pytest.approx(second, rel=0.15)  # a few hundred samples each
 
 
-def cycles_of(board, folder):
+def counted_cycles(folder):
     (cycles,) = json.loads((folder / "usage.json").read_text())["events"]
-    assert {"on_first", "on_second"} <= {each["name"] for each in cycles["top_functions"]}
-    functions = board.analyze(folder, "--event=cycles")["functions"]
-    return cycles["total"], {each["name"]: each["self_weight"] for each in functions}
+    return cycles
 
 
 def test_armv7_with_only_ssh_open_and_an_init_that_runs_no_scripts(root, tmp_path):

@@ -1,4 +1,5 @@
-/* The same work on CPU 0, in on_first(), and on CPU 1, in on_second(): so many ms of CPU time. */
+/* The same work on CPU 0, in on_first(), and on CPU 1, in on_second(): so many ms of CPU time.
+   A second argument, 0 or 1, leaves out the other CPU. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -23,6 +24,7 @@ FRAME void *on_second(void *_) { pin(1); BURN(); return _; }
 int main(int argc, char **argv) {
     pthread_t first, second;
     work_ms = argc > 1 ? atof(argv[1]) : 1000;
+    if (argc > 2) return (atoi(argv[2]) ? on_second : on_first)(NULL) != NULL;
     pthread_create(&first, NULL, on_first, NULL);
     pthread_join(first, NULL);
     pthread_create(&second, NULL, on_second, NULL);
