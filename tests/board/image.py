@@ -51,7 +51,7 @@ def make_disks(machine, wheel, settings, folder):
     shutil.copy(wheel, wheels)
     _prepare_system(root)
     _add_workloads(machine, root)
-    shutil.copytree(rigs.small_root(machine) / "root", data / "dropbear", symlinks=True)
+    call("cp", "-a", rigs.small_root(machine) / "root", data / "dropbear")
     _install_wheels(machine, wheels, root)
     if settings:
         _put(root / "etc/perfboard/perfboard.toml", settings)
