@@ -131,7 +131,8 @@ class TestLinux510:
 
     def test_mode_1(self, board, tmp_path):
         second = ("--second-duration=3", "--second-frequency=100", "--event=cycles")
-        board.record(tmp_path, *self.FLAGS, *second, "--", "/opt/duty", "100000")
+        events = ("--settings", '{"eventAnalysis": {"frequency": 100}}')
+        board.record(tmp_path, *self.FLAGS, *second, *events, "--", "/opt/duty", "100000")
 
         for name in ("first", "second"):
             assert busiest(board, tmp_path, "--pass", name) == "heavy"
