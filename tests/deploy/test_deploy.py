@@ -215,6 +215,22 @@ def test_what_stands_in_the_way_is_named_and_nothing_changes(board, bundle):
     assert board.files() == []
 
 
+def test_a_folder_with_two_names_is_one_deployment(board, bundle):
+    board.run("ln -s /dev/shm /opt/shm; mkdir /opt/disk; ln -s disk /opt/link")
+    for flags in (["--temporary"], ["--temporary", "--prefix=/opt/shm/perfboard-temporary"]):
+        board.laptop("deploy", "board", "--bundle", bundle, *flags)
+    board.run("cd /dev/shm/perfboard-temporary; ./perfboard.init status; bundle/bin/perf version")
+
+    board.laptop("deploy", "board", "--bundle", bundle, "--prefix=/opt/link/p")
+    said = board.laptop("deploy", "board", "--bundle", bundle, "--prefix=/opt/disk/p")
+
+    assert "remove the bundle" not in said
+    board.run("perfboard status")
+    board.laptop("deploy", "board", "--remove", "--prefix=/opt/link/p")
+    assert board.daemon() is None
+    assert "/etc/init.d/perfboard" not in board.files()
+
+
 def test_sudo_and_its_password(board, bundle):
     board.run("""useradd --password '*' pi; echo 'pi ALL=NOPASSWD: ALL' > /etc/sudoers.d/pi
         useradd ubuntu; echo 'ubuntu:se cret' | chpasswd

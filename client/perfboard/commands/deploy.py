@@ -158,6 +158,8 @@ def _remove(
 ) -> None:
     planning.check_idle(survey)
     found = {each.prefix: each for each in planning.temporary_layouts(survey)}
+    known = (*found, survey.deployed)
+    prefix = prefix and next((each for each in known if survey.are_same(each, prefix)), prefix)
     if prefix and survey.folders[prefix].in_use and prefix != survey.deployed:
         found[prefix] = Layout(prefix, survey.init, is_temporary=True)
     if survey.deployed and not only_temporary:

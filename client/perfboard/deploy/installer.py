@@ -82,13 +82,7 @@ def _install(order: Install) -> Answer:
             shutil.rmtree(Path(layout.prefix, order.upload))
         outcome = "The earlier version is running again." if stopped else "Nothing was installed."
         raise PerfboardError(f"{str(error).strip()}\n{outcome}") from None
-    if replaced:
-        replaced.remove()
-    if order.replaced:
-        _remove_bundles(order.replaced.prefix)
-    if earlier_prefix not in (None, layout.prefix):
-        _remove_bundles(str(earlier_prefix))
-    _remove_bundles(layout.prefix, kept=Path(layout.bundle).resolve().parent.name)
+    _remove_earlier(order, earlier_prefix)
     ports = (each.rpartition(":")[2] for each in config.listen if each.startswith("tcp://"))
     return Answer(
         board_key=board_key, tcp_ports=[int(p) for p in ports if p.isdecimal() and int(p)]
@@ -149,8 +143,20 @@ def _switch(order: Install, config: Config, changes: Changes) -> None:
         changes.link(Path(order.command_link), layout.bundle / "bin/perfboard")
 
 
+def _remove_earlier(order: Install, earlier_prefix: str | None) -> None:
+    layout, replaced = order.layout, order.replaced
+    # Under systemd, all temporary deployments have the same unit.
+    if replaced and replaced.service_file != layout.service_file:
+        service_of(replaced).remove()
+    for prefix in filter(
+        None, (layout.prefix, earlier_prefix, replaced.prefix if replaced else None)
+    ):
+        _remove_bundles(prefix, kept=Path(layout.bundle).resolve().parent.name)
+
+
 def _remove_bundles(prefix: str, kept: str = "") -> None:
-    if not kept:
+    """An earlier prefix may be the new one by another name, so what is kept is known by its own."""
+    if not (kept and Path(prefix, kept).exists()):
         Path(prefix, "bundle").unlink(missing_ok=True)
     for upload in Path(prefix).glob(places.UPLOAD_PATTERN):
         if upload.name != kept:

@@ -89,8 +89,10 @@ def check_idle(survey: Survey) -> None:
 
 
 def temporary_layouts(survey: Survey) -> Iterator[Layout]:
+    seen = set()
     for folder in survey.temporary_folders:
-        if folder.in_use and not folder.is_foreign:
+        if folder.in_use and not folder.is_foreign and folder.real not in seen:
+            seen.add(folder.real)
             yield Layout(folder.path, survey.init, is_temporary=True)
 
 
@@ -105,7 +107,9 @@ def _temporary_plan(survey: Survey, bundle: Bundle, prefix: str | None) -> Plan:
     else:
         folder = _memory_folder(survey, bundle)
     quota_mib = min(Storage().quota_mib, survey.memory_bytes * _MEMORY_SHARE_FOR_RUNS / MIB)
-    others = (each for each in temporary_layouts(survey) if each.prefix != folder.path)
+    others = (
+        each for each in temporary_layouts(survey) if not survey.are_same(each.prefix, folder.path)
+    )
     layout = Layout(folder.path, survey.init, is_temporary=True)
     return Plan(layout, folder, f"{folder.path}/data", int(quota_mib), "", next(others, None))
 
@@ -163,7 +167,7 @@ def describe_changes(plan: Plan, survey: Survey, bundle: Bundle, *, uploads: boo
         before = ", in place of the one that is there" if plan.folder.in_use else ""
         size = f"{bundle.disk_bytes / 1e6:.0f} MB"
         yield f"put perfboard {bundle.contents.version} ({size}) in {layout.prefix}{before}"
-    if survey.deployed not in ("", layout.prefix):
+    if survey.deployed and not survey.are_same(survey.deployed, layout.prefix):
         yield f"remove the bundle in {survey.deployed}"
     if plan.replaced:
         yield f"stop the temporary daemon; its runs stay in {plan.replaced.prefix} until a reboot"

@@ -27,6 +27,7 @@ class Folder:
     """One that may not exist yet."""
 
     path: str
+    real: str = ""  # with links resolved; of the nearest folder above, if it does not exist
     mount: Mount = field(default_factory=lambda: Mount("/", "", []))
     free_bytes: int | None = None  # None where the file system has no size
     exists: bool = False
@@ -72,6 +73,13 @@ class Survey:
     def temporary_folders(self) -> list[Folder]:
         return [self.folders[f"{each}/{layout.TEMPORARY_NAME}"] for each in layout.MEMORY_FOLDERS]
 
+    def are_same(self, first: str, second: str) -> bool:
+        """A folder may have two names, as where /dev/shm is a link to /tmp."""
+        one, other = self.folders.get(first), self.folders.get(second)
+        if one and other and one.exists and other.exists:
+            return one.real == other.real
+        return first == second
+
 
 def survey_board(session: Session, prefix: str | None) -> Survey:
     script = importlib.resources.files("perfboard.deploy").joinpath("survey.sh").read_text("utf-8")
@@ -111,6 +119,7 @@ def parse_survey(answers: Iterable[str]) -> Survey:
 
 def _note_of_folder(folder: Folder, key: str, value: str, mounts: list[Mount]) -> None:
     if key == "real":
+        folder.real = value
         # Of mounts on one point, the last hides the others.
         above = (each for each in mounts[::-1] if PurePosixPath(value).is_relative_to(each.point))
         folder.mount = max(above, key=lambda mount: len(mount.point), default=folder.mount)
