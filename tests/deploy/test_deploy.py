@@ -231,6 +231,17 @@ def test_a_folder_with_two_names_is_one_deployment(board, bundle):
     assert "/etc/init.d/perfboard" not in board.files()
 
 
+def test_a_temporary_daemon_in_run_keeps_its_data_where_it_says(board, bundle):
+    board.run("mount -o remount,exec /run")
+
+    board.laptop(
+        "deploy", "board", "--bundle", bundle, "--temporary", "--prefix=/run/perfboard-temporary"
+    )
+
+    status = json.loads(board.laptop("status", "--board", "127.0.0.1", "--json"))
+    assert status["DataDir"] == "/run/perfboard-temporary/data"
+
+
 def test_sudo_and_its_password(board, bundle):
     board.run("""useradd --password '*' pi; echo 'pi ALL=NOPASSWD: ALL' > /etc/sudoers.d/pi
         useradd ubuntu; echo 'ubuntu:se cret' | chpasswd

@@ -95,7 +95,9 @@ def _deployed_prefix() -> str | None:
 
 def _new_settings(order: Install) -> str:
     text = service.render_config(order.data_dir)
-    text = text.replace(str(SYSTEM_SOCKET.parent), str(order.layout.runtime_folder))
+    text = text.replace(
+        f"ipc://{SYSTEM_SOCKET}", f"ipc://{order.layout.runtime_folder / SYSTEM_SOCKET.name}"
+    )
     if order.quota_mib:
         quota = f"#quota_mib = {Config().storage.quota_mib}"
         text = text.replace(quota, f"quota_mib = {order.quota_mib}")
