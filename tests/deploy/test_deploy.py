@@ -242,6 +242,19 @@ def test_a_temporary_daemon_in_run_keeps_its_data_where_it_says(board, bundle):
     assert status["DataDir"] == "/run/perfboard-temporary/data"
 
 
+def test_changed_settings_take_effect(deployed, bundle):
+    board = deployed
+    board.run(f"""sed -i 's|^#data_dir.*|data_dir = "var/moved"|' {SETTINGS}""")
+
+    board.laptop("deploy", "board", "--bundle", bundle)
+
+    status = json.loads(board.laptop("status", "--board", "127.0.0.1", "--json"))
+    assert status["DataDir"] == "/var/moved"
+    board.run(f"sed -i 's|tcp://[*]:7410|tcp://127.0.0.1:22|' {SETTINGS}")
+    said = board.refusal("deploy", "board", "--bundle", bundle)
+    assert "127.0.0.1:22" in said and "did not start either" in said
+
+
 def test_sudo_and_its_password(board, bundle):
     board.run("""useradd --password '*' pi; echo 'pi ALL=NOPASSWD: ALL' > /etc/sudoers.d/pi
         useradd ubuntu; echo 'ubuntu:se cret' | chpasswd

@@ -130,5 +130,8 @@ class ScriptService:
         )
 
 
-def service_of(layout: Layout) -> SystemdService | ScriptService:
+Service = SystemdService | ScriptService
+
+
+def service_of(layout: Layout) -> Service:
     return SystemdService(layout) if layout.init == "systemd" else ScriptService(layout)

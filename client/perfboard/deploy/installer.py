@@ -16,7 +16,7 @@ from perfboard import service
 from perfboard.bundle.contents import damaged_files
 from perfboard.deploy import layout as places
 from perfboard.deploy.changes import Changes
-from perfboard.deploy.init_systems import service_of
+from perfboard.deploy.init_systems import Service, service_of
 from perfboard.deploy.layout import Answer, Install, Layout, Order, Remove
 from perfboard_controller import keys
 from perfboard_controller.config import Config, load_config
@@ -63,30 +63,51 @@ def _install(order: Install) -> Answer:
         config = load_config(Path(layout.settings), {}, {})
         running = next((each for each in (replaced, daemon) if each and each.is_running()), None)
         board_key = _pair(config, order)
-        if running and (order.upload or running is replaced):
+        has_moved = running is replaced or earlier_prefix not in (None, layout.prefix)
+        if running and (order.upload or has_moved or _have_settings_changed(layout)):
             _refuse_during_a_run(load_config(Path((order.replaced or layout).settings), {}, {}))
+            stopped = running  # even one that is slow to stop will do so
             running.stop()
-            stopped = running
         _switch(order, config, changes)
         if stopped or not running:
             try:
+                changes.write(_settings_at_start(layout), Path(layout.settings).read_bytes(), 0o600)
                 daemon.start()
             except BaseException:
                 daemon.stop()
                 raise
-    except (PerfboardError, SetupError, OSError) as error:
+    except Exception as error:  # whatever it is, the board must not be left half switched
         changes.undo()
-        if stopped:
-            stopped.start()
+        outcome = _start_again(stopped) if stopped else "Nothing was installed."
         if order.upload:
-            shutil.rmtree(Path(layout.prefix, order.upload))
-        outcome = "The earlier version is running again." if stopped else "Nothing was installed."
+            shutil.rmtree(Path(layout.prefix, order.upload), ignore_errors=True)
         raise PerfboardError(f"{str(error).strip()}\n{outcome}") from None
     _remove_earlier(order, earlier_prefix)
     ports = (each.rpartition(":")[2] for each in config.listen if each.startswith("tcp://"))
     return Answer(
         board_key=board_key, tcp_ports=[int(p) for p in ports if p.isdecimal() and int(p)]
     )
+
+
+def _start_again(earlier: Service) -> str:
+    try:
+        earlier.start()
+    except (PerfboardError, OSError):
+        return (
+            "The earlier version is in place, but did not start either: fix the error above, "
+            "and deploy again."
+        )
+    return "The earlier version is running again."
+
+
+def _settings_at_start(layout: Layout) -> Path:
+    """A copy, as a board's clock cannot say whether the settings are newer than the daemon."""
+    return Path(layout.bundle).resolve().with_name("settings-at-start")
+
+
+def _have_settings_changed(layout: Layout) -> bool:
+    copy = _settings_at_start(layout)
+    return not copy.exists() or copy.read_bytes() != Path(layout.settings).read_bytes()
 
 
 def _deployed_prefix() -> str | None:
