@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import tarfile
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,8 @@ from perfboard.bundle.archive import open_bundle
 from perfboard.bundle.contents import damaged_files
 from perfboard.deploy import plan as planning
 from perfboard.deploy.changes import Changes
+from perfboard.deploy.session import Result
+from perfboard.deploy.steps import remove_uploads
 from perfboard.deploy.survey import parse_survey
 from perfboard.errors import BoardError
 from perfboard.ssh import SshAddress
@@ -106,6 +109,17 @@ def test_an_upload_that_was_cut_off_counts_as_room(small):
     check(*folder, in_use, cut_off)
     with pytest.raises(BoardError, match=r"has 0 MB free.*--remove"):
         check(*folder, in_use)
+
+
+@pytest.mark.parametrize(("more", "removed"), [([], ["/p/bundle-0000000b"]), (["busy yes"], [])])
+def test_an_upload_that_another_deploy_has_put_to_use_is_not_removed(more, removed):
+    names = ["bundle-0000000a", "bundle-0000000b"]
+    now = ["folder /p", f"bundle {names[0]}/perfboard", *(f"upload {each} 1" for each in names)]
+    session = Mock(**{"run_script.return_value": Result(0, [*now, *more, "end "], "")})
+
+    remove_uploads(session, "/p", names)
+
+    assert [path for call in session.run.call_args_list for path in call.args[2:]] == removed
 
 
 KEYS = st.sampled_from(["mount", "folder", "real", "df", "upload", "bundle", "memory", "init"])

@@ -23,6 +23,10 @@ from perfboard.ssh import SshAddress
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
+_GOES_ON = (
+    "the board finishes by itself, or keeps the version that it had: deploy again, to pair with it"
+)
+
 
 @click.command("deploy")
 @click.argument("host", metavar="[USER@]HOST[:PORT]")
@@ -117,13 +121,12 @@ def _install(
         try:
             answer = steps.ask_installer(session, folder, order)
         except LinkError as error:
-            raise LinkError(
-                f"{error}. The board finishes by itself, or keeps the version that it had: "
-                "deploy again, to pair with it"
-            ) from None
+            raise LinkError(f"{error}, but {_GOES_ON}") from None
         except steps.BundleDoesNotRun:
-            now = survey_board(session, plan.layout.prefix).folders[plan.layout.prefix]
-            steps.remove_uploads(session, now, now.leftovers)
+            steps.remove_uploads(session, plan.layout.prefix, [upload] if upload else [])
+            raise
+        except KeyboardInterrupt:
+            terminal.warn(_GOES_ON)
             raise
     if "pip-installation" in survey.has and not plan.layout.is_temporary:
         terminal.warn(

@@ -12,7 +12,7 @@ from perfboard.bundle.archive import Bundle
 from perfboard.deploy.layout import Answer, Layout, Order, Verify
 from perfboard.deploy.plan import Plan
 from perfboard.deploy.session import Session
-from perfboard.deploy.survey import Folder
+from perfboard.deploy.survey import survey_board
 from perfboard.errors import BoardError
 from perfboard_converters.options import Progress
 
@@ -30,15 +30,20 @@ class BundleDoesNotRun(BoardError):
     """The installer gave no answer."""
 
 
-def remove_uploads(session: Session, folder: Folder, names: list[str]) -> None:
-    if names:
-        session.run("rm", "-rf", *(f"{folder.path}/{name}" for name in names))
+def remove_uploads(session: Session, prefix: str, names: list[str]) -> None:
+    """It looks again first, as another deploy may have put one of them to use meanwhile."""
+    if not names:
+        return
+    now = survey_board(session, prefix).folders[prefix]
+    unused = [f"{prefix}/{name}" for name in names if name in now.leftovers]
+    if unused and not now.is_busy:
+        session.run("rm", "-rf", *unused)
 
 
 def upload(session: Session, plan: Plan, bundle: Bundle, progress: Progress, *, zips: bool) -> str:
     """Returns the name of its new folder. `zips` is whether the board has gzip."""
     name = f"bundle-{os.urandom(4).hex()}"
-    remove_uploads(session, plan.folder, plan.folder.leftovers)
+    remove_uploads(session, plan.folder.path, plan.folder.leftovers)
     is_guarded = plan.layout.is_temporary and not plan.folder.is_foreign
     script = _UNPACK.format(guard=_GUARD * is_guarded, unzip="gzip -dc | " * zips)
 
