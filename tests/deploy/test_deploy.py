@@ -255,6 +255,19 @@ def test_changed_settings_take_effect(deployed, bundle):
     assert "127.0.0.1:22" in said and "did not start either" in said
 
 
+def test_removing_works_on_a_full_disk_and_never_ends_halfway(board, bundle):
+    board.run("mount -o remount,size=80m /mnt")
+    board.laptop("deploy", "board", "--bundle", bundle, "--prefix=/mnt/p")
+    board.run("mount -o remount,ro /etc; cat /dev/zero >/mnt/filler || true")
+
+    assert "mount -o remount,rw /etc" in board.refusal("deploy", "board", "--remove")
+    assert answers(board)
+    board.run("mount -o remount,rw /etc")
+    board.laptop("deploy", "board", "--remove")
+
+    assert board.run("ls /mnt/p") == "data"
+
+
 def test_sudo_and_its_password(board, bundle):
     board.run("""useradd --password '*' pi; echo 'pi ALL=NOPASSWD: ALL' > /etc/sudoers.d/pi
         useradd ubuntu; echo 'ubuntu:se cret' | chpasswd

@@ -170,11 +170,13 @@ def _remove(
     if prefix:
         found = {path: each for path, each in found.items() if path == prefix}
     if not found:
-        by_pip = "; for a pip installation, run `perfboard service uninstall` there"
         where = f" in {prefix}" if prefix else ""
-        hint = by_pip if "unit" in survey.has and not survey.deployed else ""
+        hint = "" if prefix else "; for a temporary deploy with --prefix, give that here too"
+        if "unit" in survey.has and not survey.deployed:
+            hint = "; for a pip installation, run `perfboard service uninstall` there"
         _say(f"Nothing is deployed{where} on {session.address.host}{hint}.")
     for layout in found.values():
+        planning.check_removable(survey, layout)
         removed = f"remove {layout.service_file}, the bundle in {layout.prefix}, and links to them"
         _announce(session, ["stop the daemon", removed, "keep the runs and the keys"])
         if dry_run:

@@ -35,13 +35,14 @@ def _verify(contents_sha256: str) -> None:
 
 @contextlib.contextmanager
 def _alone_in(prefix: Path) -> Iterator[None]:
-    with open(prefix / places.INSTALLER_PID, "a") as file:
+    with open(prefix / places.INSTALLER_PID, "ab", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise PerfboardError("another deploy is at work on the board: try again") from None
         file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
+        with contextlib.suppress(OSError):  # removing must work on a full disk
+            file.write(b"%d\n" % os.getpid())
         try:
             yield
         finally:

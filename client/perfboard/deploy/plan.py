@@ -88,6 +88,16 @@ def check_idle(survey: Survey) -> None:
         raise BoardError("another deploy is still at work on the board: try again in a minute")
 
 
+def check_removable(survey: Survey, layout: Layout) -> None:
+    """Before the daemon is stopped, so that a removal does not end halfway."""
+    for path in (layout.prefix, *([] if layout.is_temporary else ["/etc"])):
+        if (folder := survey.folders[path]).is_read_only:
+            raise BoardError(
+                f"{path} is read-only, so nothing can be removed: run `mount -o remount,rw "
+                f"{folder.mount.point}` on the board"
+            )
+
+
 def temporary_layouts(survey: Survey) -> Iterator[Layout]:
     seen = set()
     for folder in survey.temporary_folders:
