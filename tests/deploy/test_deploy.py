@@ -195,7 +195,7 @@ def test_a_lasting_deploy_replaces_a_temporary_one_and_remembers_its_prefix(boar
 
 def test_what_stands_in_the_way_is_named_and_nothing_changes(board, bundle):
     board.run("""mkdir /opt/ro; mount -t tmpfs -o ro tmpfs /opt/ro; touch /opt/file
-        useradd --password '*' guest""")
+        useradd --password '*' guest; install -d -o guest /opt/theirs""")
 
     def refusal(*arguments):
         return board.refusal("deploy", "--bundle", bundle, *arguments)
@@ -204,6 +204,11 @@ def test_what_stands_in_the_way_is_named_and_nothing_changes(board, bundle):
     assert "/run, which is mounted noexec: name" in refusal("board", "--prefix=/run/p")
     assert "/opt/ro, which is mounted read-only" in refusal("board", "--prefix=/opt/ro/p")
     assert "/opt/file is in the way" in refusal("board", "--prefix=/opt/file/p")
+    for shared in ("/opt/theirs", "/mnt"):
+        assert "another user can change" in refusal("board", f"--prefix={shared}")
+    below = ("board", "--bundle", bundle, "--dry-run", "--prefix=/opt/theirs/p")
+    assert "can change /opt/theirs, and" in board.try_laptop("deploy", *below).stderr
+    assert "can change" not in board.try_laptop("deploy", *below[:-1]).stderr
     assert "absolute path" in refusal("board", "--prefix=opt")
     assert re.search("need root.*deploy to root@board", refusal("guest@board"))
     assert re.search("`ssh closed` works.*refused", refusal("closed"), re.DOTALL)

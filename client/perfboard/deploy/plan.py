@@ -1,5 +1,6 @@
 """Deciding what to change on a board, or why it cannot be done. Nothing here touches the board."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -90,6 +91,7 @@ def check_idle(survey: Survey) -> None:
 
 def check_removable(survey: Survey, layout: Layout) -> None:
     """Before the daemon is stopped, so that a removal does not end halfway."""
+    _check_private(survey.folders[layout.prefix])
     for path in (layout.prefix, *([] if layout.is_temporary else ["/etc"])):
         if (folder := survey.folders[path]).is_read_only:
             raise BoardError(
@@ -130,13 +132,13 @@ def _memory_folder(survey: Survey, bundle: Bundle) -> Folder:
     for folder in survey.temporary_folders:
         reason = _why_unusable(folder)
         reason = reason or ("is not in RAM" if not folder.is_in_memory else "")
-        reason = reason or ("is not root's own" if folder.is_foreign else "")
+        reason = reason or ("is not root's own" if folder.is_foreign or folder.is_shared else "")
         reasons.append(f"{folder.path} {reason}")
         usable += [] if reason else [folder]
     if not usable:
         raise BoardError(
             f"the board has no folder in RAM to run from ({'; '.join(reasons)}): run `mkdir -p "
-            "/tmp/ram && mount -t tmpfs tmpfs /tmp/ram` there, and add --prefix /tmp/ram"
+            "/tmp/ram && mount -t tmpfs tmpfs /tmp/ram` there, and add --prefix /tmp/ram/perfboard"
         )
     return max(usable, key=lambda each: (bool(each.in_use), each.free_bytes or bundle.disk_bytes))
 
@@ -152,6 +154,17 @@ def _why_unusable(folder: Folder) -> str:
 def _check_folder(folder: Folder, fix: str) -> None:
     if reason := _why_unusable(folder):
         raise BoardError(f"{folder.path} {reason}: {fix}")
+    _check_private(folder)
+
+
+def _check_private(folder: Folder) -> None:
+    if folder.is_shared:
+        quoted = shlex.quote(folder.path)
+        raise BoardError(
+            f"root would run programs from {folder.path}, which another user can change: name a "
+            f"new folder with --prefix DIR, or run `chown root {quoted} && chmod go-w {quoted}`"
+            " on the board"
+        )
 
 
 def check_room(plan: Plan, bundle: Bundle) -> None:
@@ -207,6 +220,11 @@ def describe_risks(plan: Plan) -> Iterator[str]:
         yield f"{layout.prefix} is not in RAM, so its files outlast a reboot: use --remove for them"
     if not layout.is_temporary and plan.folder.is_in_memory:
         yield f"{layout.prefix} is in RAM, so a reboot undoes this: {_OTHER_PLACE}"
+    if plan.folder.shared:
+        yield (
+            f"a user other than root can change {plan.folder.shared}, and so replace what root "
+            f"runs from {layout.prefix}: if that matters, {_OTHER_PLACE}"
+        )
     if not layout.is_temporary and layout.init == "none":
         yield (
             "the board's init is not systemd, SysV or BusyBox's, so the daemon will not start at "

@@ -44,7 +44,7 @@ def upload(session: Session, plan: Plan, bundle: Bundle, progress: Progress, *, 
     """Returns the name of its new folder. `zips` is whether the board has gzip."""
     name = f"bundle-{os.urandom(4).hex()}"
     remove_uploads(session, plan.folder.path, plan.folder.leftovers)
-    is_guarded = plan.layout.is_temporary and not plan.folder.is_foreign
+    is_guarded = not plan.folder.is_foreign  # a prefix that the user named may be a link
     script = _UNPACK.format(guard=_GUARD * is_guarded, unzip="gzip -dc | " * zips)
 
     def blocks() -> Iterator[bytes]:

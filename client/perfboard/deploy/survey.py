@@ -32,6 +32,7 @@ class Folder:
     free_bytes: int | None = None  # None where the file system has no size
     exists: bool = False
     is_foreign: bool = False  # a link, or not root's
+    shared: str = ""  # it, or the nearest folder above, if a user other than root can change it
     is_busy: bool = False  # an installer is at work in it
     blocked_by: str = ""  # a file that is not ours, where a folder or our link must be
     in_use: str = ""  # the name of that upload
@@ -48,6 +49,10 @@ class Folder:
     @property
     def is_in_memory(self) -> bool:
         return self.mount.kind in _IN_MEMORY
+
+    @property
+    def is_shared(self) -> bool:
+        return self.exists and bool(self.shared) and self.shared == self.real
 
     @property
     def leftovers(self) -> list[str]:
@@ -125,6 +130,8 @@ def _note_of_folder(folder: Folder, key: str, value: str, mounts: list[Mount]) -
         folder.mount = max(above, key=lambda mount: len(mount.point), default=folder.mount)
     elif key == "df" and (row := _DF_ROW.search(value)) and int(row[1]):
         folder.free_bytes = int(row[2]) * 1024
+    elif key == "shared":
+        folder.shared = value
     elif key == "blocked":
         folder.blocked_by = value
     elif key == "bundle":

@@ -7,6 +7,23 @@ mark=$1 prefix=$2 default=$3 link=$4 temporary=$5 uploads=$6 pid_file=$7
 say() { printf '%s%s %s\n' "$mark" "$1" "$2"; }
 has() { say has "$1"; }
 
+# The nearest folder, from $1 upwards, in which a user other than root can replace files.
+# A sticky one, as /tmp is, counts only if it is $2.
+find_shared() {
+    above=$1
+    while :; do
+        [ -O "$above" ] || break
+        case $(ls -ldn "$above" 2>/dev/null | { read -r mode _ _ gid _; echo "$mode:$gid"; }) in
+        ?????????[tT]*) [ "$above" != "$2" ] || break ;;
+        ????????w* | ?????w*:[!0]*) break ;;
+        esac
+        [ "$above" != / ] || return
+        above=${above%/*}
+        above=${above:-/}
+    done
+    say shared "$above"
+}
+
 # The file system that the folder is on, or would be made on.
 describe() {
     folder=$1
@@ -16,7 +33,9 @@ describe() {
     done
     say folder "$1"
     [ -d "$folder" ] || { say blocked "$folder"; return; }
-    say real "$(cd -P "$folder" && pwd)"
+    real=$(cd -P "$folder" && pwd)
+    say real "$real"
+    if [ -e "$1" ]; then find_shared "${real:-/}" "$real"; else find_shared "${real:-/}" ""; fi
     say df "$(df -Pk "$folder" 2>/dev/null | tr '\n' ' ')"
     [ ! -e "$1" ] || say exists yes
     [ ! -e "$1" ] || { [ -O "$1" ] && [ ! -L "$1" ]; } || say foreign yes
