@@ -213,8 +213,12 @@ def test_what_stands_in_the_way_is_named_and_nothing_changes(board, bundle):
     assert re.search("need root.*deploy to root@board", refusal("guest@board"))
     assert re.search("`ssh closed` works.*refused", refusal("closed"), re.DOTALL)
     assert "not an SSH address" in refusal("--", "-oProxyCommand=id")
-    board.run("mount -o remount,ro /etc")
+    board.run("echo mine >/etc/init.d/perfboard")
+    assert "/etc/init.d/perfboard was not written by a deploy" in refusal("board")
+    board.run("rm /etc/init.d/perfboard; mount -o remount,ro /etc")
     assert "mount -o remount,rw /etc" in refusal("board")
+    board.run("rm /usr/bin/readlink /usr/bin/tar")
+    assert "has no readlink, tar" in refusal("board")
     board.run("mount -t tmpfs tmpfs /proc/sys/kernel")
     assert "CONFIG_PERF_EVENTS=y" in refusal("board")
     assert board.files() == []

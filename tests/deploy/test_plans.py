@@ -43,7 +43,7 @@ def write_bundle(path, files=None, unlisted=None, architecture="aarch64"):
 
 
 def survey(*more, machine="aarch64", mounts=(), free_kib=80000):
-    lines = [f"machine {machine}", "memory 262144", "has tar", "has perf-events", "init rcS"]
+    lines = [f"machine {machine}", "memory 262144", "has perf-events", "init rcS"]
     lines += [f"mount {each} 0 0" for each in ("/dev/root / ext4 rw", *mounts)]
     for path in FOLDERS:
         lines += [f"folder {path}", f"real {path}", f"df {DF.format(free_kib)}", "exists yes"]

@@ -43,8 +43,11 @@ def architecture_of(survey: Survey) -> Architecture:
             "rebuild it with CONFIG_PERF_EVENTS=y",
             "unsupported",
         )
-    if "tar" not in survey.has:
-        raise BoardError("the board has no tar to unpack the bundle: add BusyBox's to its image")
+    if survey.missing:
+        raise BoardError(
+            f"the board has no {', '.join(survey.missing)}, which a deploy needs: add BusyBox's "
+            "to its image"
+        )
     return architecture
 
 
@@ -62,11 +65,17 @@ def make_plan(survey: Survey, bundle: Bundle, prefix: str | None, *, is_temporar
     check_idle(survey)
     if is_temporary:
         return _temporary_plan(survey, bundle, prefix)
+    if survey.script and survey.init != "systemd":
+        raise BoardError(
+            f"{survey.script} was not written by a deploy, and is never overwritten: stop its "
+            "daemon, remove the script and any links to it, and deploy again"
+        )
     folder = survey.folders[prefix or survey.deployed or DEFAULT_PREFIX]
     if (etc := survey.folders["/etc"]).is_read_only:
         raise BoardError(
             f"/etc is read-only, so no service can be installed: run `mount -o remount,rw "
-            f"{etc.mount.point}` on the board, or run from RAM with --temporary"
+            f"{etc.mount.point}` on the board and name a folder that stays writable with "
+            "--prefix DIR, or run from RAM with --temporary"
         )
     _check_folder(folder, f"{_OTHER_PLACE}, or run from RAM with --temporary")
     usual = survey.folders["/var/lib"]

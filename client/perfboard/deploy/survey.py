@@ -71,6 +71,8 @@ class Survey:
     memory_bytes: int = 0
     init: layout.Init = "none"
     has: set[str] = field(default_factory=set)
+    missing: list[str] = field(default_factory=list)  # programs that a deploy needs
+    script: str = ""  # an init script of the user's own, with the name that ours would have
     deployed: str = ""  # the prefix of the service that is installed
     folders: dict[str, Folder] = field(default_factory=dict)
 
@@ -104,12 +106,14 @@ def survey_board(session: Session, prefix: str | None) -> Survey:
 def parse_survey(answers: Iterable[str]) -> Survey:
     survey, mounts, folder = Survey(), list[Mount](), Folder("")
     for key, _, value in (answer.partition(" ") for answer in answers):
-        if key in ("machine", "kernel", "deployed"):
+        if key in ("machine", "kernel", "script", "deployed"):
             setattr(survey, key, value)
         elif key == "init":
             survey.init = next((each for each in get_args(layout.Init) if each == value), "none")
         elif key == "has":
             survey.has.add(value)
+        elif key == "missing":
+            survey.missing.append(value)
         elif key == "memory" and value.isdecimal():
             survey.memory_bytes = int(value) * 1024
         elif key == "mount" and len(fields := value.split(" ")) >= 4:

@@ -53,11 +53,17 @@ say kernel "$(uname -r)"
 while read -r line; do say mount "$line"; done </proc/mounts
 while read -r name kib _; do [ "$name" != MemTotal: ] || say memory "$kib"; done </proc/meminfo
 [ ! -e /proc/sys/kernel/perf_event_paranoid ] || has perf-events
-for program in tar gzip; do ! command -v "$program" >/dev/null || has "$program"; done
+for program in cat grep mkdir mv readlink rm sleep tar; do
+    command -v "$program" >/dev/null || say missing "$program"
+done
+! command -v gzip >/dev/null || has gzip
 ! perf version >/dev/null 2>&1 || has perf
 [ ! -e /etc/perfboard/perfboard.toml ] || has settings
 [ ! -d /var/lib/perfboard/keys ] || has default-data
 [ ! -e /etc/systemd/system/perfboard.service ] || has unit
+for script in /etc/init.d/perfboard /etc/init.d/S90perfboard; do
+    [ ! -e "$script" ] || grep -qs 'perfboard deploy. replaces' "$script" || say script "$script"
+done
 for folder in /usr/local/bin /usr/bin; do
     [ -L "$folder/perfboard" ] || [ ! -e "$folder/perfboard" ] || has own-command
 done
