@@ -67,13 +67,14 @@ def test_an_upgrade_keeps_runs_keys_and_settings_and_removal_keeps_the_runs(
 ):
     board = deployed
     top_function(board, "127.0.0.1", duty)
-    board.run(f"sed -i 's/^#quota_mib.*/quota_mib = 77/' {SETTINGS}")
-    stored = f"cd /var/lib/perfboard; sha256sum keys/* runs/*/* {SETTINGS}"
-    before, first, daemon = board.run(stored), board.run(IN_USE), board.daemon()
+    first, daemon = board.run(IN_USE), board.daemon()
 
     assert "which is this one" in board.laptop("deploy", "board", "--bundle", bundle)
     assert (board.run(IN_USE), board.daemon()) == (first, daemon)
 
+    board.run(f"sed -i 's/^#quota_mib.*/quota_mib = 77/' {SETTINGS}")
+    stored = f"cd /var/lib/perfboard; sha256sum keys/* runs/*/* {SETTINGS}"
+    before = board.run(stored)
     board.laptop("deploy", "board", "--bundle", next_bundle)
     assert board.run("cat /opt/perfboard/bundle/README") == "another version"
     assert board.run("ls /opt/perfboard").split() == ["bundle", board.run(IN_USE).split("/")[0]]
