@@ -116,7 +116,8 @@ class Tunnel:
     def open(self) -> None:
         """Once libzmq has been told to connect to `endpoint`."""
         self._listener.settimeout(_EXIT_TIMEOUT_S)
-        with self._listener, self._listener.accept()[0] as connection:
+        # The folder goes at once, so that a process that is killed leaves nothing.
+        with self._folder, self._listener, self._listener.accept()[0] as connection:
             # Ctrl-C stops a recording, which must then still be fetched.
             command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *self._command]
             end = connection.fileno()

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import tempfile
 
 import pytest
 
@@ -313,6 +314,14 @@ def test_every_command_goes_through_a_tunnel(board, bundle, duty):
     assert "AllowTcpForwarding" in board.refusal("status", "--board", "ssh://no-forwarding")
     assert "nothing listens on port 7411" in board.refusal("status", "--board", "ssh://board/7411")
     assert "`ssh closed` works" in board.refusal("status", "--board", "ssh://closed")
+
+    board.laptop("keys", "pair", "ssh://board", "--board-key", board.run("perfboard keys init"))
+    with tempfile.TemporaryDirectory() as temporary:  # short enough for a socket's path
+        options = {"env": board.environment | {"TMPDIR": temporary}, "stdout": subprocess.PIPE}
+        with subprocess.Popen(board.on_laptop("top", "--board", "ssh://board"), **options) as top:
+            assert top.stdout.readline()
+            top.kill()
+        assert os.listdir(temporary) == []
 
     command = board.on_laptop("record", *tunnel, "-o", "stopped", "--", duty, 100000)
     options = {"env": board.environment, "cwd": board.folder, "start_new_session": True}

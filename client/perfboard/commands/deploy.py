@@ -11,6 +11,7 @@ import click
 from perfboard import pairing, service
 from perfboard.bundle.archive import Bundle, find_or_build, open_bundle
 from perfboard.commands import terminal
+from perfboard.commands.board import treat_endings_as_ctrl_c
 from perfboard.commands.doctor import can_record, print_abilities
 from perfboard.deploy import plan as planning
 from perfboard.deploy import steps
@@ -71,6 +72,7 @@ def command(
     def ask_password() -> str:
         return str(click.prompt(f"sudo's password on {address.host}", hide_input=True, err=True))
 
+    treat_endings_as_ctrl_c()
     with root_session(address, ask_password if sys.stdin.isatty() else None) as session:
         survey = survey_board(session, prefix)
         if remove:
