@@ -56,10 +56,11 @@ def upload(session: Session, plan: Plan, bundle: Bundle, progress: Progress, *, 
 
     result = session.run("sh", "-c", script, "sh", plan.layout.prefix, name, given=blocks())
     if result.status:
-        reason = result.errors.partition("\n")[0] or "it is not root's own folder"
+        # All that it said, as a login script may have printed the first lines.
+        said = f". It said:\n{result.errors}" if result.errors else ""
         raise BoardError(
-            f"the bundle could not be unpacked in {plan.layout.prefix} ({reason}): free some "
-            "space, or name another folder with --prefix DIR"
+            f"the bundle could not be unpacked in {plan.layout.prefix}: check that it has room and "
+            f"is root's own, or name another folder with --prefix DIR{said}"
         )
     return name
 
