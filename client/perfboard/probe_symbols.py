@@ -43,5 +43,6 @@ def _files_with_symbols(symfs: Sequence[Path]) -> Iterator[Elf]:
         for folder, _, files in os.walk(root):
             for name in sorted(files):
                 elf = open_elf(Path(folder, name))
-                if elf and elf.segments and elf.table(SHT_SYMTAB):
+                # The board could not match a file with no build id, and would refuse the request.
+                if elf and elf.build_id and elf.segments and elf.table(SHT_SYMTAB):
                     yield elf

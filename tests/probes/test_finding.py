@@ -200,3 +200,12 @@ def test_two_functions_may_not_share_their_spans():
     assert check_probe_names(("f", "f")) == ("f",)
     with pytest.raises(ValueError, match="one name"):
         check_probe_names(("a:f", "b:f"))
+
+
+def test_a_file_with_no_build_id_is_not_offered(tmp_path):
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    for name, kind in (("with", "sha1"), ("without", "none")):
+        command = ["gcc", f"-Wl,--build-id={kind}", "-o", name, "main.c"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+    assert [each.file for each in find_host_symbols(["main"], [tmp_path])] == ["with"]
