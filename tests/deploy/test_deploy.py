@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import tempfile
 
 import pytest
 
@@ -67,13 +68,14 @@ def test_an_upgrade_keeps_runs_keys_and_settings_and_removal_keeps_the_runs(
 ):
     board = deployed
     top_function(board, "127.0.0.1", duty)
-    board.run(f"sed -i 's/^#quota_mib.*/quota_mib = 77/' {SETTINGS}")
-    stored = f"cd /var/lib/perfboard; sha256sum keys/* runs/*/* {SETTINGS}"
-    before, first, daemon = board.run(stored), board.run(IN_USE), board.daemon()
+    first, daemon = board.run(IN_USE), board.daemon()
 
     assert "which is this one" in board.laptop("deploy", "board", "--bundle", bundle)
     assert (board.run(IN_USE), board.daemon()) == (first, daemon)
 
+    board.run(f"sed -i 's/^#quota_mib.*/quota_mib = 77/' {SETTINGS}")
+    stored = f"cd /var/lib/perfboard; sha256sum keys/* runs/*/* {SETTINGS}"
+    before = board.run(stored)
     board.laptop("deploy", "board", "--bundle", next_bundle)
     assert board.run("cat /opt/perfboard/bundle/README") == "another version"
     assert board.run("ls /opt/perfboard").split() == ["bundle", board.run(IN_USE).split("/")[0]]
@@ -195,7 +197,7 @@ def test_a_lasting_deploy_replaces_a_temporary_one_and_remembers_its_prefix(boar
 
 def test_what_stands_in_the_way_is_named_and_nothing_changes(board, bundle):
     board.run("""mkdir /opt/ro; mount -t tmpfs -o ro tmpfs /opt/ro; touch /opt/file
-        useradd --password '*' guest""")
+        useradd --password '*' guest; install -d -o guest /opt/theirs""")
 
     def refusal(*arguments):
         return board.refusal("deploy", "--bundle", bundle, *arguments)
@@ -204,15 +206,77 @@ def test_what_stands_in_the_way_is_named_and_nothing_changes(board, bundle):
     assert "/run, which is mounted noexec: name" in refusal("board", "--prefix=/run/p")
     assert "/opt/ro, which is mounted read-only" in refusal("board", "--prefix=/opt/ro/p")
     assert "/opt/file is in the way" in refusal("board", "--prefix=/opt/file/p")
+    for shared in ("/opt/theirs", "/mnt"):
+        assert "another user can change" in refusal("board", f"--prefix={shared}")
+    below = ("board", "--bundle", bundle, "--dry-run", "--prefix=/opt/theirs/p")
+    assert "can change /opt/theirs, and" in board.try_laptop("deploy", *below).stderr
+    assert "can change" not in board.try_laptop("deploy", *below[:-1]).stderr
     assert "absolute path" in refusal("board", "--prefix=opt")
     assert re.search("need root.*deploy to root@board", refusal("guest@board"))
     assert re.search("`ssh closed` works.*refused", refusal("closed"), re.DOTALL)
     assert "not an SSH address" in refusal("--", "-oProxyCommand=id")
-    board.run("mount -o remount,ro /etc")
+    board.run("echo mine >/etc/init.d/perfboard")
+    assert "/etc/init.d/perfboard was not written by a deploy" in refusal("board")
+    board.run("rm /etc/init.d/perfboard; mount -o remount,ro /etc")
     assert "mount -o remount,rw /etc" in refusal("board")
+    board.run("rm /usr/bin/readlink /usr/bin/tar")
+    assert "has no readlink, tar" in refusal("board")
     board.run("mount -t tmpfs tmpfs /proc/sys/kernel")
     assert "CONFIG_PERF_EVENTS=y" in refusal("board")
     assert board.files() == []
+
+
+def test_a_folder_with_two_names_is_one_deployment(board, bundle):
+    board.run("ln -s /dev/shm /opt/shm; mkdir /opt/disk; ln -s disk /opt/link")
+    for flags in (["--temporary"], ["--temporary", "--prefix=/opt/shm/perfboard-temporary"]):
+        board.laptop("deploy", "board", "--bundle", bundle, *flags)
+    board.run("cd /dev/shm/perfboard-temporary; ./perfboard.init status; bundle/bin/perf version")
+
+    board.laptop("deploy", "board", "--bundle", bundle, "--prefix=/opt/link/p")
+    said = board.laptop("deploy", "board", "--bundle", bundle, "--prefix=/opt/disk/p")
+
+    assert "remove the bundle" not in said
+    board.run("perfboard status")
+    board.laptop("deploy", "board", "--remove", "--prefix=/opt/link/p")
+    assert board.daemon() is None
+    assert "/etc/init.d/perfboard" not in board.files()
+
+
+def test_a_temporary_daemon_in_run_keeps_its_data_where_it_says(board, bundle):
+    board.run("mount -o remount,exec /run")
+
+    board.laptop(
+        "deploy", "board", "--bundle", bundle, "--temporary", "--prefix=/run/perfboard-temporary"
+    )
+
+    status = json.loads(board.laptop("status", "--board", "127.0.0.1", "--json"))
+    assert status["DataDir"] == "/run/perfboard-temporary/data"
+
+
+def test_changed_settings_take_effect(deployed, bundle):
+    board = deployed
+    board.run(f"""sed -i 's|^#data_dir.*|data_dir = "var/moved"|' {SETTINGS}""")
+
+    board.laptop("deploy", "board", "--bundle", bundle)
+
+    status = json.loads(board.laptop("status", "--board", "127.0.0.1", "--json"))
+    assert status["DataDir"] == "/var/moved"
+    board.run(f"sed -i 's|tcp://[*]:7410|tcp://127.0.0.1:22|' {SETTINGS}")
+    said = board.refusal("deploy", "board", "--bundle", bundle)
+    assert "127.0.0.1:22" in said and "did not start either" in said
+
+
+def test_removing_works_on_a_full_disk_and_never_ends_halfway(board, bundle):
+    board.run("mount -o remount,size=80m /mnt")
+    board.laptop("deploy", "board", "--bundle", bundle, "--prefix=/mnt/p")
+    board.run("mount -o remount,ro /etc; cat /dev/zero >/mnt/filler || true")
+
+    assert "mount -o remount,rw /etc" in board.refusal("deploy", "board", "--remove")
+    assert answers(board)
+    board.run("mount -o remount,rw /etc")
+    board.laptop("deploy", "board", "--remove")
+
+    assert board.run("ls /mnt/p") == "data"
 
 
 def test_sudo_and_its_password(board, bundle):
@@ -250,6 +314,14 @@ def test_every_command_goes_through_a_tunnel(board, bundle, duty):
     assert "AllowTcpForwarding" in board.refusal("status", "--board", "ssh://no-forwarding")
     assert "nothing listens on port 7411" in board.refusal("status", "--board", "ssh://board/7411")
     assert "`ssh closed` works" in board.refusal("status", "--board", "ssh://closed")
+
+    board.laptop("keys", "pair", "ssh://board", "--board-key", board.run("perfboard keys init"))
+    with tempfile.TemporaryDirectory() as temporary:  # short enough for a socket's path
+        options = {"env": board.environment | {"TMPDIR": temporary}, "stdout": subprocess.PIPE}
+        with subprocess.Popen(board.on_laptop("top", "--board", "ssh://board"), **options) as top:
+            assert top.stdout.readline()
+            top.kill()
+        assert os.listdir(temporary) == []
 
     command = board.on_laptop("record", *tunnel, "-o", "stopped", "--", duty, 100000)
     options = {"env": board.environment, "cwd": board.folder, "start_new_session": True}

@@ -11,6 +11,7 @@ import click
 from perfboard import pairing, service
 from perfboard.bundle.archive import Bundle, find_or_build, open_bundle
 from perfboard.commands import terminal
+from perfboard.commands.board import treat_endings_as_ctrl_c
 from perfboard.commands.doctor import can_record, print_abilities
 from perfboard.deploy import plan as planning
 from perfboard.deploy import steps
@@ -22,6 +23,10 @@ from perfboard.errors import BoardError, LinkError
 from perfboard.ssh import SshAddress
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
+
+_GOES_ON = (
+    "the board finishes by itself, or keeps the version that it had: deploy again, to pair with it"
+)
 
 
 @click.command("deploy")
@@ -67,6 +72,7 @@ def command(
     def ask_password() -> str:
         return str(click.prompt(f"sudo's password on {address.host}", hide_input=True, err=True))
 
+    treat_endings_as_ctrl_c()
     with root_session(address, ask_password if sys.stdin.isatty() else None) as session:
         survey = survey_board(session, prefix)
         if remove:
@@ -117,13 +123,12 @@ def _install(
         try:
             answer = steps.ask_installer(session, folder, order)
         except LinkError as error:
-            raise LinkError(
-                f"{error}. The board finishes by itself, or keeps the version that it had: "
-                "deploy again, to pair with it"
-            ) from None
+            raise LinkError(f"{error}, but {_GOES_ON}") from None
         except steps.BundleDoesNotRun:
-            now = survey_board(session, plan.layout.prefix).folders[plan.layout.prefix]
-            steps.remove_uploads(session, now, now.leftovers)
+            steps.remove_uploads(session, plan.layout.prefix, [upload] if upload else [])
+            raise
+        except KeyboardInterrupt:
+            terminal.warn(_GOES_ON)
             raise
     if "pip-installation" in survey.has and not plan.layout.is_temporary:
         terminal.warn(
@@ -158,6 +163,8 @@ def _remove(
 ) -> None:
     planning.check_idle(survey)
     found = {each.prefix: each for each in planning.temporary_layouts(survey)}
+    known = (*found, survey.deployed)
+    prefix = prefix and next((each for each in known if survey.are_same(each, prefix)), prefix)
     if prefix and survey.folders[prefix].in_use and prefix != survey.deployed:
         found[prefix] = Layout(prefix, survey.init, is_temporary=True)
     if survey.deployed and not only_temporary:
@@ -165,11 +172,13 @@ def _remove(
     if prefix:
         found = {path: each for path, each in found.items() if path == prefix}
     if not found:
-        by_pip = "; for a pip installation, run `perfboard service uninstall` there"
         where = f" in {prefix}" if prefix else ""
-        hint = by_pip if "unit" in survey.has and not survey.deployed else ""
+        hint = "" if prefix else "; for a temporary deploy with --prefix, give that here too"
+        if "unit" in survey.has and not survey.deployed:
+            hint = "; for a pip installation, run `perfboard service uninstall` there"
         _say(f"Nothing is deployed{where} on {session.address.host}{hint}.")
     for layout in found.values():
+        planning.check_removable(survey, layout)
         removed = f"remove {layout.service_file}, the bundle in {layout.prefix}, and links to them"
         _announce(session, ["stop the daemon", removed, "keep the runs and the keys"])
         if dry_run:

@@ -1,5 +1,6 @@
 """Deciding what to change on a board, or why it cannot be done. Nothing here touches the board."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -42,8 +43,11 @@ def architecture_of(survey: Survey) -> Architecture:
             "rebuild it with CONFIG_PERF_EVENTS=y",
             "unsupported",
         )
-    if "tar" not in survey.has:
-        raise BoardError("the board has no tar to unpack the bundle: add BusyBox's to its image")
+    if survey.missing:
+        raise BoardError(
+            f"the board has no {', '.join(survey.missing)}, which a deploy needs: add BusyBox's "
+            "to its image"
+        )
     return architecture
 
 
@@ -61,11 +65,17 @@ def make_plan(survey: Survey, bundle: Bundle, prefix: str | None, *, is_temporar
     check_idle(survey)
     if is_temporary:
         return _temporary_plan(survey, bundle, prefix)
+    if survey.script and survey.init != "systemd":
+        raise BoardError(
+            f"{survey.script} was not written by a deploy, and is never overwritten: stop its "
+            "daemon, remove the script and any links to it, and deploy again"
+        )
     folder = survey.folders[prefix or survey.deployed or DEFAULT_PREFIX]
     if (etc := survey.folders["/etc"]).is_read_only:
         raise BoardError(
             f"/etc is read-only, so no service can be installed: run `mount -o remount,rw "
-            f"{etc.mount.point}` on the board, or run from RAM with --temporary"
+            f"{etc.mount.point}` on the board and name a folder that stays writable with "
+            "--prefix DIR, or run from RAM with --temporary"
         )
     _check_folder(folder, f"{_OTHER_PLACE}, or run from RAM with --temporary")
     usual = survey.folders["/var/lib"]
@@ -88,9 +98,22 @@ def check_idle(survey: Survey) -> None:
         raise BoardError("another deploy is still at work on the board: try again in a minute")
 
 
+def check_removable(survey: Survey, layout: Layout) -> None:
+    """Before the daemon is stopped, so that a removal does not end halfway."""
+    _check_private(survey.folders[layout.prefix])
+    for path in (layout.prefix, *([] if layout.is_temporary else ["/etc"])):
+        if (folder := survey.folders[path]).is_read_only:
+            raise BoardError(
+                f"{path} is read-only, so nothing can be removed: run `mount -o remount,rw "
+                f"{folder.mount.point}` on the board"
+            )
+
+
 def temporary_layouts(survey: Survey) -> Iterator[Layout]:
+    seen = set()
     for folder in survey.temporary_folders:
-        if folder.in_use and not folder.is_foreign:
+        if folder.in_use and not folder.is_foreign and folder.real not in seen:
+            seen.add(folder.real)
             yield Layout(folder.path, survey.init, is_temporary=True)
 
 
@@ -105,7 +128,9 @@ def _temporary_plan(survey: Survey, bundle: Bundle, prefix: str | None) -> Plan:
     else:
         folder = _memory_folder(survey, bundle)
     quota_mib = min(Storage().quota_mib, survey.memory_bytes * _MEMORY_SHARE_FOR_RUNS / MIB)
-    others = (each for each in temporary_layouts(survey) if each.prefix != folder.path)
+    others = (
+        each for each in temporary_layouts(survey) if not survey.are_same(each.prefix, folder.path)
+    )
     layout = Layout(folder.path, survey.init, is_temporary=True)
     return Plan(layout, folder, f"{folder.path}/data", int(quota_mib), "", next(others, None))
 
@@ -116,13 +141,13 @@ def _memory_folder(survey: Survey, bundle: Bundle) -> Folder:
     for folder in survey.temporary_folders:
         reason = _why_unusable(folder)
         reason = reason or ("is not in RAM" if not folder.is_in_memory else "")
-        reason = reason or ("is not root's own" if folder.is_foreign else "")
+        reason = reason or ("is not root's own" if folder.is_foreign or folder.is_shared else "")
         reasons.append(f"{folder.path} {reason}")
         usable += [] if reason else [folder]
     if not usable:
         raise BoardError(
             f"the board has no folder in RAM to run from ({'; '.join(reasons)}): run `mkdir -p "
-            "/tmp/ram && mount -t tmpfs tmpfs /tmp/ram` there, and add --prefix /tmp/ram"
+            "/tmp/ram && mount -t tmpfs tmpfs /tmp/ram` there, and add --prefix /tmp/ram/perfboard"
         )
     return max(usable, key=lambda each: (bool(each.in_use), each.free_bytes or bundle.disk_bytes))
 
@@ -138,6 +163,17 @@ def _why_unusable(folder: Folder) -> str:
 def _check_folder(folder: Folder, fix: str) -> None:
     if reason := _why_unusable(folder):
         raise BoardError(f"{folder.path} {reason}: {fix}")
+    _check_private(folder)
+
+
+def _check_private(folder: Folder) -> None:
+    if folder.is_shared:
+        quoted = shlex.quote(folder.path)
+        raise BoardError(
+            f"root would run programs from {folder.path}, which another user can change: name a "
+            f"new folder with --prefix DIR, or run `chown root {quoted} && chmod go-w {quoted}`"
+            " on the board"
+        )
 
 
 def check_room(plan: Plan, bundle: Bundle) -> None:
@@ -163,7 +199,7 @@ def describe_changes(plan: Plan, survey: Survey, bundle: Bundle, *, uploads: boo
         before = ", in place of the one that is there" if plan.folder.in_use else ""
         size = f"{bundle.disk_bytes / 1e6:.0f} MB"
         yield f"put perfboard {bundle.contents.version} ({size}) in {layout.prefix}{before}"
-    if survey.deployed not in ("", layout.prefix):
+    if survey.deployed and not survey.are_same(survey.deployed, layout.prefix):
         yield f"remove the bundle in {survey.deployed}"
     if plan.replaced:
         yield f"stop the temporary daemon; its runs stay in {plan.replaced.prefix} until a reboot"
@@ -193,6 +229,11 @@ def describe_risks(plan: Plan) -> Iterator[str]:
         yield f"{layout.prefix} is not in RAM, so its files outlast a reboot: use --remove for them"
     if not layout.is_temporary and plan.folder.is_in_memory:
         yield f"{layout.prefix} is in RAM, so a reboot undoes this: {_OTHER_PLACE}"
+    if plan.folder.shared:
+        yield (
+            f"a user other than root can change {plan.folder.shared}, and so replace what root "
+            f"runs from {layout.prefix}: if that matters, {_OTHER_PLACE}"
+        )
     if not layout.is_temporary and layout.init == "none":
         yield (
             "the board's init is not systemd, SysV or BusyBox's, so the daemon will not start at "

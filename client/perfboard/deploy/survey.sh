@@ -7,6 +7,23 @@ mark=$1 prefix=$2 default=$3 link=$4 temporary=$5 uploads=$6 pid_file=$7
 say() { printf '%s%s %s\n' "$mark" "$1" "$2"; }
 has() { say has "$1"; }
 
+# The nearest folder, from $1 upwards, in which a user other than root can replace files.
+# A sticky one, as /tmp is, counts only if it is $2.
+find_shared() {
+    above=$1
+    while :; do
+        [ -O "$above" ] || break
+        case $(ls -ldn "$above" 2>/dev/null | { read -r mode _ _ gid _; echo "$mode:$gid"; }) in
+        ?????????[tT]*) [ "$above" != "$2" ] || break ;;
+        ????????w* | ?????w*:[!0]*) break ;;
+        esac
+        [ "$above" != / ] || return
+        above=${above%/*}
+        above=${above:-/}
+    done
+    say shared "$above"
+}
+
 # The file system that the folder is on, or would be made on.
 describe() {
     folder=$1
@@ -16,7 +33,9 @@ describe() {
     done
     say folder "$1"
     [ -d "$folder" ] || { say blocked "$folder"; return; }
-    say real "$(cd -P "$folder" && pwd)"
+    real=$(cd -P "$folder" && pwd)
+    say real "$real"
+    if [ -e "$1" ]; then find_shared "${real:-/}" "$real"; else find_shared "${real:-/}" ""; fi
     say df "$(df -Pk "$folder" 2>/dev/null | tr '\n' ' ')"
     [ ! -e "$1" ] || say exists yes
     [ ! -e "$1" ] || { [ -O "$1" ] && [ ! -L "$1" ]; } || say foreign yes
@@ -34,11 +53,17 @@ say kernel "$(uname -r)"
 while read -r line; do say mount "$line"; done </proc/mounts
 while read -r name kib _; do [ "$name" != MemTotal: ] || say memory "$kib"; done </proc/meminfo
 [ ! -e /proc/sys/kernel/perf_event_paranoid ] || has perf-events
-for program in tar gzip; do ! command -v "$program" >/dev/null || has "$program"; done
+for program in cat grep mkdir mv readlink rm sleep tar; do
+    command -v "$program" >/dev/null || say missing "$program"
+done
+! command -v gzip >/dev/null || has gzip
 ! perf version >/dev/null 2>&1 || has perf
 [ ! -e /etc/perfboard/perfboard.toml ] || has settings
 [ ! -d /var/lib/perfboard/keys ] || has default-data
 [ ! -e /etc/systemd/system/perfboard.service ] || has unit
+for script in /etc/init.d/perfboard /etc/init.d/S90perfboard; do
+    [ ! -e "$script" ] || grep -qs 'perfboard deploy. replaces' "$script" || say script "$script"
+done
 for folder in /usr/local/bin /usr/bin; do
     [ -L "$folder/perfboard" ] || [ ! -e "$folder/perfboard" ] || has own-command
 done
