@@ -181,7 +181,7 @@ class Connection:
             )
         return (
             f"nothing answers at {self._endpoint}: check the address, the network, and "
-            "`systemctl status perfboard` on the board. If only SSH is open, use ssh://HOST"
+            "`perfboard status` on the board. If only SSH is open, use ssh://HOST"
         )
 
     def has_dropped(self) -> bool:

@@ -6,11 +6,12 @@ import re
 import shutil
 import subprocess
 
+from perfboard.bundle.architectures import ARCHITECTURES
 from tests.board import rigs
 from tests.board.emulator import PATIENCE_S, Board, free_port, qemu_command, wait_until
 from tests.board.image import GUEST
 from tests.board.rigs import call
-from tests.deploy.loopback import ssh_with_configuration
+from tests.deploy.loopback import built_bundle, ssh_with_configuration
 from tests.support import WORKLOADS
 
 RUN_SCRIPTS = 'for script in /etc/init.d/S??*; do "$script" start; done\n'
@@ -78,6 +79,12 @@ class SmallBoard(Board):
 
     def journal(self):
         return self.attempt("cat /run/perfboard/log; dmesg | tail -n 20")[1]
+
+    def deploy(self, architecture):
+        return self.laptop("deploy", "board", "--bundle", built_bundle(ARCHITECTURES[architecture]))
+
+    def busiest(self, folder, *arguments):
+        return self.analyze(folder, *arguments)["functions"][0]["name"]
 
     def wait_for_daemon(self):
         wait_until(lambda: "is listening on" in self.journal(), "the daemon")

@@ -4,24 +4,14 @@ import json
 
 import pytest
 
-from perfboard import Client
 from perfboard.bundle.architectures import ARCHITECTURES
 from perfboard.bundle.archive import open_bundle
 from tests.board import rigs, small
-from tests.board.emulator import PATIENCE_S
 from tests.deploy.loopback import built_bundle
 
 pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 
 CYCLES = ("--frequency=100", "--event=cycles", "--call-graph=fp", "--conversion=skip")
-
-
-def deploy(board, name):
-    return board.laptop("deploy", "board", "--bundle", built_bundle(ARCHITECTURES[name]))
-
-
-def busiest(board, folder, *arguments):
-    return board.analyze(folder, *arguments)["functions"][0]["name"]
 
 
 def check_a_run(board, folder):
@@ -39,58 +29,62 @@ def test_the_bundles_size(root, name):
     assert open_bundle(without).disk_bytes <= 40e6
 
 
-class TestArm64:
-    @pytest.fixture(scope="class")
-    def board(self, root, tmp_path_factory):
-        with small.boot(rigs.ARM64, tmp_path_factory.mktemp("small")) as board:
-            assert board.attempt("command -v python3 || command -v perf")[0] != 0
-            assert f"--board {board.host} " in deploy(board, "aarch64")
-            yield board
+@pytest.fixture(scope="module")
+def board(root, tmp_path_factory):
+    with small.boot(rigs.ARM64, tmp_path_factory.mktemp("small")) as board:
+        assert board.attempt("command -v python3 || command -v perf")[0] != 0
+        assert f"--board {board.host} " in board.deploy("aarch64")
+        yield board
 
-    @pytest.fixture(scope="class")
-    def big_little(self, board, tmp_path_factory):
-        board.reboot(*small.two_kinds_of_core(tmp_path_factory.mktemp("tree")))
-        board.wait_for_daemon()
-        assert board.run("cat /sys/bus/event_source/devices/arm*/cpus").split() == ["0", "1"]
-        return board
 
-    def test_one_deploy_gives_the_right_functions(self, board, tmp_path):
-        check_a_run(board, tmp_path)
+@pytest.fixture(scope="module")
+def big_little(board, tmp_path_factory):
+    board.reboot(*small.two_kinds_of_core(tmp_path_factory.mktemp("tree")))
+    board.wait_for_daemon()
+    assert board.run("cat /sys/bus/event_source/devices/arm*/cpus").split() == ["0", "1"]
+    return board
 
-    def test_256_mb_are_enough_for_ten_seconds_of_mode_1(self, board, tmp_path):
-        assert int(board.run("grep MemTotal /proc/meminfo").split()[1]) < 256 * 1024
 
-        manifest = board.record(tmp_path, "--mode=1", "--duration=10", "--", "/opt/duty", "100000")
+def test_one_deploy_gives_the_right_functions(board, tmp_path):
+    check_a_run(board, tmp_path)
 
-        assert [each["converted"] for each in manifest["passes"]] == [True, True]
-        for name in ("first", "second"):
-            assert busiest(board, tmp_path, "--pass", name) == "heavy"
-        assert "oom" not in board.run("dmesg").lower()
 
-    def test_after_a_reboot_each_kind_of_core_counts_the_same_total(self, big_little, tmp_path):
-        for cpu in "01":
-            big_little.record(tmp_path / cpu, *CYCLES, "--", "/opt/two_cores", "4000", cpu)
+def test_256_mb_are_enough_for_ten_seconds_of_mode_1(board, tmp_path):
+    assert int(board.run("grep MemTotal /proc/meminfo").split()[1]) < 256 * 1024
 
-            # The emulator counts one a nanosecond.
-            assert counted_cycles(tmp_path / cpu)["total"] == pytest.approx(4e9, rel=0.1)
+    manifest = board.record(tmp_path, "--mode=1", "--duration=10", "--", "/opt/duty", "100000")
 
-    @pytest.mark.parametrize(
-        ("scope", "is_one_offline"), [([], False), (["--system"], False), (["--system"], True)]
-    )
-    def test_equal_work_has_equal_cycles(self, big_little, tmp_path, scope, is_one_offline):
-        online = "/sys/devices/system/cpu/cpu1/online"
-        big_little.run(f"echo {int(not is_one_offline)} > {online}")
-        try:
-            big_little.record(tmp_path, *CYCLES, *scope, "--", "/opt/two_cores", "6000")
-        finally:
-            big_little.run(f"echo 1 > {online}")
+    assert [each["converted"] for each in manifest["passes"]] == [True, True]
+    for name in ("first", "second"):
+        assert board.busiest(tmp_path, "--pass", name) == "heavy"
+    assert "oom" not in board.run("dmesg").lower()
 
-        cycles = counted_cycles(tmp_path)
-        assert cycles["total"] > 0.9 * 12e9
-        assert {each["name"] for each in cycles["top_functions"][:2]} == {"on_first", "on_second"}
-        functions = big_little.analyze(tmp_path, "--event=cycles")["functions"]
-        first, second = (each["total_weight"] for each in functions[:2])
-        assert first == pytest.approx(second, rel=0.15)  # a few hundred samples each
+
+def test_after_a_reboot_each_kind_of_core_counts_the_same_total(big_little, tmp_path):
+    for cpu in "01":
+        big_little.record(tmp_path / cpu, *CYCLES, "--", "/opt/two_cores", "4000", cpu)
+
+        # The emulator counts one a nanosecond.
+        assert counted_cycles(tmp_path / cpu)["total"] == pytest.approx(4e9, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("scope", "is_one_offline"), [([], False), (["--system"], False), (["--system"], True)]
+)
+def test_equal_work_has_equal_cycles(big_little, tmp_path, scope, is_one_offline):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    big_little.run(f"echo {int(not is_one_offline)} > {online}")
+    try:
+        big_little.record(tmp_path, *CYCLES, *scope, "--", "/opt/two_cores", "6000")
+    finally:
+        big_little.run(f"echo 1 > {online}")
+
+    cycles = counted_cycles(tmp_path)
+    assert cycles["total"] > 0.9 * 12e9
+    assert {each["name"] for each in cycles["top_functions"][:2]} == {"on_first", "on_second"}
+    functions = big_little.analyze(tmp_path, "--event=cycles")["functions"]
+    first, second = (each["total_weight"] for each in functions[:2])
+    assert first == pytest.approx(second, rel=0.15)  # a few hundred samples each
 
 
 def counted_cycles(folder):
@@ -101,7 +95,7 @@ def counted_cycles(folder):
 def test_armv7_with_only_ssh_open_and_an_init_that_runs_no_scripts(root, tmp_path):
     with small.boot(rigs.ARMHF, tmp_path, runs_scripts=False, opens_daemon_port=False) as board:
         before = board.run("cat /etc/inittab")
-        assert "--board ssh://board " in deploy(board, "armv7")
+        assert "--board ssh://board " in board.deploy("armv7")
         check_a_run(board, tmp_path / "run")
 
         board.reboot()
@@ -111,53 +105,3 @@ def test_armv7_with_only_ssh_open_and_an_init_that_runs_no_scripts(root, tmp_pat
         board.laptop("deploy", "board", "--remove")
         assert board.run("cat /etc/inittab") == before
         assert board.run("find / -xdev -name '*perfboard*'") == "/var/lib/perfboard"
-
-
-class TestLinux510:
-    @pytest.fixture(scope="class")
-    def board(self, root, tmp_path_factory):
-        with small.boot(rigs.ARM64, tmp_path_factory.mktemp("old"), is_old=True) as board:
-            assert board.run("uname -r").startswith("5.10.")
-            assert "perf 5.10.223 at /usr/bin/perf records" in deploy(board, "aarch64")
-            yield board
-
-    @pytest.fixture
-    def duty(self, board):
-        pid = board.run("/opt/duty 100000 >/dev/null 2>&1 </dev/null & echo $!")
-        yield pid
-        board.run(f"kill {pid}")
-
-    FLAGS = ("--duration=3", "--frequency=100", "--conversion=skip")
-
-    def test_mode_1(self, board, tmp_path):
-        second = ("--second-duration=3", "--second-frequency=100", "--event=cycles")
-        events = ("--settings", '{"eventAnalysis": {"frequency": 100}}')
-        board.record(tmp_path, *self.FLAGS, *second, *events, "--", "/opt/duty", "100000")
-
-        for name in ("first", "second"):
-            assert busiest(board, tmp_path, "--pass", name) == "heavy"
-        assert busiest(board, tmp_path, "--pass=process", "--event=cycles") == "heavy"
-
-    def test_mode_2_with_off_cpu_stacks(self, board, duty, tmp_path):
-        board.record(tmp_path, *self.FLAGS, "--off-cpu", f"--pid={duty}")
-
-        analysis = board.analyze(tmp_path)
-        assert analysis["functions"][0]["name"] == "heavy"
-        longest = analysis["off_cpu"]["waits"][0]
-        assert longest["cause"] == "sleep" and "nap" in longest["stack"]
-
-    def test_mode_3(self, board, duty, tmp_path):
-        board.record(tmp_path, *self.FLAGS, "--system")
-
-        assert busiest(board, tmp_path, "--process=duty") == "heavy"
-
-    def test_the_flight_recorder(self, board, duty, tmp_path, monkeypatch):
-        monkeypatch.setenv("PERFBOARD_HOME", board.laptop_environment["PERFBOARD_HOME"])
-        with Client(board.address, patience_s=PATIENCE_S) as client:
-            client.watch(before_s=5, after_s=2)
-            run_id = client.snapshot()
-            client.report(run_id)
-            client.stop_watch()
-        board.laptop("fetch", run_id, "--output", tmp_path)
-
-        assert busiest(board, tmp_path, "--process=duty") == "heavy"

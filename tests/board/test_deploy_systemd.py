@@ -18,7 +18,8 @@ pytestmark = [pytest.mark.board, pytest.mark.timeout(3600)]
 def released(root, tmp_path):
     source = releases.install(releases.RELEASES[-1]) / "source"
     rigs.call(*rigs.PIP, "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
-    with emulator.boot(rigs.ARM64, next(tmp_path.glob("*.whl")), "", tmp_path) as board:
+    settings = f'data_dir = "{DATA_DIR}"\n' + (source / "systemd/perfboard.toml").read_text()
+    with emulator.boot(rigs.ARM64, next(tmp_path.glob("*.whl")), settings, tmp_path) as board:
         # The proxy says that only SSH leads there.
         proxy = "ProxyCommand bash -c 'exec 3<>/dev/tcp/%h/%p; cat <&3 & cat >&3; kill $!'"
         key = let_ssh_reach(board, tmp_path, "127.0.0.1", board.ssh_port, proxy)

@@ -22,6 +22,7 @@ from perfboard.deploy.survey import parse_survey
 from perfboard.errors import BoardError
 from perfboard.ssh import SshAddress
 from perfboard_core.errors import InputError
+from tests.support import run_cli
 
 FOLDERS = ["/opt/perfboard", "/etc", "/var/lib", "/usr/local/bin", "/usr/bin"]
 FOLDERS += [f"{top}/perfboard-temporary" for top in ("/run", "/tmp", "/dev/shm")]
@@ -221,3 +222,13 @@ def test_no_address_becomes_an_option_or_a_command(text):
         assert SshAddress.parse(address.endpoint) == address
         for word in (address.user, address.host):
             assert not word.startswith("-") and not set(word) & set(" ;$`'\n")
+
+
+def test_forgetting_a_board_forgets_both_ways_to_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFBOARD_HOME", str(tmp_path))
+    pairing.remember_boards(dict.fromkeys(["tcp://a:7410", "ssh://a", "tcp://b:7410"], "1" * 64))
+
+    assert run_cli("keys", "forget", "a").returncode == 0
+
+    assert pairing.board_key("ssh://root@a") is None
+    assert pairing.board_key("ssh://root@b") == "1" * 64

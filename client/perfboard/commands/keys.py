@@ -82,10 +82,13 @@ def show() -> None:
 @click.argument("host", metavar="HOST[:PORT]")
 def forget(host: str) -> None:
     """On the laptop: drop a board's key."""
-    boards = pairing.known_boards()
-    if boards.pop(pairing.paired_as(pairing.endpoint_of(host)), None) is None:
+    boards, endpoint = pairing.known_boards(), pairing.endpoint_of(host)
+    if boards.pop(pairing.paired_as(endpoint), None) is None:
         known = ", ".join(map(pairing.short_name, boards)) or "none"
         raise InputError(f"{host} is not paired; the paired boards are: {known}")
+    if endpoint.startswith("tcp://"):  # a deploy pairs both ways to reach it
+        name, _, port = endpoint.removeprefix("tcp://").rpartition(":")
+        boards.pop(pairing.endpoint_of(f"ssh://{name}/{port}"), None)
     pairing.remember_boards(boards)
     click.echo(f"Forgot {host}.")
 
