@@ -26,7 +26,7 @@ def released(root, tmp_path):
         board.run(f"""mount -o remount,rw /; perfboard service install
             cp -an /data/dropbear/usr/sbin /data/dropbear/usr/lib /usr
             mkdir -p /root/.ssh /etc/dropbear; echo '{key}' > /root/.ssh/authorized_keys
-            dropbear -R""")
+            echo /bin/bash >> /etc/shells; dropbear -R""")
         yield board
 
 
