@@ -122,8 +122,7 @@ class LoopbackBoard:
         (self.init,) = psutil.Process(self._process.pid).children()
 
     def power_off(self):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            self.init.kill()
+        """When its first process ends, the kernel kills all the others."""
         self._process.communicate()
 
     def attempt(self, script):
