@@ -335,3 +335,13 @@ def test_every_command_goes_through_a_tunnel(board, bundle, duty):
         said = recording.stderr.read()
     assert recording.returncode == 0, said
     assert (board.folder / "stopped/report.html").exists()
+
+
+def test_an_earlier_prefix_that_cannot_be_cleared_is_only_reported(deployed, bundle):
+    deployed.run("mount -o bind,ro /opt/perfboard /opt/perfboard")
+
+    result = deployed.try_laptop("deploy", "board", "--bundle", bundle, "--prefix", "/opt/other")
+
+    assert result.returncode == 0, result.stderr
+    assert "the earlier bundle could not be removed" in result.stderr
+    assert deployed.run("readlink /etc/perfboard/deployed") == "/opt/other"

@@ -130,6 +130,8 @@ def _install(
         except KeyboardInterrupt:
             terminal.warn(_GOES_ON)
             raise
+    for note in answer.notes:
+        terminal.warn(note)
     if "pip-installation" in survey.has and not plan.layout.is_temporary:
         terminal.warn(
             f"the service no longer uses the pip installation in {plan.layout.prefix}: its bin, "

@@ -83,11 +83,14 @@ def _install(order: Install) -> Answer:
         if order.upload:
             shutil.rmtree(Path(layout.prefix, order.upload), ignore_errors=True)
         raise PerfboardError(f"{str(error).strip()}\n{outcome}") from None
-    _remove_earlier(order, earlier_prefix)
+    notes = []
+    try:
+        _remove_earlier(order, earlier_prefix)
+    except OSError as error:  # the new one runs, and must still be paired
+        notes.append(f"the earlier bundle could not be removed ({error}): remove it by hand")
     ports = (each.rpartition(":")[2] for each in config.listen if each.startswith("tcp://"))
-    return Answer(
-        board_key=board_key, tcp_ports=[int(p) for p in ports if p.isdecimal() and int(p)]
-    )
+    tcp_ports = [int(port) for port in ports if port.isdecimal() and int(port)]
+    return Answer(notes=notes, board_key=board_key, tcp_ports=tcp_ports)
 
 
 def _start_again(earlier: Service) -> str:
