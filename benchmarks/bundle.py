@@ -40,7 +40,8 @@ def one_deploy(bundle: Path) -> tuple[float, float, float]:
             board.laptop("deploy", "board", "--bundle", bundle)
             deploy_s = time.monotonic() - start_s
             resident_mib = board.daemon().memory_info().rss / 2**20
-            copy = ["nsenter", "-nt", str(board.init.pid), "ssh", "-T", "board", "tar -xzC /var"]
+            copy = ["nsenter", "--net", f"--target={board.init.pid}"]
+            copy += ["ssh", "-T", "board", "tar -xzC /var"]
             with open(bundle, "rb") as archive:
                 start_s = time.monotonic()
                 subprocess.run(copy, stdin=archive, env=board.environment, check=True)
