@@ -95,6 +95,11 @@ bundle)
     [ "${2:-}" != armv7 ] || install_for arm-linux-gnueabihf-gcc:gcc-arm-linux-gnueabihf
     ;;
 deploy)
+    if [ ! -e /usr/sbin/sshd ] && can_be_root; then
+        echo "The tests run their own sshd. /etc/ssh/sshd_not_to_be_run keeps the system's off." >&2
+        as_root mkdir -p /etc/ssh
+        as_root touch /etc/ssh/sshd_not_to_be_run
+    fi
     install mmdebstrap debian-archive-keyring openssh-client openssh-server sudo
     ;;
 bench)

@@ -170,6 +170,13 @@ class LoopbackBoard:
                     return process
         return None
 
+    def drop_ssh_connections(self):
+        for server in self.init.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for process in server.children(recursive=True) if server.name() == "sshd" else ():
+                    with contextlib.suppress(psutil.NoSuchProcess):  # one takes another with it
+                        process.kill()
+
     def files(self):
         """Those of perfboard's that would outlast a reboot."""
         uppers = [self.folder / top / "upper" for top in ("etc", "usr", "opt", "var")]

@@ -327,9 +327,7 @@ def test_every_command_goes_through_a_tunnel(board, bundle, duty):
     options = {"env": board.environment, "cwd": board.folder, "start_new_session": True}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as recording:
         next(line for line in recording.stderr if line == "recording\n")
-        for process in board.init.children(recursive=True):  # the link drops
-            if process.name() == "sshd" and process.ppid() != board.init.pid:
-                process.kill()
+        board.drop_ssh_connections()
         assert "trying again" in recording.stderr.readline()
         os.killpg(recording.pid, signal.SIGINT)  # as Ctrl-C does
         said = recording.stderr.read()
