@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -122,13 +123,16 @@ def test_a_leak_is_found_with_the_stack_that_touched_it(daemon, build):
     result = answers(perfboard.load(folder))
     growth = result["memory"]["growth"]
     assert growth["size_bytes"] == pytest.approx(55 * MIB, abs=15 * MIB)
-    assert growth["from_bytes"] > 24 * MIB  # the table that is loaded at the start is no growth
+    stored = json.loads((folder / "usage.json").read_text())["frames"]
+    sizes = [frame["memory"].get("anonymous_bytes", 0) for frame in stored]
+    # The table that is loaded at the start is no growth. But a reading may catch it nearly loaded,
+    # and the rest of it then looks like any later step.
+    step_bytes = max(after - before for before, after in pairwise(sizes) if before > 24 * MIB)
+    assert growth["from_bytes"] > 24 * MIB - 1.5 * step_bytes
     assert growth["faults"]["fit"] == "more"
     [finding] = (each for each in result["findings"] if "grew steadily" in each)
     assert "remember_frame" in finding and "may free what it touches" in finding, finding
     assert "load_table" not in finding
-    stored = json.loads((folder / "usage.json").read_text())["frames"]
-    peak_bytes = max(frame["memory"].get("anonymous_bytes", 0) for frame in stored)
     from_trace = answers(perfboard.load(folder / "Trace-process.json"))["memory"]
-    assert from_trace["peak_anonymous_bytes"] == peak_bytes > 70 * MIB
+    assert from_trace["peak_anonymous_bytes"] == max(sizes) > 70 * MIB
     assert from_trace["growth"]["size_bytes"] == pytest.approx(growth["size_bytes"], rel=0.1)
