@@ -49,6 +49,15 @@ def test_one_deploy_gives_the_right_functions(board, tmp_path):
     check_a_run(board, tmp_path)
 
 
+def test_the_bundle_probes_a_function_through_a_tunnel(board, tmp_path):
+    flags = ("--board=ssh://board", "--frequency=100", "--conversion=skip", "--probe=heavy")
+
+    board.record(tmp_path, *flags, "--", "/opt/duty", "20")
+
+    (span,) = board.analyze(tmp_path)["spans"]
+    assert (span["name"], span["count"]) == ("heavy", 20)
+
+
 def test_256_mb_are_enough_for_ten_seconds_of_mode_1(board, tmp_path):
     assert int(board.run("grep MemTotal /proc/meminfo").split()[1]) < 256 * 1024
 
