@@ -83,5 +83,29 @@ def cpu_s(process: psutil.Process) -> float:
     return time.clock_gettime((~process.pid << 3) | 2)
 
 
+class Meter:
+    """What the daemon, its perf and a peer use from now on."""
+
+    def __init__(self, daemon: psutil.Process, perf: psutil.Process, peer: psutil.Process) -> None:
+        self._before = {each: self._read(each) for each in (daemon, perf, peer)}
+
+    @staticmethod
+    def _read(process: psutil.Process) -> tuple[float, int]:
+        return cpu_s(process), process.io_counters().write_bytes
+
+    def rows(self, length_s: float, cpu_target: str) -> list[tuple[str, str, str, str]]:
+        """For a table of the target, ours and the peer's, after that many seconds."""
+        shares, written = [], []
+        for process, (before_s, before_bytes) in self._before.items():
+            used_s, size_bytes = self._read(process)
+            shares.append((used_s - before_s) / length_s)
+            written.append(size_bytes - before_bytes)
+        cpu = f"{shares[0] + shares[1]:.2%} (perf {shares[1]:.2%})"
+        return [
+            ("Daemon and perf, of one core", cpu_target, cpu, f"{shares[2]:.2%}"),
+            ("Written to disk", "0", f"{written[0] + written[1]:,} bytes", f"{written[2]:,} bytes"),
+        ]
+
+
 def resident_mib(process: psutil.Process) -> float:
     return float(process.memory_info().rss / MIB)

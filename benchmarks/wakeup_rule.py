@@ -5,7 +5,7 @@ import sys
 import time
 
 import psutil
-from live import compile_program, cpu_s, running_daemon
+from live import Meter, compile_program, running_daemon
 from measure import BUILD, print_table
 
 
@@ -21,16 +21,12 @@ def main() -> None:
             (perf,) = daemon.process.children()
             peer_line = ["perf", "sched", "record", "-o", output]
             started.append(peer := psutil.Popen(peer_line, stderr=subprocess.DEVNULL))
-            processes = (daemon.process, perf, peer)
             time.sleep(3)
-            before = [(cpu_s(each), each.io_counters().write_bytes) for each in processes]
+            meter = Meter(daemon.process, perf, peer)
             switches = program.num_ctx_switches().voluntary
             time.sleep(length_s)
             rate = (program.num_ctx_switches().voluntary - switches) / length_s
-            shares, written = [], []
-            for process, (used_s, size) in zip(processes, before, strict=True):
-                shares.append((cpu_s(process) - used_s) / length_s)
-                written.append(process.io_counters().write_bytes - size)
+            rows = meter.rows(length_s, "under 1.5 %")
             state = client.stop_watch()
             codes = {each.Code for each in state.Findings}
             assert not state.Taken
@@ -40,7 +36,6 @@ def main() -> None:
             process.terminate()
             process.wait()
         output.unlink(missing_ok=True)
-    cpu = f"{shares[0] + shares[1]:.2%} (perf {shares[1]:.2%})"
     print_table(
         [
             f"Armed for {length_s:g} s, on {rate:.0f} wake-ups a second",
@@ -48,10 +43,7 @@ def main() -> None:
             "Measured",
             "Peer: `perf sched record`",
         ],
-        [
-            ("Daemon and perf, of one core", "under 1.5 %", cpu, f"{shares[2]:.2%}"),
-            ("Written to disk", "0", f"{written[0] + written[1]:,} bytes", f"{written[2]:,} bytes"),
-        ],
+        rows,
     )
 
 

@@ -192,7 +192,7 @@ def _explain_waits(
     from perfboard_analyzer.off_cpu.schedule import Schedule
     from perfboard_analyzer.off_cpu.summary import summarize_off_cpu
 
-    profile, recorded = scope.profile, (whole.run and whole.run.whole_board) or whole
+    profile, recorded = scope.profile, whole.as_recorded
     schedule = Schedule(recorded)
     context = scope
     if options.selection != Selection() or recorded is not whole:

@@ -174,11 +174,10 @@ def remove_files(root: Root) -> Iterator[str]:
         yield f"{NAME} is not installed in {root.folder}"
         return
     config = root.entry(CONFIG)
-    if config.is_file() and not config.is_symlink():
-        if are_shipped_settings(config):
-            present.append(config)
-        else:
-            yield f"Kept {config}, which has your settings"
+    if are_shipped_settings(config):
+        present.append(config)
+    elif config.is_file() and not config.is_symlink():
+        yield f"Kept {config}, which has your settings"
     for path in present:
         path.unlink()
         yield f"Removed {path}"

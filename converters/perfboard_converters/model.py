@@ -505,6 +505,11 @@ class Profile:
         found = (each for each in self.diagnostics if each.origin is Origin.READING)
         return [each.text for each in found if each.level == WARNING]
 
+    @property
+    def as_recorded(self) -> Profile:
+        """With the other processes, where a run kept only its target's."""
+        return (self.run and self.run.whole_board) or self
+
     def explains_switches(self, samples: Samples) -> bool:
         """With no switches to explain, a scheduler's event was sampled for its own sake."""
         if samples.role is EventRole.MEASUREMENT or not self.switches:

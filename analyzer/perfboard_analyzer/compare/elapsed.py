@@ -73,8 +73,7 @@ def _reason(launch: Launch | NoLaunch, profile: Profile) -> str:
 
 
 def _follow(launch: Launch, profile: Profile) -> Elapsed:
-    recorded = (profile.run and profile.run.whole_board) or profile
-    return follow_critical_path(launch, Schedule(recorded))
+    return follow_critical_path(launch, Schedule(profile.as_recorded))
 
 
 def _estimate(runs: list[Elapsed], has_spread: bool) -> Estimate:

@@ -14,10 +14,9 @@ from perfboard_core.errors import PerfboardError
 @click.command()
 @click.argument("name", metavar="ARCH", type=click.Choice(list(ARCHITECTURES)))
 @click.option("--perf", "has_perf", type=bool, default=True, help="Whether perf is in it.")
-@click.option("--folder", type=click.Path(path_type=Path), default="dist")
-def main(name: str, has_perf: bool, folder: Path) -> None:
+def main(name: str, has_perf: bool) -> None:
     """Build the bundle for an architecture."""
-    path = folder / archive_name(ARCHITECTURES[name], has_perf=has_perf)
+    path = Path("dist", archive_name(ARCHITECTURES[name], has_perf=has_perf))
     try:
         build_bundle(ARCHITECTURES[name], path, click.echo, has_perf=has_perf)
         disk_bytes = open_bundle(path).disk_bytes

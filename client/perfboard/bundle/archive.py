@@ -82,7 +82,8 @@ def find_or_build(architecture: Architecture, on_step: Callable[[str], None]) ->
     name, wanted = archive_name(architecture), (architecture.name, source_sha256())
     checkout = Path(__file__).resolve().parents[3]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "perfboard")
-    for path in filter(Path.is_file, (checkout / "dist" / name, Path("dist", name), cache / name)):
+    folders = dict.fromkeys((checkout / "dist", Path("dist").absolute(), cache))  # each once
+    for path in filter(Path.is_file, (folder / name for folder in folders)):
         try:
             bundle = open_bundle(path)
         except InputError as error:

@@ -147,16 +147,18 @@ def _refuse_during_a_run(config: Config) -> None:
     from perfboard.link import Link
     from perfboard_proto import perfboard_pb2 as wire
 
-    for endpoint in [each for each in config.listen if each.startswith("ipc://")][:1]:
-        try:
-            with contextlib.closing(Link(endpoint, None, patience_s=0)) as link:
-                run_id = link.ask(wire.GetStatus, None, wire.StatusR, timeout_s=10).Run.RunId
-        except BoardError:  # a daemon that does not answer is worth replacing
-            return
-        if run_id:
-            raise PerfboardError(
-                f"run {run_id} is in progress: wait, or `perfboard cancel` it, and try again"
-            )
+    endpoint = next((each for each in config.listen if each.startswith("ipc://")), None)
+    if endpoint is None:
+        return
+    try:
+        with contextlib.closing(Link(endpoint, None, patience_s=0)) as link:
+            run_id = link.ask(wire.GetStatus, None, wire.StatusR, timeout_s=10).Run.RunId
+    except BoardError:  # a daemon that does not answer is worth replacing
+        return
+    if run_id:
+        raise PerfboardError(
+            f"run {run_id} is in progress: wait, or `perfboard cancel` it, and try again"
+        )
 
 
 def _switch(order: Install, config: Config, changes: Changes) -> None:

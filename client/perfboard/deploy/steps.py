@@ -13,7 +13,7 @@ from perfboard.deploy.layout import Answer, Layout, Order, Verify
 from perfboard.deploy.plan import Plan
 from perfboard.deploy.session import Session
 from perfboard.deploy.survey import survey_board
-from perfboard.errors import BoardError
+from perfboard.errors import BoardError, LinkError
 from perfboard_converters.options import Progress
 
 _BLOCK_BYTES = 256 * 1024
@@ -86,8 +86,8 @@ def is_in_use(session: Session, layout: Layout, bundle: Bundle) -> bool:
     """Whether the board has exactly this bundle, and whole."""
     try:
         ask_installer(session, layout.bundle, Verify(bundle.contents_sha256))
-    except BoardError as error:
-        if error.code == "unreachable":
-            raise
+    except LinkError:
+        raise
+    except BoardError:
         return False
     return True

@@ -10,10 +10,10 @@ from typing import NamedTuple, get_args
 from perfboard.deploy import layout
 from perfboard.deploy.session import Session
 from perfboard.errors import BoardError
+from perfboard_core.text import mount_path
 
 _IN_MEMORY = ("tmpfs", "ramfs", "rootfs", "devtmpfs")
 _DF_ROW = re.compile(r"\s(\d+)\s+\d+\s+(\d+)\s+\d+%")
-_MOUNT_ESCAPE = re.compile(r"\\([0-7]{3})")
 
 
 class Mount(NamedTuple):
@@ -117,8 +117,7 @@ def parse_survey(answers: Iterable[str]) -> Survey:
         elif key == "memory" and value.isdecimal():
             survey.memory_bytes = int(value) * 1024
         elif key == "mount" and len(fields := value.split(" ")) >= 4:
-            point = _MOUNT_ESCAPE.sub(lambda escape: chr(int(escape[1], 8)), fields[1])
-            mounts.append(Mount(point, fields[2], fields[3].split(",")))
+            mounts.append(Mount(mount_path(fields[1]), fields[2], fields[3].split(",")))
         elif key == "folder":
             folder = survey.folders[value] = Folder(value)
         else:

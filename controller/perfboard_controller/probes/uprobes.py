@@ -45,13 +45,6 @@ def _write(line: str) -> None:
         os.close(file)
 
 
-def _pid_namespace() -> int:
-    try:
-        return os.stat("/proc/self/ns/pid").st_ino
-    except FileNotFoundError:  # the kernel has only one
-        return 0
-
-
 def remove_abandoned() -> None:
     """Those of helpers that have gone. One in another PID namespace cannot be looked up."""
     folder = tracefs.find_folder()
@@ -59,7 +52,7 @@ def remove_abandoned() -> None:
     for event, namespace, pid, start_ticks in set(_DEFINED.findall(listing)):
         maker = procfs.read_stat(int(pid))
         is_alive = maker and maker.start_ticks == int(start_ticks) and not maker.has_exited
-        if int(namespace) == _pid_namespace() and not is_alive:
+        if int(namespace) == procfs.pid_namespace() and not is_alive:
             with contextlib.suppress(OSError):  # another daemon was quicker
                 _write(f"-:{event}")
 
@@ -69,7 +62,8 @@ class Uprobes:
 
     def __init__(self) -> None:
         own = procfs.read_stat(os.getpid())
-        self._group = f"perfboard_{_pid_namespace()}_{os.getpid()}_{own.start_ticks if own else 0}"
+        start_ticks = own.start_ticks if own else 0
+        self._group = f"perfboard_{procfs.pid_namespace()}_{os.getpid()}_{start_ticks}"
         self._names: list[str] = []
         # Since Linux 5.4 an event can have many probes. Each event takes descriptors, and time.
         self.can_append = "Create/append/" in procfs.read_text(f"{tracefs.find_folder()}/README")

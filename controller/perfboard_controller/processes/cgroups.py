@@ -12,6 +12,7 @@ import time
 from typing import NamedTuple
 
 from perfboard_controller.processes import procfs
+from perfboard_core.text import mount_path
 
 PERF_CONTROLLER = "perf_event"
 SYSTEMD_HIERARCHY = "name=systemd"
@@ -42,15 +43,11 @@ def read_mounts() -> list[Mount]:
         place, _, filesystem = line.partition(" - ")
         kind, options = filesystem.partition(" ")[0], filesystem.rpartition(" ")[2]
         if kind in ("cgroup", "cgroup2"):
-            root, point = map(_unescape, place.split(" ")[3:5])
+            root, point = map(mount_path, place.split(" ")[3:5])
             by_point[point] = Mount(
                 point, root, tuple(options.split(",")) if kind == "cgroup" else None
             )
     return sorted(by_point.values(), key=lambda mount: len(mount.point))
-
-
-def _unescape(text: str) -> str:
-    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), text)
 
 
 def unified_mounts(mounts: list[Mount]) -> list[Mount]:

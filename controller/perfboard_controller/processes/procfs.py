@@ -45,6 +45,14 @@ def newest_tid() -> int:
     return int(read_text("/proc/loadavg").rpartition(" ")[2] or 0)
 
 
+def pid_namespace() -> int:
+    """This process's, by its inode; 0 on a kernel that has only one."""
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return 0
+
+
 def switch_count() -> int:
     """Context switches on all CPUs since the boot."""
     return int(read_text("/proc/stat").partition("\nctxt ")[2].partition("\n")[0] or 0)

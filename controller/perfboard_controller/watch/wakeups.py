@@ -1,6 +1,5 @@
 """Noticing a thread of the target that waited too long for a CPU."""
 
-import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -21,13 +20,6 @@ _UNIDENTIFIED_NS = 10**9  # a thread shows whose it is when it next leaves a CPU
 Pids = Collection[int] | None  # the target's processes; None is the whole system
 
 
-def _is_in_pid_namespace() -> bool:
-    try:
-        return os.stat("/proc/self/ns/pid").st_ino != _FIRST_PID_NAMESPACE
-    except OSError:  # a kernel without namespaces
-        return False
-
-
 def _threads_of(pids: Pids) -> Iterator[tuple[int, bytes]]:
     for tid in sorted(procfs.list_tids(procfs.list_pids() if pids is None else pids)):
         try:
@@ -44,7 +36,7 @@ class WakeupWatcher:
         self._status = status
         self._pids = pids
         self._patience_ns = spec.before_s * 1e9 / 2  # for a wait to end, before its start is gone
-        self._has_own_ids = _is_in_pid_namespace()
+        self._has_own_ids = procfs.pid_namespace() not in (0, _FIRST_PID_NAMESPACE)
         self._unmatched = list(self._rules)
         self._unidentified: list[Wait] = []
         self._finder = WaitFinder(self._rules)

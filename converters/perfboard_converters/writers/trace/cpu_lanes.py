@@ -43,7 +43,7 @@ class CpuLanes:
         self._pid = pid
         self._origin_ns = origin_ns
         self._range_ns = profile.start_ns, profile.end_ns
-        self._board = (profile.run and profile.run.whole_board) or profile
+        self._board = profile.as_recorded
         self._lanes: list[_Lane] = []
         if not (self._board.switches.priority or (profile.run and profile.run.recorded.latency)):
             return
