@@ -38,6 +38,7 @@ def test_one_command_gives_a_board_that_records_also_after_a_reboot(board, bundl
     plan = said[: said.index("\nok ")]
     for path in ("/opt/perfboard", SETTINGS, "/etc/init.d/perfboard", "/usr/local/bin/perfboard"):
         assert path in plan
+    assert "/etc/perfboard/deployed" in plan
     assert "/opt/perfboard/bundle/bin/perf records" in said
     *_, advice = said.splitlines()
     assert advice.split()[:4] == ["perfboard", "record", "--board", "127.0.0.1"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from perfboard import service
 from perfboard.bundle.architectures import ARCHITECTURES, Architecture, for_machine
 from perfboard.bundle.archive import Bundle
-from perfboard.deploy.layout import COMMAND_FOLDERS, DEFAULT_PREFIX, INITTAB, Layout
+from perfboard.deploy.layout import COMMAND_FOLDERS, DEFAULT_PREFIX, DEPLOYED_LINK, INITTAB, Layout
 from perfboard.deploy.survey import Folder, Survey
 from perfboard.errors import BoardError
 from perfboard_controller.config import MIB, Storage
@@ -218,6 +218,8 @@ def describe_changes(plan: Plan, survey: Survey, bundle: Bundle, *, uploads: boo
     yield f"write {layout.service_file}{enabling}"
     if layout.init != "systemd":
         yield "mount tracefs, if it is not mounted"
+    if not layout.is_temporary:
+        yield f"link {DEPLOYED_LINK} to {layout.prefix}, for later deploys to find it"
     if plan.command_link:
         yield f"link {plan.command_link} to the bundle's command"
     yield "start the daemon as root, and allow this machine's key"
