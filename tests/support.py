@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -45,3 +46,12 @@ def run_cli(*arguments, **options):
 def stolen_us():
     """The time that a hypervisor has so far taken from this machine's CPUs."""
     return psutil.cpu_times().steal * 1e6
+
+
+def poll(condition, what, patience_s, pause_s):
+    """The condition's first true value."""
+    deadline_s = time.monotonic() + patience_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline_s, f"timed out waiting: {what}"
+        time.sleep(pause_s)
+    return value

@@ -100,3 +100,13 @@ def known_boards() -> dict[str, str]:
 
 def remember_boards(boards: dict[str, str]) -> None:
     keys.write_list(_home() / "boards.json", boards)
+
+
+def remember_board(name: str, key: str | None) -> None:
+    """With no key, any that it had is dropped."""
+    boards = known_boards()
+    if key:
+        boards[name] = key
+    else:
+        boards.pop(name, None)
+    remember_boards(boards)

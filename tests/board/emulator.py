@@ -8,21 +8,15 @@ import re
 import shutil
 import socket
 import subprocess
-import time
 
 from tests.board import image, rigs
-from tests.support import PERFBOARD
+from tests.support import PERFBOARD, poll
 
 PATIENCE_S = 900
 
 
 def wait_until(condition, what):
-    """The condition's first true value."""
-    deadline_s = time.monotonic() + PATIENCE_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, f"timed out waiting for {what}"
-        time.sleep(2)
-    return value
+    return poll(condition, what, PATIENCE_S, pause_s=2)
 
 
 class Board:

@@ -9,12 +9,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from tests.compat.versions import TIMEOUT_S, environment
 from tests.compat.wire import Wire
-from tests.support import require
+from tests.support import poll, require
 
 IS_ROOT = os.geteuid() == 0
 FRAMES = 12
@@ -31,11 +30,7 @@ RUNS = [*_RECORDINGS, "system", "snapshot", "unconverted"]
 
 
 def wait_until(condition, what):
-    deadline_s = time.monotonic() + TIMEOUT_S / 2
-    while not (result := condition()):
-        assert time.monotonic() < deadline_s, f"timed out waiting until {what}"
-        time.sleep(0.05)
-    return result
+    return poll(condition, what, TIMEOUT_S / 2, pause_s=0.05)
 
 
 def manifest_of(folder):

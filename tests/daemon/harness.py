@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
@@ -15,7 +14,7 @@ import zmq
 from perfboard import Client
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import pack
-from tests.support import PERFBOARD
+from tests.support import PERFBOARD, poll
 
 PATIENCE_S = 60
 # The interpreter may lie in root's home, so this user may read any file, but no more.
@@ -39,11 +38,7 @@ BODIES = {
 
 
 def eventually(condition, patience_s=PATIENCE_S):
-    deadline_s = time.monotonic() + patience_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, "it never happened"
-        time.sleep(0.02)
-    return value
+    return poll(condition, "it never happened", patience_s, pause_s=0.02)
 
 
 def is_running(process):

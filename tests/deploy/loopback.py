@@ -14,7 +14,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import time
 from pathlib import Path
 
 import psutil
@@ -23,7 +22,7 @@ from perfboard.bundle.architectures import for_machine
 from perfboard.bundle.archive import archive_name, open_bundle
 from perfboard.bundle.build import build_bundle
 from perfboard.bundle.own_code import source_sha256
-from tests.support import PERFBOARD, REPOSITORY
+from tests.support import PERFBOARD, REPOSITORY, poll
 
 HERE = Path(__file__).parent
 BUNDLES = REPOSITORY / "build" / "bundles"
@@ -78,11 +77,7 @@ def another_version(bundle, path, changed=None):
 
 
 def eventually(condition, what):
-    deadline_s = time.monotonic() + 120
-    while not (value := condition()):
-        assert time.monotonic() < deadline_s, f"timed out waiting for {what}"
-        time.sleep(0.2)
-    return value
+    return poll(condition, what, patience_s=120, pause_s=0.2)
 
 
 def ssh_with_configuration(folder, text):

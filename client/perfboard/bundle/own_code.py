@@ -6,6 +6,7 @@ import importlib.resources
 from pathlib import Path
 
 from perfboard import service
+from perfboard_core.files import sha256_of
 
 _PACKAGES = (
     "perfboard",
@@ -32,7 +33,7 @@ def own_files() -> dict[str, Path]:
 def source_sha256() -> str:
     digest = hashlib.sha256()
     for name, path in sorted(own_files().items()):
-        digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
+        digest.update(name.encode() + bytes.fromhex(sha256_of(path)))
     return digest.hexdigest()
 
 

@@ -68,7 +68,7 @@ def pair(host: str, board_key: str | None) -> None:
         board_name = link.ask(wire.GetStatus, None, wire.StatusR).Hostname
     finally:
         link.close()
-    pairing.remember_boards({**pairing.known_boards(), pairing.paired_as(endpoint): key})
+    pairing.remember_board(pairing.paired_as(endpoint), key)
     click.echo(printable(f"Paired with {board_name}. Try: perfboard doctor --board {host}"))
 
 

@@ -227,7 +227,9 @@ def _carry_out(order: Order) -> Answer:
         with _alone_in(Path(layout.prefix)):
             return _install(order) if isinstance(order, Install) else _remove(layout)
     finally:
-        emptied = [layout.runtime_folder, layout.settings.parent] * isinstance(order, Remove)
+        emptied = (
+            [layout.runtime_folder, layout.settings.parent] if isinstance(order, Remove) else []
+        )
         for folder in (*emptied, Path(layout.prefix)):
             with contextlib.suppress(OSError):
                 os.rmdir(folder)

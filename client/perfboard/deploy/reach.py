@@ -25,19 +25,14 @@ def pair_and_connect(session: Session, answer: Answer) -> Link:
         )
     address = replace(session.address, daemon_port=answer.tcp_ports[0])
     key = answer.board_key or None
-    _remember(address.paired_as, key)
+    pairing.remember_board(address.paired_as, key)
     # Without a key, nothing would show that it is this board which answers.
     for endpoint in _direct_endpoints(address) if key else ():
         with contextlib.suppress(BoardError):
             link = Link(endpoint, key, patience_s=0)
-            _remember(endpoint, key)
+            pairing.remember_board(endpoint, key)
             return link
     return Link(address.endpoint, key, patience_s=0, ssh_options=session.options)
-
-
-def _remember(name: str, key: str | None) -> None:
-    others = {each: its_key for each, its_key in pairing.known_boards().items() if each != name}
-    pairing.remember_boards(others | ({name: key} if key else {}))
 
 
 def _direct_endpoints(address: SshAddress) -> Iterator[str]:
