@@ -58,9 +58,10 @@ class AllowList:
             if is_local or self.name_of(key) is not None:
                 zap.send_multipart([version, sequence, b"200", b"OK", key.encode(), b""])
                 continue
-            zap.send_multipart([version, sequence, b"400", b"key not allowed", b"", b""])
+            # Logged first, so that whoever is refused finds the reason there.
             if time.monotonic() >= self._next_refusal_log_s:
                 self._next_refusal_log_s = time.monotonic() + _REFUSAL_LOG_INTERVAL_S
                 log.warning(
                     "refused the unlisted key %s from %s", key, plain_address(address.decode())
                 )
+            zap.send_multipart([version, sequence, b"400", b"key not allowed", b"", b""])
