@@ -88,6 +88,15 @@ def test_keys_go_where_they_survive_a_reboot(small, mounts, data_dir):
     assert plan.data_dir == data_dir
 
 
+def test_a_temporary_daemon_passes_over_a_full_tmpfs_for_a_ramfs(small):
+    board = survey(mounts=["tmpfs /run tmpfs rw", "ramfs /tmp ramfs rw"], free_kib=0)
+    board.folders["/tmp/perfboard-temporary"].free_bytes = None
+
+    plan = planning.make_plan(board, small, None, is_temporary=True)
+
+    assert plan.layout.prefix == "/tmp/perfboard-temporary"
+
+
 def test_a_temporary_daemon_runs_only_from_ram_that_is_roots(small):
     mounts = ["tmpfs /run tmpfs rw,noexec", "tmpfs /dev/shm tmpfs rw"]
 

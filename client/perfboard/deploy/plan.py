@@ -149,7 +149,13 @@ def _memory_folder(survey: Survey, bundle: Bundle) -> Folder:
             f"the board has no folder in RAM to run from ({'; '.join(reasons)}): run `mkdir -p "
             "/tmp/ram && mount -t tmpfs tmpfs /tmp/ram` there, and add --prefix /tmp/ram/perfboard"
         )
-    return max(usable, key=lambda each: (bool(each.in_use), each.free_bytes or bundle.disk_bytes))
+
+    def rank(folder: Folder) -> tuple[bool, int]:
+        # A ramfs has no size, and so counts as just enough.
+        room_bytes = bundle.disk_bytes if folder.free_bytes is None else folder.free_bytes
+        return bool(folder.in_use), room_bytes
+
+    return max(usable, key=rank)
 
 
 def _why_unusable(folder: Folder) -> str:
