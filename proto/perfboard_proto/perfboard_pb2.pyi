@@ -35,6 +35,18 @@ class TcbMessageType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     StopWatch: _ClassVar[TcbMessageType]
     TakeSnapshot: _ClassVar[TcbMessageType]
     WatchState: _ClassVar[TcbMessageType]
+    FollowRun: _ClassVar[TcbMessageType]
+    UnfollowRun: _ClassVar[TcbMessageType]
+    LiveProfile: _ClassVar[TcbMessageType]
+    CommandOutput: _ClassVar[TcbMessageType]
+    AnalyzeRun: _ClassVar[TcbMessageType]
+    AnalysisChunk: _ClassVar[TcbMessageType]
+    GetLoad: _ClassVar[TcbMessageType]
+    Load: _ClassVar[TcbMessageType]
+    ListEvents: _ClassVar[TcbMessageType]
+    Events: _ClassVar[TcbMessageType]
+    Ping: _ClassVar[TcbMessageType]
+    Pong: _ClassVar[TcbMessageType]
 RunPerfRecord: TcbMessageType
 CancelAnalysis: TcbMessageType
 StartUsageTransfer: TcbMessageType
@@ -61,6 +73,18 @@ StartWatch: TcbMessageType
 StopWatch: TcbMessageType
 TakeSnapshot: TcbMessageType
 WatchState: TcbMessageType
+FollowRun: TcbMessageType
+UnfollowRun: TcbMessageType
+LiveProfile: TcbMessageType
+CommandOutput: TcbMessageType
+AnalyzeRun: TcbMessageType
+AnalysisChunk: TcbMessageType
+GetLoad: TcbMessageType
+Load: TcbMessageType
+ListEvents: TcbMessageType
+Events: TcbMessageType
+Ping: TcbMessageType
+Pong: TcbMessageType
 
 class Envelope(_message.Message):
     __slots__ = ("Type", "Body", "RequestId")
@@ -151,7 +175,7 @@ class AckR(_message.Message):
     def __init__(self, RunId: _Optional[str] = ...) -> None: ...
 
 class ProgressR(_message.Message):
-    __slots__ = ("RunId", "Phase", "ElapsedSeconds", "DurationSeconds", "Target", "AskedBy", "Detail", "Warnings", "Findings")
+    __slots__ = ("RunId", "Phase", "ElapsedSeconds", "DurationSeconds", "Target", "AskedBy", "Detail", "Warnings", "Findings", "Fraction")
     RUNID_FIELD_NUMBER: _ClassVar[int]
     PHASE_FIELD_NUMBER: _ClassVar[int]
     ELAPSEDSECONDS_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +185,7 @@ class ProgressR(_message.Message):
     DETAIL_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    FRACTION_FIELD_NUMBER: _ClassVar[int]
     RunId: str
     Phase: str
     ElapsedSeconds: float
@@ -170,7 +195,8 @@ class ProgressR(_message.Message):
     Detail: str
     Warnings: _containers.RepeatedScalarFieldContainer[str]
     Findings: _containers.RepeatedCompositeFieldContainer[Finding]
-    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., ElapsedSeconds: _Optional[float] = ..., DurationSeconds: _Optional[float] = ..., Target: _Optional[str] = ..., AskedBy: _Optional[str] = ..., Detail: _Optional[str] = ..., Warnings: _Optional[_Iterable[str]] = ..., Findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+    Fraction: float
+    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., ElapsedSeconds: _Optional[float] = ..., DurationSeconds: _Optional[float] = ..., Target: _Optional[str] = ..., AskedBy: _Optional[str] = ..., Detail: _Optional[str] = ..., Warnings: _Optional[_Iterable[str]] = ..., Findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., Fraction: _Optional[float] = ...) -> None: ...
 
 class FileInfo(_message.Message):
     __slots__ = ("Name", "Size", "Sha256")
@@ -391,3 +417,131 @@ class WatchStateR(_message.Message):
     Warnings: _containers.RepeatedScalarFieldContainer[str]
     Findings: _containers.RepeatedCompositeFieldContainer[Finding]
     def __init__(self, State: _Optional[str] = ..., Rules: _Optional[_Iterable[str]] = ..., Target: _Optional[str] = ..., Taken: _Optional[int] = ..., Count: _Optional[int] = ..., RunIds: _Optional[_Iterable[str]] = ..., Reason: _Optional[str] = ..., Failed: _Optional[bool] = ..., WatchId: _Optional[str] = ..., Warnings: _Optional[_Iterable[str]] = ..., Findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+
+class FollowRunS(_message.Message):
+    __slots__ = ("Run", "Profile", "Output", "OutputOffset")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTOFFSET_FIELD_NUMBER: _ClassVar[int]
+    Run: str
+    Profile: bool
+    Output: bool
+    OutputOffset: int
+    def __init__(self, Run: _Optional[str] = ..., Profile: _Optional[bool] = ..., Output: _Optional[bool] = ..., OutputOffset: _Optional[int] = ...) -> None: ...
+
+class LiveFunction(_message.Message):
+    __slots__ = ("Name", "Library", "IsKernel", "SelfSamples", "TotalSamples")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LIBRARY_FIELD_NUMBER: _ClassVar[int]
+    ISKERNEL_FIELD_NUMBER: _ClassVar[int]
+    SELFSAMPLES_FIELD_NUMBER: _ClassVar[int]
+    TOTALSAMPLES_FIELD_NUMBER: _ClassVar[int]
+    Name: str
+    Library: str
+    IsKernel: bool
+    SelfSamples: int
+    TotalSamples: int
+    def __init__(self, Name: _Optional[str] = ..., Library: _Optional[str] = ..., IsKernel: _Optional[bool] = ..., SelfSamples: _Optional[int] = ..., TotalSamples: _Optional[int] = ...) -> None: ...
+
+class LiveProfileR(_message.Message):
+    __slots__ = ("RunId", "Phase", "Samples", "Functions", "NodeParent", "NodeFunction", "NodeSamples", "Note")
+    RUNID_FIELD_NUMBER: _ClassVar[int]
+    PHASE_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    NODEPARENT_FIELD_NUMBER: _ClassVar[int]
+    NODEFUNCTION_FIELD_NUMBER: _ClassVar[int]
+    NODESAMPLES_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    RunId: str
+    Phase: str
+    Samples: int
+    Functions: _containers.RepeatedCompositeFieldContainer[LiveFunction]
+    NodeParent: _containers.RepeatedScalarFieldContainer[int]
+    NodeFunction: _containers.RepeatedScalarFieldContainer[int]
+    NodeSamples: _containers.RepeatedScalarFieldContainer[int]
+    Note: str
+    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., Samples: _Optional[int] = ..., Functions: _Optional[_Iterable[_Union[LiveFunction, _Mapping]]] = ..., NodeParent: _Optional[_Iterable[int]] = ..., NodeFunction: _Optional[_Iterable[int]] = ..., NodeSamples: _Optional[_Iterable[int]] = ..., Note: _Optional[str] = ...) -> None: ...
+
+class CommandOutputR(_message.Message):
+    __slots__ = ("RunId", "Offset", "Data")
+    RUNID_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    RunId: str
+    Offset: int
+    Data: bytes
+    def __init__(self, RunId: _Optional[str] = ..., Offset: _Optional[int] = ..., Data: _Optional[bytes] = ...) -> None: ...
+
+class AnalyzeRunS(_message.Message):
+    __slots__ = ("Run", "Format", "Options")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    Run: str
+    Format: str
+    Options: str
+    def __init__(self, Run: _Optional[str] = ..., Format: _Optional[str] = ..., Options: _Optional[str] = ...) -> None: ...
+
+class GetLoadS(_message.Message):
+    __slots__ = ("Limit",)
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    Limit: int
+    def __init__(self, Limit: _Optional[int] = ...) -> None: ...
+
+class ThreadLoad(_message.Message):
+    __slots__ = ("Tid", "Name", "CpuShare")
+    TID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    CPUSHARE_FIELD_NUMBER: _ClassVar[int]
+    Tid: int
+    Name: str
+    CpuShare: float
+    def __init__(self, Tid: _Optional[int] = ..., Name: _Optional[str] = ..., CpuShare: _Optional[float] = ...) -> None: ...
+
+class ProcessLoad(_message.Message):
+    __slots__ = ("Process", "CpuShare", "Threads", "ThreadCount")
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    CPUSHARE_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    THREADCOUNT_FIELD_NUMBER: _ClassVar[int]
+    Process: ProcessInfo
+    CpuShare: float
+    Threads: _containers.RepeatedCompositeFieldContainer[ThreadLoad]
+    ThreadCount: int
+    def __init__(self, Process: _Optional[_Union[ProcessInfo, _Mapping]] = ..., CpuShare: _Optional[float] = ..., Threads: _Optional[_Iterable[_Union[ThreadLoad, _Mapping]]] = ..., ThreadCount: _Optional[int] = ...) -> None: ...
+
+class LoadR(_message.Message):
+    __slots__ = ("Processes", "IntervalSeconds", "Omitted")
+    PROCESSES_FIELD_NUMBER: _ClassVar[int]
+    INTERVALSECONDS_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_FIELD_NUMBER: _ClassVar[int]
+    Processes: _containers.RepeatedCompositeFieldContainer[ProcessLoad]
+    IntervalSeconds: float
+    Omitted: int
+    def __init__(self, Processes: _Optional[_Iterable[_Union[ProcessLoad, _Mapping]]] = ..., IntervalSeconds: _Optional[float] = ..., Omitted: _Optional[int] = ...) -> None: ...
+
+class EventInfo(_message.Message):
+    __slots__ = ("Name", "Group", "Description")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    Name: str
+    Group: str
+    Description: str
+    def __init__(self, Name: _Optional[str] = ..., Group: _Optional[str] = ..., Description: _Optional[str] = ...) -> None: ...
+
+class EventsR(_message.Message):
+    __slots__ = ("Events", "Omitted")
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_FIELD_NUMBER: _ClassVar[int]
+    Events: _containers.RepeatedCompositeFieldContainer[EventInfo]
+    Omitted: int
+    def __init__(self, Events: _Optional[_Iterable[_Union[EventInfo, _Mapping]]] = ..., Omitted: _Optional[int] = ...) -> None: ...
+
+class PongR(_message.Message):
+    __slots__ = ("InstanceId",)
+    INSTANCEID_FIELD_NUMBER: _ClassVar[int]
+    InstanceId: str
+    def __init__(self, InstanceId: _Optional[str] = ...) -> None: ...
