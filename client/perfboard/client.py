@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import shlex
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from perfboard import pairing
+from perfboard import pairing, streams
 from perfboard.download import Download
 from perfboard.errors import BoardError, LinkError
 from perfboard.link import Link, body_of
@@ -28,7 +29,6 @@ log = logging.getLogger("perfboard")
 DEFAULT_PATIENCE_S = 300
 _FIRST_PASS_REPORT = 1
 _TICK_S = 0.2
-_SILENT_STREAM_S = 15
 # A board that went on without one of these would record something else than was asked for.
 _TARGET_SETTINGS = ("cgroup", "unit", "system")
 _RULE_NOT_TEXT = "a rule is not UTF-8 text: give a thread with such a name by its tid"
@@ -82,6 +82,21 @@ class Client:
 
     def processes(self) -> wire.ProcessesR:
         return self._query(wire.ListProcesses, None, wire.ProcessesR)
+
+    def load(self, limit: int = 20) -> wire.LoadR:
+        """The busiest processes, and the busiest threads of each."""
+        return self._query(wire.GetLoad, wire.GetLoadS(Limit=limit), wire.LoadR)
+
+    def events(self) -> wire.EventsR:
+        return self._query(wire.ListEvents, None, wire.EventsR)
+
+    def ping(self, timeout_s: float = 3) -> wire.PongR:
+        """It is not tried again, so that a caller learns of a dropped link."""
+        try:
+            return self._link.ask(wire.Ping, None, wire.PongR, timeout_s)
+        except LinkError:
+            self._link.close()
+            raise
 
     def runs(self) -> wire.RunsR:
         return self._query(wire.ListRuns, None, wire.RunsR)
@@ -162,27 +177,27 @@ class Client:
 
     def usage(self, rate_hz: int = 1) -> Iterator[dict[str, Any]]:
         """Usage frames, until the iterator is closed or the daemon stops."""
-        request_id = 0
+        return streams.usage_frames(self._link, rate_hz)
 
-        def next_frame() -> wire.SystemUsageR:
-            nonlocal request_id
-            try:
-                subscription = wire.StartUsageTransferS(Frequency=rate_hz)
-                request_id = request_id or self._link.send(wire.StartUsageTransfer, subscription)
-                return body_of(self._link.reply_to(request_id, _SILENT_STREAM_S), wire.SystemUsageR)
-            except LinkError:
-                request_id = 0
-                raise
+    def follow(
+        self, run: str = "latest", *, output_offset: int = 0, stop: threading.Event | None = None
+    ) -> Iterator[streams.RunNews]:
+        """A run's progress, live profile and output as they come, and last its final report.
 
+        It resumes after a dropped link, and ends with no report once `stop` is set.
+        """
+        return streams.follow_run(self._link, run, output_offset, stop or threading.Event())
+
+    def analysis(self, run: str = "latest", **filters: Any) -> dict[str, Any]:
+        """The object of `perfboard analyze --json`, made on the board."""
         try:
-            while (message := self._link.persistently(next_frame)).IsRunning:
-                yield json.loads(message.JsonResult)
-            if refusal := json.loads(message.JsonResult).get("error"):
-                raise BoardError(refusal, "invalid")
-        finally:
-            with contextlib.suppress(BoardError):
-                if self._link.is_open:
-                    self._link.send(wire.StopUsageTransfer)
+            return dict(json.loads(streams.analysis_bytes(self._link, run, "json", filters)))
+        except (ValueError, TypeError, RecursionError):
+            raise BoardError("the board's analysis is no JSON object", "unreadable") from None
+
+    def html_report(self, run: str = "latest", **filters: Any) -> bytes:
+        """The page of `perfboard analyze --html`, made on the board."""
+        return streams.analysis_bytes(self._link, run, "html", filters)
 
     def fetch(
         self, run: str, folder: str | os.PathLike[str], progress: Progress | None = None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
@@ -56,6 +58,7 @@ class Link:
         self._patience_s = patience_s
         self._request_ids = itertools.count(1)
         self._heard_s = time.monotonic()
+        self._streams: dict[int, deque[wire.Envelope]] = {}  # what has come, by request id
         self._connection: Connection | None = self._connect()
 
     @property
@@ -63,6 +66,7 @@ class Link:
         return self._connection is not None
 
     def close(self) -> None:
+        self._streams.clear()
         if self._connection:
             self._connection.close()
             self._connection = None
@@ -89,17 +93,52 @@ class Link:
             self._heard_s = time.monotonic()
             if not message.HasField("RequestId"):  # about the connection itself, as a revocation is
                 raise_if_refused(message)
+            elif message.RequestId in self._streams:
+                self._streams[message.RequestId].append(message)
         return message
+
+    def open_stream(self, message_type: int, body: Message, most_kept: int | None = None) -> int:
+        """Send a request with many answers, which are kept if they come during another call."""
+        self._close_if_dropped()
+        request_id = self.send(message_type, body)
+        self._streams[request_id] = deque(maxlen=most_kept)
+        return request_id
+
+    def has_stream(self, request_id: int) -> bool:
+        """A stream ends with its connection."""
+        return request_id in self._streams
+
+    def next_of_stream(self, request_id: int, timeout_s: float) -> wire.Envelope | None:
+        waiting, deadline_s = self._streams[request_id], time.monotonic() + timeout_s
+        while not waiting and (left_s := deadline_s - time.monotonic()) > 0:
+            self.receive(min(left_s, 1))
+        if not waiting:
+            return None
+        raise_if_refused(message := waiting.popleft())
+        return message
+
+    def close_stream(self, request_id: int, ending_type: int | None = None) -> None:
+        """`ending_type` is the request that tells the board."""
+        if self._streams.pop(request_id, None) is not None and ending_type:
+            with contextlib.suppress(BoardError):
+                self.send(ending_type)
+
+    def _close_if_dropped(self) -> None:
+        if self._connection and self._connection.has_dropped():
+            self.close()
 
     def reply_to(self, request_id: int, timeout_s: float = REPLY_TIMEOUT_S) -> wire.Envelope:
         """The first answer. Whatever earlier requests still bring is passed over."""
         deadline_s = time.monotonic() + timeout_s
-        while time.monotonic() < deadline_s:
-            message = self.receive(1)
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            message = self.receive(min(left_s, 1))
             if message is not None and message.RequestId == request_id:
                 raise_if_refused(message)
                 return message
-        raise LinkError(f"{pairing.short_name(self.endpoint)} gave no answer in {timeout_s:g} s")
+        raise self.no_answer(timeout_s)
+
+    def no_answer(self, timeout_s: float) -> LinkError:
+        return LinkError(f"{pairing.short_name(self.endpoint)} gave no answer in {timeout_s:g} s")
 
     def ask(
         self,
@@ -109,8 +148,7 @@ class Link:
         timeout_s: float = REPLY_TIMEOUT_S,
     ) -> MessageT:
         """Ask once. For requests that must not be repeated."""
-        if self._connection and self._connection.has_dropped():
-            self.close()
+        self._close_if_dropped()
         return body_of(self.reply_to(self.send(message_type, body), timeout_s), reply)
 
     def persistently(self, attempt: Callable[[], Result]) -> Result:
