@@ -1,0 +1,286 @@
+// A zoomable, searchable flame graph with its toolbar and legend. Its tree may be replaced at any
+// time: the zoom and the keyboard's cursor are kept by the names along their paths.
+
+import "./flame.css";
+import {
+  type Frame,
+  type FrameSet,
+  ROOT,
+  treeFromTotals,
+  type WeightedTree,
+} from "../common/call_tree";
+import { button, element, labelled, oncePerFrame, setText } from "../common/dom";
+import { formatAmount, formatShare } from "../common/format";
+import { KeyCursor } from "../common/key_cursor";
+import { type Binding, bindKeys } from "../common/keys";
+import { frameLegend, Painter } from "../common/painter";
+import { onThemeChange } from "../common/theme";
+import { hideTooltip, showTooltip, type Tip } from "../common/tooltip";
+import { type Box, layOut, MAX_ROWS, type Order } from "./layout";
+
+const ROW = 21;
+const MIN_ROWS = 4;
+
+export interface FlameOptions {
+  title?: string;
+  /** They go into the toolbar, before the search. */
+  controls?: HTMLElement[];
+  /** In place of the kinds of frames. */
+  legend?: HTMLElement[];
+  order?: Order;
+  emptyText?: string;
+  /** A box's colour, as the name of a variable in theme.css. */
+  color?(node: number): string;
+  /** A box's lines in the tooltip, in place of its total and self weight. */
+  describe?(node: number): string[];
+  /** Words after a box's name. */
+  note?(node: number): string | undefined;
+  /** The reader zoomed to a box, or out: then the path is empty. */
+  onZoom?(path: string[], frame: Frame): void;
+  onSearch?(text: string): void;
+}
+
+export class FlameGraph {
+  private readonly canvas = element("canvas", "flame-canvas");
+  private readonly scroller = element("div", "flame", this.canvas);
+  private readonly caption = element("span", "muted flame-caption");
+  private readonly swatches = element("span", "swatches");
+  private readonly status = element("output", "flame-status");
+  private readonly searchBox = element("input", "control flame-search");
+  private readonly zoomOut = button("Zoom out", () => this.choose(ROOT));
+  private readonly keyCursor = new KeyCursor(this.scroller);
+  private readonly lifetime = new AbortController();
+  private readonly redraw = oncePerFrame(() => this.draw());
+
+  private weights = treeFromTotals({ frames: [], parent: [], frame: [] }, [], "");
+  private total: Float64Array = new Float64Array(1);
+  private zoomPath: readonly string[] = [];
+  private cursor = ROOT;
+  private matches: FrameSet | null = null;
+  private isSelected: (frame: Frame) => boolean = () => false;
+  private rows: Box[][] = [];
+  private width = 0;
+
+  constructor(
+    private readonly host: HTMLElement,
+    private readonly options: FlameOptions = {},
+  ) {
+    const { title = "Flame graph", controls = [], legend = [] } = options;
+    const heading = title && element("h2", "", title);
+    this.swatches.append(...legend);
+    host.replaceChildren(
+      element("div", "toolbar", heading, this.caption, ...controls, this.searchBox, this.zoomOut),
+      this.scroller,
+      element("div", "legend", this.swatches, this.status),
+    );
+    this.listenToSearch();
+    this.listenToPointer();
+    this.listenToKeys();
+    onThemeChange(this.redraw, this.lifetime.signal);
+    const observer = new ResizeObserver(() => {
+      if (this.canvas.clientWidth === this.width) return;
+      this.width = this.canvas.clientWidth;
+      this.redraw();
+    });
+    observer.observe(this.canvas);
+    this.lifetime.signal.addEventListener("abort", () => observer.disconnect());
+  }
+
+  show(weights: WeightedTree, caption = ""): void {
+    const [before, { tree }] = [this.weights, weights];
+    if (weights !== before) this.total = tree.totals(weights.self);
+    this.weights = weights;
+    if (tree !== before.tree) {
+      this.cursor = tree.follow(before.tree.namesTo(this.cursor)).at(-1) ?? ROOT;
+      this.matches = tree.search(this.searchBox.value);
+      if (!this.options.legend) this.swatches.replaceChildren(...frameLegend(tree.frames));
+    }
+    setText(this.caption, caption);
+    this.width ||= this.canvas.clientWidth;
+    this.draw();
+  }
+
+  /** Zooms as far along the names as there is weight. */
+  zoom(path: readonly string[]): void {
+    this.zoomPath = path;
+    this.redraw();
+  }
+
+  search(text: string): void {
+    if (this.searchBox.value !== text) this.searchBox.value = text;
+    this.matches = this.weights.tree.search(text);
+    this.redraw();
+  }
+
+  /** Outlines every box of a function. */
+  select(isSelected: (frame: Frame) => boolean): void {
+    this.isSelected = isSelected;
+    this.redraw();
+  }
+
+  /** Empties the host, and stops listening to the page. */
+  destroy(): void {
+    this.lifetime.abort();
+    this.keyCursor.hide();
+    this.host.replaceChildren();
+  }
+
+  private choose(node: number): void {
+    const path = this.weights.tree.namesTo(node);
+    this.cursor = node;
+    hideTooltip();
+    this.zoom(path);
+    this.options.onZoom?.(path, this.weights.tree.frameOf(node));
+  }
+
+  private draw(): void {
+    const { tree } = this.weights;
+    const reached = tree.follow(this.zoomPath).filter((node) => this.total[node] > 0);
+    const zoomed = reached.at(-1) ?? ROOT;
+    this.rows = layOut(tree, this.total, zoomed, this.width, this.options.order ?? "weight");
+    const painter = new Painter(
+      this.canvas,
+      this.width,
+      Math.max(MIN_ROWS, this.rows.length) * ROW,
+    );
+    this.rows.forEach((row, depth) => {
+      for (const box of row) this.drawBox(painter, box, depth * ROW);
+    });
+    if (!this.rows.length) {
+      const text = this.options.emptyText ?? "Nothing was recorded for this choice.";
+      painter.text(painter.color("muted"), text, this.width / 2, 2 * ROW, "center");
+    }
+    if (this.depthOfCursor() < 0) this.cursor = zoomed;
+    if (this.keyCursor.isShown) this.showCursor(false);
+    this.zoomOut.setAttribute("aria-disabled", String(!this.zoomPath.length));
+    this.showStatus();
+  }
+
+  private drawBox(painter: Painter, { node, x, width, isCaller }: Box, y: number): void {
+    const { tree, unit } = this.weights;
+    const frame = tree.frameOf(node);
+    const isDimmed = this.matches ? !this.matches[tree.frame[node]] : isCaller;
+    const highlight = isDimmed ? "frame-dimmed" : this.matches && "match";
+    const colorName = highlight ?? this.options.color?.(node);
+    const color = colorName ? painter.color(colorName) : painter.frameColor(frame);
+    const amount = node === ROOT && formatAmount(this.total[ROOT], unit);
+    const label = [frame.name, amount, this.options.note?.(node)].filter(Boolean).join(" · ");
+    // On whole pixels, edges are sharp and quicker to draw.
+    const left = Math.round(x);
+    const pixels = Math.max(1, Math.round(x + width) - left);
+    painter.box(color, label, left, y, pixels, ROW, isDimmed ? "muted" : "text");
+    if (this.isSelected(frame)) painter.outline(left, y, pixels, ROW);
+  }
+
+  private amount(weight: number): string {
+    return `${formatAmount(weight, this.weights.unit)} (${formatShare(weight, this.total[ROOT])})`;
+  }
+
+  private tip(node: number): Tip {
+    const { name, place } = this.weights.tree.frameOf(node);
+    const lines = this.options.describe?.(node) ?? [
+      `Total ${this.amount(this.total[node])}`,
+      `Self ${this.amount(this.weights.self[node])}`,
+    ];
+    return { title: name, lines: [...lines, place] };
+  }
+
+  private showStatus(): void {
+    const parts: Tip["lines"] = [];
+    if (this.matches) {
+      const weight = this.weights.tree.matchedWeight(this.weights.self, this.matches);
+      parts.push(weight ? `Stacks that match: ${this.amount(weight)}` : "No function matches");
+    }
+    if (this.cursor !== ROOT) {
+      const { title, lines } = this.tip(this.cursor);
+      parts.push(title, ...lines);
+    }
+    if (this.rows.length === MAX_ROWS) parts.push("Zoom in to see deeper calls");
+    setText(this.status, parts.filter(Boolean).join(" · "));
+  }
+
+  private depthOfCursor(): number {
+    return this.rows.findIndex((row) => row.some(({ node }) => node === this.cursor));
+  }
+
+  private showCursor(scroll = true): void {
+    const depth = this.depthOfCursor();
+    const box = this.rows[depth]?.find(({ node }) => node === this.cursor);
+    if (box)
+      this.keyCursor.show({ ...box, y: depth * ROW, height: ROW }, this.tip(box.node), scroll);
+    else this.keyCursor.hide();
+  }
+
+  private listenToSearch(): void {
+    const box = labelled(this.searchBox, "Search functions and libraries");
+    Object.assign(box, { type: "search", placeholder: "Search ( / )" });
+    box.addEventListener("input", () => {
+      this.search(box.value);
+      this.options.onSearch?.(box.value);
+    });
+    box.addEventListener("keydown", ({ key }) => key === "Enter" && this.canvas.focus());
+    const focus = () => {
+      box.focus();
+      box.select();
+    };
+    const binding = { keys: { "/": focus }, does: "Search functions and libraries" };
+    bindKeys(document.body, "Anywhere", [binding], this.lifetime.signal);
+  }
+
+  private listenToPointer(): void {
+    const boxAt = ({ offsetX, offsetY }: MouseEvent) =>
+      this.rows[Math.floor(offsetY / ROW)]?.find(
+        ({ x, width }) => x <= offsetX && offsetX < x + width,
+      );
+    this.canvas.addEventListener("pointermove", (event) => {
+      const box = boxAt(event);
+      this.keyCursor.hide();
+      this.canvas.classList.toggle("over-target", Boolean(box));
+      showTooltip(event, box && this.tip(box.node));
+    });
+    this.canvas.addEventListener("pointerleave", () => this.keyCursor.isShown || hideTooltip());
+    this.canvas.addEventListener("click", (event) => {
+      const box = boxAt(event);
+      if (box) this.choose(box.node);
+    });
+  }
+
+  private listenToKeys(): void {
+    const { canvas } = this;
+    labelled(canvas, "Flame graph. Arrow keys move, Enter zooms in, Escape zooms out.");
+    canvas.tabIndex = 0;
+    canvas.setAttribute("role", "application");
+    const move = (rowStep: number, boxStep: number) => () => {
+      const { parent } = this.weights.tree;
+      const row = this.rows[this.depthOfCursor() + rowStep] ?? [];
+      const next = boxStep
+        ? row[row.findIndex(({ node }) => node === this.cursor) + boxStep]
+        : row.find(({ node }) => rowStep < 0 || parent[node] === this.cursor);
+      const caller = row.find(({ node }) => node === parent[this.cursor]);
+      this.cursor = (caller ?? next)?.node ?? this.cursor;
+      this.showCursor();
+      this.showStatus();
+    };
+    const zoomTo = (node: number) => {
+      this.choose(node);
+      this.draw();
+      this.showCursor();
+    };
+    const bindings: Binding[] = [
+      {
+        keys: { ArrowUp: move(-1, 0), ArrowDown: move(1, 0) },
+        does: "Go to the caller, or a callee",
+      },
+      { keys: { ArrowLeft: move(0, -1), ArrowRight: move(0, 1) }, does: "Move along the row" },
+      {
+        keys: { Enter: () => zoomTo(this.cursor) },
+        gesture: "click",
+        does: "Zoom to the function",
+      },
+      { keys: { Escape: () => zoomTo(ROOT) }, does: "Zoom out" },
+    ];
+    bindKeys(canvas, "In the flame graph", bindings, this.lifetime.signal);
+    canvas.addEventListener("focus", () => canvas.matches(":focus-visible") && this.showCursor());
+    canvas.addEventListener("blur", () => this.keyCursor.hide());
+  }
+}
