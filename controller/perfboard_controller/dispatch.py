@@ -1,8 +1,12 @@
 """Answering each frame: one handler for each message type."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from perfboard_controller.adapter import reports
 from perfboard_controller.adapter.settings import Settings
@@ -18,9 +22,20 @@ from perfboard_controller.watch.manager import WatchManager
 from perfboard_proto import VERSION, envelope
 from perfboard_proto import perfboard_pb2 as wire
 
+if TYPE_CHECKING:
+    from perfboard_controller.analyses.requests import Analyses
+    from perfboard_controller.follow.following import Following
+    from perfboard_controller.processes.load import LoadMeter
+
 MAX_REQUESTS_IN_HAND = 64
 _STOPPING = Failure(Code.BUSY, "the daemon is stopping: try again once it is back")
-_USING_PERF = (wire.RunPerfRecord, wire.StartWatch, wire.TakeSnapshot, wire.GetAbilities)
+_USING_PERF = (
+    wire.RunPerfRecord,
+    wire.StartWatch,
+    wire.TakeSnapshot,
+    wire.GetAbilities,
+    wire.AnalyzeRun,
+)
 
 Handler = Callable[[Request], Awaitable[None]]
 
@@ -35,6 +50,8 @@ class Dispatcher:
         self._services = services
         self._store = services.store
         self._is_stopping = False
+        self._instance_id = os.urandom(8).hex()
+        self._event_listing: asyncio.Task[wire.EventsR] | None = None
         self._examination: asyncio.Task[wire.AbilitiesR] | None = None
         self._file_reads = asyncio.Lock()  # chunks go out in the order that they were asked for
         self._handlers: dict[int, Handler] = {
@@ -53,7 +70,33 @@ class Dispatcher:
             wire.StartWatch: self.watches.start_on_request,
             wire.StopWatch: self.watches.stop_on_request,
             wire.TakeSnapshot: self.watches.take_snapshot,
+            wire.FollowRun: lambda request: self._following.follow(request),
+            wire.UnfollowRun: lambda request: self._following.unfollow(request),
+            wire.AnalyzeRun: lambda request: self._analyses.serve(request),
+            wire.GetLoad: self._load,
+            wire.ListEvents: self._events,
+            wire.Ping: self._ping,
         }
+
+    # These are imported on first use, since an idle daemon's memory is the board's.
+
+    @cached_property
+    def _following(self) -> Following:
+        from perfboard_controller.follow.following import Following
+
+        return Following(self._services, self.runs)
+
+    @cached_property
+    def _analyses(self) -> Analyses:
+        from perfboard_controller.analyses.requests import Analyses
+
+        return Analyses(self._services, self.runs)
+
+    @cached_property
+    def _load_meter(self) -> LoadMeter:
+        from perfboard_controller.processes.load import LoadMeter
+
+        return LoadMeter()
 
     def on_frame(self, peer: Peer, frame: bytes) -> None:
         if not self._keeps_up(peer):
@@ -86,6 +129,8 @@ class Dispatcher:
         await self.tasks.wait()
         await self.watches.stop("the daemon is stopping")
         await self.runs.wait()
+        if "_following" in vars(self):
+            await self._following.close()
         self.streams.close()
 
     def _keeps_up(self, peer: Peer) -> bool:
@@ -152,6 +197,28 @@ class Dispatcher:
 
     async def _processes(self, request: Request) -> None:
         request.reply(wire.Processes, await asyncio.to_thread(list_processes))
+
+    async def _load(self, request: Request) -> None:
+        limit = envelope.parse(wire.GetLoadS, request.body).Limit
+        request.reply(wire.Load, await self._load_meter.measure(limit))
+
+    async def _events(self, request: Request) -> None:
+        # Requests that come together share one perf. The list is too large to keep.
+        if self._event_listing is None:
+            self._event_listing = asyncio.create_task(self._list_events())
+        request.reply(wire.Events, await self._event_listing)
+
+    async def _list_events(self) -> wire.EventsR:
+        from perfboard_controller.perf.event_list import parse_event_list
+
+        try:
+            listing = await self._services.probe.event_listing()
+            return await asyncio.to_thread(parse_event_list, listing)
+        finally:
+            self._event_listing = None
+
+    async def _ping(self, request: Request) -> None:
+        request.reply(wire.Pong, wire.PongR(InstanceId=self._instance_id))
 
     async def _list_runs(self, request: Request) -> None:
         listing = await asyncio.to_thread(reports.list_runs, self._store.path, self._store.each())

@@ -20,6 +20,7 @@ class WorkerLine(msgspec.Struct, omit_defaults=True):
     """A line of its output: `progress` now and then, and last one of the others, or none."""
 
     progress: str | None = None
+    fraction: float | None = None  # of all its work, as far as that can be told; with `progress`
     summary: PassSummary | None = None
     needed_bytes: int | None = None  # the size of files that did not fit above the floor
     error: str | None = None
@@ -52,3 +53,23 @@ class SurveyTask(msgspec.Struct, kw_only=True):
 class Survey(msgspec.Struct):
     why_not_frame_pointers: str  # a clause; empty if they will do
     thread_count: int = 0  # that may be busy at once; 0 is any number
+
+
+class LiveTask(msgspec.Struct, kw_only=True):
+    """The live worker then answers each line of its input, a `LiveOrder`, with a `LiveLine`."""
+
+    run_id: str
+    phase: str
+
+
+class LiveOrder(msgspec.Struct, kw_only=True):
+    paths: list[bytes]  # the first that exists is the recording
+    only_pids: list[int] | None  # beyond those of earlier orders; None keeps every process
+    window_ns: tuple[int, int] | None
+    is_flushed: bool  # perf is woken to write its samples
+    is_last: bool  # the file is whole
+
+
+class LiveLine(msgspec.Struct):
+    profile: bytes  # a serialized LiveProfileR, which the daemon passes on as it is
+    cpu_s: float  # since the previous line

@@ -17,8 +17,10 @@ class Unreadable(ValueError):
     """Bytes that are not the message that they should be."""
 
 
-def pack(message_type: int, body: Message | None = None, request_id: int | None = None) -> bytes:
-    serialized = None if body is None else body.SerializeToString()
+def pack(
+    message_type: int, body: Message | bytes | None = None, request_id: int | None = None
+) -> bytes:
+    serialized = body.SerializeToString() if isinstance(body, Message) else body
     return Envelope(Type=message_type, Body=serialized, RequestId=request_id).SerializeToString()
 
 

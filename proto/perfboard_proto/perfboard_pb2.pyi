@@ -445,7 +445,7 @@ class LiveFunction(_message.Message):
     def __init__(self, Name: _Optional[str] = ..., Library: _Optional[str] = ..., IsKernel: _Optional[bool] = ..., SelfSamples: _Optional[int] = ..., TotalSamples: _Optional[int] = ...) -> None: ...
 
 class LiveProfileR(_message.Message):
-    __slots__ = ("RunId", "Phase", "Samples", "Functions", "NodeParent", "NodeFunction", "NodeSamples", "Note")
+    __slots__ = ("RunId", "Phase", "Samples", "Functions", "NodeParent", "NodeFunction", "NodeSamples", "Note", "IdleSamples", "OmittedFunctions", "OmittedNodes", "IsFinal")
     RUNID_FIELD_NUMBER: _ClassVar[int]
     PHASE_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
@@ -454,6 +454,10 @@ class LiveProfileR(_message.Message):
     NODEFUNCTION_FIELD_NUMBER: _ClassVar[int]
     NODESAMPLES_FIELD_NUMBER: _ClassVar[int]
     NOTE_FIELD_NUMBER: _ClassVar[int]
+    IDLESAMPLES_FIELD_NUMBER: _ClassVar[int]
+    OMITTEDFUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    OMITTEDNODES_FIELD_NUMBER: _ClassVar[int]
+    ISFINAL_FIELD_NUMBER: _ClassVar[int]
     RunId: str
     Phase: str
     Samples: int
@@ -462,7 +466,11 @@ class LiveProfileR(_message.Message):
     NodeFunction: _containers.RepeatedScalarFieldContainer[int]
     NodeSamples: _containers.RepeatedScalarFieldContainer[int]
     Note: str
-    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., Samples: _Optional[int] = ..., Functions: _Optional[_Iterable[_Union[LiveFunction, _Mapping]]] = ..., NodeParent: _Optional[_Iterable[int]] = ..., NodeFunction: _Optional[_Iterable[int]] = ..., NodeSamples: _Optional[_Iterable[int]] = ..., Note: _Optional[str] = ...) -> None: ...
+    IdleSamples: int
+    OmittedFunctions: int
+    OmittedNodes: int
+    IsFinal: bool
+    def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., Samples: _Optional[int] = ..., Functions: _Optional[_Iterable[_Union[LiveFunction, _Mapping]]] = ..., NodeParent: _Optional[_Iterable[int]] = ..., NodeFunction: _Optional[_Iterable[int]] = ..., NodeSamples: _Optional[_Iterable[int]] = ..., Note: _Optional[str] = ..., IdleSamples: _Optional[int] = ..., OmittedFunctions: _Optional[int] = ..., OmittedNodes: _Optional[int] = ..., IsFinal: _Optional[bool] = ...) -> None: ...
 
 class CommandOutputR(_message.Message):
     __slots__ = ("RunId", "Offset", "Data")

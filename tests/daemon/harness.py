@@ -34,6 +34,12 @@ BODIES = {
     wire.Runs: wire.RunsR,
     wire.FileChunk: wire.FileChunkR,
     wire.WatchState: wire.WatchStateR,
+    wire.LiveProfile: wire.LiveProfileR,
+    wire.CommandOutput: wire.CommandOutputR,
+    wire.AnalysisChunk: wire.FileChunkR,
+    wire.Load: wire.LoadR,
+    wire.Events: wire.EventsR,
+    wire.Pong: wire.PongR,
 }
 
 

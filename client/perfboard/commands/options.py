@@ -1,9 +1,7 @@
 """Options that several commands share, and their progress display."""
 
 import functools
-import re
 from collections.abc import Callable
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +9,9 @@ import click
 
 from perfboard_converters.options import ReadOptions, host_debuginfod
 from perfboard_converters.select import Selection
+from perfboard_core.durations import parse_duration_ns as parse_duration_ns
 
 Command = Callable[..., Any]
-
-_NS_PER_UNIT = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
-_DURATION = re.compile(r"(\d{1,12}(?:\.\d*)?|\.\d+)\s*(ns|us|µs|ms|s|min)?")
-
-
-def parse_duration_ns(text: str) -> int:
-    """Nanoseconds from `33ms`, `2s` or `1.5min`. A bare number is seconds."""
-    match = _DURATION.fullmatch(text.strip())
-    if not match:
-        raise ValueError(f"'{text}' is not a duration: write it as 250us, 33ms, 2s or 1.5min")
-    return int(Decimal(match[1]) * _NS_PER_UNIT[match[2] or "s"])
-
 
 DURATION = click.types.FuncParamType(parse_duration_ns)
 """An option's type, whose value is nanoseconds. Give a default as text."""

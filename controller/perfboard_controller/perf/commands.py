@@ -24,6 +24,7 @@ _MOST_FILTERED_TIDS = 128  # a filter must fit in a page
 _PROFILER_NAMES = ("perf", UNWINDER_NAME)
 SWITCH_RECORDS = "--switch-events"
 MONOTONIC_CLOCK = "--clockid=monotonic"
+CONTROL = "--control=fd:"  # a session adds the number of its pipe
 
 # perf starts its workload once it is attached, and stops when that ends. So `cat` echoing a byte
 # says "recording", and closing its input says "stop", on any perf and without touching the target.
@@ -39,6 +40,7 @@ class PerfFeatures:
     options: tuple[str, ...] = ()  # those of our record options that work here
     user_only: bool = False
     system_wide: bool = False
+    has_control: bool = False  # it can be woken through a pipe, as from 5.9
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Sampling:
     ring_pages: int | None = None  # for each CPU; a power of two
     overwrite: bool = False
     spooled: bool = False  # the older part of the file is freed as perf writes it
+    is_flushable: bool = False  # its buffers can be written out on request
 
     @property
     def is_piped(self) -> bool:
@@ -102,6 +105,10 @@ def environment() -> dict[str, str]:
     """All that perf sees: no locale to change its numbers, and no user's perfconfig."""
     kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
     return {**kept, "LC_ALL": "C", "PERF_CONFIG": os.devnull}
+
+
+def with_control(command: Sequence[str], descriptor: int) -> list[str]:
+    return [f"{CONTROL}{descriptor}" if word == CONTROL else word for word in command]
 
 
 def scope_options(pids: Sequence[int] | None) -> list[str]:
@@ -187,6 +194,8 @@ def record_options(features: PerfFeatures, sampling: Sampling, output: Path) -> 
         command += ["--call-graph", "fp"]
     if sampling.ring_pages:
         command += ["-m", str(sampling.ring_pages)]
+    if sampling.is_flushable:
+        command.append(CONTROL)
     if sampling.overwrite:
         command.append("--overwrite")
     if sampling.spooled:

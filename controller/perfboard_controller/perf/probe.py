@@ -102,7 +102,7 @@ class Probe:
     def forget(self) -> None:
         self._conditions = self._stand_in = None
 
-    async def features(self) -> PerfFeatures:
+    async def _find_perf(self) -> str:
         bundled = None if self._conditions else self._bundled_perf()
         # A distribution's `perf` may be a script that has no perf for a vendor's kernel.
         if bundled not in (None, self.path) and not await self._runs(self.path):
@@ -110,6 +110,18 @@ class Probe:
         path = self.path
         if not shutil.which(path):
             raise Failure(Code.UNSUPPORTED, f"perf was not found (as {self._perf!r})", INSTALL_PERF)
+        return path
+
+    async def event_listing(self) -> str:
+        """What `perf list` prints. It needs no trial."""
+        listing = await self._run([await self._find_perf(), "list"])
+        if not listing.succeeded:
+            cause, fix = explain(listing.stderr)
+            raise Failure(Code.UNSUPPORTED, f"`perf list` failed: {cause}", fix)
+        return "\n".join(listing.lines)
+
+    async def features(self) -> PerfFeatures:
+        path = await self._find_perf()
         async with self._lock:
             conditions = (path, os.stat(path).st_mtime_ns, kernel_setting("perf_event_paranoid"))
             if self._features is None or conditions != self._conditions:
@@ -234,15 +246,17 @@ class Probe:
         return names, recorded.stderr + read.stderr
 
     async def _find_features(self, path: str) -> PerfFeatures:
-        version, everywhere = await asyncio.gather(
+        version, everywhere, control = await asyncio.gather(
             self._run([path, "version"]),
             self._run([path, "stat", "-x", ";", "-e", CLOCK, "-a", *_IDLE_WORK]),
+            self._run([path, "record", f"{commands.CONTROL}0", "--dry-run"]),
         )
         features = PerfFeatures(
             path,
             version=" ".join(version.lines[:1]).removeprefix("perf version ")[:100],
             options=_OPTIONS,
             system_wide=everywhere.succeeded and "<not " not in everywhere.stderr,
+            has_control=control.succeeded,
         )
         while True:
             names, stderr = await self.try_recording(features, Sampling(99, "fp"))

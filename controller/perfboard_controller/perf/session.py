@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import os
 import re
 import signal
 import time
@@ -45,7 +47,7 @@ class Session:
         on_stderr: LineHandler | None,
         unwinding: UnwinderTask | None,
     ) -> None:
-        self.command = command
+        self.command = [word for word in command if word != commands.CONTROL]
         self.scope: PerfScope = None
         self.pids: list[int] | None = None
         self.tids: set[int] | None = None  # if it was attached to only these of their threads
@@ -62,7 +64,12 @@ class Session:
         if unwinding:
             helper = helper_command("unwinder", unwinding)
             self._unwinder = Child(helper, scratch, on_stdout=lambda _: self._on_ready("unwinder"))
+        self._control: tuple[int, ...] = ()  # the two ends of a pipe
         try:
+            if commands.CONTROL in command:
+                # perf holds the writing end too, so that a daemon's death is no error to it.
+                self._control = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+                command = commands.with_control(command, self._control[0])
             self._child = Child(
                 command,
                 scratch,
@@ -71,7 +78,11 @@ class Session:
                 # While its own output is a pipe, perf sends its workload's to stderr.
                 on_stderr=self._await_echo if unwinding else on_stderr,
                 piped_to=self._unwinder,
+                inherited=self._control,
             )
+        except BaseException:
+            self._close_control()
+            raise
         finally:
             if self._unwinder:
                 self._unwinder.close_input()
@@ -79,6 +90,17 @@ class Session:
         for child in self._children:
             child.exited.add_done_callback(lambda _: self._on_exit())
         self._child.write(f"{_ECHO}\n".encode())
+
+    def flush(self) -> None:
+        """Have perf write out its buffers, which it otherwise does only when one is half full."""
+        if self._control:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._control[1], b"ping\n")  # any line wakes it, known or not
+
+    def _close_control(self) -> None:
+        ends, self._control = self._control, ()
+        for descriptor in ends:
+            os.close(descriptor)
 
     def _await_echo(self, line: str) -> None:
         if line.endswith(_ECHO):
@@ -91,6 +113,7 @@ class Session:
 
     def _on_exit(self) -> None:
         self._mark_end()
+        self._close_control()
         if self.unwinder_problem:
             self._child.kill()
         if all(each.exited.done() for each in self._children):
@@ -127,7 +150,8 @@ class Session:
                 line = [*options, *commands.thread_options(sorted(by_thread), is_record=is_record)]
             else:
                 line = [*options, *commands.scope_options(pids)]
-            session = cls([*line, *commands.HANDSHAKE], scratch, on_stderr, unwinding)
+            line += commands.HANDSHAKE
+            session = cls(line, scratch, on_stderr, unwinding)
             session.scope, session.pids, session.tids = scope, pids, by_thread or None
             if await session._await_attached():
                 return session

@@ -100,6 +100,7 @@ class Child:
         on_stdout: LineHandler | None = None,
         on_stderr: LineHandler | None = None,
         piped_to: Child | None = None,
+        inherited: Sequence[int] = (),
     ) -> None:
         """`piped_to` then reads this one's output, and stops when that ends."""
         self._process = subprocess.Popen(
@@ -109,6 +110,7 @@ class Child:
             stderr=subprocess.PIPE,
             bufsize=0,
             cwd="/",
+            pass_fds=inherited,
             env=environment,
             start_new_session=True,
             # SIGPIPE stays ignored, so that perf can finish its file after the daemon has died.

@@ -61,24 +61,31 @@ def _may_profile(pid: int) -> bool:
     return True
 
 
-def list_processes() -> wire.ProcessesR:
+def describe_process(pid: int) -> wire.ProcessInfo | None:
+    """None if it has gone."""
     import psutil
 
+    wanted = ["ppid", "name", "username", "cmdline", "cpu_times", "memory_info"]
+    try:
+        facts = psutil.Process(pid).as_dict(wanted)
+    except psutil.NoSuchProcess:
+        return None
+    times, memory = facts["cpu_times"], facts["memory_info"]
+    return wire.ProcessInfo(
+        Pid=pid,
+        ParentPid=facts["ppid"],
+        Name=wire_text(facts["name"] or "", 100),
+        User=wire_text(facts["username"] or "", 100),
+        CommandLine=wire_text(" ".join(facts["cmdline"] or ()), 300),
+        CpuSeconds=times.user + times.system if times else None,
+        ResidentBytes=memory.rss if memory else None,
+    )
+
+
+def list_processes() -> wire.ProcessesR:
     listing = wire.ProcessesR()
     size_bytes = 0
-    wanted = ["pid", "ppid", "name", "username", "cmdline", "cpu_times", "memory_info"]
-    for process in psutil.process_iter(wanted):
-        facts = process.info
-        times, memory = facts["cpu_times"], facts["memory_info"]
-        entry = wire.ProcessInfo(
-            Pid=facts["pid"],
-            ParentPid=facts["ppid"],
-            Name=wire_text(facts["name"] or "", 100),
-            User=wire_text(facts["username"] or "", 100),
-            CommandLine=wire_text(" ".join(facts["cmdline"] or ()), 300),
-            CpuSeconds=times.user + times.system if times else None,
-            ResidentBytes=memory.rss if memory else None,
-        )
+    for entry in filter(None, map(describe_process, sorted(procfs.list_pids()))):
         size_bytes += entry.ByteSize()
         if size_bytes <= MAX_CHUNK_BYTES:
             listing.Processes.append(entry)

@@ -58,8 +58,8 @@ def switch_count() -> int:
     return int(read_text("/proc/stat").partition("\nctxt ")[2].partition("\n")[0] or 0)
 
 
-def read_stat(pid: int) -> ProcessStat | None:
-    head, _, tail = read_text(f"/proc/{pid}/stat").rpartition(") ")
+def read_stat(pid: int, folder: str = "/proc") -> ProcessStat | None:
+    head, _, tail = read_text(f"{folder}/{pid}/stat").rpartition(") ")
     fields = tail.split()
     if len(fields) < 22:
         return None
@@ -118,6 +118,11 @@ def list_tids(pids: Iterable[int]) -> set[int]:
 
 def read_all(pids: Iterable[int]) -> list[ProcessStat]:
     return [stat for pid in pids if (stat := read_stat(pid))]
+
+
+def read_threads(pid: int) -> list[ProcessStat]:
+    """Each has its tid as `pid`, and only its own CPU time."""
+    return [stat for tid in list_tids([pid]) if (stat := read_stat(tid, f"/proc/{pid}/task"))]
 
 
 def descendants(roots: Iterable[int], among: Iterable[ProcessStat]) -> list[ProcessStat]:

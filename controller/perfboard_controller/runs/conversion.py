@@ -22,9 +22,11 @@ from perfboard_core.run_folder import RunFolder, remove_traces
 _PRIORITY_CHECK_S = 0.2
 _RECORDING_ROOM_BYTES = 2 * MIB
 
+OnProgress = Callable[[str, float], None]  # for a person, and from 0 to 1
+
 
 async def convert(
-    services: Services, folder: RunFolder, recorded: Pass, on_progress: Callable[[str], None]
+    services: Services, folder: RunFolder, recorded: Pass, on_progress: OnProgress
 ) -> None:
     """Cancelling it kills the worker, and keeps the recording."""
     async with services.converter_lock:
@@ -43,7 +45,7 @@ class _Conversion:
         services: Services,
         folder: RunFolder,
         recorded: Pass,
-        on_progress: Callable[[str], None],
+        on_progress: OnProgress,
     ) -> None:
         self._services = services
         self._store = services.store
@@ -130,7 +132,7 @@ class _Conversion:
             nonlocal result
             result = msgspec.json.decode(line, type=WorkerLine)
             if result.progress:
-                self._on_progress(result.progress)
+                self._on_progress(result.progress, result.fraction or 0)
 
         worker = Child(helper_command("worker", task), self._services.scratch, on_stdout=on_line)
         check_s = _PRIORITY_CHECK_S if task.yields_cpu and self._services.is_private else None

@@ -107,7 +107,9 @@ class RunManager:
     async def _complete(self, run: Run) -> None:
         try:
             final = await run.complete()
+            run.ended.set_result(final)
         finally:
+            run.ended.cancel()
             del self._unfinished[run.id], self._services.store.in_use[run.id]
             if self.active is run:
                 self.active = None
@@ -129,19 +131,27 @@ class RunManager:
             run.listen(request)
             run.cancel()
 
-    async def send_report(self, request: Request, reference: str) -> None:
-        """At once for a stored run; when it ends for one in progress."""
+    async def find(self, reference: str) -> tuple[str, Run | None]:
+        """A run's id, and the run itself while it is in progress."""
         store = self._services.store
         run_id, _ = await asyncio.to_thread(store.resolve, reference)
         while run_id in store.in_use and run_id not in self._unfinished:
             await asyncio.sleep(0.05)  # its folder is made, and it is about to begin
-        if run := self._unfinished.get(run_id):
+        return run_id, self._unfinished.get(run_id)
+
+    async def stored_report(self, run_id: str) -> wire.ReportToFrontR:
+        store = self._services.store
+        return await asyncio.to_thread(lambda: reports.final_report(store.open(run_id)))
+
+    async def send_report(self, request: Request, reference: str) -> None:
+        """At once for a stored run; when it ends for one in progress."""
+        run_id, run = await self.find(reference)
+        if run:
             request.inform(wire.Ack, wire.AckR(RunId=run_id))
             request.inform(wire.Progress, run.progress_message())
             run.listen(request)
         else:
-            stored = await asyncio.to_thread(lambda: reports.final_report(store.open(run_id)))
-            request.reply(wire.ReportToFront, stored)
+            request.reply(wire.ReportToFront, await self.stored_report(run_id))
 
     def recover(self) -> None:
         """Take up every run that was cut off. Call it before any request is served."""

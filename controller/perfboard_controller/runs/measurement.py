@@ -25,6 +25,7 @@ from perfboard_controller.runs.scopes import counting_scope, pids_to_keep
 from perfboard_controller.runs.state import Cause
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import all_of, first_of, settle
+from perfboard_controller.worker_messages import LiveOrder
 from perfboard_core.events import CLOCK
 from perfboard_core.manifest import EventTotal, Pass
 from perfboard_core.run_files import recording_name
@@ -50,6 +51,7 @@ class Measurement:
         spec: PassSpec,
     ) -> None:
         self.sessions: list[Session] = []
+        self.live_cpu_s = 0.0  # of the workers that made its live profiles
         self._recording = recording
         self._spec = spec
         self._services = services
@@ -85,6 +87,27 @@ class Measurement:
         if self._entry is None or self._entry.ended_by is None:
             return True
         return self._entry.ended_by == Cause.CANCEL.value and self._spec.duration_s > 0
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._has_stopped
+
+    def live_order(self) -> LiveOrder:
+        """Where its recording is so far, and which of the samples the run will keep."""
+        assert self._sampler and self._entry and self._record
+        entry, length_ns = self._entry, round(self._spec.duration_s * 1e9)
+        if not self._has_stopped:
+            self._note_members()
+        window_ns = entry.window_ns
+        if length_ns and entry.start_ns and not entry.ended_by:
+            window_ns = (entry.start_ns, entry.start_ns + length_ns)
+        return LiveOrder(
+            paths=list(map(bytes, self._sampler.paths)),
+            only_pids=entry.only_pids,
+            window_ns=window_ns if MONOTONIC_CLOCK in self._features.options else None,
+            is_flushed=self._features.has_control,
+            is_last=self._has_stopped,
+        )
 
     def unavailable_events(self) -> list[tuple[EventTotal, Problem | None]]:
         results = zip(self._events, self.results(), strict=True)
@@ -261,6 +284,7 @@ class Measurement:
             self._folder.manifest.passes.remove(self._entry)
         self._record = self._entry = None
         self._stats, self._readers, self._events = [], [], self._probed_events
+        self._has_stopped = False
         self._folder.partial(recording_name(self._spec.name)).unlink(missing_ok=True)
 
     def hurry(self, within_s: float) -> None:

@@ -13,6 +13,7 @@ from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.family import Family
 from perfboard_controller.runs.conversion import convert
+from perfboard_controller.runs.measurement import Measurement
 from perfboard_controller.runs.stages import StageRunner
 from perfboard_controller.runs.state import Cause, Outcome, Phase, State, advance
 from perfboard_controller.services import Services
@@ -42,6 +43,8 @@ class Run:
         self.id = folder.manifest.id
         self.state = State(Phase.STARTING if runner else Phase.CONVERTING, outcome)
         self.listeners: dict[Peer, Request] = {}  # each gets the final report, once
+        self.followers: set[Request] = set()  # each gets the progress
+        self.ended: asyncio.Future[wire.ReportToFrontR] = asyncio.get_running_loop().create_future()
         self._services = services
         self._runner = runner
         self._owner: Request | None = None
@@ -49,6 +52,7 @@ class Run:
         self._is_shutting_down = False
         self._phase_started_s = time.monotonic()
         self._detail: str | None = None
+        self._fractions: dict[str, float] = {}  # of each pass's conversion
         self._owes_first_report = False
         self._conversions: dict[str, asyncio.Task[None]] = {}
 
@@ -59,6 +63,14 @@ class Run:
     @property
     def counts(self) -> list[Count]:
         return self._runner.counts if self._runner else []
+
+    @property
+    def profile_pass(self) -> Measurement | None:
+        """The pass that is recording where the time goes, once perf is attached."""
+        stage, runner = _STAGES.get(self.state.phase), self._runner
+        if runner is None or stage is None or runner.stage_started_s is None:
+            return None
+        return runner.profile_pass(stage)
 
     def progress(self) -> dict[str, Any]:
         phase = self.state.phase
@@ -88,9 +100,17 @@ class Run:
             Target=wire_text(manifest.target.description, 200),
             AskedBy=wire_text(manifest.asked_by),
             Detail=self._detail if self.state.phase is Phase.CONVERTING else None,
+            Fraction=self._fraction(progress["elapsed_s"], progress["duration_s"]),
         )
         reports.add_findings(message, self._runner.early_diagnostics if self._runner else [])
         return message
+
+    def _fraction(self, elapsed_s: float, duration_s: float | None) -> float | None:
+        passes = self.folder.manifest.passes
+        if self.state.phase is Phase.CONVERTING and passes:
+            parts = (1 if each.converted else self._fractions.get(each.name, 0) for each in passes)
+            return sum(parts) / len(passes)
+        return min(1, elapsed_s / duration_s) if duration_s else None
 
     def listen(self, request: Request, *, is_owner: bool = False) -> None:
         self.listeners = {peer: each for peer, each in self.listeners.items() if peer.connected}
@@ -159,7 +179,7 @@ class Run:
 
     def _announce(self, detail: str | None = None) -> None:
         self._detail = detail
-        for request in self.listeners.values():
+        for request in (*self.listeners.values(), *self.followers):
             request.inform(wire.Progress, self.progress_message())
 
     def _conversion_of(self, recorded: Pass) -> asyncio.Task[None]:
@@ -168,7 +188,9 @@ class Run:
         return self._conversions[recorded.name]
 
     async def _convert_pass(self, recorded: Pass) -> None:
-        def show(detail: str) -> None:
+        def show(detail: str, fraction: float) -> None:
+            # A worker that begins again does not take the figure back.
+            self._fractions[recorded.name] = max(fraction, self._fractions.get(recorded.name, 0))
             if self.state.phase is Phase.CONVERTING:
                 self._announce(f"{recorded.name}: {detail}")
 

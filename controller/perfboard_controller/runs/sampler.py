@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
+from pathlib import Path
 
 from perfboard_controller import diagnostics
 from perfboard_controller.config import MIB
@@ -20,7 +21,7 @@ from perfboard_controller.runs.callers import (
 )
 from perfboard_controller.runs.sampling import out_of_step_hz, permitted_frequency_hz, with_waits
 from perfboard_controller.runs.scopes import start_sampling
-from perfboard_controller.runs.unwound_waits import UnwoundWaits
+from perfboard_controller.runs.unwound_waits import UnwoundWaits, unwound_path
 from perfboard_controller.services import Services
 from perfboard_controller.worker_messages import TOO_MANY_WAITS
 from perfboard_core.manifest import Pass
@@ -61,6 +62,7 @@ class Sampler:
         recording, probe = self._recording, self._services.probe
         sampling = dataclasses.replace(callers.sampling, events=events)
         if self._spec.purpose is Purpose.PROFILE:
+            sampling = dataclasses.replace(sampling, is_flushable=self._features.has_control)
             add = self._add_diagnostic
             sampling = await with_waits(sampling, recording, probe, self._features, add)
         if sampling.off_cpu and sampling.unwinds and recording.call_graph == "auto":
@@ -122,6 +124,11 @@ class Sampler:
         if callers.reason:
             add(diagnostics.callers_chosen(sampling, callers.reason))
         return started
+
+    @property
+    def paths(self) -> list[Path]:
+        """Where its recording may be: the better perf's first, and then each later name."""
+        return [unwound_path(self._output), self._output, self._output.with_suffix("")]
 
     def ask_to_stop(self) -> None:
         """For when the leading perf is asked to."""

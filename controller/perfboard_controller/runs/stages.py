@@ -73,6 +73,9 @@ class StageRunner:
     def counts(self) -> list[Count]:
         return [] if self._is_closed else [c for each in self._measurements for c in each.counts]
 
+    def profile_pass(self, index: int) -> Measurement:
+        return self._stages[index][0]
+
     def stage_duration_s(self, index: int) -> float:
         durations = [each.duration_s for each in self._stages[index] if each.duration_s is not None]
         return max(durations, default=0) if all(durations) else 0
@@ -225,7 +228,7 @@ class StageRunner:
             yield diagnostics.markers_capped(self.spec, size)
         yield from map(diagnostics.no_markers, self._markers.problems)
         perf_cpu_s = sum(session.cpu_s for each in self._measurements for session in each.sessions)
-        perf_cpu_s += self._probes.cpu_s
+        perf_cpu_s += self._probes.cpu_s + sum(each.live_cpu_s for each in self._measurements)
         cpu_s = round(perf_cpu_s + time.process_time() - self._daemon_cpu_s, 3)
         manifest.quality.profiler_cpu_s = cpu_s
         has_unwound = any(each.unwound for each in manifest.passes)

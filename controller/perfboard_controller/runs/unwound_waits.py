@@ -18,6 +18,10 @@ from perfboard_controller.processes.target import Target
 from perfboard_controller.runs.scopes import start_sampling
 
 
+def unwound_path(replaced: Path) -> Path:
+    return replaced.with_name(f"{replaced.stem}.unwound{replaced.suffix}")
+
+
 class UnwoundWaits:
     def __init__(self, session: Session, path: Path, replaced: Path) -> None:
         self.session = session
@@ -34,7 +38,7 @@ class UnwoundWaits:
         target: Target | None,
         scratch: Scratch,
     ) -> UnwoundWaits:
-        path = replaced.with_name(f"{replaced.stem}.unwound{replaced.suffix}")
+        path = unwound_path(replaced)
         session, _ = await start_sampling(features, sampling, path, target, scratch)
         return cls(session, path, replaced)
 

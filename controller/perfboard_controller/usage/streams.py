@@ -51,7 +51,7 @@ class Streams:
 
     def stop(self, request: Request, error: str | None = None) -> None:
         self._forget(request.peer)
-        request.peer.offer(None)
+        request.peer.withdraw(wire.TotalUsage)
         request.peer.send(_pack(request, last_frame(error), is_running=False))
 
     def close(self) -> None:
@@ -61,7 +61,7 @@ class Streams:
     def _tick(self, peer: Peer) -> None:
         request, meter, _ = self._streams[peer]
         if peer.connected:
-            peer.offer(_pack(request, meter.next_frame(), is_running=True))
+            peer.offer(wire.TotalUsage, _pack(request, meter.next_frame(), is_running=True))
         else:
             self._forget(peer)
 

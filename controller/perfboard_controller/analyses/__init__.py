@@ -1,0 +1,1 @@
+"""Analyses and HTML reports of stored runs, which a worker makes for a client."""

@@ -1,0 +1,1 @@
+"""Following a run: its progress, its command's output, and its hottest functions so far."""
