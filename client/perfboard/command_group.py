@@ -1,12 +1,14 @@
 """The subcommands, and the group that finds them."""
 
 import contextlib
+import gc
 import importlib
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from perfboard_converters.collector import collector_paused
 from perfboard_proto import VERSION
 
 COMMANDS = (
@@ -52,7 +54,10 @@ class LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"perfboard.commands.{cmd_name}").command
+        with collector_paused():
+            module = importlib.import_module(f"perfboard.commands.{cmd_name}")
+            gc.freeze()  # modules last for good, so the collector need never look through them
+        command: click.Command = module.command
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

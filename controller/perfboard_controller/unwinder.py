@@ -50,7 +50,8 @@ def _unwind_live(task: UnwinderTask, output: BinaryIO) -> None:
     with contextlib.suppress(BrokenPipeError):
         os.write(1, b"ready\n")
     on_round = limit.check if limit else lambda _: None
-    unwind_stream(sys.stdin.buffer, output, on_round, task.target_pids)
+    with open(0, "rb", closefd=False) as source:
+        unwind_stream(source, output, on_round, task.target_pids)
 
 
 def main() -> None:

@@ -4,8 +4,9 @@ import dataclasses
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +17,6 @@ from perfboard_converters.tables import rows_by_thread, take
 from perfboard_converters.writers.cpuprofile import write_cpuprofile
 from perfboard_converters.writers.folded import write_folded
 from perfboard_converters.writers.job import DEFAULT_MAX_TRACE_BYTES, Job
-from perfboard_converters.writers.trace import write_trace, write_trace_samples
 from perfboard_core import events
 from perfboard_core.diagnostics import Diagnostic, merged
 from perfboard_core.errors import InputError
@@ -29,9 +29,15 @@ def _write_pprof(job: Job, stream: BinaryIO) -> None:
     write_pprof(job, stream)
 
 
-_WRITERS = {
-    "trace": write_trace,
-    "trace-samples": write_trace_samples,
+def _write_trace(job: Job, stream: BinaryIO, has_samples: bool = False) -> None:
+    from perfboard_converters.writers import trace  # it is large, and imports are slow on a board
+
+    (trace.write_trace_samples if has_samples else trace.write_trace)(job, stream)
+
+
+_WRITERS: dict[str, Callable[[Job, BinaryIO], None]] = {
+    "trace": _write_trace,
+    "trace-samples": partial(_write_trace, has_samples=True),
     "cpuprofile": write_cpuprofile,
     "pprof": _write_pprof,
     "folded": write_folded,

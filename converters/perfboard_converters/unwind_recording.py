@@ -11,6 +11,7 @@ import struct
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
+from io import BufferedIOBase
 from itertools import starmap
 from operator import itemgetter
 from pathlib import Path
@@ -45,9 +46,10 @@ from perfboard_converters.writers.perf_data import PerfDataWriter, build_id_entr
 from perfboard_core.errors import InputError
 
 _MAX_HELD_BYTES = 16 << 20  # if perf marks no round in so much, the older half is taken as final
+_BLOCK_BYTES = 1 << 18  # few system calls, and still within the CPU's cache
 _SAMPLE_TIMES = 21
 _HEADER_PARTS = frozenset((records.ATTRIBUTE, records.FEATURE, records.TRACING_DATA))
-_record_head = struct.Struct("<I2xH").unpack
+_record_head = struct.Struct("<I2xH").unpack_from
 _size_field = struct.Struct("<H").pack
 _word_at = struct.Struct("<Q").unpack_from
 _time_of = itemgetter(0)
@@ -180,18 +182,33 @@ class _Rewriter:
         self._writer.finish(features)
 
 
-def _read_records(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Up to the last whole one. Unlike a RecordScanner, it never seeks."""
-    read = source.read
-    while len(head := read(8)) == 8:
-        kind, size = _record_head(head)
-        if size < 8 or len(record := head + read(size - 8)) < size:
-            return
-        yield kind, record
+def _read_records(source: BufferedIOBase) -> Iterator[tuple[int, bytes]]:
+    """Up to the last whole one. Unlike a RecordScanner, it never seeks.
+
+    The formats of tracepoints follow their record, and are given in its place.
+    """
+    block, filled = memoryview(bytearray(_BLOCK_BYTES)), 0
+    while count := source.readinto1(block[filled:]):
+        at, filled = 0, filled + count
+        while filled - at >= 8:
+            kind, size = _record_head(block, at)
+            if size < 8:
+                return
+            if at + size > filled:
+                break
+            record, at = block[at : at + size].tobytes(), at + size
+            if kind == records.TRACING_DATA:
+                (size,) = struct.unpack_from("<8xI", record)
+                record = block[at : min(at + size, filled)].tobytes()
+                at += len(record)
+                record += source.read(size - len(record))
+            yield kind, record
+        block[: filled - at] = block[at:filled]
+        filled -= at
 
 
 def unwind_stream(
-    source: BinaryIO,
+    source: BufferedIOBase,
     output: BinaryIO,
     on_round: Callable[[Round], None],
     target_pids: Collection[int] = (),
@@ -208,7 +225,7 @@ def unwind_stream(
     has_lost, repeats = False, _Repeats()
     for kind, record in _read_records(source):
         if kind in _HEADER_PARTS:
-            _take_header_part(kind, record, source, header, features)
+            _take_header_part(kind, record, header, features)
             continue
         rewriter = rewriter or _Rewriter(header, output, target_pids)
         if kind == records.SAMPLE:
@@ -254,11 +271,9 @@ def _play_until(rewriter: _Rewriter, held: list[_Held], until_ns: int) -> int:
     return sum(map(len, map(itemgetter(2), held)))
 
 
-def _take_header_part(
-    kind: int, record: bytes, source: BinaryIO, header: Header, features: dict[int, bytes]
-) -> None:
+def _take_header_part(kind: int, record: bytes, header: Header, features: dict[int, bytes]) -> None:
     if kind == records.TRACING_DATA:
-        features[notes.TRACING_DATA] = source.read(struct.unpack_from("<8xI", record)[0])
+        features[notes.TRACING_DATA] = record
     elif kind == records.ATTRIBUTE:
         extend_header(header, kind, record)
     elif record[16:]:  # perf ends its notes with an empty one

@@ -18,6 +18,7 @@ from perfboard_core.spec import RecordingSpec
 
 _POLL_S = 0.2
 _MIN_POLL_S = 0.04  # near a limit
+_MAX_POLL_S = 1.0  # far from every limit, since looking is half of what a run costs the daemon
 _FASTEST_BYTES_PER_S = 200 * MIB
 _MARGIN_BYTES = MIB // 2
 _RECORDED = (RECORDING_PREFIX, MARKERS, OUTPUT, FRAMES)  # a conversion keeps the floor by itself
@@ -62,6 +63,9 @@ class SpaceGuard:
         free_bytes = self._store.free_bytes()
         headroom_s = min(under_limit_bytes, free_bytes) / _FASTEST_BYTES_PER_S
         self._pause_s = min(max(headroom_s, _MIN_POLL_S), _POLL_S)
+        quota_s = (self._known_to_fit_bytes - size_bytes - needed_bytes) / _FASTEST_BYTES_PER_S
+        if min(headroom_s, quota_s) > _MAX_POLL_S:
+            self._pause_s = _MAX_POLL_S
         # Measuring every run is slow, so it is done only when the last answer has run out.
         is_known = size_bytes + needed_bytes <= self._known_to_fit_bytes
         if not is_known or free_bytes < needed_bytes:

@@ -75,7 +75,7 @@ def parse_kallsyms(text: bytes) -> Kallsyms | None:
     """None if the addresses are hidden. Arm's `$x` and `$d` markers are not functions."""
     if not re.search(rb"(?m)^0*[1-9a-f]", text[: 1 << 16]):
         return None
-    return Kallsyms(re.sub(rb"(?m)^\w+ \w \$.*\n", b"", text) if b" $" in text else text)
+    return Kallsyms(re.sub(rb"(?m)^\w+ \w \$.*\n", b"", text) if b"$" in text else text)
 
 
 def module_name(path: str) -> str:

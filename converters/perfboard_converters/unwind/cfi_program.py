@@ -1,8 +1,10 @@
 """Running an FDE's instructions, which say how the rule changes along its function."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
-from perfboard_converters.unwind.cfi import Fde
+from perfboard_converters.symbols.ranges import BEYOND
+from perfboard_converters.unwind.cfi import Cie, Fde
 from perfboard_converters.unwind.cursor import Cursor
 from perfboard_converters.unwind.rules import BadTableError, Kept, Rule, Saved
 
@@ -29,87 +31,104 @@ _FACTORED = {  # how the register is kept, whether the operand is signed, and it
 _BY_EXPRESSION = {_EXPRESSION: Kept.AT_EXPRESSION, _VAL_EXPRESSION: Kept.AS_EXPRESSION}
 _NO_EFFECT = (_NOP, _NEGATE_RA_STATE, _NEGATE_RA_STATE_WITH_PC)  # signatures are always stripped
 
+_Cfa = tuple[int, int, bytes]  # a register and an offset, or an expression
+
 
 def rule_at(fde: Fde, address: int) -> tuple[int, int, Rule]:
     """The rule, and the addresses from and up to which it holds."""
-    row = _Row(fde)
-    start = fde.start
-    for end in row.ends():
-        if end > address:
-            return start, min(end, fde.end), row.rule()
-        start = end
-    raise BadTableError
+    if address >= fde.end:
+        raise BadTableError
+    row = _Row(fde, *_first_row(fde.cie, fde.program.word_bytes))
+    start = row.run_past(address)
+    return start, min(row.end, fde.end), row.rule()
 
 
 def all_rules(fde: Fde) -> Iterator[Rule]:
-    row = _Row(fde)
-    return (row.rule() for _ in row.ends())
+    row = _Row(fde, *_first_row(fde.cie, fde.program.word_bytes))
+    while row.end < fde.end:
+        row.run_past(row.end)
+        yield row.rule()
+
+
+@lru_cache(256)
+def _first_row(cie: Cie, word_bytes: int) -> tuple[_Cfa, dict[int, Saved]]:
+    row = _Row(Fde(0, BEYOND, cie, Cursor(cie.program, word_bytes)), (-1, 0, b""), {})
+    if row.run_past(0) or row.end != BEYOND:  # a CIE has no addresses to advance through
+        raise BadTableError
+    return row.cfa, row.saved
+
+
+@lru_cache(1024)
+def _at_offset(register: int, offset: int) -> Saved:
+    return Saved(register, Kept.AT_OFFSET, offset)
 
 
 class _Row:
-    def __init__(self, fde: Fde) -> None:
+    def __init__(self, fde: Fde, cfa: _Cfa, initial: dict[int, Saved]) -> None:
         self._fde = fde
+        self._program = Cursor(fde.program.data, fde.program.word_bytes, fde.program.address)
+        self._program.at = fde.program.at
         self._data_factor = fde.cie.data_factor
-        self._cfa = (-1, 0, b"")  # a register and an offset, or an expression
-        self._saved: dict[int, Saved] = {}
-        self._initial: dict[int, Saved] = {}
-        self._remembered: list[tuple[tuple[int, int, bytes], dict[int, Saved]]] = []
+        self._initial = initial
+        self._remembered: list[tuple[_Cfa, dict[int, Saved]]] = []
+        self.cfa = cfa
+        self.saved = initial.copy()
+        self.end = fde.start
 
     def rule(self) -> Rule:
-        (register, offset, expression), cie = self._cfa, self._fde.cie
-        saved = tuple(self._saved.values())
+        (register, offset, expression), cie = self.cfa, self._fde.cie
+        saved = tuple(self.saved.values())
         return Rule(register, offset, cie.return_register, saved, expression, cie.is_signal)
 
-    def ends(self) -> Iterator[int]:
-        """Runs the instructions, and pauses with the address at which each row ends."""
-        fde, program = self._fde, self._fde.program
-        for _ in self._run(Cursor(fde.cie.program, program.word_bytes)):
-            raise BadTableError
-        self._initial = self._saved.copy()
-        rest = program.data[program.at :]
-        yield from self._run(Cursor(rest, program.word_bytes, program.address + program.at))
-        yield fde.end
-
-    def _run(self, program: Cursor) -> Iterator[int]:
-        address, cie, data = self._fde.start, self._fde.cie, program.data
-        while program.at < len(data):
+    def run_past(self, address: int) -> int:
+        """Becomes the row that holds the address, and returns where that starts."""
+        program, cie = self._program, self._fde.cie
+        data, size = program.data, len(program.data)
+        start = end = self.end
+        while end <= address:
+            start = end
+            if program.at >= size:
+                end = self._fde.end
+                break
             code = data[program.at]
             program.at += 1
             if code >= _RESTORE:
                 self._restore(code - _RESTORE)
             elif code >= _OFFSET:
-                register, offset = code - _OFFSET, program.leb() * self._data_factor
-                self._saved[register] = Saved(register, Kept.AT_OFFSET, offset)
+                register = code - _OFFSET
+                self.saved[register] = _at_offset(register, program.leb() * self._data_factor)
             elif code >= _ADVANCE:
-                yield (address := address + (code - _ADVANCE) * cie.code_factor)
+                end += (code - _ADVANCE) * cie.code_factor
             elif code == _DEF_CFA_OFFSET:
-                self._cfa = (self._cfa[0], program.leb(), b"")
+                self.cfa = (self.cfa[0], program.leb(), b"")
             elif code in _ADVANCE_BYTES:
-                yield (address := address + program.number(_ADVANCE_BYTES[code]) * cie.code_factor)
+                end += program.number(_ADVANCE_BYTES[code]) * cie.code_factor
             elif code == _SET_LOC:
-                yield (address := max(address, program.pointer(cie.pointer_encoding)))
+                end = max(end, program.pointer(cie.pointer_encoding))
             elif code not in _NO_EFFECT:
                 self._run_rarer(code, program)
+        self.end = end
+        return start
 
     def _run_rarer(self, code: int, program: Cursor) -> None:
-        register, offset, _ = self._cfa
+        register, offset, _ = self.cfa
         if code == _DEF_CFA:
-            self._cfa = (program.leb(), program.leb(), b"")
+            self.cfa = (program.leb(), program.leb(), b"")
         elif code == _DEF_CFA_SF:
-            self._cfa = (program.leb(), program.leb(signed=True) * self._data_factor, b"")
+            self.cfa = (program.leb(), program.leb(signed=True) * self._data_factor, b"")
         elif code == _DEF_CFA_REGISTER:
-            self._cfa = (program.leb(), offset, b"")
+            self.cfa = (program.leb(), offset, b"")
         elif code == _DEF_CFA_OFFSET_SF:
-            self._cfa = (register, program.leb(signed=True) * self._data_factor, b"")
+            self.cfa = (register, program.leb(signed=True) * self._data_factor, b"")
         elif code == _DEF_CFA_EXPRESSION:
-            self._cfa = (register, offset, program.block())
+            self.cfa = (register, offset, program.block())
         elif code == _REMEMBER_STATE and len(self._remembered) < _MAX_REMEMBERED:
-            self._remembered.append((self._cfa, self._saved.copy()))
+            self._remembered.append((self.cfa, self.saved.copy()))
         elif code == _RESTORE_STATE and self._remembered:
-            self._cfa, self._saved = self._remembered.pop()
+            self.cfa, self.saved = self._remembered.pop()
         elif code == _ARGS_SIZE:
             program.leb()
-        elif len(self._saved) < _MAX_SAVED:
+        elif len(self.saved) < _MAX_SAVED:
             self._set_register(code, program.leb(), program)
         else:
             raise BadTableError
@@ -118,15 +137,15 @@ class _Row:
         if code in _FACTORED:
             kept, is_signed, sign = _FACTORED[code]
             offset = sign * program.leb(is_signed) * self._data_factor
-            self._saved[register] = Saved(register, kept, offset)
+            self.saved[register] = Saved(register, kept, offset)
         elif code in _BY_EXPRESSION:
-            self._saved[register] = Saved(register, _BY_EXPRESSION[code], 0, program.block())
+            self.saved[register] = Saved(register, _BY_EXPRESSION[code], 0, program.block())
         elif code == _REGISTER:
-            self._saved[register] = Saved(register, Kept.IN_REGISTER, program.leb())
+            self.saved[register] = Saved(register, Kept.IN_REGISTER, program.leb())
         elif code == _UNDEFINED:
-            self._saved[register] = Saved(register, Kept.NOWHERE)
+            self.saved[register] = Saved(register, Kept.NOWHERE)
         elif code == _SAME_VALUE:
-            self._saved.pop(register, None)
+            self.saved.pop(register, None)
         elif code == _RESTORE_EXTENDED:
             self._restore(register)
         else:
@@ -134,6 +153,6 @@ class _Row:
 
     def _restore(self, register: int) -> None:
         if initial := self._initial.get(register):
-            self._saved[register] = initial
+            self.saved[register] = initial
         else:
-            self._saved.pop(register, None)
+            self.saved.pop(register, None)

@@ -29,6 +29,9 @@ class Cursor:
         return int.from_bytes(self.take(size), "little", signed=signed)
 
     def leb(self, signed: bool = False) -> int:
+        if not signed and self.at < len(self.data) and (byte := self.data[self.at]) < 0x80:
+            self.at += 1  # nearly all are this short
+            return byte
         value = bits = 0
         while self.at < len(self.data) and bits < _LONGEST_LEB_BITS:
             byte = self.data[self.at]

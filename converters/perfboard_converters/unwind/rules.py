@@ -8,7 +8,7 @@ class BadTableError(Exception):
     """An unwind table is damaged, or uses something that no compiler emits."""
 
 
-class Kept(enum.Enum):
+class Kept(enum.IntEnum):  # rules are hashed often, and a plain Enum does that in Python
     """Where the caller's value of a register is. The CFA is the caller's stack pointer."""
 
     NOWHERE = enum.auto()

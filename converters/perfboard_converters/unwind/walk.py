@@ -74,15 +74,17 @@ class Walker:
         start += frame_at
         if return_slot:
             (link,) = self._read_word(data, start + return_slot * word_bytes)
-        for walk in self._earlier.by_frame.get((self._key, sp + frame_at, link), ()):
+        walks = self._earlier.by_frame.get((self._key, sp + frame_at, link))
+        for walk in walks or ():
             read, needed_bytes, words, used_fp, callers = walk
-            if needed_bytes <= size_bytes and read(data, start) == words:
-                if used_fp is None:
-                    return callers
-                if fp_slot:
-                    (fp,) = self._read_word(data, start + fp_slot * word_bytes)
-                if fp == used_fp:
-                    return callers
+            if needed_bytes > size_bytes or read(data, start) != words:
+                continue
+            if used_fp is not None and fp_slot:
+                (fp,) = self._read_word(data, start + fp_slot * word_bytes)
+            if used_fp is None or fp == used_fp:
+                if walks and walks[0] is not walk:  # the next sample is likely to be the same
+                    walks.sort(key=lambda each: each is not walk)
+                return callers
         return b""
 
     def walk(self, sample: Sample) -> tuple[bytes, StackCut | None]:
