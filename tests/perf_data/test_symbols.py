@@ -201,15 +201,26 @@ def test_python_trampolines(perf, tmp_path):
     assert any("py::hot_loop:<string>" in stack for stack in named_stacks(profile))
 
 
-def test_the_vdso_and_plt_stubs(perf, build, tmp_path):
+def test_the_vdso(perf, build, tmp_path):
     source = tmp_path / "clock.c"
     source.write_text(
         "#include <time.h>\nint main(void) { for (int i = 0; i < 30000000; i++) time(0); }"
     )
     path = record(perf, tmp_path / "p.data", *CLOCK[:-1], 4000, build(source))
     profile = read_perf_data(path, NO_PERF)
-    assert "time@plt" in leaf_counts(profile)
     assert any(frame.library == "[vdso]" for frame in profile.stacks.frames)
+
+
+def test_plt_stubs(perf, build, tmp_path):
+    # Some CPUs never take a timer's interrupt at a stub's one jump, so its page is made to fault.
+    source = tmp_path / "stub.c"
+    source.write_text(
+        "#include <sys/mman.h>\n#include <time.h>\n#include <unistd.h>\nextern char _init[];\n"
+        "__attribute__((aligned(65536))) int main(void) { long page = getpagesize();\n"
+        "madvise((void *)((long)_init & -page), page, MADV_DONTNEED); time(0); }"
+    )
+    path = record(perf, tmp_path / "p.data", "-e", "page-faults", "-c", 1, build(source))
+    assert "time@plt" in leaf_counts(read_perf_data(path, NO_PERF))
 
 
 def test_a_call_that_never_returns_is_charged_to_its_own_function(perf, build, tmp_path):
