@@ -88,6 +88,7 @@ class StackCut(enum.Enum):
     OTHER_STACK = "signal stack"
     NOT_UNWOUND = "not unwound"
     IN_PROBE = "in a probe"
+    FRAME_LIMIT = "frame limit"
 
     @property
     def frame(self) -> Frame:

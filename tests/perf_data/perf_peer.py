@@ -4,7 +4,7 @@ import re
 import subprocess
 from collections import Counter
 
-from perfboard_converters.model import IDLE_FRAME
+from perfboard_converters.model import IDLE_FRAME, StackCut
 
 _HEAD = re.compile(r" *(-?\d+)/(-?\d+) +(\d+)\.(\d{9}): +(\d+) +(\S+):(?: +[0-9a-f]+ (.*))?")
 _FRAME = re.compile(r"(.*) \((.*)\)$")
@@ -50,6 +50,8 @@ def disagreements(profile, perf, path, only_pids=None):
     for (_, pid, *_, frames), (*_, printed) in zip(ours, theirs, strict=True):
         if frames == [IDLE_FRAME] or not printed or (only_pids and pid not in only_pids):
             continue
+        if frames[-1] == StackCut.FRAME_LIMIT.frame and len(printed) == 127:  # perf has no mark
+            frames = frames[:-1]
         if len(frames) != len(printed):
             differences[f"{len(frames)} frames in {frames[0].name}", len(printed)] += 1
         for frame, (name, library) in zip(frames, printed, strict=False):
@@ -63,6 +65,9 @@ def _is_same(frame, name, library):
         return name == "[unknown]"
     # perf misplaces PLT stubs, and lets the symbol before them run on over them.
     if frame.name.endswith("@plt") or name.endswith("@plt") or name == "_init":
+        return library == frame.library
+    # The loader's first call returns to this label, and we take an outermost address as it is.
+    if (frame.name, name) == ("_dl_start_user", "_start"):
         return library == frame.library
     if name == "[unknown]" and library == "[vdso]":  # perf names it only from its own cache
         return frame.library == library

@@ -25,6 +25,7 @@ _CAUSES = {
     StackCut.OTHER_STACK: "a signal handler ran on a stack of its own",
     StackCut.NOT_UNWOUND: "the unwinder had no time for a process that the target did not start",
     StackCut.IN_PROBE: "the kernel was running a probed instruction away from its function",
+    StackCut.FRAME_LIMIT: "the kernel follows no more than 127 frame pointers",
 }
 
 
@@ -75,6 +76,8 @@ def _remedies(cut: StackCut, profile: Profile) -> list[Action]:
         return [actions.COPY_MORE_STACK if profile.run else by_hand]
     if cut in (StackCut.UNREADABLE, StackCut.OTHER_STACK, StackCut.IN_PROBE):
         return [Action("allow for it in the totals of outer functions")]
+    if cut is StackCut.FRAME_LIMIT:
+        return [actions.USE_DWARF, Action("run `sudo sysctl kernel.perf_event_max_stack=1000`")]
     if cut is StackCut.NOT_UNWOUND:
         return [Action("record again once that process is running")]
     is_unwound = profile.run and profile.run.recorded.unwound

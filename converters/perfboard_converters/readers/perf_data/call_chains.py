@@ -38,6 +38,7 @@ CUT_ADDRESSES = {cut: _FIRST_CUT + number for number, cut in enumerate(StackCut)
 CUTS_BY_ADDRESS = {address: cut for cut, address in CUT_ADDRESSES.items()}
 _KERNEL_BYTES, _USER_BYTES = struct.pack("<Q", KERNEL_MARKER), struct.pack("<Q", USER_MARKER)
 _CODE_ADDRESS_BITS = (1 << 48) - 1  # above them, arm64 may keep a pointer's signature
+_DEFAULT_MAX_FRAMES = 127  # kernel.perf_event_max_stack
 _CACHE_BYTES = 6 << 20
 _SHARED_CACHE_BYTES = 12 << 20
 _CACHE_ENTRY_BYTES = 100
@@ -329,6 +330,40 @@ class ChainDecoder:
             space.clear_caches()
         self._caching.clear()
         self._room = _CACHE_BYTES
+
+
+class FrameLimit:
+    """Marks the chains of one event that the kernel ended at its limit of frames.
+
+    A recording does not hold that limit. It counts as the default until a longer chain is seen.
+    """
+
+    SHORTEST_BYTES = 8 * (2 + _DEFAULT_MAX_FRAMES)
+
+    def __init__(self) -> None:
+        self._is_raised = False
+
+    def mark(self, chains: Iterable[bytes]) -> list[bytes]:
+        counted = [(chain, _frame_count(chain)) for chain in chains]
+        self._is_raised |= any(count > _DEFAULT_MAX_FRAMES for _, count in counted)
+        return [
+            _with_cut(chain) if count == _DEFAULT_MAX_FRAMES and not self._is_raised else chain
+            for chain, count in counted
+        ]
+
+
+def _frame_count(chain: bytes) -> int:
+    """Or 0, for one that cannot have been ended in user code by the limit."""
+    if len(chain) < FrameLimit.SHORTEST_BYTES or _USER_BYTES not in chain:
+        return 0
+    count, *words = _words(chain)
+    return sum(word < _FIRST_MARKER for word in words[:count]) if count <= len(words) else 0
+
+
+def _with_cut(chain: bytes) -> bytes:
+    (count,) = _word_at(chain)
+    end, cut = 8 + 8 * count, struct.pack("<Q", CUT_ADDRESSES[StackCut.FRAME_LIMIT])
+    return struct.pack("<Q", count + 1) + chain[8:end] + cut + chain[end:]
 
 
 def is_cut(chain: bytes) -> bool:
