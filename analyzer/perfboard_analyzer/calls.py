@@ -47,9 +47,13 @@ def _heaviest_first(weights: Counter[Frame], unit: str) -> list[Call]:
 
 def _matching(functions: list[FunctionTime], pattern: str) -> list[FunctionTime]:
     loosely = loose_matcher(pattern)
-    matches = [
-        time for time in functions if pattern in (time.name, f"{time.name}@{names.location(time)}")
-    ] or [time for time in functions if loosely(time.name)]
+    name, _, place = pattern.rpartition("@")
+    matches = (
+        [time for time in functions if time.name == pattern]
+        or [time for time in functions if names.is_called(time, pattern)]
+        or [t for t in functions if names.location(t) == place and names.is_called(t, name)]
+        or [time for time in functions if loosely(time.name)]
+    )
     if not matches:
         known = dict.fromkeys(time.name for time in functions)
         raise InputError(f"no sampled function matches '{pattern}'{suggest(pattern, known)}")

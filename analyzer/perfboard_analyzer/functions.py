@@ -12,12 +12,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from typing import TypeVar
 
 from perfboard_analyzer.results.samples import FunctionTime
 from perfboard_converters.model import NO_STACK, FrameKind, StackTable
 
 INACTIVE_KINDS = (FrameKind.IDLE, FrameKind.PROGRAM, FrameKind.GC, FrameKind.OFF_CPU)
 _BLOCK = 65_536
+
+Weight = TypeVar("Weight", int, float)
 
 
 @dataclass(slots=True)
@@ -132,7 +135,7 @@ class CallTree:
                 weights[kind] += weight
         return weights
 
-    def inclusive(self, weights: Mapping[int, int]) -> dict[int, int]:
+    def inclusive(self, weights: Mapping[int, Weight]) -> dict[int, Weight]:
         """For these stacks and all their callers, the weight at or below each."""
         parents = self.table.parent
         sums = dict(weights)

@@ -24,7 +24,8 @@ C_LIBRARY = re.compile(r"/(libc|libpthread|ld-musl)[-.][^/]*$")
 
 _SYSTEM_PATH = re.compile(r"^\[|^(/usr)?/lib(32|64)?/.*\.so[.\d]*$|" + C_LIBRARY.pattern)
 _START_UP = re.compile(r"_start|__libc_start_\w+|start_thread|thread_start")
-_LONGEST_IN_PROSE = 70
+_LONGEST_WITH_TEMPLATES = 70
+_LONGEST_NAME = 120
 _LONGEST_URL = 60
 
 
@@ -54,17 +55,27 @@ def page_name(url: str) -> str:
 
 
 def function_name(frame: Frame | Function) -> str:
-    return f"{frame.name} (inlined)" if frame.inlined else frame.name
+    """For a table or a graph, which has the function's place beside it."""
+    return f"{spelled(frame.name)} (inlined)" if frame.inlined else spelled(frame.name)
 
 
 def brief_name(frame: Frame | Function) -> str:
-    """A name for a sentence or a chain of calls: never nameless, and never a page of templates."""
-    name = frame.name.partition("@GLIBC")[0].removesuffix("@").removeprefix("__GI_")
-    if name == "(anonymous)" and frame.file:
-        name = f"(anonymous {location(frame)})"
-    if len(name) > _LONGEST_IN_PROSE:
+    """For a sentence or a chain of calls, in which a function is never nameless."""
+    is_nameless = frame.name == "(anonymous)" and frame.file
+    return f"(anonymous {location(frame)})" if is_nameless else spelled(frame.name)
+
+
+def spelled(name: str) -> str:
+    """The one way to write a name for people: never a page of templates. JSON has it in full."""
+    name = name.partition("@GLIBC")[0].removesuffix("@").removeprefix("__GI_")
+    if len(name) > _LONGEST_WITH_TEMPLATES:
         name = without_template_arguments(name)
-    return name if len(name) <= _LONGEST_IN_PROSE else name[: _LONGEST_IN_PROSE - 1] + "…"
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def is_called(frame: Frame | Function, name: str) -> bool:
+    """Whether JSON or any part of a report gives it exactly this name."""
+    return name in (frame.name, function_name(frame), brief_name(frame))
 
 
 def without_template_arguments(name: str) -> str:

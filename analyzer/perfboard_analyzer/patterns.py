@@ -6,14 +6,16 @@ import difflib
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TypeVar
 
-from perfboard_analyzer.names import base_name
+from perfboard_analyzer.names import base_name, is_called, spelled
 from perfboard_converters.model import Mark, Profile, Span
 from perfboard_core.errors import InputError
 
 _KINDS = ("function", "span", "mark", "end")
 _SEPARATORS = re.compile(r"[\s_.:-]+")
+_WILDCARD = re.compile(r"[*…]|(?<=<)~(?=>)")  # a terminal without Unicode shows `<…>` as `<~>`
 _NUMBERED = re.compile(r"(.+)#(\d{1,9})", re.DOTALL)
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _SUGGESTIONS = 6
@@ -44,7 +46,7 @@ class Match:
     def narrowed(self, profile: Profile) -> Match:
         """Only the functions of exactly this name, if there are any: `parse` without `parseNew`."""
         name = _split(self.unnumbered)[1]
-        exact = [frame for frame in self.frames if profile.stacks.frames[frame].name == name]
+        exact = [frame for frame in self.frames if is_called(profile.stacks.frames[frame], name)]
         return replace(self, frames=exact or self.frames)
 
     def picked_mark(self) -> Match:
@@ -67,12 +69,12 @@ class Match:
 
 
 def loose_matcher(pattern: str) -> Callable[[str], bool]:
-    """Finds the pattern anywhere, ignoring case and separators. `*` stands for anything.
+    """Finds the pattern anywhere, ignoring case and separators. `*` or `…` is anything.
 
     An offset is matched whole: `libz.so+0x4f1` has nothing to do with `libz.so+0x4f10`.
     """
     offset = _OFFSET.search(_plain(pattern))
-    pieces = [piece for piece in _plain(pattern).split("*") if piece] or [pattern.strip("*")]
+    pieces = [piece for piece in _WILDCARD.split(_plain(pattern)) if piece] or [pattern.strip("*")]
 
     def matches(name: str) -> bool:
         rest = _plain(name)
@@ -156,6 +158,7 @@ def loose_frames(profile: Profile, pattern: str) -> list[int]:
     matches = loose_matcher(pattern)
     frames = profile.stacks.frames
     by_name = [index for index, frame in enumerate(frames) if matches(frame.name)]
+    by_name = by_name or [index for index, each in enumerate(frames) if is_called(each, pattern)]
     if by_name:
         return by_name
     paths = {path for frame in frames for path in (frame.file, frame.library) if path}
@@ -183,7 +186,7 @@ def suggest(name: str, known: Collection[str]) -> str:
         return "; there are none"
     if len(known) <= _SUGGESTIONS:
         return f"; there are only: {some(known, _SUGGESTIONS)}"
-    searched = [each for each in known if len(each) < 200][:_NAMES_SEARCHED_FOR_SUGGESTIONS]
+    searched = dict.fromkeys(map(spelled, islice(known, _NAMES_SEARCHED_FOR_SUGGESTIONS)))
     close = difflib.get_close_matches(name, searched)
     return f"; the nearest: {some(close)}" if close else ""
 

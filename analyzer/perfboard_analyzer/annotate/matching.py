@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from perfboard_analyzer.annotate.code import BinaryCode
 from perfboard_analyzer.annotate.costs import AddressCosts
-from perfboard_analyzer.names import base_name, without_template_arguments
+from perfboard_analyzer.names import base_name, spelled, without_template_arguments
 from perfboard_analyzer.patterns import loose_matcher, some, suggest
 from perfboard_analyzer.report import numbers
 from perfboard_converters.model import Frame
@@ -86,7 +86,8 @@ def _readings(pattern: str) -> Iterator[tuple[str, str]]:
 
 
 def _exactly(wanted: str) -> Callable[[str], bool]:
-    return lambda name: _CLONE.sub("", name) == _CLONE.sub("", wanted)
+    wanted = _CLONE.sub("", wanted)
+    return lambda name: wanted in (bare := _CLONE.sub("", name), spelled(bare))
 
 
 def _without_scope(wanted: str) -> Callable[[str], bool]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from perfboard_analyzer.compare import conditions, gate
+from perfboard_analyzer.compare.callers import add_callers
 from perfboard_analyzer.compare.elapsed import check_exits, compare_elapsed
 from perfboard_analyzer.compare.functions import SampledChange, compare_samples
 from perfboard_analyzer.compare.options import CompareOptions
@@ -86,6 +87,8 @@ def compare(
     if limit is not None and sampled and sampled.total.outcome is Outcome.UNJUDGED:
         raise InputError(f"--fail-over cannot judge {old.event} against {new.event}: use --event")
     found = gate.find_differences(sampled, spans, options.material_percent)
+    if sampled:
+        add_callers(found, sampled)
     own += conditions.check_conditions(old, new, runs, spans, is_gated=limit is not None)
     of_inputs = conditions.input_diagnostics(runs)
     warnings = [each.text for each in own]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from operator import mul
 from statistics import fmean
+from typing import NamedTuple
 
 from perfboard_analyzer.compare.change import Estimate, judge, unjudged, with_units
 from perfboard_analyzer.compare.distributions import poisson_limits
@@ -38,6 +40,14 @@ class SampledChange:
     functions: list[FunctionChange]  # the largest difference in self weight first
     stacks: StackTable
     stack_weights: tuple[dict[int, float], dict[int, float]]  # of active work, before and after
+    # For the samples of exactly these stacks, at this risk.
+    judge_stacks: Callable[[Collection[int], float], WeightChange]
+    judge_subtree: Callable[[int, float], WeightChange]  # for a stack with all that it calls
+
+
+class _Sums(NamedTuple):
+    weight: int
+    squares: int
 
 
 class _Run:
@@ -46,6 +56,21 @@ class _Run:
     def __init__(self, tree: CallTree, weights: Fold, squares: Fold) -> None:
         self.by_stack = tree.active(weights).weight
         self.weights, self.squares = _sums(tree, weights), _sums(tree, squares)
+        self._tree = tree
+        self._own = self.by_stack, tree.active(squares).weight
+
+    @cached_property
+    def _inclusive(self) -> list[dict[int, int]]:
+        return list(map(self._tree.inclusive, self._own))
+
+    def sums(self, key: Hashable) -> _Sums:
+        return _Sums(self.weights[key], self.squares[key])
+
+    def of_stacks(self, stacks: Collection[int]) -> _Sums:
+        return _Sums(*(sum(each.get(stack, 0) for stack in stacks) for each in self._own))
+
+    def of_subtree(self, stack: int) -> _Sums:
+        return _Sums(*(each.get(stack, 0) for each in self._inclusive))
 
 
 def _sums(tree: CallTree, folded: Fold) -> Counter[Hashable]:
@@ -80,12 +105,16 @@ def compare_samples(
         pooled.update(run.weights)
 
     def change(key: Hashable, risk: float, *, is_judged: bool = True) -> WeightChange:
+        return judged(lambda run: run.sums(key), risk, is_judged)
+
+    def judged(sums_of: Callable[[_Run], _Sums], risk: float, is_judged: bool) -> WeightChange:
+        by_run = [list(map(sums_of, side)) for side in sides]
         if not (comparable and is_judged):
-            old, new = (fmean([run.weights[key] for run in side]) for side in sides)
+            old, new = (fmean([each.weight for each in side]) for side in by_run)
             return with_units(unjudged(old, new), *units)
-        if not pooled[key]:
+        if not any(each.weight for side in by_run for each in side):
             return with_units(judge(_NOTHING, _NOTHING, risk), *units)
-        estimates = _estimates(sides, key, risk)
+        estimates = _estimates(sides, by_run, risk)
         if is_exact:
             estimates = [each._replace(low=each.value, high=each.value) for each in estimates]
         return with_units(judge(estimates[0], estimates[1], risk), *units)
@@ -113,21 +142,19 @@ def compare_samples(
         functions,
         stacks,
         (_mean_by_stack(sides[0]), _mean_by_stack(sides[1])),
+        lambda own, risk: judged(lambda run: run.of_stacks(own), risk, has_like_stacks),
+        lambda stack, risk: judged(lambda run: run.of_subtree(stack), risk, has_like_stacks),
     )
 
 
-def _estimates(sides: list[list[_Run]], key: Hashable, risk: float) -> list[Estimate]:
+def _estimates(sides: list[list[_Run]], by_run: list[list[_Sums]], risk: float) -> list[Estimate]:
     """Each side's mean, with the limits of a Poisson count of samples of its typical weight."""
-    sums = [
-        (sum(run.weights[key] for run in side), sum(run.squares[key] for run in side))
-        for side in sides
-    ]
+    sums = [_Sums(*map(sum, zip(*runs, strict=True))) for runs in by_run]
     estimates = []
-    for side, (weight, squares), other in zip(sides, sums, sums[::-1], strict=True):
+    for side, runs, (weight, squares), other in zip(sides, by_run, sums, sums[::-1], strict=True):
         step = squares / weight if weight else max(other[1] / other[0], _usual_weight(side))
         low, high = (n * step / len(side) for n in poisson_limits(weight / step, risk))
-        by_run = [run.weights[key] for run in side]
-        estimates.append(Estimate(weight / len(side), low, high, by_run))
+        estimates.append(Estimate(weight / len(side), low, high, [run.weight for run in runs]))
     return estimates
 
 

@@ -1,10 +1,11 @@
 """Which changes are worth naming, and which of them fail `--fail-over`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from perfboard_analyzer.compare.functions import SampledChange
 from perfboard_analyzer.names import INACTIVE_NAMES, brief_name
+from perfboard_analyzer.results.base import Function
 from perfboard_analyzer.results.comparison import (
     Change,
     Difference,
@@ -13,11 +14,15 @@ from perfboard_analyzer.results.comparison import (
     SpanMeasure,
     WeightChange,
 )
-from perfboard_converters.model import FrameKind
+from perfboard_converters.model import Frame, FrameKind
 
-_Candidate = tuple[
-    Literal["total", "function", "span"], str, Literal["self", "total"] | SpanMeasure, Change
-]
+
+class _Candidate(NamedTuple):
+    kind: Literal["total", "function", "span"]
+    name: str
+    measure: Literal["self", "total"] | SpanMeasure
+    change: Change
+    frame: Frame | None = None
 
 
 def find_differences(
@@ -28,12 +33,13 @@ def find_differences(
         max(sampled.total.before, sampled.total.after) * material_percent / 100 if sampled else 0
     )
     found = []
-    for kind, name, measure, change in _candidates(sampled, spans):
+    for kind, name, measure, change, frame in _candidates(sampled, spans):
         is_material = kind != "function" or max(change.before, change.after) >= least
         if change.is_beyond_noise and is_material:
             interval = change.percent, change.low_percent, change.high_percent, change.outcome
             weight, rate = (change, None) if isinstance(change, WeightChange) else (None, change)
-            found.append(Difference(*interval, kind, name, measure, weight, rate))
+            function = Function(*frame) if frame else None
+            found.append(Difference(*interval, kind, name, measure, weight, rate, function))
     return found
 
 
@@ -58,19 +64,21 @@ def worth_naming(found: list[Difference]) -> list[Difference]:
 def _candidates(sampled: SampledChange | None, spans: Sequence[SpanChange]) -> Iterator[_Candidate]:
     for span in spans:
         for measure, change in sorted(span.measures.items(), key=lambda m: m[0] != "miss_rate"):
-            yield "span", span.name, measure, change
+            yield _Candidate("span", span.name, measure, change)
     if sampled is None:
         return
-    yield "total", "active work", "total", sampled.total
-    for function in sampled.functions:
-        yield "function", brief_name(function), "self", function.self_weight
+    yield _Candidate("total", "active work", "total", sampled.total)
+    for each in sampled.functions:
+        yield _Candidate("function", brief_name(each), "self", each.self_weight, each.frame)
     if FrameKind.GC in sampled.apart:
-        yield "function", INACTIVE_NAMES[FrameKind.GC], "self", sampled.apart[FrameKind.GC]
+        yield _Candidate(
+            "function", INACTIVE_NAMES[FrameKind.GC], "self", sampled.apart[FrameKind.GC]
+        )
     # Interrupts for other programs' I/O land on whichever thread runs, and add up in the kernel's
     # outer functions. The program's own system calls still count, in the functions that make them.
     callers = (each for each in sampled.functions if each.kind is not FrameKind.KERNEL)
-    for function in sorted(callers, key=lambda each: each.total_weight.after):
-        yield "function", brief_name(function), "total", function.total_weight
+    for each in sorted(callers, key=lambda each: each.total_weight.after):
+        yield _Candidate("function", brief_name(each), "total", each.total_weight, each.frame)
 
 
 def _without_callers(found: list[Difference]) -> list[Difference]:

@@ -35,7 +35,7 @@ def add_findings(result: AnalysisResult, thresholds: TraceThresholds) -> None:
     for latency in result.spans:
         for slow in latency.slowest:
             slow.finding = spans.describe_slow_span(latency, slow)
-    result.findings = [*answers(result, thresholds), *overview.cautions(result)]
+    result.findings = list(map(str, [*answers(result, thresholds), *overview.cautions(result)]))
 
 
 def answers(result: AnalysisResult, thresholds: TraceThresholds) -> Iterator[str]:
@@ -76,9 +76,10 @@ def analysis_document(
         findings = [*_first_findings(result, with_spans), *overview.cautions(result)]
         sections = list(_first_sections(result, with_spans, _BRIEF_ANSWER_ROWS))
     else:
-        findings = result.findings
+        findings = list(answers(result, thresholds))
         if rows is None and result.format == "trace":
-            findings = [*_on_one_screen([*answers(result, thresholds)]), *overview.cautions(result)]
+            findings = _on_one_screen(findings)
+        findings += overview.cautions(result)
         sections = list(_all_sections(result, thresholds, call_chains, rows))
     if result.run:
         sections.append(overview.verdict_section(result.run))

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator
 
 from perfboard_analyzer import names
+from perfboard_analyzer.report import links
 from perfboard_analyzer.report.cells import call_chain, top_table
-from perfboard_analyzer.report.document import Cell, Section
-from perfboard_analyzer.report.load import describe_load, describe_unknown_load
+from perfboard_analyzer.report.document import Cell, Link, Section, finding, linked
+from perfboard_analyzer.report.load import describe_load, describe_unknown_load, load_figure
 from perfboard_analyzer.report.numbers import duration, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
 from perfboard_analyzer.results.analysis import AnalysisResult
-from perfboard_analyzer.results.samples import StackTime
-from perfboard_converters.model import CUTS_BY_FRAME
+from perfboard_analyzer.results.base import ThreadInfo
+from perfboard_analyzer.results.samples import StackTime, ThreadTime
+from perfboard_converters.model import CUTS_BY_FRAME, GC_FRAME
 from perfboard_core.events import OFF_CPU_TIME
 
 CallChains = Callable[[int], tuple[list[StackTime], int]]  # so many of the hottest, and the count
@@ -22,20 +24,25 @@ _FEW_SAMPLES = 100
 
 def findings(result: AnalysisResult) -> Iterator[str]:
     activity, selected = result.activity, result.selected
+    stretch = links.exactly(selected.start_ns, selected.duration_ns)
     if activity.active_weight:
-        yield _hottest(result)
+        top = result.functions[0]
+        part = share(top.self_weight, activity.active_weight).text
+        yield finding(_hottest(result), part, links.to_function(top))
     elif activity.load is None and not activity.is_partly_unknown:
         yield "No active work was sampled."
     if activity.load is not None:
-        yield _load(result, activity.load)
+        yield finding(_load(result, activity.load), load_figure(activity.load), stretch)
     elif activity.is_partly_unknown:
-        yield describe_unknown_load(activity, selected.duration_ns)
+        yield finding(describe_unknown_load(activity, selected.duration_ns), "", stretch)
     elif selected.is_time_range and result.unit == "us":
         yield "This stretch is too short for samples to show its load."
     garbage, busy = activity.gc_weight, activity.busy_weight
     if garbage > _NOTABLE_SHARE * busy:
         amount = weight(garbage, result.weight_unit).text
-        yield f"Garbage collection takes {share(garbage, busy).text} of busy time ({amount})."
+        part = share(garbage, busy).text
+        text = f"Garbage collection takes {part} of busy time ({amount})."
+        yield finding(text, part, Link(function=GC_FRAME, with_inactive=True))
 
 
 def _hottest(result: AnalysisResult) -> str:
@@ -103,7 +110,7 @@ def sections(
             ["Active", "%", "Thread", "Process"],
             result.threads,
             rows,
-            lambda t: [*figures(t.active_weight), names.thread_name(t), names.process_name(t)],
+            lambda t: [*figures(t.active_weight), _thread_cell(t), names.process_name(t)],
         )
         yield Section("Threads", [table])
     if result.libraries and result.libraries[0].self_weight < most:
@@ -115,7 +122,9 @@ def sections(
             lambda each: [
                 *figures(each.self_weight),
                 weight(each.total_weight, result.weight_unit),
-                each.name or ("(unknown)" if binaries else "(native)"),
+                linked(each.name, Link(search=names.base_name(each.name)))
+                if each.name
+                else ("(unknown)" if binaries else "(native)"),
             ],
         )
         yield Section("Libraries" if binaries else "Scripts", [table])
@@ -125,10 +134,19 @@ def sections(
             ["Self", "%", "Function ← its callers"],
             chains,
             rows,
-            lambda each: [*figures(each.self_weight), call_chain(each.stack.frames)],
+            lambda each: [*figures(each.self_weight), _stack_cell(each)],
             out_of=chain_count,
         )
         yield Section("Hottest stacks", [table])
+
+
+def _thread_cell(time: ThreadTime) -> Cell:
+    return links.thread_cell(ThreadInfo(time.pid, time.tid, time.name, time.process))
+
+
+def _stack_cell(time: StackTime) -> Cell:
+    frames = time.stack.frames
+    return linked(call_chain(frames), Link(function=frames[-1]) if frames else None)
 
 
 def _functions(result: AnalysisResult, rows: int) -> Section:

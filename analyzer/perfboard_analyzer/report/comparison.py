@@ -4,12 +4,21 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from perfboard_analyzer.names import INACTIVE_NAMES, MEASURE_NAMES, function_name, location
+from perfboard_analyzer.names import INACTIVE_NAMES, MEASURE_NAMES, brief_name, location
 from perfboard_analyzer.patterns import some
-from perfboard_analyzer.report import numbers
+from perfboard_analyzer.report import links, numbers
 from perfboard_analyzer.report.cells import top_table
-from perfboard_analyzer.report.document import Badge, Cell, Document, Number, Section, Table
-from perfboard_analyzer.report.elapsed import STATE_NAMES
+from perfboard_analyzer.report.document import (
+    Badge,
+    Cell,
+    Document,
+    Link,
+    Number,
+    Section,
+    Table,
+    finding,
+)
+from perfboard_analyzer.report.elapsed import PATH_TITLE, STATE_NAMES
 from perfboard_analyzer.results.comparison import (
     Change,
     ComparisonResult,
@@ -22,6 +31,7 @@ from perfboard_analyzer.results.comparison import (
 )
 
 _CHANGE_COLUMNS = ["Before", "After", "Change", "Interval", "Verdict"]
+_TOTALS, _SPANS, _FUNCTIONS = "Totals", "Spans", "Functions, by themselves"
 _MOST_NAMED = 4
 _WIDEST_PERCENT = 10_000  # an upper end beyond this says nothing
 
@@ -72,22 +82,45 @@ def _findings(comparison: ComparisonResult) -> list[str]:
     findings = [*_elapsed_gate_finding(comparison), *_gate_finding(comparison)]
     subject = "The total"
     if elapsed := comparison.elapsed:
-        findings.insert(
-            0 if elapsed.is_beyond_noise else len(findings), _elapsed(comparison, elapsed)
-        )
+        link = Link(section=PATH_TITLE if elapsed.is_beyond_noise else _TOTALS)
+        told = _about(elapsed, _elapsed(comparison, elapsed), link)
+        findings.insert(0 if elapsed.is_beyond_noise else len(findings), told)
         subject = "The total of active work"
     if (total := comparison.total) and total.outcome is not Outcome.UNJUDGED:
-        findings.append(f"{subject} is {total.outcome.value}: {describe_change(total, weight)}.")
+        text = f"{subject} is {total.outcome.value}: {describe_change(total, weight)}."
+        findings.append(_about(total, text, Link(section=_TOTALS)))
     named = list(comparison.regressions)
     named += [each for each in comparison.differences if each not in named]
     for kind in ("span", "function"):
         of_kind = [each for each in named if each.kind == kind]
-        findings += [_sentence(each, weight) for each in of_kind[:_MOST_NAMED]]
+        findings += [
+            _about(each.change, _sentence(each, weight), _link(each))
+            for each in of_kind[:_MOST_NAMED]
+        ]
         if rest := of_kind[_MOST_NAMED:]:
-            findings.append(f"Also beyond noise: {some(dict.fromkeys(e.name for e in rest))}.")
+            text = f"Also beyond noise: {some(dict.fromkeys(e.name for e in rest))}."
+            table = Link(section=_SPANS if kind == "span" else _FUNCTIONS)
+            findings.append(finding(text, f"{len(rest):,} more", table))
         elif not of_kind:
             findings += _nothing_changed(comparison, kind)
     return findings
+
+
+def _about(change: Change, text: str, link: Link) -> str:
+    figure = _relative(change) if change.is_beyond_noise else ""
+    return finding(text, figure, link, is_problem=change.outcome is Outcome.SLOWER)
+
+
+def _link(difference: Difference) -> Link:
+    if function := difference.function:
+        return Link(function=function.frame, section=_FUNCTIONS)
+    return Link(section=_SPANS if difference.kind == "span" else _TOTALS)
+
+
+def _gated(text: str, failure: Difference | None = None) -> str:
+    if failure is None:
+        return finding(text, "Passed", Link(section=_TOTALS))
+    return finding(text, "Failed", _link(failure), is_problem=True)
 
 
 def _elapsed(comparison: ComparisonResult, elapsed: Change) -> str:
@@ -108,11 +141,11 @@ def _elapsed_gate_finding(comparison: ComparisonResult) -> Iterator[str]:
     if limit is None or elapsed is None:
         return
     over = f"longer by more than {limit:g} % beyond noise"
-    if any(each.kind == "elapsed" for each in comparison.regressions):
-        yield f"Failed: elapsed time is {over}."
+    if failure := next((e for e in comparison.regressions if e.kind == "elapsed"), None):
+        yield _gated(f"Failed: elapsed time is {over}.", failure)
     elif not comparison.regressions:
         doubt = " Its interval reaches past the limit, and more runs narrow it."
-        yield f"Passed: elapsed time is not {over}.{doubt * (elapsed.high_percent > limit)}"
+        yield _gated(f"Passed: elapsed time is not {over}.{doubt * (elapsed.high_percent > limit)}")
 
 
 def _nothing_changed(comparison: ComparisonResult, kind: str) -> Iterator[str]:
@@ -134,19 +167,19 @@ def _gate_finding(comparison: ComparisonResult) -> Iterator[str]:
             {"total": "the total", "span": f"span {each.name}"}.get(each.kind, each.name)
             for each in failed
         )
-        yield f"Failed: {over}: {some(dict.fromkeys(names))}."
+        yield _gated(f"Failed: {over}: {some(dict.fromkeys(names))}.", failed[0])
         return
     if comparison.regressions:
         return
     if comparison.elapsed is None or comparison.elapsed.outcome is not Outcome.SLOWER:
-        yield f"Passed: nothing is {over}."
+        yield _gated(f"Passed: nothing is {over}.")
     elif comparison.fail_over_elapsed_percent is None:
-        yield (
+        yield _gated(
             f"Passed --fail-over, which does not judge elapsed time: no work or span is {over}. "
             "To gate on elapsed time, add --fail-over-elapsed."
         )
     else:
-        yield f"Passed: no work or span is {over}."
+        yield _gated(f"Passed: no work or span is {over}.")
     if comparison.total and comparison.total.high_percent > limit:
         yield (
             "A larger slowdown is not ruled out either, as the total's interval reaches past the "
@@ -161,7 +194,8 @@ def _sentence(difference: Difference, weight: Amount) -> str:
         if not change.before or not change.after:
             side, amount = ("after", change.after) if change.after else ("before", change.before)
             return f"{name} is seen only {side}: {weight(amount).text}{scope}."
-        return f"{name} is {change.outcome.value}{scope}: {describe_change(change, weight)}."
+        text = f"{name} is {change.outcome.value}{scope}: {describe_change(change, weight)}."
+        return text + _where(difference, weight)
     if difference.measure == "miss_rate":
         often = "more" if change.outcome is Outcome.SLOWER else "less"
         figures = describe_change(change, numbers.share)
@@ -169,6 +203,19 @@ def _sentence(difference: Difference, weight: Amount) -> str:
     figures = describe_change(change, numbers.duration)
     measure = MEASURE_NAMES[difference.measure]
     return f"Span {name} is {change.outcome.value} in its {measure}: {figures}."
+
+
+def _where(difference: Difference, weight: Amount) -> str:
+    changed = [each for each in difference.callers if each.change.outcome is difference.outcome]
+    if not changed:
+        return ""
+    parts = [
+        f"{brief_name(each)} ({weight(each.change.before).text} → {weight(each.change.after).text})"
+        for each in changed[:_MOST_NAMED]
+    ]
+    more = f" and {len(changed) - _MOST_NAMED:,} more" if len(changed) > _MOST_NAMED else ""
+    others = some(brief_name(each) for each in difference.callers if each not in changed)
+    return f" That shows under {', '.join(parts)}{more}, and not under {others}."
 
 
 def _change_cells(change: Change, before: Amount, after: Amount) -> list[Cell]:
@@ -216,7 +263,7 @@ def _totals(comparison: ComparisonResult) -> Section:
             cells = ["" if value is None else amount(value) for value in (old, new)]
             rows.append([name, *cells, "", "", Badge()])
     first = "Mean of the runs" if max(before.runs, after.runs) > 1 else "Figure"
-    return Section("Totals", [top_table([first, *_CHANGE_COLUMNS], rows, None, list)])
+    return Section(_TOTALS, [top_table([first, *_CHANGE_COLUMNS], rows, None, list)])
 
 
 def _critical_path(comparison: ComparisonResult, rows: int) -> Iterator[Section]:
@@ -227,7 +274,7 @@ def _critical_path(comparison: ComparisonResult, rows: int) -> Iterator[Section]
     if comparison.elapsed and comparison.elapsed.is_beyond_noise:
         columns = ["Program", "State", "Before", "After", "Difference"]
         table = top_table(columns, comparison.critical_path, rows, row)
-        yield Section("Elapsed time, along the critical path", [table])
+        yield Section(PATH_TITLE, [table])
 
 
 def _in_unit(unit: str) -> Amount:
@@ -238,7 +285,7 @@ def _functions(comparison: ComparisonResult, rows: int) -> Iterator[Section]:
     def table(change_of: Callable[[FunctionChange], Change]) -> Table:
         def row(function: FunctionChange) -> list[Cell]:
             cells = _weight_cells(comparison, change_of(function))
-            return [function_name(function), *cells, location(function)]
+            return [links.function_cell(function), *cells, location(function)]
 
         def rank(function: FunctionChange) -> tuple[bool, float]:
             change = change_of(function)
@@ -251,7 +298,7 @@ def _functions(comparison: ComparisonResult, rows: int) -> Iterator[Section]:
 
     functions = comparison.functions
     if functions:
-        yield Section("Functions, by themselves", [table(lambda each: each.self_weight)])
+        yield Section(_FUNCTIONS, [table(lambda each: each.self_weight)])
     if any(each.total_weight != each.self_weight for each in functions):
         yield Section("Functions, with their callees", [table(lambda each: each.total_weight)])
 
@@ -264,7 +311,7 @@ def _spans(spans: Sequence[SpanChange], rows: int) -> Iterator[Section]:
     if shown:
         lines = [line for span in shown for line in _span_rows(span)]
         omitted = sum(1 + len(span.measures) for span in spans) - len(lines)
-        yield Section("Spans", [Table(["Span", "Figure", *_CHANGE_COLUMNS], lines, omitted)])
+        yield Section(_SPANS, [Table(["Span", "Figure", *_CHANGE_COLUMNS], lines, omitted)])
 
 
 def _span_rows(span: SpanChange) -> Iterator[list[Cell]]:

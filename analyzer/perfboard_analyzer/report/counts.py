@@ -3,15 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from perfboard_analyzer.report import numbers
+from perfboard_analyzer.names import brief_name
+from perfboard_analyzer.report import links, numbers
 from perfboard_analyzer.report.cells import bars, listing, top_table
-from perfboard_analyzer.report.document import Cell, Number, Section, Sparkline, Table
+from perfboard_analyzer.report.document import (
+    Cell,
+    Link,
+    Number,
+    Section,
+    Sparkline,
+    Table,
+    finding,
+    linked,
+)
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.run import SAMPLED_SCOPE, CoreKindShare, Ratio, Series, is_scaled
+from perfboard_converters.model import Frame
 from perfboard_converters.usage_names import PERCENT_GROUPS
 from perfboard_core.manifest import EventTotal, FunctionShare
 
 _TOP_FUNCTIONS = 3
+_EVENTS, _KINDS = "Events", "Kinds of core"
 _SCOPES = {"process": "In the target", "system": "On the whole board"}
 _ZERO_IS_FAR_OFF = ("°C", "C")
 
@@ -21,15 +33,18 @@ def ratio_findings(ratios: list[Ratio]) -> Iterator[str]:
     for ratio in ratios:
         figure = numbers.share(ratio.value) if ratio.is_share else numbers.decimal(ratio.value)
         about = "about " if ratio.estimated else ""
-        by_scope[ratio.scope].append(f"{ratio.name} {about}{figure.text}")
-    for scope, figures in by_scope.items():
-        yield f"{_SCOPES.get(scope, 'Going by samples')}: {', '.join(figures)}."
+        by_scope[ratio.scope].append((f"{ratio.name} {about}{figure.text}", figure.text))
+    for scope, pairs in by_scope.items():
+        phrases, figures = zip(*pairs, strict=True)
+        text = f"{_SCOPES.get(scope, 'Going by samples')}: {', '.join(phrases)}."
+        yield finding(text, figures[0], Link(section=_EVENTS))
 
 
 def core_kind_findings(result: AnalysisResult) -> Iterator[str]:
     if result.core_kinds and result.activity.active_weight:
         parts = (f"{numbers.share(kind.share).text} on {kind.name}" for kind in result.core_kinds)
-        yield f"By kind of core, {result.event} divides into {', '.join(parts)}."
+        text = f"By kind of core, {result.event} divides into {', '.join(parts)}."
+        yield finding(text, numbers.share(result.core_kinds[0].share).text, Link(section=_KINDS))
 
 
 def core_kind_sections(result: AnalysisResult) -> Iterator[Section]:
@@ -40,16 +55,17 @@ def core_kind_sections(result: AnalysisResult) -> Iterator[Section]:
 
     if result.core_kinds:
         columns = ["Active", "%", "Samples", "Kind of core", "Top functions"]
-        yield Section("Kinds of core", [top_table(columns, result.core_kinds, None, cells)])
+        yield Section(_KINDS, [top_table(columns, result.core_kinds, None, cells)])
 
 
-def _top_functions(functions: list[FunctionShare]) -> str:
-    top = functions[:_TOP_FUNCTIONS]
-    return listing(f"{each.name} {numbers.share(each.share).text}" for each in top)
+def _top_functions(functions: list[FunctionShare], event: str = "") -> Cell:
+    top = {Frame(each.name, each.library): each.share for each in functions[:_TOP_FUNCTIONS]}
+    text = listing(f"{brief_name(frame)} {numbers.share(part).text}" for frame, part in top.items())
+    return linked(text, Link(function=next(iter(top), None), event=event))
 
 
 def event_sections(result: AnalysisResult) -> Iterator[Section]:
-    section, totals = Section("Events"), result.events
+    section, totals = Section(_EVENTS), result.events
     if totals:
         columns = ["Event", "Scope", "Total", "Counted", "Top functions"]
         section.blocks.append(top_table(columns, totals, None, _event_cells))
@@ -67,7 +83,7 @@ def _event_cells(event: EventTotal) -> list[Cell]:
     scope = "" if event.scope == SAMPLED_SCOPE else event.scope
     if event.total is None:
         return [event.name, scope, "unavailable", "", event.reason or ""]
-    functions = _top_functions(event.top_functions)
+    functions = _top_functions(event.top_functions, event.name)
     counted = numbers.share(event.counted_share or 0) if is_scaled(event) else ""
     return [event.name, scope, numbers.weight(event.total, event.unit), counted, functions]
 
@@ -96,7 +112,7 @@ def _is_informative(series: Series) -> bool:
 def _series_cells(series: Series) -> list[Cell]:
     name = series.name if series.group in series.name else f"{series.group}: {series.name}"
     figures = (_figure(value, series.unit) for value in (series.mean, series.max))
-    return [*figures, numbers.moment(series.max_at_ns), name, _sparkline(series)]
+    return [*figures, links.moment_cell(series.max_at_ns), name, _sparkline(series)]
 
 
 def _figure(value: float, unit: str) -> Number:

@@ -3,7 +3,24 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from perfboard_analyzer.results.base import ThreadInfo
+from perfboard_converters.model import Frame
+
 PAGE_ROWS = 200  # in each table of the HTML page
+
+
+class Link(NamedTuple):
+    """Where a finding or a cell leads on the page, which drops the parts that it cannot show."""
+
+    range_ns: tuple[int, int] | None = None  # from the input's start; equal ends mean a moment
+    thread: ThreadInfo | None = None
+    function: Frame | None = None
+    search: str = ""
+    event: str = ""
+    in_slices: bool = False  # the flame graph sums a trace's slices, and not its samples
+    is_off_cpu: bool = False
+    with_inactive: bool = False
+    section: str = ""  # the title of a section, for when no graph shows the rest
 
 
 class Number(NamedTuple):
@@ -13,15 +30,36 @@ class Number(NamedTuple):
     text: str
 
 
-class Listing(str):
+class LinkedNumber(Number):
+    link: Link | None = None
+
+
+class Text(str):
+    """Words that may lead somewhere. To the terminal they are a string like any other."""
+
+    link: Link | None = None
+
+
+class Finding(Text):
+    """A sentence, with the one figure of it that the page sets in front."""
+
+    figure = ""
+    is_problem = False
+
+
+class Caution(str):
+    """A finding about the recording's quality, which the page puts with the verdict."""
+
+
+class Listing(Text):
     """A cell of several items, the main one first. What does not fit is cut from its end."""
 
 
-class Sparkline(str):
+class Sparkline(Text):
     """A cell of bars, one to a character."""
 
 
-class Badge(str):
+class Badge(Text):
     """A cell with the outcome of a comparison, which the page colours."""
 
 
@@ -30,6 +68,23 @@ class Note(str):
 
 
 Cell = str | Number
+
+
+def finding(text: str, figure: str, link: Link | None, *, is_problem: bool = False) -> Finding:
+    made = Finding(text)
+    made.figure, made.link, made.is_problem = figure, link, is_problem
+    return made
+
+
+def linked(cell: Cell, link: Link | None) -> Cell:
+    kind = type(cell) if isinstance(cell, Text) else Text
+    copy = LinkedNumber(*cell) if isinstance(cell, Number) else kind(cell)
+    copy.link = link
+    return copy
+
+
+def link_of(cell: Cell) -> Link | None:
+    return cell.link if isinstance(cell, LinkedNumber | Text) else None
 
 
 @dataclass
@@ -48,6 +103,10 @@ class Table:
 class Section:
     title: str
     blocks: list[str | Table] = field(default_factory=list)  # a string is a paragraph
+
+
+class VerdictSection(Section):
+    """How far a run's figures can be trusted: one sentence, and then notes."""
 
 
 @dataclass

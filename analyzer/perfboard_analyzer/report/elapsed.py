@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import thread_name
-from perfboard_analyzer.report import waits
+from perfboard_analyzer.report import links, waits
 from perfboard_analyzer.report.cells import call_chain, top_table
-from perfboard_analyzer.report.document import Cell, Note, Section
+from perfboard_analyzer.report.document import Cell, Link, Note, Section, finding, linked
 from perfboard_analyzer.report.numbers import count, duration, plural, share
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.elapsed import Elapsed, PathPart, PathState, Program
@@ -18,6 +18,8 @@ STATE_NAMES = {
     PathState.OFF: "blocked or preempted",
     PathState.BRIEF: "in waits too brief to follow",
 }
+PATH_TITLE = "Elapsed time, along the critical path"
+_PROGRAMS = "Short-lived processes"
 _NOTABLE_SHARE = 0.1
 _MOST_NAMED = 3
 _MANY_RUNS = 10
@@ -33,7 +35,8 @@ def leading_findings(result: AnalysisResult) -> Iterator[str]:
     least_ns = _NOTABLE_SHARE * sum(each.running_ns for each in threads)
     repeated = [p for p in result.programs if p.count >= _MANY_RUNS and p.cpu_ns >= least_ns]
     if repeated:
-        yield f"Short-lived processes: {'; '.join(map(_describe_runs, repeated[:_MOST_NAMED]))}."
+        text = f"{_PROGRAMS}: {'; '.join(map(_describe_runs, repeated[:_MOST_NAMED]))}."
+        yield finding(text, plural(repeated[0].count, "run"), Link(section=_PROGRAMS))
 
 
 def later_findings(result: AnalysisResult) -> Iterator[str]:
@@ -89,7 +92,9 @@ def _describe_path(elapsed: Elapsed) -> str:
         )
     if any(part.wait is None for part in blocked):
         text += " Record with --off-cpu to see what each wait was for."
-    return f"{text} {_LOST}" if elapsed.has_lost_switches else text
+    wait = next((part.wait for part in named if part.wait), None)
+    link = (links.to_wait(wait) if wait else Link())._replace(section=PATH_TITLE)
+    return finding(f"{text} {_LOST}" if elapsed.has_lost_switches else text, total, link)
 
 
 def _describe_part(part: PathPart) -> str:
@@ -126,7 +131,7 @@ def sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
         yield _path_section(elapsed, rows)
     if result.programs:
         columns = ["Runs", "CPU time", "Elapsed", "Longest", "Program"]
-        yield Section("Short-lived processes", [top_table(columns, result.programs, rows, _cells)])
+        yield Section(_PROGRAMS, [top_table(columns, result.programs, rows, _cells)])
 
 
 def _cells(program: Program) -> list[Cell]:
@@ -136,7 +141,8 @@ def _cells(program: Program) -> list[Cell]:
 
 def _path_section(elapsed: Elapsed, rows: int) -> Section:
     def cells(part: PathPart) -> list[Cell]:
-        cause = part.wait.cause if part.wait else Cause.UNKNOWN
+        wait = part.wait
+        cause = wait.cause if wait else Cause.UNKNOWN
         return [
             duration(part.total_ns),
             share(part.total_ns, elapsed.total_ns),
@@ -145,14 +151,12 @@ def _path_section(elapsed: Elapsed, rows: int) -> Section:
             STATE_NAMES[part.state],
             "" if cause is Cause.UNKNOWN else cause.value.replace("_", " "),
             ", ".join(part.may_wait_for),
-            call_chain(part.wait.stack.frames) if part.wait else "",
+            linked(call_chain(wait.stack.frames), links.to_wait(wait)) if wait else "",
         ]
 
     columns = ["Time", "%", "Processes", "Program", "State", "On", "Perhaps for", "Where"]
     parts = elapsed.critical_path
-    section = Section(
-        "Elapsed time, along the critical path", [top_table(columns, parts, rows, cells)]
-    )
+    section = Section(PATH_TITLE, [top_table(columns, parts, rows, cells)])
     section.blocks += waits.skipped_caller_note(part.wait for part in parts[:rows] if part.wait)
     if elapsed.has_lost_switches:
         section.blocks.append(Note(_LOST))

@@ -3,6 +3,8 @@
 from perfboard_analyzer.report.numbers import decimal, duration, share
 from perfboard_analyzer.results.samples import Activity
 
+_SEVERAL_THREADS = 1.05
+
 
 def describe_load(activity: Activity, load: float, duration_ns: int) -> str:
     """`busy: 950 ms of work in 1.00 s (95.0 %)`."""
@@ -13,9 +15,14 @@ def describe_load(activity: Activity, load: float, duration_ns: int) -> str:
         since = f", from when tracing started, {duration(duration_ns - known_ns).text} in"
     if not load:
         return f"idle: no work was recorded in its {length}{since}"
-    extent = f"{decimal(load).text} threads at once" if load > 1.05 else share(min(load, 1)).text
+    is_parallel = load > _SEVERAL_THREADS
+    extent = f"{decimal(load).text} threads at once" if is_parallel else load_figure(load)
     work = duration(load * known_ns).text
     return f"{activity.state}: {work} of work in {length} ({extent}){since}"
+
+
+def load_figure(load: float) -> str:
+    return f"{decimal(load).text} cores" if load > _SEVERAL_THREADS else share(min(load, 1)).text
 
 
 def describe_unknown_load(activity: Activity, duration_ns: int) -> str:

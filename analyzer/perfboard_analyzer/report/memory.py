@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import thread_name, to_called_library
+from perfboard_analyzer.report import links
 from perfboard_analyzer.report.cells import call_chain, top_table
 from perfboard_analyzer.report.counts import series_table
-from perfboard_analyzer.report.document import Cell, Note, Section
+from perfboard_analyzer.report.document import Cell, Link, Note, Section, finding, linked
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, size
 from perfboard_analyzer.results.memory import SITE_DEPTH, Faults, FaultStack, Growth, Memory
 from perfboard_core.actions import USE_DWARF
 
+_TITLE = "Memory"
 _NOTABLE_STALLS = 0.05
 _NAMED_STACKS = 3
 _FEW_SAMPLES = 100
@@ -30,17 +32,20 @@ def findings(memory: Memory | None) -> Iterator[str]:
     if memory is None:
         return
     if growth := memory.growth:
-        yield (
+        text = (
             f"The target's memory grew steadily by {size(growth.size_bytes).text} in "
             f"{duration(growth.duration_ns).text} ({size(growth.bytes_per_s).text}/s), from "
             f"{size(growth.from_bytes).text} at {moment(growth.start_ns).text}, "
             f"{_ENDS[growth.end]}. {_describe_origin(growth)}"
         )
+        link = links.exactly(growth.start_ns, growth.duration_ns)._replace(section=_TITLE)
+        yield finding(text, f"+{size(growth.size_bytes).text}", link, is_problem=True)
     if memory.stalled_share and memory.stalled_share >= _NOTABLE_STALLS:
-        yield (
+        text = (
             f"The board was short of memory: for {share(memory.stalled_share).text} of the time, "
             "a task was stalled while pages were reclaimed or read back."
         )
+        yield finding(text, share(memory.stalled_share).text, Link(section=_TITLE), is_problem=True)
 
 
 def _describe_origin(growth: Growth) -> str:
@@ -116,7 +121,7 @@ def _chain(stack: FaultStack, depth: int = SITE_DEPTH - 1) -> str:
 def sections(memory: Memory | None, rows: int) -> Iterator[Section]:
     if memory is None:
         return
-    section = Section("Memory", [_describe_peaks(memory)])
+    section = Section(_TITLE, [_describe_peaks(memory)])
     if series := memory.series:
         shown = series if len(series) <= rows else [each for each in series if each.max]
         section.blocks.append(series_table(shown, max(rows, _LEAST_SERIES_ROWS), len(series)))
@@ -138,7 +143,8 @@ def sections(memory: Memory | None, rows: int) -> Iterator[Section]:
 def _stack_cells(stack: FaultStack, faults: Faults) -> list[Cell]:
     touched = "" if stack.touched_bytes is None else size(stack.touched_bytes)
     figures = (touched, count(stack.faults), share(stack.faults, faults.count))
-    return [*figures, thread_name(stack.thread), _chain(stack, SITE_DEPTH)]
+    link = links.to_stack(stack.stack.frames, stack.thread)._replace(event="page-faults")
+    return [*figures, thread_name(stack.thread), linked(_chain(stack, SITE_DEPTH), link)]
 
 
 def _describe_peaks(memory: Memory) -> str:

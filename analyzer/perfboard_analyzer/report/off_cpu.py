@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import thread_name
-from perfboard_analyzer.report import waits
+from perfboard_analyzer.report import links, waits
 from perfboard_analyzer.report.cells import call_chain, top_table
-from perfboard_analyzer.report.document import Cell, Section, Table
+from perfboard_analyzer.report.document import Cell, Link, Section, Table, finding, linked
 from perfboard_analyzer.report.numbers import count, duration, plural, share
 from perfboard_analyzer.results.waits import LOCKS, Cause, OffCpu, ThreadStates, ThreadWait
 
+_TITLE = "Off the CPU"
 _NOTABLE_SHARE = 0.1  # of a thread's life
 _NOTABLE_LOCK_SHARE = 0.01
 
@@ -25,7 +26,8 @@ def findings(off_cpu: OffCpu, is_path_told: bool) -> Iterator[str]:
     if lock and lock is not main_wait:
         alive_ns = sum(each.total_ns for each in off_cpu.threads if each.thread == lock.thread)
         if lock.total_ns > _NOTABLE_LOCK_SHARE * alive_ns:
-            yield f"{thread_name(lock.thread)} is blocked for {_describe_wait(lock)}."
+            text = f"{thread_name(lock.thread)} is blocked for {_describe_wait(lock)}."
+            yield finding(text, duration(lock.total_ns).text, links.to_wait(lock, lock.thread))
 
 
 def _summed_waits(off_cpu: OffCpu) -> list[ThreadWait]:
@@ -50,7 +52,8 @@ def _describe_thread(off_cpu: OffCpu, times: ThreadStates, main_wait: ThreadWait
             text += f" Its main wait is {_describe_wait(main_wait)}."
         elif not _summed_waits(off_cpu) and not off_cpu.has_stacks:
             text += " Record with --off-cpu to see where it blocks."
-    return text
+    link = Link(thread=times.thread, is_off_cpu=True, section=_TITLE)
+    return finding(text, share(off_ns, alive_ns).text, link)
 
 
 def _describe_wait(wait: ThreadWait) -> str:
@@ -65,7 +68,7 @@ def sections(off_cpu: OffCpu, rows: int) -> Iterator[Section]:
         return
     columns = ["Running", "Blocked", "Waiting for a CPU", "Off, cause unknown", "Thread"]
     threads = top_table([*columns, "In its place ran"], off_cpu.threads, rows, _thread_cells)
-    section = Section("Off the CPU", [threads])
+    section = Section(_TITLE, [threads])
     listed = _summed_waits(off_cpu)
     if off_cpu.is_system_wide and len(off_cpu.threads) > rows:
         # A board's many dormant threads would fill the table.
@@ -88,7 +91,12 @@ def _thread_cells(times: ThreadStates) -> list[Cell]:
         named_ns = times.runnable_ns - waits.unrecorded_ns(others)
         main = waits.describe_replacements(named[:1], named_ns)
     off = (duration(time_ns) if time_ns else "" for time_ns in times.off_ns)
-    return [duration(times.running_ns), *off, thread_name(times.thread), main]
+    return [
+        duration(times.running_ns),
+        *off,
+        links.thread_cell(times.thread, is_off_cpu=True),
+        main,
+    ]
 
 
 def _wait_cells(wait: ThreadWait) -> list[Cell]:
@@ -98,7 +106,7 @@ def _wait_cells(wait: ThreadWait) -> list[Cell]:
 
 def _thread_and_cause(wait: ThreadWait) -> list[Cell]:
     cause = "" if wait.cause is Cause.UNKNOWN else wait.cause.value.replace("_", " ")
-    return [thread_name(wait.thread), cause]
+    return [linked(thread_name(wait.thread), links.to_wait(wait, wait.thread)), cause]
 
 
 def _waker_table(listed: list[ThreadWait], rows: int) -> Iterator[Table]:
@@ -106,7 +114,7 @@ def _waker_table(listed: list[ThreadWait], rows: int) -> Iterator[Table]:
         [
             duration(wait.total_ns),
             *_thread_and_cause(wait),
-            thread_name(wait.waker.thread),
+            links.thread_cell(wait.waker.thread),
             waits.waker_chain(wait.waker),
         ]
         for rank, wait in enumerate(listed)

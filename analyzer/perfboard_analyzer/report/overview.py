@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from perfboard_analyzer.report.document import Note, Section
+from perfboard_analyzer.report import links
+from perfboard_analyzer.report.document import Caution, Note, Section, VerdictSection, finding
 from perfboard_analyzer.report.numbers import duration, moment, plural
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.run import RunSummary
@@ -46,11 +47,15 @@ def run_findings(run: RunSummary, trigger_causes: str) -> Iterator[str]:
     # the verdict says what any other cancel cut short.
     if run.status not in ("finished", "cancelled", *UNFINISHED):
         cause = f" ({run.error})" if run.error else ""
-        yield f"The run did not finish: its status is {run.status}{cause}."
+        text = f"The run did not finish: its status is {run.status}{cause}."
+        yield finding(text, run.status, None, is_problem=True)
     if trigger := run.trigger:
         detail = f": {trigger.detail}" if trigger.detail else ""
         at = moment(trigger.at_ns).text
-        yield f"Snapshot triggered at {at} by {trigger.rule}{detail}.{trigger_causes}"
+        text = f"Snapshot triggered at {at} by {trigger.rule}{detail}.{trigger_causes}"
+        delay = trigger.delay
+        extent_ns = (delay.start_ns, delay.duration_ns) if delay else (trigger.at_ns, 0)
+        yield finding(text, at, links.around(*extent_ns), is_problem=True)
 
 
 def cautions(result: AnalysisResult) -> list[str]:
@@ -59,7 +64,7 @@ def cautions(result: AnalysisResult) -> list[str]:
     if result.run:
         causes = {each.cause for each in result.diagnostics if each.level == WARNING}
         found += [each for each in result.run.verdict if each.cause not in causes]
-    return [f"Caution: {each.text}." for each in found if each.level == WARNING]
+    return [Caution(f"Caution: {each.text}.") for each in found if each.level == WARNING]
 
 
 def verdict_section(run: RunSummary) -> Section:
@@ -69,4 +74,4 @@ def verdict_section(run: RunSummary) -> Section:
         else "Nothing was found that makes this run's figures doubtful."
     )
     notes = [Note(f"Note: {each.text}.") for each in run.verdict if each.level == NOTE]
-    return Section("Verdict", [overall, *notes])
+    return VerdictSection("Verdict", [overall, *notes])

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from perfboard_analyzer import names
 from perfboard_analyzer.patterns import some
+from perfboard_analyzer.report import links
 from perfboard_analyzer.report.cells import call_chain, top_table
-from perfboard_analyzer.report.document import Cell, Section
+from perfboard_analyzer.report.document import Cell, Link, Section, finding, linked
 from perfboard_analyzer.report.load import describe_load, describe_unknown_load
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share, weight
 from perfboard_analyzer.report.work import describe_functions, function_table
@@ -27,7 +28,8 @@ def sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
     for each in result.milestones:
         if each.activity and each.functions:
             functions = each.functions + each.other_functions
-            table = function_table(result, each.activity, functions, rows)
+            within = links.exactly(each.start_ns or 0, each.duration_ns or 0)
+            table = function_table(result, each.activity, functions, rows, within)
             yield Section(f"From {each.from_pattern} to {each.to_pattern}", [table])
     if result.region_search and result.regions:
         yield _regions_section(result, result.region_search, result.regions, rows)
@@ -48,7 +50,7 @@ def _milestone_finding(milestone: Milestone) -> str:
         text += f" {describe_unknown_load(activity, duration_ns)}"
     if activity.busy_weight:
         text += f" The work: {describe_functions(activity, milestone.functions or [])}."
-    return text
+    return finding(text, duration(duration_ns).text, links.exactly(start_ns, duration_ns))
 
 
 def _pairs_finding(milestone: Milestone, pairs: Pairs) -> str:
@@ -63,7 +65,8 @@ def _pairs_finding(milestone: Milestone, pairs: Pairs) -> str:
             f" {pairs.unpaired:,} more of '{milestone.from_pattern}' came while a pair was open, "
             f"or had no '{milestone.to_pattern}' afterwards."
         )
-    return text
+    worst = links.exactly(pairs.worst_start_ns, pairs.worst_ns)
+    return finding(text, duration(pairs.worst_ns).text, worst)
 
 
 def _region_findings(result: AnalysisResult, search: RegionSearch) -> Iterator[str]:
@@ -74,12 +77,17 @@ def _region_findings(result: AnalysisResult, search: RegionSearch) -> Iterator[s
         extent = duration(search.total_ns).text
         if search.count > 1:
             extent += f" in all; the longest is {duration(longest.duration_ns).text}"
-        yield (
+        text = (
             f"{wanted} is seen in {plural(search.count, 'region')}: {extent}, "
             f"from {moment(longest.start_ns).text}."
         )
+        yield finding(text, duration(search.total_ns).text, _to_region(longest))
     elif wanted:
         yield f"Regions: none of the selected samples has {wanted} on its stack."
+
+
+def _to_region(region: Region) -> Link:
+    return links.exactly(region.start_ns, region.duration_ns)
 
 
 def _regions_section(
@@ -87,7 +95,8 @@ def _regions_section(
 ) -> Section:
     longest = sorted(regions, key=lambda region: -region.duration_ns)[:rows]
     shown = sorted(longest, key=lambda region: region.number)
-    note = f"Matched {some(sorted(set().union(*result.patterns.values())))}."
+    matched = {names.spelled(name) for found in result.patterns.values() for name in found}
+    note = f"Matched {some(sorted(matched))}."
     if search.bucket_ns:
         note += (
             f" Buckets of {duration(search.bucket_ns).text} (--bucket) group the matching samples, "
@@ -103,7 +112,7 @@ def _regions_section(
         rows,
         lambda region: [
             count(region.number),
-            moment(region.start_ns),
+            links.moment_cell(region.start_ns, _to_region(region)),
             duration(region.duration_ns),
             weight(region.activity.busy_weight, result.weight_unit),
             describe_functions(region.activity, region.functions),
@@ -112,7 +121,7 @@ def _regions_section(
     )
     section = Section("Regions", [note, table])
     firsts: list[list[Cell]] = [
-        [count(region.number), call_chain(stack.frames)]
+        [count(region.number), linked(call_chain(stack.frames), _to_region(region))]
         for region in shown
         for stack in region.first_stacks
     ]
@@ -132,13 +141,13 @@ def _calls_finding(result: AnalysisResult, calls: Calls) -> str:
         for main in others[:1]:
             part = share(main.total_weight, total).text
             text += f" Its main {role} is {names.brief_name(main)} ({part} of that total)."
-    return text
+    return finding(text, weight(total, unit).text, links.to_function(calls))
 
 
 def _calls_section(calls: Calls, unit: str, rows: int) -> Section:
     def cells(call: Call) -> list[Cell]:
         figures = weight(call.total_weight, unit), share(call.total_weight, calls.total_weight)
-        return [*figures, names.function_name(call), names.location(call)]
+        return [*figures, links.function_cell(call), names.location(call)]
 
     name, total = names.brief_name(calls), weight(calls.total_weight, unit).text
     section = Section(f"Callers and callees of {name}", [f"Shares are of its total, {total}."])

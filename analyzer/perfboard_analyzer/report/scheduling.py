@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perfboard_analyzer.names import thread_name
-from perfboard_analyzer.report import culprits
+from perfboard_analyzer.report import culprits, links
 from perfboard_analyzer.report.cells import bars, top_table
-from perfboard_analyzer.report.document import Cell, Note, Number, Section
+from perfboard_analyzer.report.document import Cell, Link, Note, Number, Section, finding, linked
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
 from perfboard_analyzer.report.reasons import describe_block, is_same_place
 from perfboard_analyzer.results.base import ThreadInfo
@@ -28,6 +28,11 @@ class Event(NamedTuple):
     @property
     def culprits(self) -> list[Culprit]:
         return self.wait.delayed_by if isinstance(self.wait, Delay) else []
+
+    @property
+    def link(self) -> Link:
+        link = links.around(self.wait.start_ns, self.wait.duration_ns, self.delays.thread)
+        return link._replace(is_off_cpu=True)
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -98,6 +103,12 @@ def _worst_of_each_kind(delays: ThreadDelays) -> Iterator[Event]:
 
 
 def describe_event(event: Event) -> str:
+    length_ns = event.wait.duration_ns
+    is_problem = length_ns >= _NOTABLE_NS
+    return finding(_sentences(event), duration(length_ns).text, event.link, is_problem=is_problem)
+
+
+def _sentences(event: Event) -> str:
     delays, wait = event.delays, event.wait
     name, at = culprits.ranked_name(delays), moment(wait.start_ns).text
     length = duration(wait.duration_ns).text
@@ -138,11 +149,12 @@ def sum_findings(scheduling: Scheduling, length_ns: int) -> Iterator[str]:
     length_ns = max(length_ns, total_ns)  # waits at the ends of a range count whole
     worst_ns = max((d.duration_ns for d in (*most.worst, *most.worst_preemptions)), default=0)
     if scheduling.has_priorities and total_ns > max(_NOTABLE_SHARE * length_ns, 2 * worst_ns):
-        yield (
+        text = (
             f"In sum, {culprits.ranked_name(most)} waited longest for a CPU: "
             f"{duration(total_ns).text} ({share(total_ns, length_ns).text} of the time), after "
             f"{plural(most.wakeups, 'wake-up')} and {plural(most.preemptions, 'preemption')}."
         )
+        yield finding(text, duration(total_ns).text, Link(thread=most.thread, is_off_cpu=True))
 
 
 def sections(scheduling: Scheduling, rows: int) -> Iterator[Section]:
@@ -174,25 +186,32 @@ def sections(scheduling: Scheduling, rows: int) -> Iterator[Section]:
 
 
 def _thread_cells(delays: ThreadDelays, width: int) -> list[Cell]:
-    figures = (delays.median_ns, delays.p99_ns, delays.worst_ns)
+    figures = (delays.median_ns, delays.p99_ns)
+    preempted = delays.worst_preemptions
     counts = [bucket.count for bucket in delays.histogram]
     tallest = max(counts, default=0).bit_length()
     heights = [(each.bit_length() - 1) / max(tallest - 1, 1) if each else None for each in counts]
     return [
         count(delays.wakeups),
         *("" if each_ns is None else duration(each_ns) for each_ns in figures),
-        duration(delays.worst_preemptions[0].duration_ns) if delays.worst_preemptions else "",
-        thread_name(delays.thread),
+        _worst_cell(delays, delays.worst_ns, delays.worst),
+        _worst_cell(delays, preempted[0].duration_ns if preempted else None, preempted),
+        links.thread_cell(delays.thread, is_off_cpu=True),
         culprits.priority_text(delays).replace(" priority", "") or "normal" * bool(delays.policy),
         bars([*heights, *[None] * (width - len(heights))]),
     ]
+
+
+def _worst_cell(delays: ThreadDelays, worst_ns: int | None, listed: list[Delay]) -> Cell:
+    link = Event(delays, listed[0]).link if listed else None
+    return "" if worst_ns is None else linked(duration(worst_ns), link)
 
 
 def _delay_cells(event: Event) -> list[Cell]:
     delays, delay, is_preemption = event
     assert isinstance(delay, Delay)
     return [
-        moment(delay.start_ns),
+        links.moment_cell(delay.start_ns, event.link),
         duration(delay.duration_ns),
         "" if delay.cpu is None else Number(delay.cpu, str(delay.cpu)),
         thread_name(delays.thread),

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import brief_name, thread_name
-from perfboard_analyzer.report import culprits, waits
+from perfboard_analyzer.report import culprits, links, waits
 from perfboard_analyzer.report.cells import args_text, call_chain, listing, top_table
-from perfboard_analyzer.report.document import Cell, Section
+from perfboard_analyzer.report.document import Cell, Link, Section, finding, linked
 from perfboard_analyzer.report.numbers import count, duration, moment, plural, share
 from perfboard_analyzer.report.reasons import describe_block
 from perfboard_analyzer.results.waits import (
@@ -39,7 +39,9 @@ def deadline_findings(
         if latency.deadline_ns is not None:
             more = unended[latency.name]
             unjudged = f" Not judged: {more:,} more with no end in the trace." if more else ""
-            yield _deadline_finding(latency, latency.deadline_ns) + unjudged
+            text = _deadline_finding(latency, latency.deadline_ns) + unjudged
+            figure = f"{latency.misses:,} late" if latency.misses else "on time"
+            yield finding(text, figure, _to_worst(latency), is_problem=bool(latency.misses))
     for name in absent:
         if unended[name]:
             yield f"Whether '{name}' met its deadline is unknown: it has no end in the trace."
@@ -58,10 +60,23 @@ def findings(spans: list[SpanLatency]) -> Iterator[str]:
     for latency in spans:
         at_least = "At least " if latency.slow > len(latency.slowest) else ""
         for slow in latency.slowest:
-            if slow.same_cause:
-                yield f"{slow.finding} {at_least}{slow.same_cause} more had the same main cause."
-            elif slow.same_cause is not None:
-                yield slow.finding
+            if slow.same_cause is not None:
+                more = f" {at_least}{slow.same_cause} more had the same main cause."
+                text = slow.finding + (more if slow.same_cause else "")
+                took = duration(slow.duration_ns).text
+                yield finding(text, took, _to_slow(slow), is_problem=True)
+
+
+def _to_slow(slow: SlowSpan) -> Link:
+    """With the flame graph of whichever took more of it: running, or waiting."""
+    link = links.around(slow.start_ns, slow.duration_ns, slow.thread)
+    return link._replace(is_off_cpu=sum(slow.off_ns) > slow.running_ns)
+
+
+def _to_worst(latency: SpanLatency) -> Link:
+    if latency.slowest:
+        return _to_slow(latency.slowest[0])
+    return links.around(latency.worst_start_ns, latency.worst_ns)
 
 
 def _deadline_finding(latency: SpanLatency, deadline_ns: int) -> str:
@@ -152,7 +167,8 @@ def sections(spans: list[SpanLatency], rows: int) -> Iterator[Section]:
 def _latency_cells(latency: SpanLatency) -> list[Cell]:
     return [
         count(latency.count),
-        *map(duration, (latency.median_ns, latency.p99_ns, latency.worst_ns)),
+        *map(duration, (latency.median_ns, latency.p99_ns)),
+        linked(duration(latency.worst_ns), _to_worst(latency)),
         "" if latency.deadline_ns is None else duration(latency.deadline_ns),
         "" if latency.misses is None else count(latency.misses),
         latency.name,
@@ -165,7 +181,7 @@ def _slow_cells(latency: SpanLatency, slow: SlowSpan) -> list[Cell]:
     ran_longer = slow.running_ns - (latency.typical_running_ns or 0) > least_ns
     is_known = all(reason.kind is not ReasonKind.NOT_SAMPLED for reason in slow.reasons)
     return [
-        moment(slow.start_ns),
+        links.moment_cell(slow.start_ns, _to_slow(slow)),
         duration(slow.duration_ns),
         duration(slow.running_ns) if is_known else "",
         *(duration(time_ns) if is_known and time_ns > 0 else "" for time_ns in slow.off_ns),

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from perfboard_analyzer.names import page_name, process_name, script_location, thread_name
+from perfboard_analyzer.report import links
 from perfboard_analyzer.report.cells import args_text, top_table, value_text
-from perfboard_analyzer.report.document import Cell, Listing, Number, Section
-from perfboard_analyzer.report.numbers import count, duration, moment, share
+from perfboard_analyzer.report.document import Cell, Link, Listing, Number, Section, linked
+from perfboard_analyzer.report.numbers import count, duration, share
 from perfboard_analyzer.report.trace_findings import (
+    GC_TITLE,
     GOOD_CLS,
+    THREADS_TITLE,
     delaying_task,
     event_type,
     inside,
@@ -16,6 +19,7 @@ from perfboard_analyzer.report.trace_findings import (
     notable_forced_layout,
     script_name,
 )
+from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.results.trace import (
     ForcedLayout,
     Interaction,
@@ -89,10 +93,14 @@ def detail_sections(
         yield _layout_shifts(trace.layout_shifts, rows)
     if trace.input.slow or not brief:
         yield from _handlers(trace, thresholds.input_ns, rows)
-    kinds = [[*_totals(kind), name] for name, kind in trace.gc.by_kind.items() if kind.count]
+    kinds = [
+        [*_totals(kind), _slices_cell(name)]
+        for name, kind in trace.gc.by_kind.items()
+        if kind.count
+    ]
     if kinds and (not brief or is_gc_notable(trace, length_ns)):
         table = top_table([*_TOTALS_COLUMNS, "Collector"], kinds, None, list)
-        yield Section("Garbage collection", [table])
+        yield Section(GC_TITLE, [table])
     if not (brief and trace.is_engines):
         yield from _apart(trace, rows)
         yield from _metadata(trace, max(rows, _BRIEF_METADATA_ROWS))
@@ -104,7 +112,12 @@ def _apart(trace: Trace, rows: int) -> Iterator[Section]:
             ["Began", "Thread", "Slice", "Args"],
             trace.unended,
             rows,
-            lambda e: [moment(e.start_ns), thread_name(e.thread), e.name, args_text(e.args)],
+            lambda e: [
+                links.moment_cell(e.start_ns),
+                thread_name(e.thread),
+                e.name,
+                args_text(e.args),
+            ],
         )
         yield Section("Slices with no end", [table])
     if trace.summaries:
@@ -139,7 +152,7 @@ def _layout_shifts(found: LayoutShifts, rows: int) -> Section:
         found.shifts,
         rows,
         lambda each: [
-            moment(each.start_ns),
+            links.moment_cell(each.start_ns),
             Number(each.score, f"{each.score:.4f}"),
             "after input" if each.follows_input else "",
             page_name(each.page or ""),
@@ -154,15 +167,20 @@ def _threads(trace: Trace, length_ns: int, rows: int, brief: bool) -> Iterator[S
     def thread_cells(time: ThreadSlices) -> list[Cell]:
         busy = duration(time.busy_ns), share(time.busy_ns, length_ns)
         page = page_name(pages.get(time.thread.pid) or "")
-        names = thread_name(time.thread), page or process_name(time.thread)
-        return [*busy, _suspended(time), duration(time.longest_ns), *names]
+        names = links.thread_cell(time.thread), page or process_name(time.thread)
+        link = links.around(time.longest_start_ns, time.longest_ns, time.thread)
+        longest = linked(duration(time.longest_ns), link._replace(in_slices=True))
+        return [*busy, _suspended(time), longest, *names]
 
     if not trace.thread_times:
         return
-    section = Section("Time in slices, by process and thread")
+    section = Section(THREADS_TITLE)
     if len(trace.process_times) > 1 and not brief:
         columns = ["In slices", "PID", "Role", "Process", "Page"]
-        section.blocks.append(top_table(columns, trace.process_times, rows, _process_cells))
+        busiest = {time.thread.pid: time.thread for time in reversed(trace.thread_times)}
+        section.blocks.append(
+            top_table(columns, trace.process_times, rows, lambda p: _process_cells(p, busiest))
+        )
     columns = ["In slices", "Of the trace", "Suspended", "Longest", "Thread", "Process"]
     section.blocks.append(top_table(columns, trace.thread_times, rows, thread_cells))
     yield section
@@ -181,11 +199,19 @@ def _timeline(title: str, events: list[NamedEvent], rows: int, out_of: int) -> S
     shown = events[:rows]
     gaps: list[Cell] = ["", *(duration(b.start_ns - a.start_ns) for a, b in pairwise(shown))]
     lines: list[list[Cell]] = [
-        [moment(e.start_ns), gap, _length(e), e.name, args_text(e.args)]
+        [_start_cell(e), gap, _length(e), e.name, args_text(e.args)]
         for e, gap in zip(shown, gaps, strict=True)
     ]
     columns = ["At", "Since the last", "Length", "Name", "Args"]
     return Section(title, [top_table(columns, lines, None, list, out_of=out_of)])
+
+
+def _start_cell(event: NamedEvent | Interaction) -> Cell:
+    return links.moment_cell(event.start_ns, links.around(event.start_ns, event.dur_ns))
+
+
+def _slices_cell(name: str, search: str = "") -> Cell:
+    return linked(name, Link(search=search or name, in_slices=True, with_inactive=True))
 
 
 def _length(event: NamedEvent) -> Cell:
@@ -211,7 +237,12 @@ def _handlers(trace: Trace, limit_ns: int, rows: int) -> Iterator[Section]:
     by_type, slow = trace.input.by_type, trace.input.slow
     if not by_type:
         return
-    table = top_table([*_TOTALS_COLUMNS, "Event"], by_type, rows, lambda t: [*_totals(t), t.type])
+    table = top_table(
+        [*_TOTALS_COLUMNS, "Event"],
+        by_type,
+        rows,
+        lambda t: [*_totals(t), _slices_cell(t.type, "EventDispatch")],
+    )
     section = Section("Input and other event handlers", [table])
     if slow:
         columns = [*_SLICE_COLUMNS, "Event"]
@@ -223,7 +254,8 @@ def _handlers(trace: Trace, limit_ns: int, rows: int) -> Iterator[Section]:
 
 
 def _slice_cells(event: Slice) -> list[Cell]:
-    return [moment(event.start_ns), duration(event.dur_ns), thread_name(event.thread)]
+    start = links.moment_cell(event.start_ns, links.to_slice(event))
+    return [start, duration(event.dur_ns), thread_name(event.thread)]
 
 
 def _totals(totals: SliceTotals) -> list[Cell]:
@@ -232,21 +264,22 @@ def _totals(totals: SliceTotals) -> list[Cell]:
 
 def _task_cells(task: LongTask) -> list[Cell]:
     where = page_name(task.page) if task.page else thread_name(task.thread)
-    return [moment(task.start_ns), duration(task.dur_ns), where, _suspended(task), inside(task)]
+    return [*_slice_cells(task)[:2], where, _suspended(task), inside(task)]
 
 
 def _interaction_cells(each: Interaction) -> list[Cell]:
     parts = each.dur_ns, each.delay_ns, each.processing_ns, each.presentation_ns
     task = delaying_task(each)
     behind = Listing(f"a {duration(task.dur_ns).text} task: {inside(task)}") if task else ""
-    return [moment(each.start_ns), *map(duration, parts), each.type, behind]
+    return [_start_cell(each), *map(duration, parts), each.type, behind]
 
 
-def _process_cells(process: ProcessSlices) -> list[Cell]:
+def _process_cells(process: ProcessSlices, busiest: dict[int, ThreadInfo]) -> list[Cell]:
     name = "" if process.name == process.role else process.name
     role = "Browser's own page" if process.is_browsers else process.role or ""
     page = page_name(process.page) if process.page else process.label
-    return [duration(process.busy_ns), str(process.pid), role, name, page]
+    pid = linked(str(process.pid), Link(thread=busiest[process.pid], in_slices=True))
+    return [duration(process.busy_ns), pid, role, name, page]
 
 
 def _script_cells(script: Slice) -> list[Cell]:
@@ -256,7 +289,7 @@ def _script_cells(script: Slice) -> list[Cell]:
 
 def _step_cells(name: str, step: RenderingStep) -> list[Cell]:
     elements = f"{step.elements:,}, at most {step.most_elements:,} at once" if step.elements else ""
-    return [*_totals(step), name, elements]
+    return [*_totals(step), _slices_cell(name), elements]
 
 
 def _forced_cells(forced: ForcedLayout) -> list[Cell]:

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from perfboard_analyzer.names import brief_name, page_name, script_location, thread_name
+from perfboard_analyzer.report import links
 from perfboard_analyzer.report.cells import listing
+from perfboard_analyzer.report.document import Link, finding
 from perfboard_analyzer.report.numbers import duration, moment, plural, share
 from perfboard_analyzer.results.samples import ThreadTime
 from perfboard_analyzer.results.trace import (
@@ -20,8 +22,10 @@ from perfboard_analyzer.results.trace import (
 
 _NOTABLE_PAUSE_NS = 16_000_000  # a frame at 60 Hz
 _NOTABLE_FORCED_NS = 10_000_000
+_NOTABLE_TASK_NS = 1_000_000
 _NOTABLE_SHARE = 0.05
 GOOD_CLS = 0.1  # as the Web Vitals have it
+GC_TITLE, THREADS_TITLE = "Garbage collection", "Time in slices, by process and thread"
 _SHOWN_INSIDE = 3
 _MOST_NAMED = 3
 
@@ -33,11 +37,13 @@ def findings(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Itera
     ranked = sorted(_costs(trace, thresholds, length_ns), key=lambda pair: -pair[0])
     yield from (text for _, text in ranked)
     if (shifts := trace.layout_shifts).cls > GOOD_CLS:
-        yield (
+        text = (
             f"The layout shifted unexpectedly: CLS is {shifts.cls:.2f}, where {GOOD_CLS} is good. "
             f"The largest shift, {shifts.shifts[0].score:.2f}, was at "
             f"{moment(shifts.shifts[0].start_ns).text}."
         )
+        link = links.around(shifts.shifts[0].start_ns)
+        yield finding(text, f"CLS {shifts.cls:.2f}", link, is_problem=True)
 
 
 def _slow_input(slow: list[Interaction], limit_ns: int) -> str:
@@ -52,7 +58,13 @@ def _slow_input(slow: list[Interaction], limit_ns: int) -> str:
         text += f" ({work})." if (work := inside(task)) else "."
     if len(slow) > 1:
         text += f" {len(slow) - 1:,} more took over {duration(limit_ns).text}."
-    return text
+    link = links.around(worst.start_ns, worst.dur_ns, worst.thread)
+    return finding(text, duration(worst.dur_ns).text, link, is_problem=True)
+
+
+def _about(event: Slice, text: str, cost_ns: int, *, is_problem: bool = True) -> tuple[int, str]:
+    figure = duration(cost_ns).text
+    return cost_ns, finding(text, figure, links.to_slice(event), is_problem=is_problem)
 
 
 def _costs(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Iterator[tuple[int, str]]:
@@ -60,16 +72,23 @@ def _costs(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Iterato
         yield _long_tasks(trace, tasks)
     elif trace.browser_long_tasks:
         own = plural(len(trace.browser_long_tasks), "long task")
-        yield 0, f"The page had no long task; the browser's own pages had {own}."
+        text = f"The page had no long task; the browser's own pages had {own}."
+        yield 0, finding(text, "", links.to_slice(trace.browser_long_tasks[0]))
+    if not tasks and (task := trace.longest_task) and task.dur_ns >= _NOTABLE_TASK_NS:
+        text = (
+            f"No task of a page took over {duration(thresholds.long_task_ns).text}. The longest "
+            f"took {duration(task.dur_ns).text} at {_when(task)}: {inside(task)}."
+        )
+        yield _about(task, text, task.dur_ns, is_problem=False)
     browsers = _browser_pids(trace)
-    for task in trace.most_suspended:
-        is_pages = task.thread.name == RENDERER_MAIN and task.thread.pid not in browsers
-        if is_pages and 2 * (off_ns := task.suspended_ns or 0) > task.dur_ns:
+    for held in trace.most_suspended:
+        is_pages = held.thread.name == RENDERER_MAIN and held.thread.pid not in browsers
+        if is_pages and 2 * (off_ns := held.suspended_ns or 0) > held.dur_ns:
             text = (
-                f"{thread_name(task.thread)} was suspended, not running, for "
-                f"{duration(off_ns).text} of a {duration(task.dur_ns).text} task at {_when(task)}."
+                f"{thread_name(held.thread)} was suspended, not running, for "
+                f"{duration(off_ns).text} of a {duration(held.dur_ns).text} task at {_when(held)}."
             )
-            yield off_ns, text
+            yield _about(held, text, off_ns, is_problem=False)
             break
     if forced := notable_forced_layout(trace):
         text = (
@@ -77,14 +96,14 @@ def _costs(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Iterato
             f"{max(forced.layouts, forced.style_updates):,} times in one task at "
             f"{_when(forced.task)}, which took {duration(forced.total_ns).text}."
         )
-        yield forced.total_ns, text
+        yield _about(forced.task, text, forced.total_ns)
     if slow := [each for each in trace.input.slow if each.thread.pid not in browsers]:
         text = (
             f"{plural(len(slow), 'event handler')} took over {duration(thresholds.input_ns).text}; "
             f"the slowest was `{event_type(slow[0])}`, {duration(slow[0].dur_ns).text} at "
             f"{_when(slow[0])}."
         )
-        yield slow[0].dur_ns, text
+        yield _about(slow[0], text, slow[0].dur_ns)
     if is_gc_notable(trace, length_ns):
         gc = trace.gc
         text = (
@@ -92,7 +111,7 @@ def _costs(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Iterato
             f"{share(gc.total_ns, length_ns).text} of the trace's length; the longest took "
             f"{duration(gc.longest_ns).text}."
         )
-        yield gc.total_ns, text
+        yield gc.total_ns, finding(text, duration(gc.total_ns).text, Link(section=GC_TITLE))
 
 
 def _long_tasks(trace: Trace, tasks: list[LongTask]) -> tuple[int, str]:
@@ -117,7 +136,8 @@ def _long_tasks(trace: Trace, tasks: list[LongTask]) -> tuple[int, str]:
     )
     if others := [f"{count:,} in {where}" for count, where in elsewhere if count]:
         text += f" Not counted here: {' and '.join(others)}."
-    return total_ns, text
+    figure = duration(own[0].dur_ns).text
+    return total_ns, finding(text, figure, links.to_slice(own[0]), is_problem=True)
 
 
 def browser_share(trace: Trace, threads: list[ThreadTime]) -> Iterator[str]:
@@ -128,10 +148,11 @@ def browser_share(trace: Trace, threads: list[ThreadTime]) -> Iterator[str]:
     pages = [process for process in trace.process_times if process.page and not process.is_browsers]
     page = max(pages, key=lambda process: process.is_inspected, default=None)
     if page and theirs > _NOTABLE_SHARE * total:
-        yield (
+        text = (
             f"The browser's own pages take {share(theirs, total).text} of active time. "
             f"--process {page.pid} keeps only {page_name(page.page or '')}."
         )
+        yield finding(text, share(theirs, total).text, Link(section=THREADS_TITLE))
 
 
 def delaying_task(interaction: Interaction) -> LongTask | None:
@@ -142,10 +163,11 @@ def delaying_task(interaction: Interaction) -> LongTask | None:
 def unended_findings(trace: Trace) -> Iterator[str]:
     if names := list(dict.fromkeys(each.name for each in trace.unended)):
         more = " and others" if len(names) > _MOST_NAMED else ""
-        yield (
+        text = (
             f"Left out of all times, since they have no end: {plural(len(trace.unended), 'slice')} "
             f"({', '.join(names[:_MOST_NAMED])}{more})."
         )
+        yield finding(text, "", links.around(trace.unended[0].start_ns))
 
 
 def notable_forced_layout(trace: Trace) -> ForcedLayout | None:

@@ -1,8 +1,9 @@
 """The work in a stretch of time, for the whole input, a region and a milestone alike."""
 
 from perfboard_analyzer import names
+from perfboard_analyzer.report import links
 from perfboard_analyzer.report.cells import listing, top_table
-from perfboard_analyzer.report.document import Table
+from perfboard_analyzer.report.document import Link, Table
 from perfboard_analyzer.report.numbers import count, share, weight
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.samples import Activity, FunctionTime
@@ -34,7 +35,11 @@ def describe_functions(activity: Activity, functions: list[FunctionTime]) -> str
 
 
 def function_table(
-    result: AnalysisResult, activity: Activity, functions: list[FunctionTime], rows: int
+    result: AnalysisResult,
+    activity: Activity,
+    functions: list[FunctionTime],
+    rows: int,
+    within: Link | None = None,
 ) -> Table:
     total, unit = activity.active_weight, result.weight_unit
     has_callees = any(each.total_weight != each.self_weight for each in functions)
@@ -48,7 +53,7 @@ def function_table(
             weight(each.total_weight, unit) if has_callees else "",
             share(each.total_weight, total) if has_callees else "",
             count(each.self_samples) if result.selected.is_sampled else "",
-            names.function_name(each),
+            links.function_cell(each, within),
             names.location(each),
         ],
     )

@@ -81,14 +81,25 @@ class SpanChange(Result):
         return {measure: change for measure, change in changes.items() if change}
 
 
+class CallerChange(Function, kw_only=True):
+    """The part of a function's self weight that lies under this caller."""
+
+    change: WeightChange
+
+
 class Difference(Interval):
-    """A change beyond noise. A miss rate has its figures in `rate`, and all else in `weight`."""
+    """A change beyond noise. A miss rate has its figures in `rate`, and all else in `weight`.
+
+    `callers` divides a function's change, where only some of its callers have a part in it.
+    """
 
     kind: Literal["total", "function", "span", "elapsed"]
     name: str
     measure: Literal["self", "total"] | SpanMeasure
     weight: WeightChange | None = None
     rate: Change | None = None
+    function: Function | None = None
+    callers: list[CallerChange] = field(default_factory=list)
 
     @property
     def change(self) -> Change:

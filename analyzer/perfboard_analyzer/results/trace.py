@@ -105,6 +105,7 @@ class ThreadSlices(Result):
     busy_ns: Time
     suspended_ns: Time | None
     longest_ns: Time
+    longest_start_ns: Time
 
 
 class SliceTotals(Result):
@@ -214,3 +215,4 @@ class Trace(Result):
     summaries: list[Summary]
     metadata: dict[str, Any]  # the file's other top-level keys
     omitted_metadata: list[str]  # those too large to keep
+    longest_task: LongTask | None = None  # of a page's main thread, where none is long

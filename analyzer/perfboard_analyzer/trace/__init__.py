@@ -11,7 +11,7 @@ from perfboard_analyzer.trace.named_events import metadata, named_events, summar
 from perfboard_analyzer.trace.pages import Pages
 from perfboard_analyzer.trace.rendering import forced_layouts, rendering_steps
 from perfboard_analyzer.trace.self_time import SLICE_EVENT, with_slice_samples
-from perfboard_analyzer.trace.tasks import long_tasks
+from perfboard_analyzer.trace.tasks import long_tasks, longest_task
 from perfboard_analyzer.trace.threads import process_times, thread_times
 from perfboard_converters.model import Profile
 
@@ -64,4 +64,5 @@ def analyze_trace(index: SliceIndex, thresholds: TraceThresholds, whole: Profile
         summaries=list(summaries(profile)),
         metadata=metadata(profile),
         omitted_metadata=list(profile.trace.omitted_members),
+        longest_task=None if tasks or other_tasks else longest_task(index, pages),
     )

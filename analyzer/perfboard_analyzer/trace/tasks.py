@@ -41,6 +41,21 @@ def long_tasks(index: SliceIndex, pages: Pages, limit_ns: int) -> tuple[list[Lon
     )
 
 
+def longest_task(index: SliceIndex, pages: Pages) -> LongTask | None:
+    """On the main thread of any page but the browser's own."""
+    threads = index.profile.threads
+    rows = (
+        row
+        for thread, tops in index.tops.items()
+        if threads[thread].name == RENDERER_MAIN and threads[thread].pid not in pages.browser_pids
+        for row in tops
+    )
+    row = max(rows, key=index.slices.duration_ns.__getitem__, default=None)
+    if row is None or not index.slices.duration_ns[row]:
+        return None
+    return describe_tasks(index, pages, [row])[0]
+
+
 def describe_tasks(index: SliceIndex, pages: Pages, rows: list[int]) -> list[LongTask]:
     nesting = Nesting(index, StackTable())
     sampled = _SampledTasks(index, rows)

@@ -29,6 +29,7 @@ def thread_times(index: SliceIndex) -> tuple[list[ThreadSlices], list[Slice], in
     times, suspensions = [], []
     for thread, tops in index.tops.items():
         busy_ns = suspended_ns = longest_ns = 0
+        longest_start_ns = starts[tops[0]]
         covered_ns, has_cpu_time = -(2**63), False
         for row in tops:
             start_ns, duration_ns, cpu_ns = starts[row], durations[row], cpu_times[row]
@@ -37,7 +38,7 @@ def thread_times(index: SliceIndex) -> tuple[list[ThreadSlices], list[Slice], in
             )
             covered_ns = start_ns + duration_ns
             if duration_ns > longest_ns:
-                longest_ns = duration_ns
+                longest_ns, longest_start_ns = duration_ns, start_ns
             if cpu_ns != UNKNOWN:
                 has_cpu_time = True
                 if duration_ns > cpu_ns:
@@ -46,8 +47,9 @@ def thread_times(index: SliceIndex) -> tuple[list[ThreadSlices], list[Slice], in
                         suspensions.append((duration_ns - cpu_ns, row))
         info = ThreadInfo.of(index.profile, thread)
         suspended = Time(suspended_ns) if has_cpu_time else None
+        longest_slice = Time(longest_ns), Time(longest_start_ns - index.origin_ns)
         times.append(
-            ThreadSlices(info, roles.get(info.pid), Time(busy_ns), suspended, Time(longest_ns))
+            ThreadSlices(info, roles.get(info.pid), Time(busy_ns), suspended, *longest_slice)
         )
     longest = [index.slice(row) for _, row in heapq.nlargest(_SUSPENSIONS_KEPT, suspensions)]
     return sorted(times, key=lambda time: -time.busy_ns), longest, len(suspensions)

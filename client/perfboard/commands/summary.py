@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from perfboard_analyzer.analysis import Analysis
+from perfboard_analyzer.names import function_name
 from perfboard_analyzer.report import numbers
 from perfboard_analyzer.report.analysis import answers
 from perfboard_analyzer.report.document import Cell, Document, Section, Table
@@ -39,7 +40,7 @@ def _top_functions(result: AnalysisResult) -> list[Section]:
         [
             numbers.share(each.self_weight, result.activity.active_weight),
             numbers.weight(each.self_weight, result.weight_unit),
-            each.name,
+            function_name(each),
             os.path.basename(each.library),
         ]
         for each in functions[:_TOP_FUNCTIONS]
