@@ -33,9 +33,14 @@ def test_a_run_is_converted_on_the_board_and_analyzed_on_the_laptop(armhf, tmp_p
         assert percent_under(user_stacks(perfboard.load(tmp_path)), "cycle") > 90
 
 
-@pytest.mark.parametrize("build", ["thumb", "arm", "thumb-exidx", "arm-debug"])
-def test_unwinding_tells_two_callers_apart_with_or_without_tables(armhf, tmp_path, build):
-    unwinding.check_two_callers_on(armhf, tmp_path, f"/opt/two_callers-{build}")
+@pytest.mark.parametrize("build", ["thumb", "arm"])
+def test_a_default_run_tells_two_callers_apart_without_tables(armhf, tmp_path, build):
+    unwinding.check_two_callers_with_no_flags(armhf, tmp_path, f"/opt/two_callers-{build}")
+
+
+@pytest.mark.parametrize("build", ["thumb-exidx", "arm-debug"])
+def test_either_kind_of_table_tells_two_callers_apart(armhf, tmp_path, build):
+    unwinding.check_two_callers_in_raw_stacks(armhf, tmp_path, f"/opt/two_callers-{build}")
 
 
 @pytest.mark.parametrize("build", ["thumb", "arm"])

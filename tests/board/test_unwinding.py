@@ -33,7 +33,7 @@ def test_a_default_run_unwinds_at_a_frequency_that_the_board_affords(board, tmp_
 
 
 def test_two_callers_of_one_library_function_are_told_apart(board, tmp_path):
-    unwinding.check_two_callers_on(board, tmp_path, "/opt/two_callers")
+    unwinding.check_two_callers_with_no_flags(board, tmp_path, "/opt/two_callers")
 
 
 def test_a_default_run_takes_frame_pointers_where_all_code_keeps_them(board, tmp_path):

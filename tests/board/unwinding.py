@@ -9,12 +9,22 @@ while time.process_time() < 8:
     text = json.dumps([{"n": n, "root": n ** 0.5, "at": time.monotonic()} for n in range(300)])
     sorted(re.findall(r"\\d+", text), key=int), json.loads(text), zlib.compress(text.encode())
 """
+ENOUGH_SAMPLES = 2000  # for chance to move a share by one point
+ROUND_S = 0.04
 FLAGS = ("--frequency=100", "--call-graph=dwarf", "--conversion=skip")
 
 
-def check_two_callers_on(board, folder, program):
-    # At the few hertz that an emulator affords, samples can fall in step with the 40 ms round.
-    # At more it loses half of them in bursts, unless it unwinds afterwards.
+def check_two_callers_with_no_flags(board, folder, program):
+    """The frequency that an emulator affords depends on its host, and so must the run's length."""
+    (trial,) = board.record(folder / "trial", "--", program, "10")["passes"]
+    rounds = round(ENOUGH_SAMPLES / (trial["frequency_hz"] * ROUND_S))
+
+    board.record(folder / "run", "--", program, rounds)
+
+    stacks.check_two_callers(stacks.user_stacks(perfboard.load(folder / "run")))
+
+
+def check_two_callers_in_raw_stacks(board, folder, program):
     flags = ("--frequency=137", "--raw-stacks", "--conversion=skip")
     board.record(folder, *flags, "--", program, "250")
 

@@ -18,7 +18,7 @@ from perfboard_core.spec import DEFAULT_STACK_KIB, PassSpec, RecordingSpec, Scop
 
 _UNWOUND_MACHINES = ("x86_64", "aarch64", "arm")
 _SURVEY_TIMEOUT_S = 20
-_LEAST_FREQUENCY_HZ = 10
+_LEAST_FREQUENCY_HZ = 11
 
 
 class Callers(NamedTuple):

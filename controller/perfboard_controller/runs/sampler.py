@@ -101,6 +101,8 @@ class Sampler:
         is_lowered = frequency_hz < permitted_hz
         if callers.sampling.latency and not self._spec.is_frequency_set:
             permitted_hz, frequency_hz = map(out_of_step_hz, (permitted_hz, frequency_hz))
+        elif is_lowered:  # with few samples in a program's period, their places matter
+            frequency_hz = out_of_step_hz(frequency_hz)
         sampling = dataclasses.replace(callers.sampling, frequency_hz=frequency_hz)
         place = (self._output, target, self._services.scratch)
         try:
