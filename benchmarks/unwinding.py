@@ -25,6 +25,7 @@ FOLDER = BUILD / "unwinding"
 SHIPPED = Path(__file__).with_name("shipped")
 STACK_BYTES = DEFAULT_STACK_KIB * 1024
 ROUNDS = 9
+NO_MAPPING = -1  # as an address in samply's frame table
 LIVE_S = 20
 PIPELINE = (
     "videotestsrc num-buffers=600 ! video/x-raw,width=1280,height=720 ! videoconvert ! videoscale "
@@ -94,11 +95,15 @@ def compare_stacks(name: str, path: Path, samply: str) -> tuple[object, ...]:
     for tid, stacks in ours.items():
         for own, other in zip(stacks, theirs[tid], strict=True):
             is_theirs_whole = bool(other) and other[-1] in roots
+            # samply shows a word that is in no mapping as a frame, and goes on from there.
+            in_code = [place for place in other[1:] if place[1] != NO_MAPPING]
             counts.update(all=1, ours=bool(own), theirs=is_theirs_whole)
             if own and is_theirs_whole:
-                counts.update(both=1, agreed=are_alike(own[1:], other[1:]))
+                counts.update(both=1, equal=are_alike(own[1:], other[1:]))
+                counts.update(agreed=are_alike(own[1:], in_code))
     shares = (f"{counts[key] / counts['all']:.1%}" for key in ("ours", "theirs"))
-    return name, f"{counts['all']:,}", *shares, f"{counts['agreed']:,} of {counts['both']:,}"
+    compared = (f"{counts[key]:,}" for key in ("both", "equal", "agreed"))
+    return name, f"{counts['all']:,}", *shares, *compared
 
 
 def are_alike(own: Places, other: Places) -> bool:
@@ -119,7 +124,8 @@ def show_stacks(samply: str) -> None:
         compare_stacks(name, record(name, STACK_BYTES, 1000, command), samply)
         for name, command in programs.items()
     ]
-    print_table(("Stacks that reach the root", "Samples", "perfboard", "samply", "Agree"), rows)
+    columns = ("Samples", "perfboard", "samply", "Both", "Equal", "Equal in mapped code")
+    print_table(("Stacks that reach the root", *columns), rows)
 
 
 def show_conversion(samply: str) -> None:

@@ -141,3 +141,30 @@ def test_a_stripped_programs_functions_are_told_apart(sample, compile_for, tmp_p
     for name, expected in (("correct", 80), ("blend", 20)):
         share = percent_under(unnamed, f"hot_line+{symbols(X86, built)[name]:#x}")
         assert share == percent_under(named, name) == pytest.approx(expected, abs=4)
+
+
+REALIGNING = r"""
+__asm__(".text; .type realigned, @function; realigned:"
+    "push %rbp; mov %rsp, %rax; sub $4, %rsp; and $-16, %rsp; mov %rax, (%rsp); mov %rsp, %rbp;"
+    "sub $32, %rsp; mov %rdi, 8(%rsp); movq $0, (%rsp); mov $200000000, %ecx; 1: dec %ecx; jnz 1b;"
+    "mov %rbp, %rsp; pop %rsp; pop %rbp; ret; .size realigned, . - realigned");
+void realigned(void *stale);
+volatile int sink;
+void *stale;
+__attribute__((noipa)) void note(void) { stale = __builtin_return_address(0); }
+__attribute__((noipa)) void earlier(void (*call)(void)) { call(); sink++; }
+__attribute__((noipa)) void caller(void) { realigned(stale); sink++; }
+int main(void) { earlier(note); caller(); }
+"""
+
+
+def test_assembly_that_realigns_the_stack_is_not_left_by_a_stale_address(sample, build, tmp_path):
+    (source := tmp_path / "realigning.c").write_text(REALIGNING)
+
+    found = read(sample(build(source, "-O2", "-fomit-frame-pointer")))
+
+    inside = Counter({path: n for path, n in found.items() if path[-1].name == "realigned"})
+    assert inside.total() > 20
+    assert {(cut_of(path), path[-3].name, path[-2].name) for path in inside} == {
+        (None, "main", "caller")
+    }

@@ -9,6 +9,7 @@ from perfboard_converters.unwind.rules import BadTableError, Kept, Rule, Saved
 
 _LARGEST_FRAME_BYTES = 1 << 20
 _MAX_LEAF_WORDS = 64
+_LARGEST_ALIGNMENT_BYTES = 64
 
 Registers = dict[int, int]  # by DWARF's numbers; one whose value is lost is absent
 
@@ -99,6 +100,8 @@ class RegisterState:
         if in_record and code.may_follow_uncovered_code(in_record & code.address_mask):
             return record
         if self.is_leaf and machine.link is None:
+            if in_record is not None and (realigned := self._realigned_record(record)):
+                return realigned
             at = (self.sp - self._stack_at) // machine.word_bytes
             for depth, word in enumerate(self._stack[at : at + _MAX_LEAF_WORDS], 1):
                 if code.is_way_back_to_tables(word):
@@ -106,6 +109,16 @@ class RegisterState:
                 if code.may_be_return_address(word):  # going on would skip this caller
                     break
         raise CutError(StackCut.NO_TABLE)
+
+    def _realigned_record(self, record: Rule) -> Rule | None:
+        """Assembly that aligns the stack for its vectors, as libjpeg-turbo's does, has the address
+        of its frame record where the frame pointer points."""
+        record_at, word_bytes = self._word(self.fp), self._machine.word_bytes
+        if not 0 < record_at - self.fp <= _LARGEST_ALIGNMENT_BYTES or record_at % word_bytes:
+            return None
+        if not self._code.is_way_back_to_tables(self._word(record_at + word_bytes)):
+            return None
+        return record._replace(cfa_offset=record.cfa_offset + record_at - self.fp)
 
     def _is_arm64_signal_frame(self, in_record: int) -> bool:
         """For when the vDSO's code is not at hand. The kernel leaves a frame record that skips the
