@@ -38,6 +38,7 @@ from perfboard_converters.model import TIME_UNIT, Profile
 from perfboard_converters.select import Selection, main_samples, select
 
 if TYPE_CHECKING:
+    from perfboard_analyzer.kept_code import KeptCode
     from perfboard_analyzer.off_cpu.schedule import Schedule
 
 _HOTTEST_STACKS = 50
@@ -54,6 +55,7 @@ class AnalysisOptions:
     milestones: Sequence[tuple[str, str]] = ()
     deadlines_ns: Mapping[str, int] = field(default_factory=dict)  # by span name
     thresholds: TraceThresholds = field(default_factory=TraceThresholds)
+    code: KeptCode | None = None  # with which a page shows source and disassembly
 
 
 @dataclass(frozen=True, repr=False)

@@ -137,10 +137,12 @@ class Conversion:
 def analyze_run(run: Path, options: ReadOptions) -> "Analysis":
     """Of its main pass."""
     from perfboard_analyzer.analysis import AnalysisOptions, analyze
+    from perfboard_analyzer.kept_code import KeptCode
 
-    profile = load(run, dataclasses.replace(options, run_pass=None))
+    code = KeptCode(dataclasses.replace(options, run_pass=None))
+    profile = load(run, code.read_options)
     assert profile.run
-    return analyze(profile, AnalysisOptions(title=f"Run {profile.run.manifest.id}"))
+    return analyze(profile, AnalysisOptions(title=f"Run {profile.run.manifest.id}", code=code))
 
 
 def write_report_page(run: Path, analysis: "Analysis") -> None:

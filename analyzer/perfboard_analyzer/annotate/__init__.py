@@ -16,8 +16,9 @@ from msgspec.structs import replace
 from perfboard_analyzer.annotate.code import sampled_code
 from perfboard_analyzer.annotate.costs import AddressCosts, Cost, Role
 from perfboard_analyzer.annotate.listing import CodeListing
-from perfboard_analyzer.annotate.matching import SampledFunction, find_function
+from perfboard_analyzer.annotate.matching import SampledFunction, find_function, function_of
 from perfboard_analyzer.annotate.sources import SourceFinder
+from perfboard_analyzer.kept_code import KeptCode
 from perfboard_analyzer.names import brief_name
 from perfboard_analyzer.overview import summarize_selection
 from perfboard_analyzer.results.annotation import (
@@ -30,11 +31,11 @@ from perfboard_analyzer.results.base import Function, in_unit
 from perfboard_analyzer.scope import Scope
 from perfboard_converters.collector import collector_paused
 from perfboard_converters.load import load
-from perfboard_converters.model import TIME_UNIT, Profile, SourceLine
+from perfboard_converters.model import TIME_UNIT, Frame, Profile, SourceLine
 from perfboard_converters.options import ReadOptions
 from perfboard_converters.select import Selection, main_samples, select
 from perfboard_converters.symbols.symbolizer import Symbolizer
-from perfboard_core.diagnostics import WARNING, Origin, merged, skipped
+from perfboard_core.diagnostics import WARNING, Diagnostic, Origin, merged, skipped
 from perfboard_core.errors import InputError
 
 _NO_LINE = SourceLine("", 0)
@@ -48,48 +49,83 @@ def annotate(
     selection: Selection,
     source_folders: Sequence[Path] = (),
 ) -> AnnotationResult:
-    kept: list[Symbolizer] = []
-    whole = load(path, dataclasses.replace(options, lines=False, keep_symbolizer=kept.append))
-    if not kept:
+    kept = KeptCode(dataclasses.replace(options, lines=False), source_folders)
+    whole = load(path, kept.read_options)
+    _symbolizer(kept, whole)  # before a filter's error, which would only hide this one
+    scope = _select(whole, selection)
+    filters = summarize_selection(scope, selection).filters
+    return Annotator(scope, kept, filters).annotate(pattern, whole.diagnostics)
+
+
+def _symbolizer(kept: KeptCode, profile: Profile) -> Symbolizer:
+    if kept.symbolizer is None:
         raise InputError(
-            f"this input ({whole.source_format}) has names but no addresses, which annotating "
+            f"this input ({profile.source_format}) has names but no addresses, which annotating "
             "needs: give the run's folder, or a perf.data that perfboard decodes itself"
         )
-    scope = _select(whole, selection)
-    samples, unit = scope.samples, scope.unit
-    costs = AddressCosts(whole.locations, samples, sampled_code(whole.binaries, kept[0]))
-    function = find_function(pattern, costs, unit)
-    code, frame = function.code, function.frame
-    code.require_files(frame)
-    if function.is_partial_match:
-        message = f"no sampled function is named '{pattern}', so this is {brief_name(frame)}"
-        code.diagnostics.append(skipped(message, "give the whole name if that is the one"))
-    listing = CodeListing(function, costs)
-    if not listing.has_lines:
-        code.explain_missing_lines(frame)
-    instructions, overall = _instruction_costs(function, listing, costs)
-    lines = _line_costs(function, listing, costs) if listing.has_lines else []
-    finder = SourceFinder(code, source_folders, options)
-    sources = _find_sources(finder, function, lines)
-    found = merged(
-        [*whole.diagnostics, *kept[0].diagnostics(), *code.diagnostics, *finder.diagnostics]
-    )
-    result = AnnotationResult(
-        schema=1,
-        function=Function(*frame),
-        build_id=code.binary.build_id,
-        event=samples.event,
-        unit="us" if unit == TIME_UNIT else "count",
-        filters=summarize_selection(scope, selection).filters,
-        **dataclasses.asdict(overall),
-        selected_weight=sum(scope.active.weight.values()),
-        lines=[in_unit(line, unit) for line in _with_text(lines, sources)],
-        instructions=[in_unit(each, unit) for each in instructions],
-        sources=sources,
-        warnings=[d.text for d in found if d.level == WARNING and d.origin is Origin.READING],
-        diagnostics=found,
-    )
-    return in_unit(result, unit)
+    return kept.symbolizer
+
+
+class Annotator:
+    """For any number of the functions in one selection of samples."""
+
+    def __init__(self, scope: Scope, kept: KeptCode, filters: list[str]) -> None:
+        profile, samples = scope.profile, scope.samples
+        self._scope, self._kept, self._filters = scope, kept, filters
+        self._symbolizer = _symbolizer(kept, profile)
+        if not samples.location:
+            raise InputError(
+                f"the samples of {samples.event} have no addresses, which annotating needs: choose "
+                "another event with --event, or record this one outside a group"
+            )
+        code = sampled_code(profile.binaries, self._symbolizer)
+        self._costs = AddressCosts(profile.locations, samples, code)
+
+    def annotate(self, pattern: str, of_input: Sequence[Diagnostic]) -> AnnotationResult:
+        function = find_function(pattern, self._costs, self._scope.unit)
+        if function.is_partial_match:
+            name = brief_name(function.frame)
+            message = f"no sampled function is named '{pattern}', so this is {name}"
+            remedy = "give the whole name if that is the one"
+            function.code.diagnostics.append(skipped(message, remedy))
+        result = self._result(function)
+        found = merged([*of_input, *self._symbolizer.diagnostics(), *result.diagnostics])
+        warnings = [d.text for d in found if d.level == WARNING and d.origin is Origin.READING]
+        return replace(result, warnings=warnings, diagnostics=found)
+
+    def annotate_frame(self, frame: Frame) -> AnnotationResult:
+        """Its diagnostics are only those about this function's code."""
+        for code in self._costs.offsets:
+            code.diagnostics.clear()
+        return self._result(function_of(frame, self._costs, self._scope.unit))
+
+    def _result(self, function: SampledFunction) -> AnnotationResult:
+        costs, unit = self._costs, self._scope.unit
+        code, frame = function.code, function.frame
+        code.require_files(frame)
+        listing = CodeListing(function, costs)
+        if not listing.has_lines:
+            code.explain_missing_lines(frame)
+        instructions, overall = _instruction_costs(function, listing, costs)
+        lines = _line_costs(function, listing, costs) if listing.has_lines else []
+        finder = SourceFinder(code, self._kept.source_folders, self._kept.read_options)
+        sources = _find_sources(finder, function, lines)
+        result = AnnotationResult(
+            schema=1,
+            function=Function(*frame),
+            build_id=code.binary.build_id,
+            event=self._scope.samples.event,
+            unit="us" if unit == TIME_UNIT else "count",
+            filters=self._filters,
+            **dataclasses.asdict(overall),
+            selected_weight=sum(self._scope.active.weight.values()),
+            lines=[in_unit(line, unit) for line in _with_text(lines, sources)],
+            instructions=[in_unit(each, unit) for each in instructions],
+            sources=sources,
+            warnings=[],
+            diagnostics=merged([*code.binary_diagnostics, *code.diagnostics, *finder.diagnostics]),
+        )
+        return in_unit(result, unit)
 
 
 def _select(whole: Profile, selection: Selection) -> Scope:
@@ -101,11 +137,6 @@ def _select(whole: Profile, selection: Selection) -> Scope:
         remedy = "record for longer" if selection == Selection() else "widen or drop a filter"
         raise InputError(
             "\n".join([f"there are no samples to annotate: {remedy}", *whole.warnings])
-        )
-    if not samples.location:
-        raise InputError(
-            f"the samples of {samples.event} have no addresses, which annotating needs: choose "
-            "another event with --event, or record this one outside a group"
         )
     is_narrowed = selection.start_ns is not None or selection.end_ns is not None
     return Scope(profile, samples, origin_ns=whole.start_ns, is_narrowed=is_narrowed)

@@ -13,6 +13,7 @@ from perfboard_analyzer.names import base_name
 from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols
 from perfboard_converters.symbols.elf import BadElfError, Elf
 from perfboard_converters.symbols.lines import find_tool
+from perfboard_converters.symbols.source_checksums import source_checksums
 from perfboard_converters.symbols.symbolizer import DsoSymbols, FramesAndLines, Symbolizer
 from perfboard_core.actions import GIVE_SYMBOLS
 from perfboard_core.diagnostics import Action, Diagnostic, skipped
@@ -24,12 +25,14 @@ _NAME_A_SERVER = "name a server that has it in DEBUGINFOD_URLS"
 
 
 class BinaryCode:
-    """What cannot be had is left out, with the reason in `diagnostics`."""
+    """What cannot be had is left out, with the reason among the diagnostics."""
 
     def __init__(self, binary: Binary, symbols: DsoSymbols, symbolizer: Symbolizer) -> None:
         self.binary = binary
         self.name = base_name(binary.path)
+        self.binary_diagnostics: list[Diagnostic] = []  # they hold for all of its functions
         self.diagnostics: list[Diagnostic] = []
+        self._scopes: dict[int, FramesAndLines] = {}
         self._symbols = symbols
         self._symbolizer = symbolizer
 
@@ -84,6 +87,11 @@ class BinaryCode:
 
     def scopes(self, offsets: Collection[int]) -> dict[int, FramesAndLines]:
         """At each offset, its function and those inlined there, with their lines if known."""
+        if not all(offset in self._scopes for offset in offsets):
+            self._scopes |= self._read_scopes(offsets)
+        return {offset: self._scopes[offset] for offset in offsets}
+
+    def _read_scopes(self, offsets: Collection[int]) -> dict[int, FramesAndLines]:
         functions = {offset: self.function_at(offset) for offset in offsets}
         scopes: dict[int, FramesAndLines] = {at: ((each,), ()) for at, each in functions.items()}
         if self._lines_tool:
@@ -96,6 +104,11 @@ class BinaryCode:
         return scopes
 
     @cached_property
+    def source_checksums(self) -> dict[str, set[bytes]]:
+        with_lines = next((elf for elf in self.elves if elf.has_lines), None)
+        return source_checksums(with_lines) if with_lines else {}
+
+    @cached_property
     def _lines_tool(self) -> str | None:
         if not self._symbolizer.find_lines(self._symbols):
             return None
@@ -103,7 +116,7 @@ class BinaryCode:
             return find_tool()
         except InputError:
             message = "source lines need llvm-symbolizer or addr2line, and neither is on PATH"
-            self.diagnostics.append(skipped(message, "install llvm or binutils"))
+            self.binary_diagnostics.append(skipped(message, "install llvm or binutils"))
             return None
 
     def explain_missing_lines(self, function: Frame) -> None:

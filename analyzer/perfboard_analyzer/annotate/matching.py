@@ -68,6 +68,24 @@ def find_function(pattern: str, costs: AddressCosts, unit: str) -> SampledFuncti
     raise _no_match(pattern, sampled)
 
 
+def function_of(frame: Frame, costs: AddressCosts, unit: str) -> SampledFunction:
+    """The one that a report's frame stands for, as `find_function` would give it for that name."""
+    sampled: _Sampled = {}
+    for code, offsets in costs.offsets.items():
+        if code.binary.path == frame.library:
+            code.require_files(frame)
+            sampled[code] = _functions_in(code, offsets)
+    name = _CLONE.sub("", frame.name)
+    found = _matching(sampled, lambda other: _CLONE.sub("", other) == name, "")
+    if len(found) > 1 and frame.line:
+        found = [each for each in found if frame in each.frames] or found
+    if len(found) > 1:
+        raise _ambiguous(frame.name, found, costs, unit)
+    if not found:
+        raise InputError(f"no address was sampled in {spelled(frame.name)} or in what it calls")
+    return found[0]
+
+
 def _no_match(pattern: str, sampled: _Sampled) -> InputError:
     names = [frame.name for frames in sampled.values() for frame in frames]
     known = dict.fromkeys(names if "::" in pattern else map(_last_part, names))

@@ -10,7 +10,6 @@ from typing import NamedTuple, get_args
 from perfboard_analyzer.annotate.code import BinaryCode
 from perfboard_analyzer.results.annotation import SourceFile, SourceState, TextLine
 from perfboard_converters.options import ReadOptions
-from perfboard_converters.symbols.source_checksums import source_checksums
 from perfboard_core.diagnostics import Action, Diagnostic, skipped
 
 _MAX_SOURCE_BYTES = 64 << 20
@@ -33,8 +32,7 @@ class SourceFinder:
         self._build_id = code.binary.build_id
         self._folders = folders
         self._options = options
-        with_lines = next((elf for elf in code.elves if elf.has_lines), None)
-        self._checksums = source_checksums(with_lines) if with_lines else {}
+        self._checksums = code.source_checksums
         files = [elf.source for elf in code.elves if isinstance(elf.source, Path)]
         self._built_ns = min((file.stat().st_mtime_ns for file in files), default=0)
 

@@ -70,7 +70,7 @@ class _Layout:
             return [
                 weight(line.self_weight, self.result.weight_unit) if line.self_weight else "",
                 *self._shares(line),
-                _place(line) or "(unknown)",
+                place_of(line) or "(unknown)",
                 "" if is_own else brief_name(Frame(line.function)),
                 Listing((line.text or "").strip().expandtabs(1)),
             ]
@@ -103,7 +103,7 @@ class _Layout:
             if before and each.text and before.offset + before.size_bytes != each.offset:
                 rows.append(["", "", "", "", _GAP])
                 before = None
-            place = "" if before and _place(before) == _place(each) else _place(each)
+            place = "" if before and place_of(before) == place_of(each) else place_of(each)
             address = Number(each.address, f"{each.address:x}")
             rows.append([*self._shares(each), place, address, Listing(each.text)])
             before = each
@@ -129,16 +129,26 @@ class _Layout:
             return list(range(len(costs)))
         heaviest = max((each.total_weight for each in self.result.instructions), default=0)
         least = max(min(_NOTABLE_SHARE * self.result.total_weight, heaviest), 1)
-        notable = [i for i, cost in enumerate(costs) if cost and cost.total_weight >= least]
-        near = {i + step for i in notable for step in range(-_CONTEXT_ROWS, _CONTEXT_ROWS + 1)}
-        shown = [index for index in range(len(costs)) if index in near]
+        shown = near_cost([cost.total_weight if cost else 0 for cost in costs], least, len(costs))
         self.is_cut |= len(shown) < len(costs)
         return shown
+
+
+def near_cost(totals: Sequence[int], least: float, most_rows: int) -> list[int]:
+    """The rows that weigh at least so much, and those around them. The heaviest are kept first."""
+    near: set[int] = set()
+    for index in sorted(range(len(totals)), key=lambda index: -totals[index]):
+        if totals[index] < least or len(near) >= most_rows:
+            break
+        near.update(
+            range(max(index - _CONTEXT_ROWS, 0), min(index + _CONTEXT_ROWS + 1, len(totals)))
+        )
+    return sorted(near)
 
 
 def _table(columns: list[str], rows: list[list[Cell]]) -> Table:
     return top_table(columns, rows, None, list)
 
 
-def _place(cost: _Cost) -> str:
+def place_of(cost: _Cost) -> str:
     return f"{base_name(cost.file)}:{cost.line}" if cost.line else ""

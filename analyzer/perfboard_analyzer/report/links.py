@@ -24,7 +24,7 @@ def exactly(start_ns: int, duration_ns: int) -> Link:
 
 
 def to_slice(event: Slice) -> Link:
-    is_sampled = isinstance(event, LongTask) and bool(event.functions)
+    is_sampled = isinstance(event, LongTask) and event.is_mostly_sampled
     return around(event.start_ns, event.dur_ns, event.thread)._replace(in_slices=not is_sampled)
 
 

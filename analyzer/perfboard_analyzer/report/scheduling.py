@@ -35,9 +35,12 @@ class Event(NamedTuple):
         return link._replace(is_off_cpu=True)
 
     @property
+    def is_notable(self) -> bool:
+        return self.wait.duration_ns >= _NOTABLE_NS
+
+    @property
     def rank(self) -> tuple[bool, int]:
-        length_ns = self.wait.duration_ns
-        return bool(self.delays.priority) and length_ns >= _NOTABLE_NS, length_ns
+        return bool(self.delays.priority) and self.is_notable, self.wait.duration_ns
 
 
 class _Told(NamedTuple):
@@ -103,9 +106,8 @@ def _worst_of_each_kind(delays: ThreadDelays) -> Iterator[Event]:
 
 
 def describe_event(event: Event) -> str:
-    length_ns = event.wait.duration_ns
-    is_problem = length_ns >= _NOTABLE_NS
-    return finding(_sentences(event), duration(length_ns).text, event.link, is_problem=is_problem)
+    length = duration(event.wait.duration_ns).text
+    return finding(_sentences(event), length, event.link, is_problem=event.is_notable)
 
 
 def _sentences(event: Event) -> str:
@@ -131,8 +133,7 @@ def _sentences(event: Event) -> str:
 
 def describe_causes(event: Event) -> str:
     text = culprits.instead_sentence(event.culprits)
-    is_notable = event.wait.duration_ns >= _NOTABLE_NS
-    return text + culprits.why_it_could(event.delays, event.culprits) * is_notable
+    return text + culprits.why_it_could(event.delays, event.culprits) * event.is_notable
 
 
 def listed_delays(scheduling: Scheduling) -> list[Event]:

@@ -194,7 +194,7 @@ def event_type(handler: Slice) -> str:
 
 
 def inside(task: LongTask) -> str:
-    times = task.functions or task.slices
+    times = task.functions if task.is_mostly_sampled else task.slices
     shown = (each for each in times[:_SHOWN_INSIDE] if 20 * each.self_ns >= times[0].self_ns)
     return listing(f"{brief_name(each)} {duration(each.self_ns).text}" for each in shown)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perfboard_analyzer.results.base import Function, Result, ThreadInfo, Time
+from perfboard_converters.model import FrameKind
 
 RENDERER_MAIN = "CrRendererMain"
 
@@ -56,6 +57,12 @@ class LongTask(Slice, kw_only=True):
     slices: list[SelfTime]
     functions: list[SelfTime]
     page: str | None = None
+
+    @property
+    def is_mostly_sampled(self) -> bool:
+        """Samples call all of the browser's own work `(program)`, and slices say what it was."""
+        program_ns = sum(each.self_ns for each in self.functions if each.kind is FrameKind.PROGRAM)
+        return bool(self.functions) and 2 * program_ns <= self.dur_ns
 
 
 class NamedEvent(TraceEvent):

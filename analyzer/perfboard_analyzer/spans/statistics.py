@@ -60,20 +60,20 @@ class SpanStatistics:
         """Slowest first: those that miss the deadline, or without one, far exceed the median."""
         if self.deadline_ns is None and self.count < _FEWEST_WITH_A_TYPICAL:
             return []
-        return self.spans[self._within(self._slow_over_ns) :][::-1]
+        return self.spans[self._within(self.slow_over_ns) :][::-1]
 
     def typical(self, limit: int) -> list[Span]:
         """The spans nearest the median. Where the median misses the deadline, of those in time."""
         usual = self.spans
-        if self.median_ns > self._slow_over_ns:
-            usual = self.spans[: self._within(self._slow_over_ns)]
+        if self.median_ns > self.slow_over_ns:
+            usual = self.spans[: self._within(self.slow_over_ns)]
         half = min(len(usual) // 4, limit // 2)
         middle = (len(usual) - 1) // 2
         nearest = usual[middle - half : middle + half + 1]
-        return [span for span in nearest if span.duration_ns <= self._slow_over_ns]
+        return [span for span in nearest if span.duration_ns <= self.slow_over_ns]
 
     @property
-    def _slow_over_ns(self) -> float:
+    def slow_over_ns(self) -> float:
         return self.median_ns * SLOW_FACTOR if self.deadline_ns is None else self.deadline_ns
 
     def _within(self, limit_ns: float) -> int:
