@@ -1,0 +1,42 @@
+// The findings and the verdict. Long texts are cut until every figure is on the first screen.
+
+import "./findings.css";
+import { button, oncePerFrame } from "../common/dom";
+import { followOnClick } from "./follow";
+
+const LINE_LIMITS = [6, 4, 3, 2, 1];
+const MARGIN_PX = 8;
+
+export function mountFindings(host: HTMLElement): void {
+  for (const card of host.querySelectorAll<HTMLElement>(":scope > section")) mountCard(card);
+  followOnClick(host, "li");
+}
+
+function mountCard(card: HTMLElement): void {
+  let isWhole = false;
+  const texts = [...card.querySelectorAll<HTMLElement>(".text")];
+  const overflows = () => card.getBoundingClientRect().bottom + scrollY > innerHeight - MARGIN_PX;
+  const fit = () => {
+    card.style.removeProperty("--lines");
+    card.classList.remove("dense");
+    for (const lines of isWhole ? [] : LINE_LIMITS) {
+      if (overflows()) card.style.setProperty("--lines", String(lines));
+    }
+    card.classList.toggle("dense", !isWhole && overflows());
+    const cut = texts.filter((text) => text.scrollHeight > text.clientHeight + 1);
+    for (const text of texts) text.title = cut.includes(text) ? (text.textContent ?? "") : "";
+    toggle.hidden = !isWhole && !cut.length;
+    toggle.textContent = isWhole ? "Shorten" : "Show in full";
+  };
+  const toggle = button(
+    "",
+    () => {
+      isWhole = !isWhole;
+      fit();
+    },
+    "more",
+  );
+  card.querySelector("header")?.append(toggle);
+  addEventListener("resize", oncePerFrame(fit));
+  fit();
+}
