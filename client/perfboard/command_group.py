@@ -17,6 +17,7 @@ COMMANDS = (
     "annotate",
     "compare",
     "convert",
+    "ui",
     "top",
     "watch",
     "snapshot",

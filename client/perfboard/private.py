@@ -28,11 +28,15 @@ _NO_QUOTA_MIB = "1000000000"
 def daemon_command(*settings: str) -> list[str]:
     if sys.platform != "linux":
         raise BoardError("the daemon runs only on Linux: pass --board HOST", "unsupported")
+    return [*module_command("perfboard_controller"), *settings]
+
+
+def module_command(module: str) -> list[str]:
     # With -m alone, a queue.py in the working directory would stand in for the real one.
     if sys.version_info >= (3, 11):
-        return [sys.executable, "-P", "-m", "perfboard_controller", *settings]
-    start = "import sys; del sys.path[0]; from perfboard_controller.__main__ import main; main()"
-    return [sys.executable, "-c", start, *settings]
+        return [sys.executable, "-P", "-m", module]
+    run = f"runpy.run_module({module!r}, run_name='__main__')"
+    return [sys.executable, "-c", f"import sys; del sys.path[0]; import runpy; {run}"]
 
 
 class PrivateClient(Client):
@@ -58,34 +62,57 @@ def reachable_endpoint() -> str | None:
     return f"ipc://{max(listening)[1]}" if listening else None
 
 
-@contextlib.contextmanager
-def private_daemon(
-    beside: Path | None, settings: Mapping[str, str], *, is_reachable: bool = False
-) -> Iterator[Client]:
+class PrivateDaemon(contextlib.ExitStack):
     """Its runs lie in the folder `beside`, as /tmp is often RAM on a board.
 
     One that `is_reachable` can be found by the same user's `perfboard snapshot`.
     """
-    with contextlib.ExitStack() as stack:
-        prefix = _REACHABLE_PREFIX if is_reachable else "perfboard-"
-        socket_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
-        data_dir = Path(tempfile.mkdtemp(prefix=".perfboard-", dir=beside or socket_dir)).resolve()
-        fetched: set[Path] = set()
-        stack.callback(_remove_unless_it_holds_recordings, data_dir, fetched)
-        endpoint = f"ipc://{socket_dir}/socket"
-        everything = {"private": "1", "listen": endpoint, "data_dir": data_dir, **settings}
-        everything["storage.quota_mib"] = _NO_QUOTA_MIB
-        daemon = subprocess.Popen(
-            daemon_command(*(f"{name}={value}" for name, value in everything.items())),
+
+    def __init__(
+        self, beside: Path | None, settings: Mapping[str, str], *, is_reachable: bool = False
+    ) -> None:
+        super().__init__()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._fetched: set[Path] = set()
+        with contextlib.ExitStack() as stack:
+            prefix = _REACHABLE_PREFIX if is_reachable else "perfboard-"
+            socket_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
+            data_dir = Path(tempfile.mkdtemp(prefix=".perfboard-", dir=beside or socket_dir))
+            data_dir = data_dir.resolve()
+            stack.callback(_remove_unless_it_holds_recordings, data_dir, self._fetched)
+            self.endpoint = f"ipc://{socket_dir}/socket"
+            everything = {"private": "1", "listen": self.endpoint, "data_dir": data_dir, **settings}
+            everything["storage.quota_mib"] = _NO_QUOTA_MIB
+            self._command = daemon_command(*(f"{key}={value}" for key, value in everything.items()))
+            stack.callback(lambda: _stop(self._process) if self._process else None)
+            self.ensure_running()
+            self.push(stack.pop_all())
+
+    def ensure_running(self) -> None:
+        """One that has died is started again, and then recovers its runs."""
+        if self._process and self._process.poll() is None:
+            return
+        self._process = subprocess.Popen(
+            self._command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for this process to act on
         )
-        stack.callback(_stop, daemon)
-        assert daemon.stdout
-        if not daemon.stdout.readline():
+        assert self._process.stdout
+        if not self._process.stdout.readline():
             raise BoardError("the private daemon did not start; its reason is above")
-        yield stack.enter_context(PrivateClient(endpoint, fetched))
+
+    def client(self) -> Client:
+        return PrivateClient(self.endpoint, self._fetched)
+
+
+@contextlib.contextmanager
+def private_daemon(
+    beside: Path | None, settings: Mapping[str, str], *, is_reachable: bool = False
+) -> Iterator[Client]:
+    daemon = PrivateDaemon(beside, settings, is_reachable=is_reachable)
+    with daemon, daemon.client() as client:
+        yield client
 
 
 def _stop(daemon: subprocess.Popen[bytes]) -> None:

@@ -51,6 +51,13 @@ class RunRequest:
     overrides: Mapping[str, Any] = field(default_factory=dict)  # of RunAdvancedSettings
 
 
+@dataclass(frozen=True)
+class WatchRequest:
+    options: RecordingOptions
+    rules: tuple[str, ...]
+    window: Mapping[str, Any]  # the other keyword arguments of `Client.watch`
+
+
 def read_mode(mode: int) -> tuple[Scope, bool]:
     """For `--mode`: the scope that is profiled, and whether there is a second pass."""
     return Scope.SYSTEM if mode == _WHOLE_SYSTEM else Scope.PROCESS, mode == _TWO_PASSES

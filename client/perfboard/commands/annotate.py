@@ -23,14 +23,7 @@ _PIPE_WIDTH = 200  # room for a long line of source beside its figures
 @click.argument("source", metavar="INPUT", type=options.INPUT)
 @click.argument("function")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not the report.")
-@click.option(
-    "--source-dir",
-    "source_folders",
-    multiple=True,
-    metavar="DIR",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with the sources, if they are not where they were compiled. May be repeated.",
-)
+@options.source_dir_option
 @click.option("--full", is_flag=True, help="Show all of a long function, not only its hot parts.")
 @partial(options.selection_options, with_categories=False)
 @partial(options.read_options, with_lines=False)

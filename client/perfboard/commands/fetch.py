@@ -1,6 +1,5 @@
 """`perfboard fetch`."""
 
-import re
 from pathlib import Path
 
 import click
@@ -32,9 +31,8 @@ def command(run: str, output: Path | None, board: str | None, symfs: tuple[Path,
             report = client.report(
                 run, lambda progress: line.show(f"waiting: the run is {progress.Phase}")
             )
-        # Both parts are the board's words, so they are kept from naming any other folder.
-        name = re.sub(r"[^A-Za-z0-9]+", "-", f"{client.status().Hostname}-{report.RunId}")[-80:]
-        folder = results.make_folder(output or results.DEFAULT_PARENT / name.lstrip("-"))
+        name = results.fetched_name(client.status().Hostname, report.RunId)
+        folder = results.make_folder(output or results.DEFAULT_PARENT / name)
         results.bring_home(client, report.RunId, folder, symfs)
         if report.Error:
             terminal.warn(f"run {report.RunId} {report.Status}: {report.Error}")

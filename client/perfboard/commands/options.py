@@ -20,6 +20,15 @@ DURATION.name = "duration"
 INPUT = click.Path(path_type=Path, allow_dash=True, readable=False)
 """The type of an input argument. `load` says what is wrong with a path."""
 
+source_dir_option: Callable[[Command], Command] = click.option(
+    "--source-dir",
+    "source_folders",
+    multiple=True,
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder with the sources, if they are not where they were compiled. May be repeated.",
+)
+
 
 def _option_if(is_wanted: bool, *names: str, **settings: Any) -> Callable[[Command], Command]:
     return click.option(*names, **settings) if is_wanted else lambda command: command

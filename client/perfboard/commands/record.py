@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ def command(
     perfboard record --board cam1 --unit camerad
     perfboard record --system --off-cpu -o busy-board
     """
-    request = _request(options, flags)
+    request = run_request(options, flags)
     if no_fetch and not board:
         raise click.UsageError("--no-fetch needs --board: a private daemon keeps no runs")
     parent = None if no_fetch else results.make_folder(output or results.DEFAULT_PARENT)
@@ -125,11 +126,9 @@ def command(
             board, perf, parent, max_recording_mib=request.max_size_mib
         ) as client,
     ):
-        settings = run_settings(request, client.status().Settings)
+        known_settings = client.status().Settings
         with boards.interrupts_held() as interrupts:
-            run_id = client.start(
-                run_mode(request), command=options.target.command, settings=settings
-            )
+            run_id = start_run(client, request, known_settings)
         said: set[str] = set()
         report = _follow(client, run_id, said, should_cancel=bool(interrupts))
         if parent is None:
@@ -140,7 +139,14 @@ def command(
         results.raise_if_failed(report)
 
 
-def _request(options: RecordingOptions, flags: dict[str, Any]) -> RunRequest:
+def start_run(client: Client, request: RunRequest, known_settings: Container[str]) -> str:
+    settings = run_settings(request, known_settings)
+    return client.start(
+        run_mode(request), command=request.options.target.command, settings=settings
+    )
+
+
+def run_request(options: RecordingOptions, flags: dict[str, Any]) -> RunRequest:
     second = Timing(flags["second_duration"], flags["second_frequency"])
     has_second = second != Timing()
     scope = Scope.SYSTEM if flags["system"] else Scope.PROCESS

@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import itertools
 import os
+import re
 from collections.abc import Container, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -23,6 +25,9 @@ from perfboard_core.errors import InputError
 from perfboard_core.files import is_out_of_room, keeping_free
 from perfboard_core.run_files import REPORT_PAGE
 from perfboard_proto import perfboard_pb2 as wire
+
+if TYPE_CHECKING:
+    from perfboard_analyzer.analysis import Analysis
 
 DEFAULT_PARENT = Path("perfboard-runs")
 
@@ -42,6 +47,11 @@ def next_folder(parent: Path) -> Path:
         with contextlib.suppress(FileExistsError):
             (folder := next(folders)).mkdir(parents=True)
             return folder
+
+
+def fetched_name(hostname: str, run_id: str) -> str:
+    """Both parts are the board's words, so they are kept from naming any other folder."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", f"{hostname}-{run_id}")[-80:].lstrip("-")
 
 
 def make_folder(folder: Path) -> Path:
@@ -93,10 +103,8 @@ def _fetch_and_show(
         print_findings(report, said)
         return report
     try:
-        # A private daemon's disk is this one, so its floor holds here too.
-        floor_mib = Storage().min_free_mib if isinstance(client, PrivateClient) else 0
         options = ReadOptions(symfs=symfs, debuginfod=host_debuginfod())
-        _show_answer(folder, options, said, floor_mib)
+        _show_answer(folder, options, said, isinstance(client, PrivateClient))
     except InputError as error:
         print_findings(report, said)
         raise_if_failed(report)
@@ -120,23 +128,32 @@ def _if_there_is_room(files: str, folder: Path, floor_mib: float) -> Iterator[No
         )
 
 
-def _show_answer(
-    folder: Path, options: ReadOptions, said: Container[str], floor_mib: float
-) -> None:
+def complete_run(folder: Path, options: ReadOptions, is_private: bool) -> "Analysis":
+    """Convert what the board has left of a fetched run, and write its report page."""
     # Imported here, so that a board does not hold them in memory while it records.
-    from perfboard.commands.summary import print_summary
     from perfboard.conversion import Conversion, analyze_run, write_report_page
     from perfboard_core.run_folder import RunFolder
 
+    # A private daemon's disk is this one, so its floor holds here too.
+    floor_mib = Storage().min_free_mib if is_private else 0
     passes = RunFolder.open(folder).manifest.passes
+    if options.symfs or not all(each.converted for each in passes):
+        with _if_there_is_room("the Trace files", folder, floor_mib):
+            Conversion(options).to_folder(folder, None)
+    analysis = analyze_run(folder, options)
+    with _if_there_is_room(REPORT_PAGE, folder, floor_mib):
+        write_report_page(folder, analysis)
+    return analysis
+
+
+def _show_answer(
+    folder: Path, options: ReadOptions, said: Container[str], is_private: bool
+) -> None:
+    from perfboard.commands.summary import print_summary
+
     with terminal.StatusLine() as line:
         options = dataclasses.replace(options, progress=line.progress)
-        if options.symfs or not all(each.converted for each in passes):
-            with _if_there_is_room("the Trace files", folder, floor_mib):
-                Conversion(options).to_folder(folder, None)
-        analysis = analyze_run(folder, options)
-        with _if_there_is_room(REPORT_PAGE, folder, floor_mib):
-            write_report_page(folder, analysis)
+        analysis = complete_run(folder, options, is_private)
     print_summary(analysis, folder)
     profile = analysis.scope.profile
     assert profile.run

@@ -105,6 +105,24 @@ def _take_probes(values: dict[str, Any]) -> tuple[tuple[str, ...], tuple[HostSym
     return probes, find_host_symbols(probes, values["symfs"])
 
 
+def take_recording_options(values: dict[str, Any]) -> RecordingOptions:
+    """Takes the values of `target_options` out of those that click has parsed."""
+    call_graph = values.pop("call_graph")
+    probes, probe_symbols = _take_probes(values)
+    return RecordingOptions(
+        _take_target(values),
+        None if call_graph == "none" else call_graph,
+        stack_kib=values.pop("stack_size"),
+        raw_stacks=values.pop("raw_stacks"),
+        off_cpu=values.pop("off_cpu"),
+        latency=values.pop("latency"),
+        probes=probes,
+        probe_symbols=probe_symbols,
+        conversion=values.pop("conversion"),
+        keep=values.pop("keep"),
+    )
+
+
 def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options, which reach the command as `options` and `system`."""
 
@@ -188,20 +206,7 @@ def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.argument("words", nargs=-1, metavar="[-- COMMAND...]", type=click.UNPROCESSED)
     @functools.wraps(command)
     def gather(**values: Any) -> Any:
-        call_graph = values.pop("call_graph")
-        probes, probe_symbols = _take_probes(values)
-        options = RecordingOptions(
-            _take_target(values),
-            None if call_graph == "none" else call_graph,
-            stack_kib=values.pop("stack_size"),
-            raw_stacks=values.pop("raw_stacks"),
-            off_cpu=values.pop("off_cpu"),
-            latency=values.pop("latency"),
-            probes=probes,
-            probe_symbols=probe_symbols,
-            conversion=values.pop("conversion"),
-            keep=values.pop("keep"),
-        )
+        options = take_recording_options(values)
         return command(options=options, **values)
 
     return gather

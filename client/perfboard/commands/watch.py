@@ -13,12 +13,13 @@ from perfboard.commands import results, terminal
 from perfboard.commands.target import SECONDS, TargetCommand, target_options
 from perfboard.errors import BoardError
 from perfboard.findings import diagnostics_of
-from perfboard.request import RecordingOptions, shared_settings
+from perfboard.request import RecordingOptions, WatchRequest, shared_settings
 from perfboard_core.diagnostics import NOTE, Diagnostic
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
 _NEWS_S = 2  # the board reports changes at once; asking covers a link that has dropped
+_WINDOW = ("before_s", "after_s", "count", "cooldown_s", "frequency_hz", "buffer_mib")
 _COUNT = click.IntRange(0, 2**31)
 
 
@@ -98,9 +99,10 @@ def command(
     perfboard watch --board cam1 --when 'cpu>90 for 2s' --count 3
     """
 
+    request = watch_request(options, rules, window)
+
     def arm(client: Client) -> wire.WatchStateR:
-        settings = shared_settings(options)
-        state = client.watch(rules, command=options.target.command, settings=settings, **window)
+        state = start_watch(client, request)
         diagnostics = list(diagnostics_of(state))
         terminal.report([each for each in diagnostics if each.level != NOTE])
         waiting_for = " or ".join(rules) or "`perfboard snapshot`"
@@ -108,8 +110,6 @@ def command(
         terminal.report([each for each in diagnostics if each.level == NOTE])
         return state
 
-    if options.call_graph is None:
-        raise click.UsageError("the flight recorder always records callers: use auto, fp or dwarf")
     if stop or detach:
         with boards.connect(board) as client:
             if stop:
@@ -128,6 +128,19 @@ def command(
             if not interrupts:
                 follower.follow()
         follower.finish()
+
+
+def watch_request(
+    options: RecordingOptions, rules: tuple[str, ...], flags: dict[str, Any]
+) -> WatchRequest:
+    if options.call_graph is None:
+        raise click.UsageError("the flight recorder always records callers: use auto, fp or dwarf")
+    return WatchRequest(options, rules, {name: flags[name] for name in _WINDOW})
+
+
+def start_watch(client: Client, request: WatchRequest) -> wire.WatchStateR:
+    command, settings = request.options.target.command, shared_settings(request.options)
+    return client.watch(request.rules, command=command, settings=settings, **request.window)
 
 
 class _Follower:

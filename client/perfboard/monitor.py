@@ -1,0 +1,209 @@
+"""Keeping one board connected, and knowing what state it is in.
+
+A monitor is one thread with one connection. It subscribes to usage frames, asks for the status now
+and then, and lists the runs when the status hints at a change. Each piece of news makes a new
+`BoardState`, which is never changed, so other threads read it without a lock.
+
+Every question has a short deadline, so a pulled cable is noticed within seconds. The monitor then
+keeps the last state, says why it is stale, and connects again for as long as it lives.
+"""
+
+import contextlib
+import dataclasses
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+from google.protobuf.message import Message
+
+from perfboard import pairing
+from perfboard.errors import BoardError, LinkError
+from perfboard.link import Link, body_of
+from perfboard_core.errors import PerfboardError
+from perfboard_proto import perfboard_pb2 as wire
+from perfboard_proto.envelope import MessageT
+
+# `refused` needs a person, as for a key that is not paired; `unreachable` may pass by itself.
+LinkState = Literal["connecting", "connected", "unreachable", "refused"]
+
+_ANSWER_S = 6
+_TICK_S = 0.2
+_RUNS_EVERY_S = 5
+_LOAD_EVERY_S = 2
+_ATTENTION_S = 5
+_RETRY_S = (0.5, 10)  # the first pause and the longest
+_REFUSED_RETRY_S = 10
+
+
+class UsageSeries(msgspec.Struct):
+    name: str
+    unit: str
+    product: list[str]  # labels `series`
+    series: list[float | None]
+
+
+class UsageFrame(msgspec.Struct):
+    """The parts of a frame that describe the board. docs/protocol.md has their meanings."""
+
+    system: list[UsageSeries] = []
+    memory: dict[str, float | None] = {}
+    pressure: dict[str, float | None] = {}
+
+    def values(self, name: str) -> list[float | None]:
+        return next((each.series for each in self.system if each.name == name), [])
+
+
+@dataclass(frozen=True)
+class BoardState:
+    """While the link is down, all but `link` and `problem` are the last that was known."""
+
+    link: LinkState = "connecting"
+    problem: str = ""  # why it is not connected, and the fix
+    since_s: float = dataclasses.field(default_factory=time.time)  # when `link` last changed
+    is_outdated: bool = False  # it is of the first release: no ping, load, live data or event list
+    instance_id: str = ""
+    restarted_s: float | None = None  # when a restart was last noticed; never if it is outdated
+    status: wire.StatusR = dataclasses.field(default_factory=wire.StatusR)
+    runs: wire.RunsR | None = None
+    frame: UsageFrame | None = None
+    load: wire.LoadR | None = None  # only while someone calls `attend`
+
+
+class BoardMonitor:
+    """`on_change` is called in the monitor's thread, and must be quick."""
+
+    def __init__(
+        self,
+        board: str,
+        on_change: Callable[[BoardState], None] = lambda state: None,
+        *,
+        status_every_s: float = 1,
+        before_connecting: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.endpoint = pairing.endpoint_of(board)
+        self.state = BoardState()
+        self._on_change = on_change
+        self._before_connecting = before_connecting
+        self._status_every_s = status_every_s
+        self._attended_until_s = 0.0
+        self._due_s: dict[str, float] = {}  # when each question is next asked
+        self._wake = threading.Event()
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        """It does not wait for an attempt to connect, which may take minutes."""
+        self._is_closed = True
+        self._wake.set()
+        if self.state.link == "connected":
+            self._thread.join(2 * _TICK_S)
+
+    def refresh(self) -> None:
+        """Ask everything again now, or try to connect now."""
+        self._due_s = {}
+        self._wake.set()
+
+    def attend(self) -> None:
+        """Someone is looking. Measuring every process costs the board, so it is done only then."""
+        self._attended_until_s = time.monotonic() + _ATTENTION_S
+
+    def _update(self, **changes: Any) -> None:
+        if changes.get("link", self.state.link) != self.state.link:
+            changes["since_s"] = time.time()
+        self.state = dataclasses.replace(self.state, **changes)
+        self._on_change(self.state)
+
+    def _keep_connected(self) -> None:
+        pause_s = _RETRY_S[0]
+        while not self._is_closed:
+            self._wake.clear()
+            try:
+                self._before_connecting()
+                # The key is read each time, so that pairing takes effect at once.
+                link = Link(self.endpoint, pairing.board_key(self.endpoint), patience_s=0)
+                with contextlib.closing(link):
+                    self._listen(link)
+            except (PerfboardError, OSError) as error:
+                is_refused = not isinstance(error, LinkError)
+                was_connected = self.state.link == "connected"
+                pause_s = _RETRY_S[0] if was_connected else min(2 * pause_s, _RETRY_S[1])
+                self._update(link="refused" if is_refused else "unreachable", problem=str(error))
+                self._wake.clear()
+                # Each refused login counts towards locking the account.
+                is_login = is_refused and self.endpoint.startswith("ssh://")
+                if not self._is_closed:
+                    self._wake.wait(
+                        None if is_login else _REFUSED_RETRY_S if is_refused else pause_s
+                    )
+
+    def _listen(self, link: Link) -> None:
+        self._due_s = {}
+        self._greet(link)
+        frames = link.open_stream(wire.StartUsageTransfer, wire.StartUsageTransferS(Frequency=1), 1)
+        while not self._is_closed:
+            self._ask_what_is_due(link)
+            if not link.has_stream(frames):  # asking has connected again
+                raise LinkError(f"the connection to {pairing.short_name(self.endpoint)} was lost")
+            if message := link.next_of_stream(frames, _TICK_S):
+                self._take_frame(body_of(message, wire.SystemUsageR))
+
+    def _greet(self, link: Link) -> None:
+        instance_id, state = "", self.state
+        try:
+            instance_id = _ask(link, wire.Ping, wire.PongR).InstanceId
+        except BoardError as error:
+            if error.code != "unknown-type":
+                raise
+        has_restarted = state.status.Version and instance_id != state.instance_id
+        self._update(
+            link="connected",
+            problem="",
+            is_outdated=not instance_id,
+            instance_id=instance_id,
+            restarted_s=time.time() if has_restarted else state.restarted_s,
+            status=_ask(link, wire.GetStatus, wire.StatusR),
+        )
+
+    def _is_due(self, question: str, every_s: float) -> bool:
+        due_s, now_s = self._due_s, time.monotonic()
+        if now_s < due_s.get(question, 0):
+            return False
+        due_s[question] = now_s + every_s
+        return True
+
+    def _ask_what_is_due(self, link: Link) -> None:
+        if self._is_due("status", self._status_every_s):
+            status = _ask(link, wire.GetStatus, wire.StatusR)
+            if _activity(status) != _activity(self.state.status):
+                self._due_s.pop("runs", None)
+            self._update(status=status)
+        is_attended = time.monotonic() < self._attended_until_s
+        if self._is_due("runs", _RUNS_EVERY_S * (1 if is_attended else 6)):
+            self._update(runs=_ask(link, wire.ListRuns, wire.RunsR))
+        if not is_attended and self.state.load:
+            self._update(load=None)
+        elif is_attended and not self.state.is_outdated and self._is_due("load", _LOAD_EVERY_S):
+            self._update(load=_ask(link, wire.GetLoad, wire.LoadR, wire.GetLoadS()))
+
+    def _take_frame(self, usage: wire.SystemUsageR) -> None:
+        if not usage.IsRunning:  # the daemon is stopping, which the link will soon tell
+            return
+        try:
+            self._update(frame=msgspec.json.decode(usage.JsonResult, type=UsageFrame))
+        except msgspec.DecodeError as error:
+            raise BoardError(f"the board sent nonsense: {error}", "unreadable") from None
+
+
+def _ask(link: Link, kind: int, reply: type[MessageT], body: Message | None = None) -> MessageT:
+    return link.ask(kind, body, reply, _ANSWER_S)
+
+
+def _activity(status: wire.StatusR) -> tuple[object, ...]:
+    """It changes when the list of runs may have."""
+    return status.Run.RunId, status.Run.Phase, status.Watch.State, status.Watch.Taken

@@ -1,0 +1,120 @@
+"""Reports and comparisons, made in the background and kept as files until the server ends."""
+
+import html
+import secrets
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlencode
+
+import msgspec
+
+from perfboard.ui.runs import Runs, input_of
+from perfboard.ui.tasks import Annotate, WritePage
+from perfboard.ui.views import Work, describe_error
+from perfboard_core import faults
+from perfboard_core.errors import InputError
+
+MAX_RUNS_A_SIDE = 100
+_KEPT_PAGES = 16
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """Runs by their keys. With no `after`, it is the report of the one `before`."""
+
+    before: tuple[str, ...]
+    after: tuple[str, ...] = ()
+    is_offline: bool = False  # the one file that is downloaded
+
+    def check(self) -> None:
+        if not self.before or (len(self.before) > 1 and not self.after):
+            raise InputError("choose one run to open, or at least one for each side to compare")
+        for side in (self.before, self.after):
+            if len(set(side)) < len(side) or len(side) > MAX_RUNS_A_SIDE:
+                raise InputError(f"a side takes up to {MAX_RUNS_A_SIDE} runs, each of them once")
+
+
+@dataclass
+class _Page:
+    path: Path
+    work: Work = field(default_factory=Work)
+    versions: object = None  # of the inputs that it was made from
+
+
+class Pages:
+    def __init__(self, runs: Runs, folder: Path, token: str) -> None:
+        self._runs = runs
+        self._folder = folder
+        self._token = token
+        self._pages: dict[Subject, _Page] = {}
+        self._lock = threading.Lock()
+        self._annotating = threading.Lock()  # so that each finds the same worker
+
+    def ready(self, subject: Subject) -> Path | None:
+        page = self._pages.get(subject)
+        is_ready = page and page.work.state == "ready" and page.versions == self._versions(subject)
+        return page.path if page and is_ready else None
+
+    def prepare(self, subject: Subject, *, again: bool) -> Work:
+        """Start on it if need be, and say how far it is. One that failed waits for `again`."""
+        subject.check()
+        with self._lock:
+            page = self._pages.get(subject)
+            is_stale = page and page.work.state == "ready" and not self.ready(subject)
+            if not page or is_stale or (again and page.work.state == "failed"):
+                self._forget(subject)
+                for old in list(self._pages)[:-_KEPT_PAGES]:
+                    if self._pages[old].work.state != "working":
+                        self._forget(old)
+                page = self._pages[subject] = _Page(self._folder / f"{secrets.token_hex(8)}.html")
+                threading.Thread(target=self._make, args=(subject, page), daemon=True).start()
+        fetches = map(self._runs.work_on, (*subject.before, *subject.after))
+        going_on = (each for each in fetches if each and each.state == "working")
+        return next(going_on, page.work) if page.work.state == "working" else page.work
+
+    def annotation(self, key: str, function: str, library: str) -> bytes:
+        entry = self._runs.local(key)
+        task = Annotate(input_of(entry), function, library, **self._runs.search_paths)
+        with self._annotating:
+            return self._runs.workers.run(task, Work(), (key, entry.version))
+
+    def _forget(self, subject: Subject) -> None:
+        if page := self._pages.pop(subject, None):
+            page.path.unlink(missing_ok=True)
+
+    def _versions(self, subject: Subject) -> list[object]:
+        entries = self._runs.library.entries(0)
+        return [key in entries and entries[key].version for key in subject.before + subject.after]
+
+    def _make(self, subject: Subject, page: _Page) -> None:
+        try:
+            before, after = (
+                list(map(self._runs.local, s)) for s in (subject.before, subject.after)
+            )
+            page.versions = self._versions(subject)
+            sides = list(map(input_of, before)), list(map(input_of, after))
+            task = WritePage(*sides, str(page.path), **self._runs.search_paths)
+            kept_as = None
+            if not subject.is_offline:
+                task.bar_html = self._bar(subject)
+                if not after:
+                    task.annotation_url = self._url("/api/annotation", before=subject.before[0])
+                    kept_as = subject.before[0], before[0].version
+            self._runs.workers.run(task, page.work, kept_as)
+            page.work = Work("ready", "")
+        except Exception as error:
+            faults.print_traceback_if_asked(error)
+            page.work = Work("failed", describe_error(error))
+
+    def _url(self, path: str, **query: str) -> str:
+        return f"{path}?{urlencode({**query, 'token': self._token})}"
+
+    def _bar(self, subject: Subject) -> str:
+        sides = {"before": ",".join(subject.before), "after": ",".join(subject.after)}
+        links = {
+            "<strong>perfboard</strong>": self._url("/"),
+            "Live": self._url("/"),
+            "Runs": self._url("/") + "#runs",
+            "Save as HTML": self._url("/report", **sides, offline="1"),
+        }
+        return "".join(f'<a href="{html.escape(url)}">{text}</a>' for text, url in links.items())

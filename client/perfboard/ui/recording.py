@@ -1,0 +1,115 @@
+"""Following one run of a board, so that any tab can be shown all of it at any time."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from perfboard.client import Client
+from perfboard.errors import BoardError, LinkError
+from perfboard.streams import RunNews
+from perfboard.ui.views import (
+    OutputView,
+    ProfileView,
+    RecordingView,
+    lines_of,
+    notices_of,
+    profile_view,
+)
+from perfboard_core.errors import PerfboardError
+from perfboard_core.text import printable
+from perfboard_proto import perfboard_pb2 as wire
+
+KEPT_OUTPUT_BYTES = 64 * 1024
+_RETRY_S = 1
+
+
+class Recording:
+    """It has a thread and a connection of its own, until the run's final report."""
+
+    def __init__(
+        self,
+        progress: wire.ProgressR,
+        command_line: str,
+        connect: Callable[[], Client],
+        on_end: Callable[["Recording"], None],
+    ) -> None:
+        self.run_id = progress.RunId
+        self.command_line = command_line
+        self.is_stopping = False
+        self.profile: ProfileView | None = None
+        self.output = OutputView("", 0)
+        self.report: wire.ReportToFrontR | None = None
+        self._progress = progress
+        self._began_s = time.monotonic() - progress.ElapsedSeconds  # of the present phase
+        self._tail, self._output_end = b"", 0
+        self._connect, self._on_end = connect, on_end
+        self._stop = threading.Event()
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def close(self) -> None:
+        self._stop.set()
+
+    def view(self, run_key: str | None) -> RecordingView:
+        progress, report = self._progress, self.report
+        return RecordingView(
+            printable(self.run_id),
+            run_key,
+            printable(progress.Target),
+            printable(progress.AskedBy),
+            self.command_line,
+            phase=printable(report.Status if report else progress.Phase),
+            has_ended=report is not None,
+            is_stopping=self.is_stopping,
+            elapsed_s=0 if report else round(time.monotonic() - self._began_s, 1),
+            duration_s=progress.DurationSeconds or None,
+            fraction=progress.Fraction if progress.HasField("Fraction") else None,
+            error=printable(report.Error) if report else "",
+            exit_status=report.ExitStatus if report and report.HasField("ExitStatus") else None,
+            notices=notices_of(report or progress),
+        )
+
+    def _follow(self) -> None:
+        while not (self.report or self._stop.is_set()):
+            try:
+                with self._connect() as client:
+                    self._listen(client)
+            except PerfboardError as error:
+                # The monitor tells the page of a link that is down, or of a revoked key.
+                if isinstance(error, BoardError) and error.code == "not-found":
+                    self._take(wire.ReportToFrontR(JsonType=0, Status="lost", Error=str(error)))
+                elif not isinstance(error, LinkError):
+                    self._stop.wait(10 * _RETRY_S)
+                self._stop.wait(_RETRY_S)
+
+    def _listen(self, client: Client) -> None:
+        try:
+            for news in client.follow(self.run_id, output_offset=self._output_end, stop=self._stop):
+                self._take(news)
+        except BoardError as error:
+            if error.code != "unknown-type":
+                raise
+            with contextlib.suppress(InterruptedError):  # an older board has only the phases
+                self._take(client.report(self.run_id, self._take_unless_closed))
+
+    def _take_unless_closed(self, progress: wire.ProgressR) -> None:
+        if self._stop.is_set():
+            raise InterruptedError
+        self._take(progress)
+
+    def _take(self, news: RunNews) -> None:
+        if isinstance(news, wire.ProgressR):
+            self._progress, self._began_s = news, time.monotonic() - news.ElapsedSeconds
+        elif isinstance(news, wire.LiveProfileR):
+            self.profile = profile_view(news)
+        elif isinstance(news, wire.CommandOutputR):
+            self.add_output(news.Offset, news.Data)
+        else:
+            self.report = news
+            self._on_end(self)
+
+    def add_output(self, offset: int, data: bytes) -> None:
+        earlier = self._tail if offset == self._output_end else b""
+        self._tail, self._output_end = (earlier + data)[-KEPT_OUTPUT_BYTES:], offset + len(data)
+        text = lines_of(self._tail.decode(errors="replace"))
+        self.output = OutputView(text, self._output_end - len(self._tail))

@@ -1,0 +1,158 @@
+// The board's present run, or its last: progress, the live flame graph and the command's output.
+
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { type PackedFrame, treeFromTotals } from "../common/call_tree";
+import { formatAmount } from "../common/format";
+import { FlameGraph } from "../flame/flame_graph";
+import { ask, reportAddress, useAction } from "./server";
+import type { BoardView, OutputView, ProfileView, RecordingView, State } from "./state";
+import { Button, Dot, Empty, Notices, Problem, Progress, Share } from "./widgets";
+import { exitText, isFailure, isSampling, plural, progressOf, statusText } from "./words";
+
+const LISTED_FUNCTIONS = 30;
+
+function LiveGraphs({ profile, run }: { profile: ProfileView; run: RecordingView }) {
+  const host = useRef<HTMLDivElement>(null);
+  const flame = useRef<FlameGraph>(null);
+  useLayoutEffect(() => {
+    const options = { title: "", order: "name", emptyText: "No samples so far." } as const;
+    flame.current = new FlameGraph(host.current as HTMLElement, options);
+    return () => flame.current?.destroy();
+  }, []);
+  useEffect(() => {
+    const frames = profile.functions.map(
+      ({ name, library, is_kernel }): PackedFrame => [name, library, is_kernel ? "kernel" : "code"],
+    );
+    const tree = { frames, parent: profile.node_parent, frame: profile.node_function };
+    const pass = profile.phase === "recording" ? "" : ` of the ${profile.phase} pass`;
+    const caveat = run.has_ended ? ", as seen live. The report has them all." : " so far";
+    flame.current?.show(
+      treeFromTotals(tree, profile.node_samples, "samples"),
+      `${plural(profile.samples, "sample")}${pass}${caveat}`,
+    );
+  }, [profile, run.has_ended]);
+  const hottest = profile.functions.filter((each) => each.self_samples).slice(0, LISTED_FUNCTIONS);
+  return (
+    <>
+      <div class="live-flame" ref={host} />
+      <section class="hottest" aria-label="Hottest functions">
+        <h3>Hottest functions, by self time</h3>
+        <ol class="scroll">
+          {hottest.map(({ name, library, self_samples }) => (
+            <li key={`${name} ${library}`}>
+              <Share share={self_samples / profile.samples} />
+              <button
+                type="button"
+                title={`${name}\n${library}\nClick to find it in the flame graph`}
+                onClick={() => flame.current?.search(name)}
+              >
+                {name}
+              </button>
+            </li>
+          ))}
+        </ol>
+      </section>
+    </>
+  );
+}
+
+function Output({ output }: { output: OutputView }) {
+  const box = useRef<HTMLPreElement>(null);
+  const isAtEnd = useRef(true);
+  useLayoutEffect(() => {
+    if (box.current && isAtEnd.current) box.current.scrollTop = box.current.scrollHeight;
+  }, [output]);
+  const onScroll = ({ currentTarget: pre }: { currentTarget: HTMLElement }) => {
+    isAtEnd.current = pre.scrollHeight - pre.scrollTop - pre.clientHeight < 8;
+  };
+  return (
+    <section class="output" aria-label="Output">
+      <h3>Output</h3>
+      <pre ref={box} class="scroll" onScroll={onScroll}>
+        {output.omitted_bytes > 0 && (
+          <span class="muted">
+            {`The first ${formatAmount(output.omitted_bytes, "B")} are in the run's output.log.\n`}
+          </span>
+        )}
+        {output.text}
+      </pre>
+    </section>
+  );
+}
+
+function whyNoGraph(board: BoardView, run: RecordingView): [title: string, text: string] {
+  if (run.has_ended && isFailure(run.phase)) return ["The run did not finish", ""];
+  if (run.has_ended) return ["The run has ended", "Its report has the flame graph."];
+  if (board.is_outdated)
+    return ["No live flame graph", "This board's perfboard is too old to send one: upgrade it."];
+  return isSampling(run) ? ["Waiting for the first samples…", ""] : ["Preparing the run…", ""];
+}
+
+export function Recording(props: { index: number; board: BoardView; state: State }) {
+  const { index, board, state } = props;
+  const { recording: run, profile, output } = state;
+  const action = useAction();
+  if (!run)
+    return (
+      <Empty title="Nothing is being recorded">
+        Type a command or pick a process, and start. Its flame graph and output appear here as it
+        runs.
+      </Empty>
+    );
+  const progress = progressOf(run);
+  const isLinked = board.link === "connected";
+  const isStopping = run.is_stopping && isSampling(run);
+  const stop = () => action.run(() => ask("stop", { board: index, run_id: run.run_id }));
+  const [title, reason] = whyNoGraph(board, run);
+  const notes = [exitText(run.exit_status), run.has_ended ? "" : (profile?.note ?? "")];
+  const tone = run.has_ended ? (isFailure(run.phase) ? "bad" : "good") : isLinked ? "live" : "idle";
+  const isListed = state.runs.some(({ key }) => key === run.run_key);
+  return (
+    <>
+      <header class="status">
+        <Dot tone={tone} />
+        <strong role="status">
+          {isStopping ? "Stopping" : statusText(run.phase)}
+          {!run.has_ended && !isLinked && ", when last heard"}
+        </strong>
+        <code title={run.command_line || `Asked by ${run.asked_by}`}>{run.target}</code>
+        {!run.has_ended && isLinked && (
+          <>
+            <span class="figure">{progress.text}</span>
+            <Progress fraction={progress.fraction} label="Progress" />
+          </>
+        )}
+        {isSampling(run) && (
+          <Button
+            kind="danger"
+            isOff={action.isBusy || isStopping || !isLinked}
+            title="Stop, and keep what was recorded"
+            onClick={stop}
+          >
+            Stop
+          </Button>
+        )}
+        {run.has_ended && run.run_key && isListed && (
+          <a class="control primary" href={reportAddress([run.run_key])}>
+            Open the report
+          </a>
+        )}
+      </header>
+      <Problem text={action.error || run.error} />
+      <Notices
+        notices={[
+          ...notes.filter(Boolean).map((text) => ({ level: "note", text })),
+          ...run.notices,
+        ]}
+      />
+      <div class={output?.text ? "live with-output" : "live"}>
+        {profile ? (
+          <LiveGraphs key={run.run_id} profile={profile} run={run} />
+        ) : (
+          <Empty title={title}>{reason}</Empty>
+        )}
+        {output?.text && <Output output={output} />}
+      </div>
+    </>
+  );
+}
