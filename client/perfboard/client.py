@@ -164,6 +164,8 @@ class Client:
                     progress, began_s = news, time.monotonic() - news.ElapsedSeconds
             if on_progress and progress.Phase:
                 progress.ElapsedSeconds = time.monotonic() - began_s
+                if progress.DurationSeconds:
+                    progress.Fraction = min(1, progress.ElapsedSeconds / progress.DurationSeconds)
                 on_progress(progress)
 
     def cancel(self, run: str = "") -> str | None:

@@ -174,3 +174,12 @@ def test_python_client(released_answers, laptop):
     assert list(old["codes"]) == list(old["codes"].values())
     for key in ("keep", "remove", "cancel", "codes"):
         assert new[key] == old[key]
+
+
+def test_a_released_board_is_said_to_need_an_upgrade_and_top_still_works(new_client):
+    errors = new_client.script("ask_for_news.py")
+    assert len(errors) == 6
+    assert all(code == "unknown-type" and "upgrade" in text for code, text in errors.values())
+    top = new_client.run("top", "-n", 2, "--rate", 10)
+    assert top.stdout.count("CPU0") == 2 and "PID" not in top.stdout
+    assert top.stderr.count("busiest processes: upgrade it") == 1

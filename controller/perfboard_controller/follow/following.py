@@ -21,7 +21,7 @@ from perfboard_proto import envelope
 from perfboard_proto import perfboard_pb2 as wire
 
 OUTPUT_CHUNK_BYTES = 32 * 1024  # small, since a report may have to wait behind a few
-_OUTPUT_POLL_S = 0.2
+_OUTPUT_POLL_S = 0.25
 _PROGRESS_PERIOD_S = 1
 _FAREWELL_S = 1
 
@@ -100,9 +100,10 @@ class Following:
             output = _Output(request, asked, self._services.store.path / run_id)
             if run:
                 await self._accompany(request, run, output, wants_profile=asked.Profile)
-            has_report = run and not run.ended.cancelled()
-            report = run.ended.result() if run and has_report else None
-            report = report or await self._runs.stored_report(run_id)
+            if run and not run.ended.cancelled():
+                report = run.ended.result()
+            else:
+                report = await self._runs.stored_report(run_id)
             await output.send_news()
             request.reply(wire.ReportToFront, report)
         except Exception as error:
@@ -120,8 +121,10 @@ class Following:
                 if is_due and not (next_progress_s and request.peer.has_unsent):
                     next_progress_s = time.monotonic() + _PROGRESS_PERIOD_S
                     request.inform(wire.Progress, run.progress_message())
-                await output.send_news()
-                await first_of(run.ended, timeout_s=_OUTPUT_POLL_S)
+                if run.launches:
+                    await output.send_news()
+                pause_s = _OUTPUT_POLL_S if run.launches else _PROGRESS_PERIOD_S
+                await first_of(run.ended, timeout_s=pause_s)
             if live:
                 await live.send_last(request)
         finally:

@@ -22,10 +22,10 @@ from perfboard_proto import perfboard_pb2 as wire
 log = logging.getLogger(__name__)
 
 # A sample is read only once two more rounds have come, or four through the unwinder.
-_FLUSH_PERIOD_S = 0.2
+_FLUSH_PERIOD_S = 0.25
 _PASS_POLL_S = 0.1
-_POLLS_PER_PROFILE = 10
-_FIRST_POLLS = (6, 5, 5)  # the first profiles come sooner
+_PERIOD_S = 1
+_FIRST_PERIODS_S = (0.55, 0.25, 0.25, 0.5)  # so that the first functions come soon
 _LAST_PROFILE_S = 10  # that a follower's report may wait for it
 _PIDS_PER_ORDER = 400  # so that an order always fits the pipe
 
@@ -106,12 +106,11 @@ class LiveProfiles:
         task = LiveTask(run_id=self._run.id, phase=phase)
         worker = Child(helper_command("follow.worker", task), self._scratch, on_stdout=on_line)
         flushing = Ticker(_FLUSH_PERIOD_S, flush, first_s=0)
+        stopped = asyncio.create_task(measurement.stopped.wait())
+        first_periods_s = iter(_FIRST_PERIODS_S)
         try:
-            first_polls = iter(_FIRST_POLLS)
             while True:
-                for _ in range(next(first_polls, _POLLS_PER_PROFILE)):
-                    if not measurement.has_stopped:
-                        await asyncio.sleep(_PASS_POLL_S)
+                await first_of(stopped, timeout_s=next(first_periods_s, _PERIOD_S))
                 order, answered = _next_order(measurement, told_pids), loop.create_future()
                 worker.write(msgspec.json.encode(order) + b"\n")
                 await first_of(answered, worker.exited)
@@ -121,6 +120,7 @@ class LiveProfiles:
                     return ""
         finally:
             settle(answered)
+            stopped.cancel()
             flushing.stop()
             await worker.finish(0)
 

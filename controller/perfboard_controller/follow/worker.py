@@ -16,7 +16,11 @@ import msgspec
 from perfboard_controller.follow.summary import Summary
 from perfboard_controller.worker_messages import LiveLine, LiveOrder, LiveTask
 from perfboard_controller.worker_process import step_aside, tell
-from perfboard_converters.readers.perf_data.growing import MAX_STACKS, GrowingRecording
+from perfboard_converters.readers.perf_data.growing import (
+    MAX_SAMPLES_PER_S,
+    MAX_STACKS,
+    GrowingRecording,
+)
 from perfboard_converters.symbols.dso import JIT_PATH
 from perfboard_core.errors import InputError
 from perfboard_proto import perfboard_pb2 as wire
@@ -24,6 +28,7 @@ from perfboard_proto import perfboard_pb2 as wire
 NAME = "perfboard-live"
 _CATCH_UP_S = 1  # a follower that joins late sees something after this long
 _JIT_REREAD_S = 5
+_ALLOCATIONS_PER_COLLECTION = 100_000  # its tables are large, and hold next to no cycles
 
 
 class _Reading:
@@ -76,6 +81,8 @@ class _Reading:
             yield "Raw stacks are unwound after the run, so until then a program has no callers."
         elif not recording.clock.call_graph:
             yield "No call chains are recorded, so functions have no callers."
+        if recording.is_estimate:
+            yield f"Counts are estimated from at most {MAX_SAMPLES_PER_S:,} samples a second."
         if recording.has_too_many_stacks:
             yield f"After {MAX_STACKS:,} different stacks, further ones are shown without callers."
         if recording.lost_count:
@@ -122,17 +129,22 @@ class _Follower:
 
 
 def main() -> None:
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     follower = _Follower(msgspec.json.decode(sys.argv[1], type=LiveTask))
-    step_aside(yields_cpu=True)
+    step_aside(yields_cpu=False)
     with contextlib.suppress(OSError):
         Path("/proc/self/comm").write_text(NAME)
-    gc.freeze()
-    told_cpu_s = 0.0
+    told_cpu_s, yields_cpu = 0.0, False
     for line in sys.stdin.buffer:
         profile = follower.answer(msgspec.json.decode(line, type=LiveOrder))
         cpu_s = time.process_time()
         tell(LiveLine(profile.SerializeToString(), cpu_s - told_cpu_s))
         told_cpu_s = cpu_s
+        # Not before, as on a busy board the first functions would then take many seconds.
+        if profile.Samples and not yields_cpu:
+            yields_cpu = True
+            step_aside(yields_cpu=True)
 
 
 if __name__ == "__main__":

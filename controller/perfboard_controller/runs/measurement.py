@@ -68,7 +68,7 @@ class Measurement:
         self._target: Target | None = None  # None also where this pass is of the whole system
         self._first_cpu_time = CpuTime()
         self._first_replacements = 0
-        self._has_stopped = False
+        self.stopped = asyncio.Event()
 
     @property
     def counts(self) -> list[Count]:
@@ -88,15 +88,11 @@ class Measurement:
             return True
         return self._entry.ended_by == Cause.CANCEL.value and self._spec.duration_s > 0
 
-    @property
-    def has_stopped(self) -> bool:
-        return self._has_stopped
-
     def live_order(self) -> LiveOrder:
         """Where its recording is so far, and which of the samples the run will keep."""
         assert self._sampler and self._entry and self._record
         entry, length_ns = self._entry, round(self._spec.duration_s * 1e9)
-        if not self._has_stopped:
+        if not self.stopped.is_set():
             self._note_members()
         window_ns = entry.window_ns
         if length_ns and entry.start_ns and not entry.ended_by:
@@ -106,7 +102,7 @@ class Measurement:
             only_pids=entry.only_pids,
             window_ns=window_ns if MONOTONIC_CLOCK in self._features.options else None,
             is_flushed=self._features.has_control,
-            is_last=self._has_stopped,
+            is_last=self.stopped.is_set(),
         )
 
     def unavailable_events(self) -> list[tuple[EventTotal, Problem | None]]:
@@ -267,7 +263,7 @@ class Measurement:
         await asyncio.gather(*(session.stop() for session in self.sessions))
         for reader in self._readers:
             reader.close()
-        self._has_stopped = True
+        self.stopped.set()
         if self._record and self._entry:
             self._entry.end_ns = self._record.end_ns
             if self._record.was_killed:
@@ -284,7 +280,7 @@ class Measurement:
             self._folder.manifest.passes.remove(self._entry)
         self._record = self._entry = None
         self._stats, self._readers, self._events = [], [], self._probed_events
-        self._has_stopped = False
+        self.stopped.clear()
         self._folder.partial(recording_name(self._spec.name)).unlink(missing_ok=True)
 
     def hurry(self, within_s: float) -> None:
@@ -306,7 +302,7 @@ class Measurement:
         for event in self._events:
             total = EventTotal(event.name, self._spec.name, False, sampled=event.sampled)
             count, problem = counts.get(event.name), event.problem
-            if event.counted and count and count.total is not None and self._has_stopped:
+            if event.counted and count and count.total is not None and self.stopped.is_set():
                 total.available, total.total, total.unit = True, count.total, count.unit
                 total.counted_share = count.counted_share
             elif event.counted:

@@ -65,6 +65,11 @@ class Run:
         return self._runner.counts if self._runner else []
 
     @property
+    def launches(self) -> bool:
+        target = self._runner.spec.target if self._runner else None
+        return bool(target and target.command)
+
+    @property
     def profile_pass(self) -> Measurement | None:
         """The pass that is recording where the time goes, once perf is attached."""
         stage, runner = _STAGES.get(self.state.phase), self._runner

@@ -5,13 +5,18 @@ names the locations that are new, and counts the samples of the CPU clock. No sa
 the table of locations is emptied now and then, so memory does not grow with the recording's length.
 
 Naming is the same pass as for a finished file, so both give a function the same name.
+
+Its cost follows the rate of samples, which many CPUs or a high frequency make large. So beyond a
+limit, it decodes only one in so many, drawn at random: a fixed stride would always meet one CPU.
 """
 
 from __future__ import annotations
 
 import os
+import random
 import struct
 from array import array
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,10 +42,14 @@ from perfboard_converters.symbols.symbolizer import Symbolizer
 from perfboard_core.errors import InputError
 
 MAX_STACKS = 100_000
+MAX_SAMPLES_PER_S = 2500
+_LEAST_RATE_NS = 200_000_000  # that a rate is measured over
 _MAX_LOCATIONS = 100_000
 _STEP_BYTES = 4 << 20
 _JOINED_ROUND_BYTES = 1 << 16
 _DATA_SIZE = struct.Struct("<48xQ")  # in the header; 0 until the writer has finished
+_PASSED_KINDS = frozenset((records.SAMPLE, records.SWITCH, records.SWITCH_CPU_WIDE))
+_record_head = struct.Struct("<I2xH").unpack_from
 
 
 class _Chains(ChainDecoder):
@@ -52,8 +61,22 @@ class _Chains(ChainDecoder):
         self.store_rows()
 
 
+class _Scanner(RecordScanner):
+    def _scan_samples(self, block: bytes, position: int) -> tuple[int, int, bytes]:
+        """It passes over context switches, which on a busy board outnumber the samples."""
+        keep, last_head = self.samples.append, len(block) - 8
+        while position <= last_head:
+            kind, size = _record_head(block, position)
+            if kind not in _PASSED_KINDS or size < 8 or position + size > len(block):
+                break
+            if kind == records.SAMPLE:
+                keep(block[position : position + size])
+            position += size
+        return super()._scan_samples(block, position)
+
+
 class _ClockReplay(Replay):
-    """It keeps the samples of one event, and no context switches."""
+    """It keeps the samples of one event."""
 
     clock: EventAttr
 
@@ -79,9 +102,6 @@ class _ClockReplay(Replay):
     def _pending(self, event: EventAttr) -> list[bytes]:
         return super()._pending(event) if event is self.clock else _DISCARDED
 
-    def _add_switch(self, record: bytes) -> None:
-        pass
-
 
 class _Discarded(list[bytes]):
     def append(self, sample: bytes) -> None:
@@ -89,6 +109,27 @@ class _Discarded(list[bytes]):
 
 
 _DISCARDED = _Discarded()
+
+
+class _ThinningDecoder(SampleDecoder):
+    one_in = 1
+    _spare_count = 0  # of samples that were too few for another draw
+
+    def begin_batch(self, until_ns: int) -> None:
+        if self.one_in > 1:
+            count = bisect_right(self.pending, until_ns, key=self._time_ns)
+            kept_count, self._spare_count = divmod(count + self._spare_count, self.one_in)
+            kept = sorted(random.sample(range(count), min(kept_count, count)))
+            self.pending[:count] = [self.pending[index] for index in kept]
+        super().begin_batch(until_ns)
+
+    def take_samples(self) -> Samples:
+        """Those since the last call, by whose rate `one_in` is then set for the next."""
+        samples, self.samples = self.samples, Samples(self.samples.event, self.samples.unit)
+        if samples and (length_ns := samples.time_ns[-1] - samples.time_ns[0]) > _LEAST_RATE_NS:
+            rate_hz = len(samples) * self.one_in * 10**9 // length_ns
+            self.one_in = 1 + rate_hz // MAX_SAMPLES_PER_S
+        return samples
 
 
 class _GrowingNames(_Names):
@@ -136,6 +177,7 @@ class GrowingRecording:
         self.only_pids: set[int] | None = None  # with their descendants
         self.window_ns: tuple[int, int] | None = None
         self.is_behind = False  # more of the file is waiting
+        self.is_estimate = False  # as some samples were passed over
         self.has_too_many_stacks = False  # so that later samples have no callers
         self._profile, self._dsos = ProfileBuilder("perf.data"), Dsos(header)
         chains = self._chains = _Chains(self._dsos.kernel)
@@ -144,10 +186,9 @@ class GrowingRecording:
         host = RecordingHost(here.nodename, here.release, here.machine, written_ns=MAX_TIME_NS)
         self._symbolizer = Symbolizer(host, self._dsos.kernel, (), ())
         self._names = _GrowingNames(chains.locations, self._symbolizer, self.stacks)
-        self._scanner = RecordScanner(stream, header)
-        self._replay = _ClockReplay(
-            Path(), header, self._profile, tasks, lambda event: SampleDecoder(event, tasks, chains)
-        )
+        self._scanner = _Scanner(stream, header)
+        self._decoder = _ThinningDecoder(self.clock, tasks, chains)
+        self._replay = _ClockReplay(Path(), header, self._profile, tasks, lambda _: self._decoder)
         self._replay.clock = self.clock
 
     @property
@@ -177,10 +218,11 @@ class GrowingRecording:
             self._replay.play_all(scanner)
         self._names.name_new_rows()
         self.has_too_many_stacks |= self._names.is_full
-        counts: Counter[int] = Counter()
-        for decoder in self._replay.decoders.values():
-            samples, decoder.samples = decoder.samples, Samples(decoder.samples.event, "")
-            counts.update(map(self._names.stack_of_row.__getitem__, self._kept_rows(samples)))
+        one_in, rows = self._decoder.one_in, self._kept_rows(self._decoder.take_samples())
+        counts = Counter(map(self._names.stack_of_row.__getitem__, rows))
+        if one_in > 1:
+            self.is_estimate = True
+            counts = Counter({stack: count * one_in for stack, count in counts.items()})
         if len(self._chains.locations.table) > _MAX_LOCATIONS:
             self._restart_locations()
         return counts
