@@ -103,7 +103,7 @@ FLAGS = {
             "--category timeline --long-task 1ms --long-call 1ms "
             "--slow-input 1ms --forced-layouts 1"
         ],
-        "cpuprofile": ["--source-map app.js.map", "--no-source-maps"],
+        "cpuprofile": ["--source-map app.js.map", "--no-source-maps --no-code --source-dir ."],
     },
     "compare": {
         "run": [

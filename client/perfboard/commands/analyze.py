@@ -13,6 +13,7 @@ from perfboard.commands import options, terminal
 from perfboard.commands.options import DURATION, Command
 from perfboard.inputs import with_source_maps
 from perfboard_analyzer.analysis import Analysis, AnalysisOptions, analyze
+from perfboard_analyzer.kept_code import KeptCode
 from perfboard_analyzer.regions import DEFAULT_BUCKET_NS
 from perfboard_analyzer.report.document import PAGE_ROWS
 from perfboard_analyzer.report.text import write_text
@@ -93,6 +94,12 @@ def _threshold_options(command: Command) -> Command:
     help="Also write a page with flame graphs and a timeline, which works offline.",
 )
 @click.option(
+    "--no-code",
+    is_flag=True,
+    help="Leave the hottest functions' source and disassembly out of the page.",
+)
+@options.source_dir_option
+@click.option(
     "--top",
     type=click.IntRange(min=1),
     metavar="N",
@@ -132,6 +139,8 @@ def command(
     sources: tuple[Path, ...],
     as_json: bool,
     html: Path | None,
+    no_code: bool,
+    source_folders: tuple[Path, ...],
     top: int | None,
     source_maps: tuple[Path, ...],
     find_source_maps: bool,
@@ -153,14 +162,18 @@ def command(
     if html:
         refuse_to_overwrite(html, sources)
     with terminal.StatusLine() as line:
-        profile = load_all(sources, dataclasses.replace(read_options, progress=line.progress))
+        read_options = dataclasses.replace(read_options, progress=line.progress)
+        code = KeptCode(read_options, source_folders) if html and not no_code else None
+        profile = load_all(sources, code.read_options if code else read_options)
     if html:
         refuse_to_overwrite(html, profile.member_paths)
     profile = with_source_maps(profile, source_maps, find_source_maps)
     title = "standard input" if str(sources[0]) == "-" else sources[0].absolute().name
     title += f" and {len(sources) - 1} more" if len(sources) > 1 else ""
     most_regions = None if as_json else max(top or 0, PAGE_ROWS)
-    analysis = analyze(profile, AnalysisOptions(title, most_regions=most_regions, **questions))
+    analysis = analyze(
+        profile, AnalysisOptions(title, most_regions=most_regions, code=code, **questions)
+    )
     for warning in analysis.result.warnings:
         terminal.warn(warning)
     if html:
