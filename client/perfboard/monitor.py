@@ -34,7 +34,7 @@ _TICK_S = 0.2
 _RUNS_EVERY_S = 5
 _LOAD_EVERY_S = 2
 _ATTENTION_S = 5
-_RETRY_S = (0.5, 10)  # the first pause and the longest
+_RETRY_S = (0.5, 4)  # the first pause and the longest
 _REFUSED_RETRY_S = 10
 
 

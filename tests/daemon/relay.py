@@ -6,13 +6,13 @@ import threading
 
 
 class Relay:
-    def __init__(self, port, drop_after_bytes=None):
+    def __init__(self, port, drop_after_bytes=None, listen_port=0):
         self.bytes_to_client = 0
         self.drops = 0
         self._target = ("127.0.0.1", port)
         self._drop_after_bytes = drop_after_bytes
         self._links = []
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.create_server(("127.0.0.1", listen_port))
         self.board = f"127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 

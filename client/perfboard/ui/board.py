@@ -22,7 +22,8 @@ from perfboard.ui.views import BoardView, Reading, WatchView, lines_of, load_vie
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
-HISTORY_FRAMES = 120
+HISTORY_FRAMES = 61
+AFTER_RECORDING = ("converting", "finishing")  # phases
 
 
 class Board:
@@ -46,7 +47,7 @@ class Board:
         self._seen = self.monitor.state
         self._idle_clients: queue.SimpleQueue[Client] = queue.SimpleQueue()
         self._watch_line = ("", "")  # a watch's id, and its command line
-        self._lock = threading.Lock()
+        self._lock, self._stopping = threading.Lock(), threading.Lock()
 
     def close(self) -> None:
         self.monitor.close()
@@ -61,17 +62,21 @@ class Board:
         return Client(self.monitor.endpoint, patience_s=patience_s)
 
     def _connect_if_reachable(self) -> Client:
+        self._check_reachable()
+        return self.connect()
+
+    def _check_reachable(self) -> None:
         if (state := self.monitor.state).link in ("unreachable", "refused"):
             raise LinkError(state.problem)
-        return self.connect()
 
     @contextlib.contextmanager
     def client(self) -> Iterator[Client]:
         """Connections are kept for the next request, as one through SSH is a login."""
+        self._check_reachable()
         try:
             client = self._idle_clients.get_nowait()
         except queue.Empty:
-            client = self._connect_if_reachable()
+            client = self.connect()
         try:
             yield client
         except LinkError:
@@ -94,9 +99,13 @@ class Board:
                 self._watch_line = watch_id, printable(plan.command_line)
 
     def stop_run(self, run_id: str) -> None:
-        with self.client() as client:
-            client.cancel(run_id)
-        if (recording := self.recording) and recording.run_id == run_id:
+        """Only its recording: a second cancel, as from another tab, would end its conversion."""
+        with self._stopping, self.client() as client:
+            recording = self.recording
+            if not recording or recording.run_id != run_id or recording.is_stopping:
+                return
+            if client.status().Run.Phase not in AFTER_RECORDING:
+                client.cancel(run_id)
             recording.is_stopping = True
 
     def runs(self) -> dict[str, wire.RunSummary]:
@@ -158,11 +167,11 @@ class Board:
 
     def _follow(self, progress: wire.ProgressR) -> Recording:
         with self._lock:
-            if not (self.recording and self.recording.run_id == progress.RunId):
+            if not (self.recording and self.recording.may_be(progress.RunId)):
                 if self.recording:
                     self.recording.close()
                 self.recording = Recording(
-                    progress, "", self._connect_if_reachable, lambda _: self.monitor.refresh()
+                    progress, "", self._connect_if_reachable, self.monitor.refresh
                 )
             return self.recording
 

@@ -116,7 +116,7 @@ def _describe(path: Path, origin: Origin) -> RunView:
             view.target = printable(manifest.target.description)
             view.hostname = printable(manifest.board.hostname or "")
             if trigger := manifest.trigger:
-                view.trigger = printable(trigger.detail or trigger.rule)
+                view.trigger = printable(": ".join(filter(None, (trigger.rule, trigger.detail))))
     except FileNotFoundError:
         view.status = "missing"
     except (InputError, OSError):  # opening it gives the reason

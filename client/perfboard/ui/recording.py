@@ -22,6 +22,7 @@ from perfboard_proto import perfboard_pb2 as wire
 
 KEPT_OUTPUT_BYTES = 64 * 1024
 _RETRY_S = 1
+_STATUS_LAG_S = 2
 
 
 class Recording:
@@ -32,7 +33,7 @@ class Recording:
         progress: wire.ProgressR,
         command_line: str,
         connect: Callable[[], Client],
-        on_end: Callable[["Recording"], None],
+        on_end: Callable[[], None],
     ) -> None:
         self.run_id = progress.RunId
         self.command_line = command_line
@@ -42,6 +43,7 @@ class Recording:
         self.report: wire.ReportToFrontR | None = None
         self._progress = progress
         self._began_s = time.monotonic() - progress.ElapsedSeconds  # of the present phase
+        self._ended_s = float("inf")
         self._tail, self._output_end = b"", 0
         self._connect, self._on_end = connect, on_end
         self._stop = threading.Event()
@@ -49,6 +51,10 @@ class Recording:
 
     def close(self) -> None:
         self._stop.set()
+
+    def may_be(self, run_id: str) -> bool:
+        """A status may be a little older than the report. But a wiped board uses its ids again."""
+        return run_id == self.run_id and time.monotonic() < self._ended_s + _STATUS_LAG_S
 
     def view(self, run_key: str | None) -> RecordingView:
         progress, report = self._progress, self.report
@@ -105,8 +111,8 @@ class Recording:
         elif isinstance(news, wire.CommandOutputR):
             self.add_output(news.Offset, news.Data)
         else:
-            self.report = news
-            self._on_end(self)
+            self.report, self._ended_s = news, time.monotonic()
+            self._on_end()
 
     def add_output(self, offset: int, data: bytes) -> None:
         earlier = self._tail if offset == self._output_end else b""

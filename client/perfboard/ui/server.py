@@ -16,7 +16,7 @@ import uvicorn
 
 from perfboard.commands import results, terminal
 from perfboard.private import PrivateDaemon
-from perfboard.ui.board import Board
+from perfboard.ui.board import AFTER_RECORDING, Board
 from perfboard.ui.forms import Setting
 from perfboard.ui.guard import ADDRESS, Access, guarded
 from perfboard.ui.library import Library, run_key
@@ -150,7 +150,7 @@ def _bring_home(board: Board, runs: Runs) -> None:
                 client.stop_watch()
             if status.Run.RunId:
                 click.echo("Saving the run. Another Ctrl-C leaves it unconverted.", err=True)
-                if status.Run.Phase not in ("converting", "finishing"):
+                if status.Run.Phase not in AFTER_RECORDING:
                     client.cancel(status.Run.RunId)
             listed = client.runs().Runs
         for run in listed:

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
-from perfboard_analyzer.kept_code import KeptCode
 
 from perfboard.commands.results import complete_run
 from perfboard.folder_lock import locked_folder
@@ -20,6 +19,7 @@ from perfboard.ui.tasks import Annotate, Answer, Complete, Input, Task, WritePag
 from perfboard.ui.views import describe_error
 from perfboard_analyzer.analysis import Analysis, AnalysisOptions, analyze
 from perfboard_analyzer.compare import CompareOptions, compare
+from perfboard_analyzer.kept_code import KeptCode
 from perfboard_analyzer.report.html import Host, PageCode, write_comparison_html, write_html
 from perfboard_converters.export import atomic_output
 from perfboard_converters.load import load

@@ -1,6 +1,6 @@
 // The lines of the load charts, in a box of 100 by 100.
 
-export const WINDOW_S = 120;
+export const WINDOW_S = 60;
 const GAP_S = 3;
 
 type Point = [atS: number, value: number | null];

@@ -78,7 +78,7 @@ export function Live({ index, state, panel, onPanel }: Props) {
     target.last = form.target;
   }, [form.target]);
   const busy =
-    form.action === "record" ? isRecording && "a run is going on" : isWatching && "armed";
+    form.action === "record" ? isRecording && "a run is going on" : isWatching && "already armed";
   const obstacle = board.link !== "connected" ? "not connected" : busy || "";
   return (
     <>

@@ -1,4 +1,4 @@
-// The board's load over the last two minutes.
+// The board's load over the last minute.
 
 import type { ComponentChildren } from "preact";
 import { formatAmount } from "../common/format";
@@ -35,7 +35,7 @@ function Tile({ title, value, detail, history, pick, top = 100, children }: Tile
           <small title={detail}>{detail}</small>
         </header>
         <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img">
-          <title>{`The last two minutes, from 0 to ${top}`}</title>
+          <title>{`The last minute, from 0 to ${top}`}</title>
           <path class="area" d={area} />
           <path class="line" d={line} />
         </svg>

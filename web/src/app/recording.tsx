@@ -10,13 +10,21 @@ import { Button, Dot, Empty, Notices, Problem, Progress, Share } from "./widgets
 import { exitText, isFailure, isSampling, plural, progressOf, statusText } from "./words";
 
 const LISTED_FUNCTIONS = 30;
+const SHARED = 0.9;
+const FLAME_ROW_PX = 21;
 
 function LiveGraphs({ profile, run }: { profile: ProfileView; run: RecordingView }) {
   const host = useRef<HTMLDivElement>(null);
   const flame = useRef<FlameGraph>(null);
+  const isTouched = useRef(false);
+  const touch = () => {
+    isTouched.current = true;
+  };
   useLayoutEffect(() => {
     const options = { title: "", order: "name", emptyText: "No samples so far." } as const;
     flame.current = new FlameGraph(host.current as HTMLElement, options);
+    for (const type of ["wheel", "pointerdown", "keydown"])
+      host.current?.addEventListener(type, touch, { passive: true });
     return () => flame.current?.destroy();
   }, []);
   useEffect(() => {
@@ -30,6 +38,10 @@ function LiveGraphs({ profile, run }: { profile: ProfileView; run: RecordingView
       treeFromTotals(tree, profile.node_samples, "samples"),
       `${plural(profile.samples, "sample")}${pass}${caveat}`,
     );
+    // The outer calls that nearly all stacks share would fill the box.
+    const shared = profile.node_samples.filter((count) => count > SHARED * profile.samples).length;
+    const scroller = host.current?.querySelector(".flame");
+    if (scroller && !isTouched.current) scroller.scrollTop = (shared - 2) * FLAME_ROW_PX;
   }, [profile, run.has_ended]);
   const hottest = profile.functions.filter((each) => each.self_samples).slice(0, LISTED_FUNCTIONS);
   return (
@@ -119,7 +131,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
         {!run.has_ended && isLinked && (
           <>
             <span class="figure">{progress.text}</span>
-            <Progress fraction={progress.fraction} label="Progress" />
+            {progress.fraction !== null && <Progress fraction={progress.fraction} label="Done" />}
           </>
         )}
         {isSampling(run) && (
@@ -145,7 +157,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
           ...run.notices,
         ]}
       />
-      <div class={output?.text ? "live with-output" : "live"}>
+      <div class={output?.text ? "graphs with-output" : "graphs"}>
         {profile ? (
           <LiveGraphs key={run.run_id} profile={profile} run={run} />
         ) : (

@@ -178,7 +178,9 @@ export function CommandLine({ text }: { text: string }) {
     );
   return (
     <div class="command-line">
-      <code>{text}</code>
+      <code>
+        {text.split(" ").map((word, index) => [index > 0 && " ", <span key={index}>{word}</span>])}
+      </code>
       <Button kind="quiet" onClick={copy} title="Copy the command line">
         {said || "Copy"}
       </Button>
