@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 BENCHMARKS := daemon live_profile bundle soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy memory_growth report_page release
 
-.PHONY: demo setup test test-real-time test-compat test-viewers test-deploy test-board test-wheel releases bundle lint generate bench
+.PHONY: demo setup test test-real-time test-compat test-viewers test-deploy test-board test-wheel releases bundle lint web test-web generate bench
 
 demo: .venv/installed
 	@scripts/system-packages.sh demo
@@ -59,6 +59,12 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+web: web/node_modules/.installed
+	cd web && npm run --silent build
+
+test-web: web/node_modules/.installed
+	cd web && npm run --silent lint && npm test --silent && npm run --silent check-built
+
 generate: .venv/installed-dev
 	$(BIN)/python scripts/generate_proto.py
 	$(BIN)/python scripts/generate_cli_docs.py
@@ -81,3 +87,8 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ .venv/installed
+
+web/node_modules/.installed: web/package.json
+	@scripts/system-packages.sh web
+	cd web && npm install --no-audit --no-fund
+	@touch $@

@@ -86,8 +86,12 @@ test)
 real-time)
     install_for cyclictest:rt-tests
     ;;
+web)
+    install_for node:nodejs npm:npm
+    ;;
 viewers)
     install_for chromium:chromium npm:npm
+    command -v firefox >/dev/null || install_for firefox-esr:firefox-esr
     ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go
     ;;
 bundle)

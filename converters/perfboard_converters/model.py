@@ -334,6 +334,10 @@ class InterruptLabel(NamedTuple):
     name: str  # the handler's, as in /proc/interrupts, or a soft one's, as in /proc/softirqs
     is_soft: bool
 
+    @property
+    def title(self) -> str:
+        return f"{'softirq' if self.is_soft else 'irq'}: {self.name}"
+
 
 @dataclass(slots=True)
 class Interrupts:

@@ -65,15 +65,15 @@ def point(canvas, share, y):
 
 def tooltip(canvas, share, y):
     canvas.page.mouse.move(*point(canvas, share, y))
-    return canvas.page.locator("#tooltip:visible")
+    return canvas.page.locator(".tooltip:visible")
 
 
 def flame_tip(page, share, row):
-    return tooltip(page.locator("#flame-canvas"), share, (row + 0.5) * FLAME_ROW)
+    return tooltip(page.locator(".flame-canvas"), share, (row + 0.5) * FLAME_ROW)
 
 
 def track(page, group, index=0):
-    return page.locator(f"#tracks-{group} canvas").nth(index)
+    return page.locator(f".tracks-{group} canvas").nth(index)
 
 
 def drag(canvas, start_share, end_share):
@@ -86,7 +86,7 @@ def drag(canvas, start_share, end_share):
 
 def shown_ms(page):
     settle(page)
-    bounds = re.findall(r"([\d.]+) (m?s)", page.locator("#flame-caption").inner_text())
+    bounds = re.findall(r"([\d.]+) (m?s)", page.locator(".flame-caption").inner_text())
     return pytest.approx([float(n) * (1000 if unit == "s" else 1) for n, unit in bounds], abs=6)
 
 
@@ -107,7 +107,7 @@ def test_the_flame_graph_zooms_by_pointer_and_by_keys(show):
     expect(flame_tip(page, 0.1, 2)).to_contain_text("frame")
     for key in ("ArrowDown", "ArrowRight", "ArrowDown", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator("#flame-status")).to_contain_text("reload · Total 60 ms")
+    expect(page.locator(".flame-status")).to_contain_text("reload · Total 60 ms")
     expect(flame_tip(page, 0.2, 1)).to_contain_text("loader_main")
 
 
@@ -115,10 +115,10 @@ def test_search_counts_each_stack_once_and_typing_does_not_move_the_timeline(sho
     page = show(page_of(frame_loop()))
     page.keyboard.press("/")
     page.keyboard.type("LOAD")  # both loader_main and reload
-    expect(page.locator("#flame-status")).to_have_text("Stacks that match: 60 ms (23.1 %)")
+    expect(page.locator(".flame-status")).to_have_text("Stacks that match: 60 ms (23.1 %)")
     page.keyboard.type("www")
-    expect(page.locator("#flame-status")).to_have_text("No function matches")
-    expect(page.locator("#flame-caption")).to_contain_text("whole recording")
+    expect(page.locator(".flame-status")).to_have_text("No function matches")
+    expect(page.locator(".flame-caption")).to_contain_text("whole recording")
 
 
 def test_every_track_shows_the_same_moment_at_the_same_place(show):
@@ -146,9 +146,9 @@ def test_the_timeline_pans_and_zooms_and_the_flame_graph_follows(show):
     page.keyboard.down("Control")
     page.mouse.wheel(0, -100)
     page.keyboard.up("Control")
-    expect(page.locator("#tracks-ruler")).to_contain_text("134 ms shown")
+    expect(page.locator(".tracks-ruler")).to_contain_text("134 ms shown")
     page.get_by_role("button", name="Show all", exact=True).click()
-    expect(page.locator("#flame-caption")).to_contain_text("whole recording")
+    expect(page.locator(".flame-caption")).to_contain_text("whole recording")
 
 
 def test_a_long_slice_counts_only_within_the_range(show, tmp_path):
@@ -164,7 +164,7 @@ def test_a_long_slice_counts_only_within_the_range(show, tmp_path):
 
 def test_the_off_cpu_graph_can_be_limited_to_slow_spans(show):
     page = show(page_of(frame_loop()))
-    page.select_option("#flame-source", "off-cpu")
+    page.get_by_label("What to show").select_option("off-cpu")
     expect(flame_tip(page, 0.5, 2)).to_contain_text("napTotal 740 ms")
     page.get_by_label("Slow spans only").check()
     expect(flame_tip(page, 0.5, 3)).to_contain_text("lock_sceneTotal 60 ms (100.0 %)")
@@ -188,10 +188,10 @@ def test_the_fragment_chooses_the_range(show, fragment, range_ms):
 def test_the_address_brings_the_same_view_back(show):
     page = show(page_of(frame_loop()))
     page.get_by_role("button", name="Slowest span").click()
-    page.select_option("#flame-thread", label="loader (8)")
-    expect(page).to_have_url(re.compile("#range=480ms..600ms&thread=8$"))
+    page.get_by_label("Thread", exact=True).select_option(label="loader (8)")
+    expect(page).to_have_url(re.compile("#span=frame@500ms&thread=8$"))
     page.reload()
-    expect(page.locator("#flame-caption")).to_contain_text("loader (8) · 480 ms to 600 ms")
+    expect(page.locator(".flame-caption")).to_contain_text("loader (8) · 480 ms to 600 ms")
 
 
 def test_tables_sort_by_value_and_unfold(show):
@@ -220,10 +220,10 @@ def test_the_theme_follows_the_system_and_the_button(show):
     page.emulate_media(color_scheme="dark")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     settle(page)
-    assert max(pixel(page.locator("#flame-canvas"), 0.5, 30)) < 128
+    assert max(pixel(page.locator(".flame-canvas"), 0.5, 30)) < 128
     page.get_by_role("button", name="Theme").click()
     settle(page)
-    assert min(pixel(page.locator("#flame-canvas"), 0.5, 30)) > 128
+    assert min(pixel(page.locator(".flame-canvas"), 0.5, 30)) > 128
 
 
 def test_the_differential_graph_colours_only_changes_beyond_noise(show):
@@ -234,13 +234,13 @@ def test_the_differential_graph_colours_only_changes_beyond_noise(show):
     page = show(stream.getvalue().decode())
 
     def redness(share):
-        red, _, blue = pixel(page.locator("#flame-canvas"), share, 2.5 * FLAME_ROW)
+        red, _, blue = pixel(page.locator(".flame-canvas"), share, 2.5 * FLAME_ROW)
         return red - blue
 
     assert redness(0.5) > 50
     assert abs(redness(0.95)) < 15
     expect(flame_tip(page, 0.5, 2)).to_contain_text("slowHere: total 1 s → 3 s")
-    page.select_option("#flame-side", "before")
+    page.get_by_label("The side that sets the widths").select_option("before")
     assert redness(0.3) < -50
 
 
@@ -279,6 +279,6 @@ def test_the_graph_of_a_real_file_agrees_with_the_analysis(show, corpus, name):
     names = [f"{t.name} {t.library} {t.file}".lower() for t in times]
     top = next(t for t in times if sum(t.name.lower() in name for name in names) == 1)
     page = show(page_of(profile))
-    page.fill("#search", top.name)
+    page.fill(".flame-search", top.name)
     share = top.total_weight / sum(time.self_weight for time in times)
-    expect(page.locator("#flame-status")).to_contain_text(f"({share * 100:.1f} %)")
+    expect(page.locator(".flame-status")).to_contain_text(f"({share * 100:.1f} %)")

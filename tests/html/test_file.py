@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import perfboard
-from perfboard_analyzer.report.html import analysis_page
+from perfboard_analyzer.report.html import analysis_page, packing
 from perfboard_converters.model import Frame, Mark, Profile, Span
 from perfboard_converters.packed_rows import PackedRows
 from perfboard_converters.select import Selection
@@ -50,9 +50,8 @@ def test_a_name_cannot_change_the_markup(name):
 def test_the_file_refers_to_nothing_outside_itself_and_holds_every_asset():
     page = page_of(frame_loop())
     assert not re.search(r'https?:|\bsrc=|href="[^#]|@import|url\(', page)
-    for folder in ("scripts", "styles"):
-        for asset in files("perfboard_analyzer.report.html").joinpath(folder).iterdir():
-            assert asset.read_text(encoding="utf-8") in page, asset.name
+    for asset in files("perfboard_analyzer.report.html").joinpath("static").iterdir():
+        assert asset.read_text(encoding="utf-8") in page, asset.name
 
 
 def test_filters_apply_and_times_stay_those_of_the_input():
@@ -88,7 +87,7 @@ def test_a_traces_slow_slices_are_marked():
 
 def test_too_much_for_a_page_is_thinned_and_the_page_says_so(monkeypatch):
     monkeypatch.setattr(analysis_page, "MAX_SAMPLES", 100)
-    monkeypatch.setattr(analysis_page, "MAX_STRETCHES", 4)
+    monkeypatch.setattr(packing, "MAX_STRETCHES", 4)
     page = page_of(frame_loop())
     data = data_of(page)["recording"]
     render = data["events"][0]["threads"][0]

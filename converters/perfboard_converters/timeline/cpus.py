@@ -83,3 +83,17 @@ def cpu_turns(profile: Profile) -> dict[int, Turns]:
             turn_priorities.append(priority)
     by_cpu.pop(UNKNOWN, None)
     return by_cpu
+
+
+def known_turns(profile: Profile, turns: Turns, start_ns: int, end_ns: int) -> Iterator[Turn]:
+    """Those to draw in a CPU's lane: of a recorded thread, other than the idle task."""
+    # A loss is dated from the last switch before it, so that turn's end is not known.
+    unknown_from_ns = set()
+    for lost_from_ns, lost_until_ns in profile.switches.lost_ns:
+        row = bisect_left(turns.time_ns, lost_from_ns)
+        if lost_from_ns in turns.time_ns[row : row + 1] and lost_from_ns < lost_until_ns:
+            unknown_from_ns.add(max(lost_from_ns, start_ns))
+    for turn in turns.between(start_ns, end_ns):
+        is_thread = turn.thread != UNKNOWN and profile.threads[turn.thread].tid != 0
+        if is_thread and turn.start_ns not in unknown_from_ns:
+            yield turn

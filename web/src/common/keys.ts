@@ -37,11 +37,27 @@ export function bindKeys(
     const action = actions.get(event.key.length === 1 ? event.key.toUpperCase() : event.key);
     const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
     const isTyping = event.target !== target && (event.target as Element).matches(TAKES_TEXT);
-    if (!action || isShortcut || isTyping || event.defaultPrevented) return;
+    const pressesControl = event.key === "Enter" && (event.target as Element).matches("button, a");
+    if (!action || isShortcut || isTyping || pressesControl || event.defaultPrevented) return;
     event.preventDefault();
     action();
   };
   target.addEventListener("keydown", onKey, { signal });
+}
+
+let isFocusingQuietly = false;
+
+/** Moves the focus to where a link led, so that keys go on from there, and shows nothing of it. */
+export function focusQuietly(target: HTMLElement): void {
+  isFocusingQuietly = true;
+  target.focus({ preventScroll: true });
+  isFocusingQuietly = false;
+}
+
+export function onKeyboardFocus(target: HTMLElement, listener: () => void): void {
+  target.addEventListener("focus", () => {
+    if (!isFocusingQuietly && target.matches(":focus-visible")) listener();
+  });
 }
 
 function describe({ keys = {}, gesture, does }: Binding): HTMLElement[] {

@@ -16,6 +16,7 @@ const KIND_MEANINGS: [FrameKind, string][] = [
 
 // Asking the browser for a colour or a width costs more than drawing with it.
 const colors = new Map<string, string>();
+const fadedColors = new Map<string, string>();
 const characterWidths = new Map<string, number>();
 let colorsTheme: string | undefined;
 let font: string | undefined;
@@ -31,6 +32,7 @@ export function frameLegend(frames: readonly Frame[]): HTMLElement[] {
 export class Painter {
   readonly context: CanvasRenderingContext2D;
   private readonly hues: string[];
+  private readonly slivers = new Map<string, number[]>();
   private inUse = "";
 
   /** Sizes and clears the canvas. `width` is the one that the page's layout gives it. */
@@ -68,8 +70,8 @@ export class Painter {
   /** The colour as `#rrggbb`, which a canvas parses several times faster. */
   private plain(color: string): string {
     if (!colors.has(color)) {
-      this.context.fillStyle = color;
-      colors.set(color, this.context.fillStyle);
+      this.use(color);
+      colors.set(color, String(this.context.fillStyle));
     }
     return colors.get(color) ?? color;
   }
@@ -85,6 +87,31 @@ export class Painter {
 
   frameColor({ name, kind }: Frame): string {
     return kind === "code" ? this.hue(name) : this.color(`frame-${kind}`);
+  }
+
+  /** The colour, a little transparent. */
+  faded(color: string): string {
+    let value = fadedColors.get(color);
+    if (value === undefined) {
+      value = `${this.plain(color)}a0`;
+      fadedColors.set(color, value);
+    }
+    return value;
+  }
+
+  /** A box of one pixel's width. It waits for `flushSlivers`, since a change of colour is slow. */
+  sliver(color: string, x: number, y: number, height: number): void {
+    const queue = this.slivers.get(color);
+    if (queue) queue.push(x, y, height);
+    else this.slivers.set(color, [x, y, height]);
+  }
+
+  flushSlivers(): void {
+    for (const [color, queue] of this.slivers) {
+      for (let i = 0; i < queue.length; i += 3)
+        this.fill(color, queue[i], queue[i + 1], 1, queue[i + 2]);
+    }
+    this.slivers.clear();
   }
 
   use(color: string): void {

@@ -12,7 +12,7 @@ import {
 import { button, element, labelled, oncePerFrame, setText } from "../common/dom";
 import { formatAmount, formatShare } from "../common/format";
 import { KeyCursor } from "../common/key_cursor";
-import { type Binding, bindKeys } from "../common/keys";
+import { type Binding, bindKeys, focusQuietly, onKeyboardFocus } from "../common/keys";
 import { frameLegend, Painter } from "../common/painter";
 import { onThemeChange } from "../common/theme";
 import { hideTooltip, showTooltip, type Tip } from "../common/tooltip";
@@ -25,6 +25,8 @@ export interface FlameOptions {
   title?: string;
   /** They go into the toolbar, before the search. */
   controls?: HTMLElement[];
+  /** They go below the graph, after the legend. */
+  toggles?: HTMLElement[];
   /** In place of the kinds of frames. */
   legend?: HTMLElement[];
   order?: Order;
@@ -50,14 +52,17 @@ export class FlameGraph {
   private readonly zoomOut = button("Zoom out", () => this.choose(ROOT));
   private readonly keyCursor = new KeyCursor(this.scroller);
   private readonly lifetime = new AbortController();
-  private readonly redraw = oncePerFrame(() => this.draw());
+  private readonly drawIfStale = oncePerFrame(() => this.isStale && this.draw());
 
   private weights = treeFromTotals({ frames: [], parent: [], frame: [] }, [], "");
   private total: Float64Array = new Float64Array(1);
   private zoomPath: readonly string[] = [];
   private cursor = ROOT;
   private matches: FrameSet | null = null;
-  private isSelected: (frame: Frame) => boolean = () => false;
+  private searched = "";
+  private selected: number | null = null;
+  private drawnZoom = ROOT;
+  private isStale = false;
   private rows: Box[][] = [];
   private width = 0;
 
@@ -65,18 +70,18 @@ export class FlameGraph {
     private readonly host: HTMLElement,
     private readonly options: FlameOptions = {},
   ) {
-    const { title = "Flame graph", controls = [], legend = [] } = options;
+    const { title = "Flame graph", controls = [], toggles = [], legend = [] } = options;
     const heading = title && element("h2", "", title);
     this.swatches.append(...legend);
     host.replaceChildren(
       element("div", "toolbar", heading, this.caption, ...controls, this.searchBox, this.zoomOut),
       this.scroller,
-      element("div", "legend", this.swatches, this.status),
+      element("div", "legend", this.swatches, ...toggles, this.status),
     );
     this.listenToSearch();
     this.listenToPointer();
     this.listenToKeys();
-    onThemeChange(this.redraw, this.lifetime.signal);
+    onThemeChange(() => this.redraw(), this.lifetime.signal);
     const observer = new ResizeObserver(() => {
       if (this.canvas.clientWidth === this.width) return;
       this.width = this.canvas.clientWidth;
@@ -92,7 +97,8 @@ export class FlameGraph {
     this.weights = weights;
     if (tree !== before.tree) {
       this.cursor = tree.follow(before.tree.namesTo(this.cursor)).at(-1) ?? ROOT;
-      this.matches = tree.search(this.searchBox.value);
+      this.drawnZoom = tree.follow(before.tree.namesTo(this.drawnZoom)).at(-1) ?? ROOT;
+      this.matches = tree.search(this.searched);
       if (!this.options.legend) this.swatches.replaceChildren(...frameLegend(tree.frames));
     }
     setText(this.caption, caption);
@@ -107,15 +113,32 @@ export class FlameGraph {
   }
 
   search(text: string): void {
+    if (text === this.searched) return;
+    this.searched = text;
     if (this.searchBox.value !== text) this.searchBox.value = text;
     this.matches = this.weights.tree.search(text);
     this.redraw();
   }
 
-  /** Outlines every box of a function. */
-  select(isSelected: (frame: Frame) => boolean): void {
-    this.isSelected = isSelected;
+  /** Outlines every box of a function, given as an index in the tree's frames. */
+  select(frame: number | null): void {
+    this.selected = frame;
     this.redraw();
+  }
+
+  /** Scrolls the graph into sight, with the zoomed box or the selected function, and focuses it. */
+  reveal(): void {
+    const { frame } = this.weights.tree;
+    const first = Math.max(0, this.depthOf(this.drawnZoom));
+    const boxes = this.rows
+      .slice(first)
+      .flat()
+      .filter(({ node }) => frame[node] === this.selected);
+    this.cursor = boxes.sort((a, b) => b.width - a.width)[0]?.node ?? this.drawnZoom;
+    this.host.scrollIntoView();
+    this.scrollTo(this.cursor);
+    this.showStatus();
+    focusQuietly(this.canvas);
   }
 
   /** Empties the host, and stops listening to the page. */
@@ -133,7 +156,20 @@ export class FlameGraph {
     this.options.onZoom?.(path, this.weights.tree.frameOf(node));
   }
 
+  private redraw(): void {
+    this.isStale = true;
+    this.drawIfStale();
+  }
+
+  private scrollTo(node: number): void {
+    const y = this.depthOf(node) * ROW;
+    const { scrollTop, clientHeight } = this.scroller;
+    if (y < scrollTop || y + 3 * ROW > scrollTop + clientHeight)
+      this.scroller.scrollTop = y - 2 * ROW;
+  }
+
   private draw(): void {
+    this.isStale = false;
     const { tree } = this.weights;
     const reached = tree.follow(this.zoomPath).filter((node) => this.total[node] > 0);
     const zoomed = reached.at(-1) ?? ROOT;
@@ -150,7 +186,9 @@ export class FlameGraph {
       const text = this.options.emptyText ?? "Nothing was recorded for this choice.";
       painter.text(painter.color("muted"), text, this.width / 2, 2 * ROW, "center");
     }
-    if (this.depthOfCursor() < 0) this.cursor = zoomed;
+    if (this.depthOf(this.cursor) < 0) this.cursor = zoomed;
+    if (zoomed !== this.drawnZoom) this.scrollTo(zoomed);
+    this.drawnZoom = zoomed;
     if (this.keyCursor.isShown) this.showCursor(false);
     this.zoomOut.setAttribute("aria-disabled", String(!this.zoomPath.length));
     this.showStatus();
@@ -169,7 +207,7 @@ export class FlameGraph {
     const left = Math.round(x);
     const pixels = Math.max(1, Math.round(x + width) - left);
     painter.box(color, label, left, y, pixels, ROW, isDimmed ? "muted" : "text");
-    if (this.isSelected(frame)) painter.outline(left, y, pixels, ROW);
+    if (tree.frame[node] === this.selected) painter.outline(left, y, pixels, ROW);
   }
 
   private amount(weight: number): string {
@@ -194,17 +232,27 @@ export class FlameGraph {
     if (this.cursor !== ROOT) {
       const { title, lines } = this.tip(this.cursor);
       parts.push(title, ...lines);
+    } else if (this.selected !== null) {
+      const { tree, self } = this.weights;
+      const weight = tree.matchedWeight(
+        self,
+        tree.framesWhere((_, index) => index === this.selected),
+      );
+      parts.push(
+        tree.frames[this.selected].name,
+        weight ? `Total ${this.amount(weight)}` : "not in this view",
+      );
     }
     if (this.rows.length === MAX_ROWS) parts.push("Zoom in to see deeper calls");
     setText(this.status, parts.filter(Boolean).join(" · "));
   }
 
-  private depthOfCursor(): number {
-    return this.rows.findIndex((row) => row.some(({ node }) => node === this.cursor));
+  private depthOf(wanted: number): number {
+    return this.rows.findIndex((row) => row.some(({ node }) => node === wanted));
   }
 
   private showCursor(scroll = true): void {
-    const depth = this.depthOfCursor();
+    const depth = this.depthOf(this.cursor);
     const box = this.rows[depth]?.find(({ node }) => node === this.cursor);
     if (box)
       this.keyCursor.show({ ...box, y: depth * ROW, height: ROW }, this.tip(box.node), scroll);
@@ -252,7 +300,7 @@ export class FlameGraph {
     canvas.setAttribute("role", "application");
     const move = (rowStep: number, boxStep: number) => () => {
       const { parent } = this.weights.tree;
-      const row = this.rows[this.depthOfCursor() + rowStep] ?? [];
+      const row = this.rows[this.depthOf(this.cursor) + rowStep] ?? [];
       const next = boxStep
         ? row[row.findIndex(({ node }) => node === this.cursor) + boxStep]
         : row.find(({ node }) => rowStep < 0 || parent[node] === this.cursor);
@@ -280,7 +328,7 @@ export class FlameGraph {
       { keys: { Escape: () => zoomTo(ROOT) }, does: "Zoom out" },
     ];
     bindKeys(canvas, "In the flame graph", bindings, this.lifetime.signal);
-    canvas.addEventListener("focus", () => canvas.matches(":focus-visible") && this.showCursor());
+    onKeyboardFocus(canvas, () => this.showCursor());
     canvas.addEventListener("blur", () => this.keyCursor.hide());
   }
 }

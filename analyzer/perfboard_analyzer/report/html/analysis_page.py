@@ -1,30 +1,28 @@
-"""The page for an analysis: packs its samples, waits, spans and counters for recording.js.
-
-Times are nanoseconds from the input's start, stored as the steps from one to the next.
-"""
+"""The page for an analysis: packs its recording as web/src/recording/data.ts describes it."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
-import heapq
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate, chain, compress, islice
-from operator import attrgetter, sub
+from itertools import accumulate, chain, compress
+from operator import attrgetter
 from statistics import median_low
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from perfboard_analyzer.analysis import Analysis
 from perfboard_analyzer.functions import CallTree
-from perfboard_analyzer.names import thread_name
 from perfboard_analyzer.off_cpu.schedule import Stall
 from perfboard_analyzer.report.document import PAGE_ROWS
-from perfboard_analyzer.report.html.page import Graphs, Legend, write_page
+from perfboard_analyzer.report.html.args import PageArgs
+from perfboard_analyzer.report.html.cpus import pack_cpus
+from perfboard_analyzer.report.html.packing import Packing, column
+from perfboard_analyzer.report.html.page import Graphs, write_page
+from perfboard_analyzer.report.html.slices import pack_slices
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
-from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.spans.statistics import slow_spans
 from perfboard_analyzer.trace import SLICE_EVENT, with_slice_samples
@@ -38,13 +36,10 @@ from perfboard_converters.model import (
 )
 from perfboard_converters.tables import rows_by_thread
 from perfboard_converters.usage_names import BOARD_MEMORY, PERCENT_GROUPS, PRESSURE, TARGET_MEMORY
-from perfboard_core.diagnostics import Diagnostic, Origin, skipped
 from perfboard_core.events import OFF_CPU_TIME, EventRole
 from perfboard_core.text import printable
 
-# With more than these, the file would be too large to open comfortably.
-MAX_SAMPLES = 2_000_000
-MAX_STRETCHES = 500_000  # of waits, and again of spans
+MAX_SAMPLES = 2_000_000  # with more, the file would be too large to open comfortably
 
 # The page folds away all but the first few.
 _CHART_ORDER = {
@@ -55,22 +50,13 @@ _CHART_ORDER = {
     "Disk": 1,
     "Network": 1,
 }
-_FRAME_LEGEND = (
-    ("code", "Function"),
-    ("kernel", "Kernel"),
-    ("off-cpu", "Off the CPU"),
-    ("preempted", "Waiting for a CPU"),
-)
-
-Stretch = TypeVar("Stretch", Span, Stall)
-_duration_ns = attrgetter("duration_ns")
 
 
 def write_html(analysis: Analysis, stream: BinaryIO) -> None:
     document = analysis.document(PAGE_ROWS)
     packer = _Packer(analysis)
     graphs = packer.graphs()
-    warnings = [*document.warnings, *(each.text for each in packer.diagnostics)]
+    warnings = [*document.warnings, *(each.text for each in packer.packing.diagnostics)]
     write_page(dataclasses.replace(document, warnings=warnings), graphs, stream)
 
 
@@ -81,63 +67,34 @@ class _Packer:
         self.origin_ns = analysis.scope.origin_ns
         self.tree = PageTree()
         self.node_of = self.tree.importer(self.profile.stacks)
-        self.threads: dict[int, int] = {}  # the page's index for each of the profile's that it uses
-        self.diagnostics: list[Diagnostic] = []
+        self.packing = Packing(self.profile, self.origin_ns)
+        self.args = PageArgs()
 
     def graphs(self) -> Graphs:
-        profile = self.profile
+        profile, packing = self.profile, self.packing
         data: dict[str, Any] = {
             "start": profile.start_ns - self.origin_ns,
             "end": profile.end_ns - self.origin_ns,
+            "hasWallClock": profile.has_wall_clock,
             "events": [self._event(table, samples) for table, samples in self._events()],
             "waits": self._waits(),
             "spans": self._spans(),
             "marks": self._marks(),
+            "slices": pack_slices(packing, self.args, self.analysis.result.trace),
+            "cpus": pack_cpus(packing, self.analysis.scope.samples),
             "charts": self._charts(),
         }
-        data |= {"threads": self._describe_threads(), "tree": self.tree.pack()}
-        kinds = self.tree.kinds() | {"code"}
-        frames: Legend = [entry for entry in _FRAME_LEGEND if entry[0] in kinds]
-        timeline = [("busy", "Share of time at work"), *frames]
-        if data["spans"]["slow"]:
-            timeline.append(("slower", "Slow span"))
-        has_stacks = data["events"] or data["waits"]
-        has_times = has_stacks or profile.spans or profile.marks or profile.counters
+        data |= packing.threads_and_processes()
+        data |= {"tree": self.tree.pack(), "args": self.args.texts}
+        if self.args.left_out:
+            packing.warn(f"The timeline leaves out the args of {self.args.left_out:,} events")
+        has_stacks = bool(data["events"] or data["waits"])
+        others = profile.spans, profile.slices, profile.marks, profile.counters
         return Graphs(
             {"recording": data},
-            frames if has_stacks else (),
-            timeline if has_times and profile.has_wall_clock else (),
+            has_flame=has_stacks,
+            has_timeline=profile.has_wall_clock and (has_stacks or any(others)),
         )
-
-    def _warn(self, message: str) -> None:
-        remedy = "filter by thread or time for the full detail"
-        self.diagnostics.append(
-            skipped(f"{message}; the tables use all", remedy, origin=Origin.WRITING)
-        )
-
-    def _thread(self, index: int) -> int:
-        return UNKNOWN if index == UNKNOWN else self.threads.setdefault(index, len(self.threads))
-
-    def _describe_threads(self) -> list[dict[str, str]]:
-        uses = collections.Counter(self.profile.threads[index].tid for index in self.threads)
-        described = []
-        for index in self.threads:
-            thread = ThreadInfo.of(self.profile, index)
-            number, label = str(thread.tid), thread_name(thread)
-            if uses[thread.tid] > 1:  # in a trace, each process may count its threads anew
-                number, label = f"{thread.pid}.{thread.tid}", f"{label} in {thread.pid}"
-            process = thread.process if thread.process != thread.name else ""
-            texts = {
-                "id": number,
-                "label": label,
-                "name": thread.name or thread.process or "thread",
-                "detail": " · ".join(filter(None, (number if thread.tid > 0 else "", process))),
-            }
-            described.append({key: printable(text) for key, text in texts.items()})
-        return described
-
-    def _steps(self, times_ns: Sequence[int]) -> list[int]:
-        return list(map(sub, times_ns, chain([self.origin_ns], times_ns)))
 
     def _events(self) -> Iterator[tuple[StackTable, Samples]]:
         """The analyzed event, then the others that the reader may switch to."""
@@ -161,44 +118,36 @@ class _Packer:
         is_active = [kind is None for kind in CallTree(table).inactive_kind]
         group = math.ceil(len(samples) / MAX_SAMPLES)
         if group > 1:
-            self._warn(
+            self.packing.warn(
                 f"The graphs show one sample of {samples.event} in {group}, so their figures are "
                 "approximate"
             )
         tracks = []
         for thread, rows in rows_by_thread(samples.thread).items():
             times, stacks, weights = (
-                list(map(column.__getitem__, rows))
-                for column in (samples.time_ns, samples.stack, samples.weight)
+                list(map(values.__getitem__, rows))
+                for values in (samples.time_ns, samples.stack, samples.weight)
             )
             active = sum(compress(weights, map(is_active.__getitem__, stacks)))
             if group > 1:
                 times, (stacks, weights) = times[::group], _thinned(stacks, weights, group)
-            steps = self._steps(times)
+            steps = self.packing.steps(times)
             track = {
                 "steps": steps,
                 "stack": list(map(nodes.__getitem__, stacks)),
-                "weight": weights[0] if weights.count(weights[0]) == len(weights) else weights,
+                "weight": column(weights),
                 "periodNs": _period_ns(samples, steps, group),
             }
             tracks.append((active, thread, track))
         tracks.sort(key=lambda each: -each[0])
-        threads = [track | {"thread": self._thread(thread)} for _, thread, track in tracks]
+        threads = [track | {"thread": self.packing.thread(thread)} for _, thread, track in tracks]
         return {
             "name": printable(samples.event),
             "unit": samples.unit,
             "samplesLast": Scope(self.profile, samples).samples_last,
+            "isSlices": samples.event == SLICE_EVENT,
             "threads": threads,
         }
-
-    def _longest(self, stretches: Iterable[Stretch], noun: str) -> list[Stretch]:
-        """As many as the page can hold, in time order."""
-        rest = iter(stretches)
-        kept = list(islice(rest, MAX_STRETCHES + 1))
-        if len(kept) > MAX_STRETCHES:
-            kept = heapq.nlargest(MAX_STRETCHES, chain(kept, rest), key=_duration_ns)
-            self._warn(f"The graphs show only the longest {MAX_STRETCHES:,} {noun}")
-        return sorted(kept, key=lambda stretch: stretch.start_ns)
 
     def _waits(self) -> list[dict[str, Any]]:
         schedule, extent = self.analysis.schedule, self.analysis.scope.extent
@@ -207,7 +156,7 @@ class _Packer:
         threads = sorted(schedule.threads_of(self.profile))
         stalls = chain.from_iterable(schedule.stalls_during(thread, extent) for thread in threads)
         by_thread: dict[int, list[Stall]] = collections.defaultdict(list)
-        for stall in self._longest(filter(_duration_ns, stalls), "waits"):
+        for stall in self.packing.longest(filter(attrgetter("duration_ns"), stalls), "waits"):
             by_thread[stall.thread].append(stall)
         return [self._thread_waits(thread, own) for thread, own in by_thread.items()]
 
@@ -217,13 +166,12 @@ class _Packer:
             return self.tree.child(self.node_of(stack), WAIT_FRAMES[state])
 
         packed = {
-            "thread": self._thread(thread),
-            "steps": self._steps([stall.start_ns for stall in stalls]),
-            "length": list(map(_duration_ns, stalls)),
+            "thread": self.packing.thread(thread),
+            **self.packing.times(stalls),
             "stack": [node_of(stall.stack, stall.state) for stall in stalls],
         }
         if self.profile.wakeups:
-            packed["waker"] = [self._thread(stall.waker) for stall in stalls]
+            packed["waker"] = [self.packing.thread(stall.waker) for stall in stalls]
             packed["wakerStack"] = [self.node_of(stall.waker_stack) for stall in stalls]
         return packed
 
@@ -233,15 +181,15 @@ class _Packer:
         found = slow_spans(self.profile, self.analysis.options.deadlines_ns, explained)
         slow = set(map(_identity, found))
         others = (span for span in self.profile.spans if _identity(span) not in slow)
-        spans = self._longest(chain(others, found), "spans")
+        spans = self.packing.longest(chain(others, found), "spans")
         names = {name: index for index, name in enumerate(dict.fromkeys(s.name for s in spans))}
         return {
             "names": list(map(printable, names)),
             "name": [names[span.name] for span in spans],
-            "steps": self._steps([span.start_ns for span in spans]),
-            "length": [span.duration_ns for span in spans],
-            "thread": [self._thread(span.thread) for span in spans],
-            "endThread": [self._thread(span.end_thread) for span in spans],
+            **self.packing.times(spans),
+            "args": column([self.args.add(span.args) for span in spans]),
+            "thread": [self.packing.thread(span.thread) for span in spans],
+            "endThread": [self.packing.thread(span.end_thread) for span in spans],
             "overlaps": [int(span.asynchronous) for span in spans],
             "slow": [index for index, span in enumerate(spans) if _identity(span) in slow],
         }
@@ -256,6 +204,7 @@ class _Packer:
                 "time": mark.time_ns - self.origin_ns,
                 "isTrigger": (mark.time_ns, mark.thread) in details,
                 "detail": printable(details.get((mark.time_ns, mark.thread), "")),
+                "args": self.args.add(mark.args),
             }
             for mark in sorted(self.profile.marks, key=lambda mark: mark.time_ns)
         ]
@@ -274,7 +223,7 @@ class _Packer:
                 "series": [
                     {
                         "name": printable(counter.name),
-                        "steps": self._steps(_starts_ns(counter)),
+                        "steps": self.packing.steps(_starts_ns(counter)),
                         "value": counter.value.tolist(),
                     }
                     for counter in counters

@@ -16,19 +16,12 @@ if TYPE_CHECKING:
     from perfboard_analyzer.compare import Comparison
     from perfboard_analyzer.compare.functions import SampledChange
 
-_LEGEND = (
-    ("slower", "Slower"),
-    ("slower-below", "Slower with its callees"),
-    ("faster", "Faster"),
-    ("faster-below", "Faster with its callees"),
-    ("noise", "Within noise"),
-)
-
 
 def write_comparison_html(comparison: Comparison, stream: BinaryIO) -> None:
     sampled, graphs = comparison.sampled, Graphs()
     if sampled and sampled.total.outcome is not Outcome.UNJUDGED:
-        graphs = Graphs({"difference": _pack(sampled, comparison.result.after.event_unit)}, _LEGEND)
+        data = {"difference": _pack(sampled, comparison.result.after.event_unit)}
+        graphs = Graphs(data, has_flame=True)
     write_page(comparison.document(PAGE_ROWS), graphs, stream)
 
 

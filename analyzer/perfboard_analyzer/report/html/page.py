@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, BinaryIO
@@ -15,36 +14,25 @@ from markupsafe import Markup
 from perfboard_analyzer.report.document import Badge, Document, Sparkline
 from perfboard_core.text import printable
 
-_STYLES = ("theme", "page", "graphs")
-# These share one scope. A class must come before its subclasses, and `main` last.
-_SCRIPTS = (
-    *("columns", "format", "dom", "painter", "tables"),
-    *("call_tree", "recording", "view", "flame_graph", "flame_panel", "difference_panel"),
-    *("track", "chart_track", "span_track", "thread_track"),
-    *("overview", "timeline", "timeline_input", "main"),
-)
-
-Legend = Sequence[tuple[str, str]]  # a swatch's class in graphs.css, and its meaning
-
 
 @dataclass(frozen=True)
 class Graphs:
-    """What the scripts draw. A graph without a legend is left off the page."""
+    """What the scripts draw."""
 
     data: dict[str, Any] = field(default_factory=dict)
-    flame_legend: Legend = ()
-    timeline_legend: Legend = ()
+    has_flame: bool = False
+    has_timeline: bool = False
 
 
 def write_page(document: Document, graphs: Graphs, stream: BinaryIO) -> None:
-    script = '"use strict";\n' + "\n".join(_asset(f"scripts/{name}.js") for name in _SCRIPTS)
+    script = _asset("static/report.js")
     # Inside a script element only `<` can end the data, and JSON has another way to write it.
     data = orjson.dumps(graphs.data).replace(b"<", b"\\u003c").decode()
     pieces = _template().generate(
         document=document,
         graphs=graphs,
         data=Markup(data),
-        styles=Markup("\n".join(_asset(f"styles/{name}.css") for name in _STYLES)),
+        styles=Markup(_asset("static/report.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -41,9 +41,6 @@ class PageTree:
     def child(self, node: int, frame: Frame) -> int:
         return self.table.add_stack(node, self.table.add_frame(frame))
 
-    def kinds(self) -> set[str]:
-        return set(map(_look, self.table.frames))
-
     def pack(self) -> dict[str, Any]:
         return {
             "frames": [

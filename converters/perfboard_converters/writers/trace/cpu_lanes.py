@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,10 +11,10 @@ from heapq import merge
 from itertools import compress
 from operator import itemgetter
 
-from perfboard_converters.model import NO_PRIORITY, UNKNOWN, Profile
+from perfboard_converters.model import NO_PRIORITY, Profile
 from perfboard_converters.provenance import CPU_LANE_CATEGORY
 from perfboard_converters.tables import rows_by_thread
-from perfboard_converters.timeline.cpus import Turns, cpu_turns
+from perfboard_converters.timeline.cpus import Turns, cpu_turns, known_turns
 from perfboard_converters.writers.json_text import dumps
 
 _BLOCK_ROWS = 1024
@@ -54,10 +53,8 @@ class CpuLanes:
 
     def _turns(self, turns: Turns) -> Iterator[_Stretch]:
         @cache
-        def head(index: int, priority: int) -> bytes | None:
-            thread = None if index == UNKNOWN else self._board.threads[index]
-            if thread is None or thread.tid == 0:  # the idle task's turns are the lane's gaps
-                return None
+        def head(index: int, priority: int) -> bytes:
+            thread = self._board.threads[index]
             args = {"kind": "thread", "process": thread.process_name, "pid": thread.pid}
             args |= {"tid": thread.tid} | (
                 {} if priority == NO_PRIORITY else {"priority": priority}
@@ -65,23 +62,14 @@ class CpuLanes:
             # With its tid, no name is a function's, or one of Chrome's on which DevTools hangs.
             return _head(f"{thread.name} ({thread.tid})".lstrip(), args)
 
-        # A loss is dated from the last switch before it, so that turn's end is not known.
-        unknown_from_ns = set()
-        for start_ns, end_ns in self._board.switches.lost_ns:
-            row = bisect_left(turns.time_ns, start_ns)
-            if turns.time_ns[row : row + 1] == array("q", [start_ns]) and start_ns < end_ns:
-                unknown_from_ns.add(max(start_ns, self._range_ns[0]))
-        for start_ns, end_ns, thread, priority in turns.between(*self._range_ns):
-            if (text := head(thread, priority)) and start_ns not in unknown_from_ns:
-                yield start_ns, end_ns, text
+        for start_ns, end_ns, thread, priority in known_turns(self._board, turns, *self._range_ns):
+            yield start_ns, end_ns, head(thread, priority)
 
     def _interrupts(self, rows: Iterable[int]) -> Iterator[_Stretch]:
         table, (first_ns, last_ns) = self._board.interrupts, self._range_ns
         heads = [
-            _head(f"softirq: {name}", {"kind": "soft interrupt"})
-            if is_soft
-            else _head(f"irq: {name}", {"kind": "hard interrupt"})
-            for name, is_soft in table.labels
+            _head(label.title, {"kind": "soft interrupt" if label.is_soft else "hard interrupt"})
+            for label in table.labels
         ]
         for row in rows:
             start_ns = table.time_ns[row]

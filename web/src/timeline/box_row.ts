@@ -1,0 +1,113 @@
+// A row of boxes, one for each stretch of time. Neighbours are never joined.
+
+import { countBelow } from "../common/columns";
+import { formatDuration } from "../common/format";
+import { LABELLED_WIDTH, type Painter } from "../common/painter";
+import { isSameSpan, lengthOf, type Recording, type Span } from "../recording/recording";
+import type { Stretches, TimeScale } from "../recording/stretches";
+import type { Row, Scene, Target } from "./track";
+
+const STANDING_OUT_WIDTH = 3;
+
+export interface Boxes {
+  times: Stretches;
+  /** The indexes, in order, of those that a crowd of others must not hide. */
+  standingOut?: number[];
+  color(painter: Painter, index: number, scene: Scene): string;
+  label(index: number): string;
+  target(index: number, scale: TimeScale): Target;
+  isSelected?(index: number, span: Span): boolean;
+}
+
+/** A box of one pixel has no room for a gap, so a crowd of them is striped. */
+export function paintBox(
+  painter: Painter,
+  color: string,
+  label: string,
+  x: number,
+  y: number,
+  width: number,
+  height: number,
+): void {
+  if (width === 1) painter.sliver(x % 2 ? painter.faded(color) : color, x, y, height - 1);
+  else painter.box(color, label, x, y, width, height);
+}
+
+export function lengthAndStart(start: number, end: number, scale: TimeScale): string {
+  return `${formatDuration(end - start)}, from ${scale.moment(start, end - start)}`;
+}
+
+export function boxRow(y: number, height: number, boxes: Boxes): Row {
+  const { times, standingOut = [] } = boxes;
+
+  function paintOne(painter: Painter, scene: Scene, index: number, minimumWidth: number): number {
+    const [x, width] = scene.scale.extent(times.start[index], times.end[index], minimumWidth);
+    const label = width < LABELLED_WIDTH ? "" : boxes.label(index);
+    paintBox(painter, boxes.color(painter, index, scene), label, x, y, width, height);
+    return x + width;
+  }
+
+  function paint(painter: Painter, scene: Scene): void {
+    const { scale, span } = scene;
+    const first = countBelow(times.end, scale.start);
+    let index = first;
+    while (index < times.count && times.start[index] <= scale.end) {
+      const right = paintOne(painter, scene, index, 1);
+      index = Math.max(index + 1, countBelow(times.end, scale.time(right)));
+    }
+    painter.flushSlivers();
+    for (let i = countBelow(standingOut, first), right = -1; i < standingOut.length; i++) {
+      const each = standingOut[i];
+      if (times.start[each] > scale.end) break;
+      if (scale.x(times.end[each]) >= right)
+        right = paintOne(painter, scene, each, STANDING_OUT_WIDTH);
+    }
+    if (!span || span.end < scale.start || span.start > scale.end) return;
+    for (let i = countBelow(times.start, span.start); times.start[i] === span.start; i++) {
+      const [x, width] = scale.extent(span.start, span.end, STANDING_OUT_WIDTH);
+      if (boxes.isSelected?.(i, span)) painter.outline(x, y, width, height);
+    }
+  }
+
+  function targetAt(x: number, scale: TimeScale, reach: number): Target | null {
+    const [time, reachNs] = [scale.time(x), reach * scale.nsPerPixel];
+    const thin = standingOut[countBelow(standingOut, countBelow(times.end, time - reachNs))];
+    const isThin = times.end[thin] - times.start[thin] < 2 * reachNs;
+    const index = isThin && times.start[thin] <= time + reachNs ? thin : times.near(time, reachNs);
+    return index < 0
+      ? null
+      : { range: [times.start[index], times.end[index]], ...boxes.target(index, scale) };
+  }
+
+  return { y, height, paint, targetAt };
+}
+
+/** Spans or slices, which have a name, a length and `args`, and can be selected. */
+export function spanBoxes(
+  recording: Recording,
+  times: Stretches,
+  spanAt: (index: number) => Span,
+  slow: { indexes: number[]; meaning: string },
+): Boxes {
+  return {
+    times,
+    standingOut: slow.indexes,
+    color(painter, index, { search }) {
+      const span = spanAt(index);
+      if (search && span.name.toLowerCase().includes(search)) return painter.color("match");
+      if (span.slow) return painter.color("slower");
+      return search ? painter.color("frame-dimmed") : painter.hue(span.name);
+    },
+    label: (index) => `${spanAt(index).name} · ${formatDuration(lengthOf(spanAt(index)))}`,
+    target(index, scale) {
+      const span = spanAt(index);
+      const when = lengthAndStart(span.start, span.end, scale);
+      return {
+        title: span.name,
+        lines: [when, span.slow && slow.meaning, ...recording.argsLines(span.args)],
+        span,
+      };
+    },
+    isSelected: (index, span) => isSameSpan(span, spanAt(index)),
+  };
+}
