@@ -3,10 +3,9 @@
 import io
 import json
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from perfboard_analyzer.analysis import analyze
 from perfboard_analyzer.compare import compare
@@ -14,86 +13,21 @@ from perfboard_analyzer.report.html import write_comparison_html
 from perfboard_converters.load import load
 from perfboard_converters.model import GC_FRAME, Frame, Profile
 from tests.compare.made_up import sampled, with_spans
+from tests.html.driving import (
+    BUSY_HEIGHT,
+    FLAME_ROW,
+    STACK_ROW,
+    drag,
+    flame_tip,
+    pixel,
+    settle,
+    shown_ms,
+    tooltip,
+    track,
+)
 from tests.html.scenes import frame_loop, page_of
-from tests.support import require
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=30_000)
-
-FLAME_ROW, BUSY_HEIGHT, STACK_ROW = 21, 36, 17
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    require(path, "chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a page offline. Any script error or request for another file fails the test."""
-    context = browser.new_context(offline=True, viewport={"width": 1300, "height": 1600})
-    page, faults, path = context.new_page(), [], tmp_path / "report.html"
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda r: r.url.startswith(path.as_uri()) or faults.append(r.url))
-
-    def open_page(html, fragment=""):
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri() + fragment)
-        settle(page)
-        return page
-
-    yield open_page
-    context.close()
-    assert not faults
-
-
-def settle(page):
-    for _ in range(3):
-        page.evaluate("new Promise(requestAnimationFrame)")
-
-
-def point(canvas, share, y):
-    canvas.scroll_into_view_if_needed()
-    settle(canvas.page)
-    box = canvas.bounding_box()
-    return box["x"] + share * box["width"], box["y"] + y
-
-
-def tooltip(canvas, share, y):
-    canvas.page.mouse.move(*point(canvas, share, y))
-    return canvas.page.locator(".tooltip:visible")
-
-
-def flame_tip(page, share, row):
-    return tooltip(page.locator(".flame-canvas"), share, (row + 0.5) * FLAME_ROW)
-
-
-def track(page, group, index=0):
-    return page.locator(f".tracks-{group} canvas").nth(index)
-
-
-def drag(canvas, start_share, end_share):
-    mouse = canvas.page.mouse
-    mouse.move(*point(canvas, start_share, 10))
-    mouse.down()
-    mouse.move(*point(canvas, end_share, 10), steps=3)
-    mouse.up()
-
-
-def shown_ms(page):
-    settle(page)
-    bounds = re.findall(r"([\d.]+) (m?s)", page.locator(".flame-caption").inner_text())
-    return pytest.approx([float(n) * (1000 if unit == "s" else 1) for n, unit in bounds], abs=6)
-
-
-def pixel(canvas, share, y):
-    read = """(canvas, [share, y]) =>
-        [...canvas.getContext("2d").getImageData(share * canvas.width, y, 1, 1).data]"""
-    return canvas.evaluate(read, [share, y])[:3]
 
 
 def test_the_flame_graph_zooms_by_pointer_and_by_keys(show):
