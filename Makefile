@@ -5,7 +5,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Tests and benchmarks start Python hundreds of times; without bytecode, most of that is compiling.
 unexport PYTHONDONTWRITEBYTECODE
-BENCHMARKS := daemon live_profile bundle soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy memory_growth report_page release
+BENCHMARKS := daemon live_profile bundle soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy memory_growth report_page ui_memory release
 
 .PHONY: demo setup test test-real-time test-compat test-viewers test-deploy test-board test-wheel releases bundle lint web test-web generate bench
 
