@@ -59,6 +59,11 @@ def function_name(frame: Frame | Function) -> str:
     return f"{spelled(frame.name)} (inlined)" if frame.inlined else spelled(frame.name)
 
 
+def full_name(frame: Frame | Function) -> str:
+    """For a link, which must tell the instantiations of a template apart."""
+    return f"{frame.name} (inlined)" if frame.inlined else frame.name
+
+
 def brief_name(frame: Frame | Function) -> str:
     """For a sentence or a chain of calls, in which a function is never nameless."""
     is_nameless = frame.name == "(anonymous)" and frame.file
@@ -75,7 +80,7 @@ def spelled(name: str) -> str:
 
 def is_called(frame: Frame | Function, name: str) -> bool:
     """Whether JSON or any part of a report gives it exactly this name."""
-    return name in (frame.name, function_name(frame), brief_name(frame))
+    return name in (frame.name, full_name(frame), function_name(frame), brief_name(frame))
 
 
 def without_template_arguments(name: str) -> str:

@@ -13,7 +13,8 @@ import { shareText, weightText } from "./figures";
 import { Listing, type ListingKind, sentence } from "./listing";
 import { FunctionSums } from "./sums";
 
-export type Details = "calls" | ListingKind;
+export const DETAILS = ["calls", "source", "disassembly"] as const;
+export type Details = (typeof DETAILS)[number];
 
 export interface FunctionOptions {
   code: CodeSource;

@@ -15,8 +15,10 @@ export interface PackedDifference {
   unit: string;
   before: number[];
   after: number[];
-  /** By frame. */
-  changes: { self?: string; total?: string; lines: string[] }[];
+  /** By node: its colour in theme.css, or "" where it is within noise. */
+  looks: string[];
+  /** By frame: how its function changed everywhere. */
+  lines: string[][];
 }
 
 const LEGEND = [
@@ -67,25 +69,12 @@ export function mountDifferenceFlame(host: HTMLElement, view: DifferenceView): v
   const self: Sides = { before: sides.before.self, after: sides.after.self };
   const total: Sides = { before: tree.totals(self.before), after: tree.totals(self.after) };
 
-  /** A function's verdict holds for one of its boxes only if that box moved the same way. */
-  function agrees(verdict: string | undefined, weights: Sides, node: number): boolean {
-    const difference = weights.after[node] - weights.before[node];
-    return verdict === "slower" ? difference > 0 : verdict === "faster" && difference < 0;
-  }
-
-  function color(node: number): string {
-    const change = data.changes[tree.frame[node]];
-    if (agrees(change.self, self, node)) return `${change.self}`;
-    return agrees(change.total, total, node) ? `${change.total}-below` : "frame-root";
-  }
+  const color = (node: number) => data.looks[node] || "frame-root";
 
   function describe(node: number): string[] {
     const step = ({ before, after }: Sides) =>
       `${formatAmount(before[node], data.unit)} → ${formatAmount(after[node], data.unit)}`;
-    return [
-      `Here: total ${step(total)}, self ${step(self)}`,
-      ...data.changes[tree.frame[node]].lines,
-    ];
+    return [`Here: total ${step(total)}, self ${step(self)}`, ...data.lines[tree.frame[node]]];
   }
 
   function note(node: number): string | undefined {

@@ -18,6 +18,7 @@ function mountCard(card: HTMLElement): void {
   const overflows = () => card.getBoundingClientRect().bottom + scrollY > innerHeight - MARGIN_PX;
   const fit = () => {
     card.style.removeProperty("--lines");
+    card.style.setProperty("--aside-lines", isWhole ? "none" : "min(var(--lines, 2), 2)");
     card.classList.remove("dense");
     for (const lines of isWhole ? [] : LINE_LIMITS) {
       if (overflows()) card.style.setProperty("--lines", String(lines));

@@ -8,8 +8,7 @@ import { Tabs } from "./tabs";
 
 const FOLDED_ROWS = 12;
 
-/** Returns a function that opens the section of an id, and says whether there is one. */
-export function mountTables(host: HTMLElement): (id: string) => boolean {
+export function mountTables(host: HTMLElement): void {
   const sections = [...host.querySelectorAll<HTMLElement>(".sheet")];
   const open = (id: string) => {
     tabs.select(id);
@@ -27,13 +26,20 @@ export function mountTables(host: HTMLElement): (id: string) => boolean {
   host.querySelectorAll("table").forEach(mountTable);
   followOnClick(host, "tbody tr");
   open(sections[0].id);
-  return (id) => {
-    if (!sections.some((section) => section.id === id)) return false;
-    open(id);
+  const reveal = (hash: string | null | undefined) => {
+    const section = sections.find(({ id }) => `#${id}` === hash);
+    if (!section) return false;
+    open(section.id);
     host.scrollIntoView();
     tabs.element.querySelector<HTMLElement>("[aria-selected=true]")?.focus({ preventScroll: true });
     return true;
   };
+  // On the body, so as to come before the listener that keeps the view in the address.
+  document.body.addEventListener("click", (event) => {
+    const link = (event.target as Element).closest("a");
+    if (reveal(link?.getAttribute("href"))) event.preventDefault();
+  });
+  reveal(location.hash);
 }
 
 function mountTable(table: HTMLTableElement): void {

@@ -72,7 +72,7 @@ export abstract class FunctionView {
     address.define("library", { check: (library) => this.checkLibrary(library) });
   }
 
-  private partsFor(frame: Frame | undefined): Changes {
+  partsFor(frame: Frame | undefined): Changes {
     if (!frame) return { function: null, library: null };
     const isShared = this.framesCalled(frame.fullName).length > 1;
     return { function: frame.fullName, library: isShared ? frame.place : null };

@@ -19,8 +19,9 @@ from perfboard_analyzer.off_cpu.schedule import Stall
 from perfboard_analyzer.report.document import PAGE_ROWS
 from perfboard_analyzer.report.html.args import PageArgs
 from perfboard_analyzer.report.html.cpus import pack_cpus
+from perfboard_analyzer.report.html.details import write_with_details
 from perfboard_analyzer.report.html.packing import Packing, column
-from perfboard_analyzer.report.html.page import Graphs, write_page
+from perfboard_analyzer.report.html.page import Graphs, Host
 from perfboard_analyzer.report.html.slices import pack_slices
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
 from perfboard_analyzer.scope import Scope
@@ -52,12 +53,13 @@ _CHART_ORDER = {
 }
 
 
-def write_html(analysis: Analysis, stream: BinaryIO) -> None:
+def write_html(analysis: Analysis, stream: BinaryIO, host: Host | None = None) -> None:
     document = analysis.document(PAGE_ROWS)
     packer = _Packer(analysis)
     graphs = packer.graphs()
     warnings = [*document.warnings, *(each.text for each in packer.packing.diagnostics)]
-    write_page(dataclasses.replace(document, warnings=warnings), graphs, stream)
+    document = dataclasses.replace(document, warnings=warnings)
+    write_with_details(analysis, document, graphs, stream, host)
 
 
 class _Packer:
@@ -93,6 +95,7 @@ class _Packer:
         return Graphs(
             {"recording": data},
             has_flame=has_stacks,
+            frames=self.tree.table.frames if has_stacks else (),
             has_timeline=profile.has_wall_clock and (has_stacks or any(others)),
         )
 

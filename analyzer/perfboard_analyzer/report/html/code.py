@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from perfboard_analyzer.names import base_name, is_called, location
+from perfboard_analyzer.names import base_name, full_name, is_called, location
 from perfboard_analyzer.report.annotation import near_cost, place_of
 from perfboard_analyzer.results.annotation import AnnotationResult, InstructionCost, SourceFile
 from perfboard_converters.model import Frame, FrameKind
@@ -48,6 +48,7 @@ class PageCode:
             each.frame for each in self._analysis.result.functions if is_called(each, function)
         ]
         frames = [each for each in frames if library in ("", printable(location(each)))]
+        frames.sort(key=lambda frame: full_name(frame) != function)
         if not frames:
             event = self._analysis.result.event
             return orjson.dumps(_absent(f"{function} has no samples of {event}"))
@@ -68,7 +69,7 @@ class PageCode:
         # The kernel's debug information, if it is here at all, takes the longest to read.
         hottest.sort(key=lambda frame: frame.kind is FrameKind.KERNEL)
         functions = [
-            {"name": printable(frame.name), "place": printable(location(frame))}
+            {"name": printable(full_name(frame)), "place": printable(location(frame))}
             | (self._packed(frame) if time.monotonic() < deadline_s else _absent(_NO_TIME))
             for frame in hottest[:MOST_EMBEDDED]
         ]

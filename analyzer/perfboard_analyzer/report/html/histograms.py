@@ -26,6 +26,7 @@ _FEWEST_VALUES = 5
 _MOST_BARS = 40
 _WIDEST_LINEAR = 100  # times the median: beyond that, equal steps would leave one bar and a gap
 _MOST_TICKS = 5
+_DIGITS_ACROSS = 100
 
 
 class Bar(NamedTuple):
@@ -59,6 +60,10 @@ class Histogram(NamedTuple):
     def height(self, bar: Bar) -> float:
         """From 0 to 1. It is logarithmic, since one late frame matters among thousands."""
         return math.log1p(bar.amount) / math.log1p(max(each.amount for each in self.bars))
+
+    def has_room(self, bar: Bar) -> bool:
+        """For its count above it."""
+        return len(str(bar.amount)) * len(self.bars) <= _DIGITS_ACROSS
 
     def tick(self, index: int) -> str:
         is_shown = index % math.ceil(len(self.bars) / _MOST_TICKS) == 0

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, BinaryIO
@@ -11,7 +12,19 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from perfboard_analyzer.report.document import Badge, Document, Sparkline
+from perfboard_analyzer.report.document import (
+    Badge,
+    Caution,
+    Document,
+    Finding,
+    Sparkline,
+    VerdictSection,
+    link_of,
+)
+from perfboard_analyzer.report.html.addresses import Addresses, section_id
+from perfboard_analyzer.report.html.histograms import Histogram
+from perfboard_analyzer.report.html.verdict import PageVerdict
+from perfboard_converters.model import Frame
 from perfboard_core.text import printable
 
 
@@ -22,17 +35,52 @@ class Graphs:
     data: dict[str, Any] = field(default_factory=dict)
     has_flame: bool = False
     has_timeline: bool = False
+    frames: Sequence[Frame] = ()  # of the flame graph
 
 
-def write_page(document: Document, graphs: Graphs, stream: BinaryIO) -> None:
+@dataclass(frozen=True)
+class Host:
+    """A server that shows the page as a part of its own."""
+
+    bar_html: str  # trusted markup for the left of the top bar
+    styles: str = ""
+    annotation_url: str = ""  # answers `function=` and `library=` with `PageCode.json`
+
+
+_ALONE = Host("<strong>perfboard</strong>")
+
+
+def write_page(
+    document: Document,
+    graphs: Graphs,
+    stream: BinaryIO,
+    host: Host | None = None,
+    histograms: Sequence[Histogram] = (),
+) -> None:
+    host = host or _ALONE
+    sections = [each for each in document.sections if not isinstance(each, VerdictSection)]
+    addresses = Addresses(graphs.data.get("recording", {}), graphs.frames, sections)
+    findings = [
+        each if isinstance(each, Finding) else Finding(each)
+        for each in document.findings
+        if not isinstance(each, Caution)
+    ]
     script = _asset("static/report.js")
     # Inside a script element only `<` can end the data, and JSON has another way to write it.
     data = orjson.dumps(graphs.data).replace(b"<", b"\\u003c").decode()
     pieces = _template().generate(
-        document=document,
+        title=document.title,
+        summary=document.summary,
+        findings=findings,
+        verdict=PageVerdict.of(document),
+        histograms=histograms,
+        sections=sections,
+        href=addresses.href,
+        bar=Markup(host.bar_html),
+        fetches=bool(host.annotation_url),
         graphs=graphs,
         data=Markup(data),
-        styles=Markup(_asset("static/report.css")),
+        styles=Markup(_asset("static/report.css") + host.styles),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -51,6 +99,7 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         finalize=_printable,
     )
+    environment.globals |= {"link_of": link_of, "section_id": section_id}
     environment.filters["sort_key"] = _sort_key
     environment.tests["badge"] = lambda cell: isinstance(cell, Badge)
     environment.tests["sparkline"] = lambda cell: isinstance(cell, Sparkline)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from perfboard_analyzer.names import function_name, location
 from perfboard_analyzer.off_cpu.schedule import State
+from perfboard_analyzer.report.html.frame_names import FrameName, frame_names
 from perfboard_analyzer.report.waits import STATE_NAMES
 from perfboard_converters.model import NO_STACK, Frame, FrameKind, StackTable
-from perfboard_core.text import printable
 
 WAIT_FRAMES = [Frame(f"({name})", kind=FrameKind.OFF_CPU) for name in STATE_NAMES]
 
@@ -42,11 +41,9 @@ class PageTree:
         return self.table.add_stack(node, self.table.add_frame(frame))
 
     def pack(self) -> dict[str, Any]:
+        frames = self.table.frames
         return {
-            "frames": [
-                [printable(function_name(frame)), printable(location(frame)), _look(frame)]
-                for frame in self.table.frames
-            ],
+            "frames": list(map(FrameName.packed, frame_names(frames), map(_look, frames))),
             "parent": self.table.parent.tolist(),
             "frame": self.table.frame.tolist(),
         }
