@@ -152,7 +152,9 @@ def test_followers_share_one_worker_which_lives_only_while_they_follow(daemon, b
     eventually(lambda: not is_running(worker))
     assert early.is_quiet()
 
-    early.send(wire.FollowRun, wire.FollowRunS(Run=run_id))
+    for _ in range(3):  # each replaces the one before
+        early.send(wire.FollowRun, wire.FollowRunS(Run=run_id))
+    next_profile(early)
     daemon.find_descendant(WORKER).kill()
     assert "killed" in early.skip_to(wire.LiveProfile, lambda each: "worker" in each.Note).Note
     client.cancel(run_id)

@@ -71,8 +71,8 @@ class Following:
     async def follow(self, request: Request) -> None:
         """It replaces whatever this client was following."""
         asked, peer = envelope.parse(wire.FollowRunS, request.body), request.peer
-        self._end(peer)
-        task = self._tasks.start(peer.while_connected(self._serve(request, asked)))
+        replaced = self._end(peer)
+        task = self._tasks.start(self._serve_after(replaced, request, asked))
         self._by_peer[peer] = task
         task.add_done_callback(lambda _: self._by_peer.get(peer) is task and self._end(peer))
 
@@ -92,6 +92,13 @@ class Following:
         if task := self._by_peer.pop(peer, None):
             task.cancel()
         return task
+
+    async def _serve_after(
+        self, replaced: asyncio.Task[None] | None, request: Request, asked: wire.FollowRunS
+    ) -> None:
+        if replaced:  # an equal request would be removed as that one tidies up
+            await first_of(replaced)
+        await request.peer.while_connected(self._serve(request, asked))
 
     async def _serve(self, request: Request, asked: wire.FollowRunS) -> None:
         try:
