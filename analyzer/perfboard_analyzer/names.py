@@ -80,7 +80,9 @@ def spelled(name: str) -> str:
 
 def is_called(frame: Frame | Function, name: str) -> bool:
     """Whether JSON or any part of a report gives it exactly this name."""
-    return name in (frame.name, full_name(frame), function_name(frame), brief_name(frame))
+    brief = brief_name(frame)
+    with_place = f"{brief} ({location(frame)})"
+    return name in (frame.name, full_name(frame), function_name(frame), brief, with_place)
 
 
 def without_template_arguments(name: str) -> str:

@@ -52,6 +52,7 @@ def test_findings_tables_and_graphs_spell_it_alike_and_json_has_it_in_full():
         (Frame(SORT), "introsort_loop<…>"),
         (Frame(SORT), "std::__introsort_loop<~>"),
         (Frame(SORT, "/opt/app"), f"{SHORT}@app"),
+        (Frame(SORT, "/opt/app"), f"{SHORT} (app)"),
         (Frame(SORT, inlined=True), f"{SHORT} (inlined)"),
         (Frame("__GI_memcpy@@GLIBC_2.14"), "memcpy"),
         (Frame("(anonymous)", file="http://host/app.js", line=3), "(anonymous app.js:3)"),

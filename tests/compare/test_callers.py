@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from perfboard_analyzer.compare import compare
+from perfboard_analyzer.compare import CompareOptions, compare
 from perfboard_analyzer.report.html import write_comparison_html
 from tests.compare.made_up import sampled
 from tests.html.scenes import data_of
@@ -71,3 +71,19 @@ def test_no_caller_is_named_where_all_have_changed():
 def test_work_that_only_moved_is_not_coloured_as_slower_by_itself():
     moved = {"main;draw;checksum": 300, "main;load;checksum": 1000}
     assert "slower" not in colours(compared(BEFORE, moved)).values()
+
+
+@pytest.mark.parametrize(
+    ("after", "limit", "outcome"),
+    [
+        (AFTER, None, "Slower"),
+        (BEFORE, None, "No change beyond noise"),
+        ({"main;draw;checksum": 300}, None, "Faster"),
+        ({"main;draw;checksum": 300, "main;new": 1000}, None, "Partly slower"),
+        (AFTER, 10, "Failed: slower"),
+        (AFTER, 500, "Passed: slower"),
+    ],
+)
+def test_the_pages_verdict_has_the_outcome(after, limit, outcome):
+    options = CompareOptions(fail_over_percent=limit)
+    assert compare([sampled(BEFORE)], [sampled(after)], options).document().outcome == outcome

@@ -132,7 +132,7 @@ def test_links_name_the_moment_the_thread_and_the_function():
     assert (range_ms(slow), slow["thread"], slow["flame"]) == ([492, 588], "7", "off-cpu")
     assert range_ms(link_with(page, "From ready")) == [200, 510]
     assert range_ms(link_with(page, "Snapshot triggered")) == [570, 590]
-    assert link_with(page, "draw (app) takes") == {"function": "draw"}
+    assert link_with(page, "draw (app) takes") == {"function": "draw", "details": "calls"}
     wait = link_with(page, "60.0 ms 1 60.0 ms render")
     assert wait == {"thread": "7", "flame": "off-cpu", "function": "lock_scene"}
 
@@ -149,7 +149,11 @@ def test_a_link_has_only_what_its_page_can_show():
 def test_functions_of_one_name_are_told_apart_and_any_name_survives():
     name = "operator&=<a b, c#1+%20>"
     page = page_of(sampled({(Frame(name, "/lib/a.so"),): 3, (Frame(name, "/lib/b.so"),): 2}))
-    assert link_with(page, f"{name} b.so") == {"function": name, "library": "b.so"}
+    assert link_with(page, f"{name} b.so") == {
+        "function": name,
+        "library": "b.so",
+        "details": "calls",
+    }
 
 
 def test_json_has_the_same_findings_as_plain_text():
@@ -180,3 +184,16 @@ def test_titles_say_what_was_run_where_and_when(tmp_path):
     saved = replace(sampled({"a": 3}), source_format="trace", source_path=tmp_path / "app.json")
     assert re.match(r"app\.json · saved 20\d\d-", title_of(saved, title="app.json"))
     assert "thread render" in title_of(frame_loop(), selection=Selection(threads=["render"]))
+
+
+def test_a_comparisons_title_leaves_out_the_folder_that_its_sides_share():
+    options = CompareOptions(labels=("/runs/cam1/old", "/runs/cam2/old"))
+    assert compare([sampled({"a": 1})], [sampled({"a": 1})], options).page_title == (
+        "cam1/old vs cam2/old"
+    )
+
+
+def test_a_minified_scripts_functions_are_told_apart_by_column():
+    first, second = (Frame("(anonymous)", "", "app.js", 1, column) for column in (10, 99))
+    page = page_of(sampled({(first,): 3, (second,): 2}))
+    assert link_with(page, "2 (anonymous) app.js:1")["library"] == "app.js:1:99"

@@ -99,6 +99,11 @@ class Annotator:
             code.diagnostics.clear()
         return self._result(function_of(frame, self._costs, self._scope.unit))
 
+    def debug_file_bytes(self, frame: Frame) -> int:
+        """The time and memory that its lines take to read grow with this."""
+        own = (code for code in self._costs.offsets if code.binary.path == frame.library)
+        return max((code.debug_file_bytes for code in own), default=0)
+
     def _result(self, function: SampledFunction) -> AnnotationResult:
         costs, unit = self._costs, self._scope.unit
         code, frame = function.code, function.frame

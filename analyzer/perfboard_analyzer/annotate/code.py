@@ -1,5 +1,6 @@
 """A sampled binary's functions, source lines and instructions, by offset."""
 
+import os
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from perfboard_analyzer.annotate.disassembly import (
     Instruction,
     NoDisassemblerError,
 )
-from perfboard_analyzer.names import base_name
+from perfboard_analyzer.names import base_name, spelled
 from perfboard_converters.model import Binary, Frame, FrameKind, MissingSymbols
 from perfboard_converters.symbols.elf import BadElfError, Elf
 from perfboard_converters.symbols.lines import find_tool
@@ -40,6 +41,11 @@ class BinaryCode:
     def elves(self) -> list[Elf]:
         return self._symbols.files.elves
 
+    @property
+    def debug_file_bytes(self) -> int:
+        file = self._symbols.files.line_file
+        return os.path.getsize(file) if file else 0
+
     def function_at(self, offset: int) -> Frame:
         return self._symbols.look_up(offset)[2]
 
@@ -62,28 +68,28 @@ class BinaryCode:
     def require_files(self, function: Frame) -> None:
         if self.elves:
             return
-        files, path = self._symbols.files, self.binary.path
+        files, path, name = self._symbols.files, self.binary.path, spelled(function.name)
         if not self.binary.mapping and function.kind is not FrameKind.KERNEL:
             raise InputError(
-                f"{function.name} is generated code, which is in no file and cannot be annotated: "
+                f"{name} is generated code, which is in no file and cannot be annotated: "
                 "`perfboard analyze --function` shows its callers and callees"
             )
         if function.kind is FrameKind.KERNEL and self.binary.mapping:
             raise InputError(
-                f"{function.name} is in the kernel module {path}, and modules cannot be annotated: "
+                f"{name} is in the kernel module {path}, and modules cannot be annotated: "
                 "use `perf annotate`, or build the module into the kernel"
             )
         build = f" (build id {self.binary.build_id})" if self.binary.build_id else ""
         if function.kind is FrameKind.KERNEL:
             raise InputError(
-                f"{function.name} is in the kernel, whose vmlinux{build} is not on this machine: "
+                f"{name} is in the kernel, whose vmlinux{build} is not on this machine: "
                 "give the folder that holds it with --symfs DIR"
             )
         state = "is not on this machine"
         if files.missing is MissingSymbols.OTHER_BUILD:
             state = "was found only as another build, which is never used"
         remedy = _GIVE_THE_BINARY.with_flag() + (f", or {_NAME_A_SERVER}" if build else "")
-        raise InputError(f"{function.name} is in {path}{build}, which {state}: {remedy}")
+        raise InputError(f"{name} is in {path}{build}, which {state}: {remedy}")
 
     def scopes(self, offsets: Collection[int]) -> dict[int, FramesAndLines]:
         """At each offset, its function and those inlined there, with their lines if known."""
@@ -121,7 +127,8 @@ class BinaryCode:
 
     def explain_missing_lines(self, function: Frame) -> None:
         if self._lines_tool or not self._symbols.files.line_file:
-            message = f"{self.name} has no debug information for {function.name}, so no lines"
+            name = spelled(function.name)
+            message = f"{self.name} has no debug information for {name}, so no lines"
             remedy = Action("build with -g, and give the unstripped file", GIVE_SYMBOLS.flag)
             self.diagnostics.append(skipped(message, remedy, _NAME_A_SERVER))
 
@@ -180,7 +187,7 @@ class BinaryCode:
         function = self.function_at(each.target - shift)
         if function.name.startswith("["):  # it says only which library
             return each
-        return each._replace(text=f"{each.text} <{function.name}>")
+        return each._replace(text=f"{each.text} <{spelled(function.name)}>")
 
 
 def sampled_code(binaries: Iterable[Binary], symbolizer: Symbolizer) -> list[BinaryCode]:

@@ -16,6 +16,7 @@ from perfboard_analyzer.compare.spans import compare_spans
 from perfboard_analyzer.compare.stripped import StrippedBinaries
 from perfboard_analyzer.report.comparison import comparison_document
 from perfboard_analyzer.report.document import Document
+from perfboard_analyzer.report.titles import comparison_title
 from perfboard_analyzer.results.base import encode_json
 from perfboard_analyzer.results.comparison import ComparisonResult, Difference, Outcome
 from perfboard_analyzer.spans.statistics import check_deadlines, span_names
@@ -33,6 +34,7 @@ class Comparison:
 
     result: ComparisonResult
     sampled: SampledChange | None  # None when a side has only spans
+    page_title: str
 
     @property
     def regressions(self) -> list[Difference]:
@@ -115,7 +117,7 @@ def compare(
         critical_path=critical_path,
         fail_over_elapsed_percent=elapsed_limit,
     )
-    return Comparison(result, sampled)
+    return Comparison(result, sampled, comparison_title(old.label, new.label, after[0]))
 
 
 def _all_sampled_or_none(side: list[Run]) -> list[Run]:

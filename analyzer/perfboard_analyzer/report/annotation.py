@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from perfboard_analyzer.names import base_name, brief_name, function_name
+from perfboard_analyzer.names import base_name, brief_name, function_name, spelled
 from perfboard_analyzer.report.cells import top_table
 from perfboard_analyzer.report.document import Cell, Document, Listing, Number, Section, Table
 from perfboard_analyzer.report.numbers import plural, share, weight
@@ -109,7 +109,7 @@ class _Layout:
             before = each
         if rows:
             title = "Disassembly" if instructions[0].text else "Sampled addresses"
-            title += "" if symbol == self.result.function.name else f", in {symbol}"
+            title += "" if symbol == self.result.function.name else f", in {spelled(symbol)}"
             yield Section(
                 title, [_table(["Self", "Total", "Line", "Address", "Instruction"], rows)]
             )

@@ -12,6 +12,7 @@ from perfboard_analyzer.report.document import (
     Badge,
     Cell,
     Document,
+    Finding,
     Link,
     Number,
     Section,
@@ -45,7 +46,22 @@ def comparison_document(result: ComparisonResult, rows: int) -> Document:
     sections.append(Section("What the intervals cover", [" ".join(result.notes)]))
     summary = f"Before: {_describe(before)}. After: {_describe(after)}."
     title = f"{before.label} vs {after.label}"
-    return Document(title, summary, _findings(result), result.warnings, sections)
+    return Document(title, summary, _findings(result), result.warnings, sections, _outcome(result))
+
+
+def _outcome(result: ComparisonResult) -> Finding:
+    changes: list[Change] = [each for each in (result.total, result.elapsed) if each]
+    changes += [change for span in result.spans for change in span.measures.values()]
+    outcomes = {each.outcome for each in (*changes, *result.differences)}
+    is_slower, is_faster = Outcome.SLOWER in outcomes, Outcome.FASTER in outcomes
+    if is_slower or is_faster:
+        text = "Partly slower" if is_slower and is_faster else "Slower" if is_slower else "Faster"
+    else:
+        text = "No change beyond noise" if Outcome.NOISE in outcomes else "Not judged"
+    if result.fail_over_percent is None and result.fail_over_elapsed_percent is None:
+        return finding(text, "", None, is_problem=is_slower)
+    gate = "Failed" if result.regressions else "Passed"
+    return finding(f"{gate}: {text.lower()}", "", None, is_problem=bool(result.regressions))
 
 
 def _describe(side: Side) -> str:

@@ -15,6 +15,7 @@ class Link(NamedTuple):
     range_ns: tuple[int, int] | None = None  # from the input's start; equal ends mean a moment
     thread: ThreadInfo | None = None
     function: Frame | None = None
+    with_details: bool = False  # to the function's callers and code, and not only its boxes
     search: str = ""
     event: str = ""
     in_slices: bool = False  # the flame graph sums a trace's slices, and not its samples
@@ -116,3 +117,4 @@ class Document:
     findings: list[str]
     warnings: list[str]
     sections: list[Section]
+    outcome: Finding | None = None  # of a comparison, in a word or two, for the page's verdict

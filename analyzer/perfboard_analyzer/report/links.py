@@ -28,8 +28,8 @@ def to_slice(event: Slice) -> Link:
     return around(event.start_ns, event.dur_ns, event.thread)._replace(in_slices=not is_sampled)
 
 
-def to_function(function: Function) -> Link:
-    return Link(function=function.frame)
+def to_function(function: Function, within: Link | None = None) -> Link:
+    return (within or Link())._replace(function=function.frame, with_details=True)
 
 
 def to_stack(path: Sequence[Frame], thread: ThreadInfo | None = None) -> Link:
@@ -50,4 +50,4 @@ def thread_cell(thread: ThreadInfo, *, is_off_cpu: bool = False) -> Cell:
 
 
 def function_cell(function: Function, within: Link | None = None) -> Cell:
-    return linked(function_name(function), (within or Link())._replace(function=function.frame))
+    return linked(function_name(function), to_function(function, within))

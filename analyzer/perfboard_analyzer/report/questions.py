@@ -40,9 +40,9 @@ def _milestone_finding(milestone: Milestone) -> str:
     start_ns, duration_ns, activity = milestone.start_ns, milestone.duration_ns, milestone.activity
     if start_ns is None or duration_ns is None or activity is None:
         return f"From '{milestone.from_pattern}' to '{milestone.to_pattern}': {milestone.problem}."
+    first, last = (names.spelled(each or "") for each in (milestone.from_match, milestone.to_match))
     text = (
-        f"From {milestone.from_match} (at {moment(start_ns).text}) to {milestone.to_match} "
-        f"takes {duration(duration_ns).text}."
+        f"From {first} (at {moment(start_ns).text}) to {last} takes {duration(duration_ns).text}."
     )
     if activity.load is not None:
         text += f" That stretch was {describe_load(activity, activity.load, duration_ns)}."

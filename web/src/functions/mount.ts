@@ -11,7 +11,7 @@ const PAUSE_MS = 80;
 export function mountFunctions(host: HTMLElement, view: FunctionView, code: CodeSource): void {
   const { address } = view;
   address.define("details", {
-    place: { name: "functions", reveal: () => host.scrollIntoView({ block: "nearest" }) },
+    place: { name: "functions", reveal: () => host.scrollIntoView() },
     specificity: Specificity.target + 1,
     check: oneOf(...DETAILS),
   });

@@ -82,6 +82,7 @@ class Addresses:
         settings = {
             "event": event if event and event != self._events[0] else "",
             "flame": "off-cpu" if link.is_off_cpu and self._recording["waits"] else "",
+            "details": "calls" if link.with_details and self._function(link) else "",
             "inactive": "1" if link.with_inactive else "",
         }
         return {name: value for name, value in settings.items() if value}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from functools import cached_property
@@ -13,6 +14,7 @@ from perfboard_analyzer.names import base_name, full_name, is_called, location
 from perfboard_analyzer.report.annotation import near_cost, place_of
 from perfboard_analyzer.results.annotation import AnnotationResult, InstructionCost, SourceFile
 from perfboard_converters.model import Frame, FrameKind
+from perfboard_converters.symbols.elf import BadElfError
 from perfboard_core.errors import InputError
 from perfboard_core.text import printable
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 MOST_EMBEDDED = 12
 EMBEDDING_LIMIT_S = 2.0  # no function is begun after this
+MOST_DEBUG_BYTES = 64 << 20  # one function of a larger file may take longer than that
 _LEAST_SHARE = 0.01
 _MOST_ROWS = 1500  # of instructions, and again of a file's lines
 _ELSEWHERE = "`perfboard ui` and `perfboard annotate` show any function"
@@ -66,11 +69,15 @@ class PageCode:
             return {"functions": [], "otherwise": _absent(self._annotator)}
         least = max(_LEAST_SHARE * result.activity.active_weight, 1)
         hottest = [each.frame for each in result.functions if each.self_weight >= least]
-        # The kernel's debug information, if it is here at all, takes the longest to read.
+        # The kernel's code is rarely here, and must not take the place of the program's.
         hottest.sort(key=lambda frame: frame.kind is FrameKind.KERNEL)
         functions = [
             {"name": printable(full_name(frame)), "place": printable(location(frame))}
-            | (self._packed(frame) if time.monotonic() < deadline_s else _absent(_NO_TIME))
+            | (
+                self._packed(frame, MOST_DEBUG_BYTES)
+                if time.monotonic() < deadline_s
+                else _absent(_NO_TIME)
+            )
             for frame in hottest[:MOST_EMBEDDED]
         ]
         return {"functions": functions, "otherwise": _absent(_NOT_HOT)}
@@ -90,12 +97,14 @@ class PageCode:
         except InputError as error:
             return str(error)
 
-    def _packed(self, frame: Frame) -> Packed:
+    def _packed(self, frame: Frame, most_debug_bytes: float = math.inf) -> Packed:
         if isinstance(self._annotator, str):
             return _absent(self._annotator)
         try:
+            if self._annotator.debug_file_bytes(frame) > most_debug_bytes:
+                return _absent(_NO_TIME)
             return _pack(self._annotator.annotate_frame(frame))
-        except (InputError, OSError) as error:
+        except (InputError, BadElfError, OSError) as error:
             return _absent(str(error))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -26,7 +27,8 @@ def write_comparison_html(
         tree = PageTree()
         data = {"difference": _pack(sampled, tree, comparison.result.after.event_unit)}
         graphs = Graphs(data, has_flame=True, frames=tree.table.frames)
-    write_page(comparison.document(PAGE_ROWS), graphs, stream, host)
+    document = replace(comparison.document(PAGE_ROWS), title=comparison.page_title)
+    write_page(document, graphs, stream, host)
 
 
 def _pack(sampled: SampledChange, tree: PageTree, unit: str) -> dict[str, Any]:

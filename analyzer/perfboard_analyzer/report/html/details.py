@@ -9,7 +9,7 @@ from perfboard_analyzer.report.document import Document
 from perfboard_analyzer.report.html.code import PageCode
 from perfboard_analyzer.report.html.histograms import histograms
 from perfboard_analyzer.report.html.page import Graphs, Host, write_page
-from perfboard_analyzer.report.html.titles import page_title
+from perfboard_analyzer.report.titles import analysis_title
 
 if TYPE_CHECKING:
     from perfboard_analyzer.analysis import Analysis
@@ -22,5 +22,6 @@ def write_with_details(
         url = host.annotation_url if host else ""
         code = {"codeUrl": url} if url else {"code": PageCode(analysis).embedded()}
         graphs = dataclasses.replace(graphs, data=graphs.data | code)
-    document = dataclasses.replace(document, title=page_title(analysis))
+    title = analysis_title(document.title, analysis.scope.profile, analysis.result)
+    document = dataclasses.replace(document, title=title)
     write_page(document, graphs, stream, host, histograms(analysis))

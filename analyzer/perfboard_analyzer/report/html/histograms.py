@@ -25,7 +25,9 @@ MOST_HISTOGRAMS = 6  # of spans, and again of threads
 _FEWEST_VALUES = 5
 _MOST_BARS = 40
 _WIDEST_LINEAR = 100  # times the median: beyond that, equal steps would leave one bar and a gap
-_MOST_TICKS = 5
+_MOST_TICKS = 7
+_LAST_TICK = 0.9  # of the axis
+_ROUND_NS: list[int] = [factor * 10**power for power in range(20) for factor in (1, 2, 5)]
 _DIGITS_ACROSS = 100
 
 
@@ -66,8 +68,23 @@ class Histogram(NamedTuple):
         return len(str(bar.amount)) * len(self.bars) <= _DIGITS_ACROSS
 
     def tick(self, index: int) -> str:
-        is_shown = index % math.ceil(len(self.bars) / _MOST_TICKS) == 0
-        return duration(self.bars[index].from_ns).text if is_shown else ""
+        """At round times where the bars are equally wide, and never so late that it sticks out."""
+        bar, count = self.bars[index], len(self.bars)
+        widths_ns = {each.below_ns - each.from_ns for each in self.bars}
+        if len(widths_ns) == 1:
+            is_shown = bar.from_ns % _round_up(min(widths_ns) * max(count / _MOST_TICKS, 1)) == 0
+        else:
+            is_shown = index % math.ceil(count / _MOST_TICKS) == 0
+        return duration(bar.from_ns).text if is_shown and index <= _LAST_TICK * count else ""
+
+    @property
+    def deadline_share(self) -> float | None:
+        """Where it lies along the axis, from 0 to 1."""
+        deadline_ns = self.figures.get("deadline")
+        for index, (from_ns, below_ns, *_) in enumerate(self.bars):
+            if deadline_ns is not None and from_ns <= deadline_ns < below_ns:
+                return (index + (deadline_ns - from_ns) / (below_ns - from_ns)) / len(self.bars)
+        return None
 
 
 def histograms(analysis: Analysis) -> list[Histogram]:
@@ -85,7 +102,7 @@ def _of_spans(analysis: Analysis) -> Iterator[Histogram]:
     for each in [each for each in found if each.count >= _FEWEST_VALUES][:MOST_HISTOGRAMS]:
         figures = {"median": each.median_ns, "99th pct": each.p99_ns, "worst": each.worst_ns}
         bars = list(_span_bars(analysis, each))
-        yield Histogram(each.name, "span", figures | {"deadline": each.deadline_ns}, bars)
+        yield Histogram(f"Span {each.name}", "span", figures | {"deadline": each.deadline_ns}, bars)
 
 
 def _span_bars(analysis: Analysis, statistics: SpanStatistics) -> Iterator[Bar]:
@@ -106,13 +123,16 @@ def _span_bars(analysis: Analysis, statistics: SpanStatistics) -> Iterator[Bar]:
 
 def bar_bounds(least_ns: int, median_ns: int, worst_ns: int) -> Sequence[int]:
     """Round times, from one that is not above the least to one that is above the worst."""
-    rounds = [factor * 10**power for power in range(20) for factor in (1, 2, 5)]
     if worst_ns > _WIDEST_LINEAR * median_ns:
-        bounds = [0, *rounds]
+        bounds = [0, *_ROUND_NS]
         return bounds[bisect_left(bounds, least_ns + 1) - 1 : bisect_left(bounds, worst_ns + 1) + 1]
     finest_ns = max((worst_ns - least_ns) / (_MOST_BARS - 1), worst_ns / 200)  # as labels show
-    step_ns = rounds[bisect_left(rounds, finest_ns)]
+    step_ns = _round_up(finest_ns)
     return range(least_ns // step_ns * step_ns, worst_ns + step_ns + 1, step_ns)
+
+
+def _round_up(ns: float) -> int:
+    return _ROUND_NS[bisect_left(_ROUND_NS, ns)]
 
 
 def _of_delays(delays: ThreadDelays) -> Histogram:

@@ -72,6 +72,7 @@ def write_page(
         title=document.title,
         summary=document.summary,
         findings=findings,
+        outcome=document.outcome,
         verdict=PageVerdict.of(document),
         histograms=histograms,
         sections=sections,

@@ -20,5 +20,5 @@ class PageVerdict(NamedTuple):
     @property
     def state(self) -> str:
         if self.doubts:
-            return f"Read these figures with {plural(len(self.doubts), 'warning')} in mind."
+            return f"Read with care: {plural(len(self.doubts), 'warning')}."
         return "Nothing was found that makes these figures doubtful."
