@@ -100,7 +100,7 @@ def test_raw_stacks_give_the_functions_and_say_why_there_are_no_callers(daemon, 
 
 def test_each_pass_of_mode_1_has_its_own_profile_and_the_owner_its_reports(daemon, build):
     owner = daemon.raw()
-    settings = {"firstAnalysis": {"duration": 0.5}, "secondAnalysis": {"duration": 0.5}}
+    settings = {"firstAnalysis": {"duration": 0.3}, "secondAnalysis": {"duration": 0.3}}
     owner.run(1, settings | UNCONVERTED, RunCMD=f"{build('duty.c')} 1000")
     client = daemon.client()
     *news, report = client.follow(eventually(lambda: client.status().Run.RunId))
@@ -115,11 +115,14 @@ def test_each_pass_of_mode_1_has_its_own_profile_and_the_owner_its_reports(daemo
         assert fractions == sorted(fractions) and 0 <= fractions[0] <= fractions[-1] <= 1
 
 
-@pytest.mark.parametrize("mode", [2, 3], ids=["latency", "system"])
+@pytest.mark.parametrize(
+    "mode",
+    [pytest.param(2, marks=pytest.mark.real_time, id="latency"), pytest.param(3, id="system")],
+)
 def test_a_recording_of_every_cpu_keeps_what_the_run_keeps(daemon, root, build, spawn, mode):
     target, _ = spawn(build("duty.c"), 1000), spawn(build("duty.c", "-Dheavy=other"), 1000)
     client = daemon.client()
-    settings = timed(0.6, latency=mode == 2, callGraph="fp", **UNCONVERTED)
+    settings = timed(0.3, latency=mode == 2, callGraph="fp", **UNCONVERTED)
     run_id = client.start(mode, pid=target.pid, settings=settings)
     *news, report = client.follow(run_id)
     final = of_kind(news, wire.LiveProfileR)[-1]
@@ -159,14 +162,6 @@ def test_followers_share_one_worker_which_lives_only_while_they_follow(daemon, b
     assert "killed" in early.skip_to(wire.LiveProfile, lambda each: "worker" in each.Note).Note
     client.cancel(run_id)
     assert early.skip_to(wire.ReportToFront).Status == "cancelled"
-
-
-def test_a_perf_that_cannot_be_woken_is_explained(start_daemon, faulty_perf):
-    refuse = "if any('--control' in word for word in arguments): sys.exit('unknown option')"
-    client = start_daemon("--perf", faulty_perf(refuse)).client()
-    run_id = client.start(2, command="sleep 600", settings=timed(0, **UNCONVERTED))
-    profiles = (each for each in client.follow(run_id) if isinstance(each, wire.LiveProfileR))
-    assert "perf 5.9" in next(each.Note for each in profiles if each.Note)
 
 
 def test_output_comes_while_the_command_runs_and_resumes_after_a_dropped_link(start_daemon):
@@ -214,12 +209,13 @@ def test_following_stops_on_request_and_a_missing_run_is_refused(daemon):
     client.report(run_id)
 
 
-def test_a_stopping_daemon_gives_its_followers_the_report(start_daemon):
-    daemon = start_daemon()
+def test_an_old_perf_is_explained_and_a_stopping_daemon_gives_the_report(start_daemon, faulty_perf):
+    refuse = "if any('--control' in word for word in arguments): sys.exit('unknown option')"
+    daemon = start_daemon("--perf", faulty_perf(refuse))
     run_id = daemon.client().start(2, command="sleep 600", settings=timed(0))
     follower = daemon.raw()
     follower.send(wire.FollowRun, wire.FollowRunS(Run=run_id))
-    follower.expect(wire.LiveProfile)
+    assert "perf 5.9" in follower.skip_to(wire.LiveProfile, lambda profile: profile.Note).Note
     assert daemon.stop() == 0
     assert follower.skip_to(wire.ReportToFront).Status == "interrupted"
 

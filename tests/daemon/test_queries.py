@@ -56,7 +56,7 @@ def test_every_flag_of_analyze_is_an_option_or_is_left_out_on_purpose():
     keys = Options.__struct_encode_fields__
     offered = {"--" + re.sub("[A-Z]", r"-\g<0>", key).lower() for key in keys}
     of_the_host = {"--json", "--html", "--top", "--symfs", "--source-map", "--no-source-maps"}
-    assert offered <= flags and flags - offered <= {*of_the_host, "--source-dir"}
+    assert offered <= flags and flags - offered <= {*of_the_host, "--source-dir", "--no-code"}
 
 
 def test_the_page_comes_in_chunks(daemon, frames):
