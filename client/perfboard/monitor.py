@@ -92,6 +92,8 @@ class BoardMonitor:
         self._due_s: dict[str, float] = {}  # when each question is next asked
         self._wake = threading.Event()
         self._is_closed = False
+        self._link: Link | None = None
+        self._key: str | None = None
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
 
     def start(self) -> None:
@@ -125,9 +127,7 @@ class BoardMonitor:
             self._wake.clear()
             try:
                 self._before_connecting()
-                # The key is read each time, so that pairing takes effect at once.
-                link = Link(self.endpoint, pairing.board_key(self.endpoint), patience_s=0)
-                with contextlib.closing(link):
+                with contextlib.closing(self._current_link()) as link:
                     self._listen(link)
             except (PerfboardError, OSError) as error:
                 is_refused = not isinstance(error, LinkError)
@@ -141,6 +141,16 @@ class BoardMonitor:
                     self._wake.wait(
                         None if is_login else _REFUSED_RETRY_S if is_refused else pause_s
                     )
+
+    def _current_link(self) -> Link:
+        """One that has worked is used again, as it takes a hang-up for an outage.
+
+        The key is read each time, so that pairing takes effect at once.
+        """
+        key = pairing.board_key(self.endpoint)
+        if not self._link or key != self._key:
+            self._link, self._key = Link(self.endpoint, key, patience_s=0), key
+        return self._link
 
     def _listen(self, link: Link) -> None:
         self._due_s = {}

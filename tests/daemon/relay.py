@@ -20,7 +20,11 @@ class Relay:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                board = socket.create_connection(self._target)
+                try:
+                    board = socket.create_connection(self._target)
+                except ConnectionRefusedError:  # as a forwarded port does
+                    client.close()
+                    continue
                 self._links += [client, board]
                 for ends in ((client, board, False), (board, client, True)):
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()

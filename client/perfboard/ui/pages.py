@@ -17,6 +17,14 @@ from perfboard_core.errors import InputError
 
 MAX_RUNS_A_SIDE = 100
 _KEPT_PAGES = 16
+_BAR = (
+    '<strong>perfboard</strong><a href="{home}">Live</a><a href="{home}#runs">Runs</a>'
+    '<i class="app-divider"></i><a class="app-save" href="{save}">Save as HTML</a>'
+)
+_BAR_STYLES = (
+    ".app-divider { height: 20px; border-left: 1px solid var(--line); } .app-save { order: 1; }"
+    "nav > button { order: 2; }"
+)
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -96,7 +104,7 @@ class Pages:
             task = WritePage(*sides, str(page.path), **self._runs.search_paths)
             kept_as = None
             if not subject.is_offline:
-                task.bar_html = self._bar(subject)
+                task.bar_html, task.styles = self._bar(subject), _BAR_STYLES
                 if not after:
                     task.annotation_url = self._url("/api/annotation", before=subject.before[0])
                     kept_as = subject.before[0], before[0].version
@@ -111,10 +119,6 @@ class Pages:
 
     def _bar(self, subject: Subject) -> str:
         sides = {"before": ",".join(subject.before), "after": ",".join(subject.after)}
-        links = {
-            "<strong>perfboard</strong>": self._url("/"),
-            "Live": self._url("/"),
-            "Runs": self._url("/") + "#runs",
-            "Save as HTML": self._url("/report", **sides, offline="1"),
-        }
-        return "".join(f'<a href="{html.escape(url)}">{text}</a>' for text, url in links.items())
+        home = html.escape(self._url("/"))
+        save = html.escape(self._url("/report", **sides, offline="1"))
+        return _BAR.format(home=home, save=save)

@@ -10,7 +10,9 @@ const POLL_MS = 150;
 
 export function Preparing({ runs }: { runs: RunView[] }) {
   const query = new URLSearchParams(location.search);
-  const [before, after] = ["before", "after"].map((side) => query.get(side)?.split(",") ?? []);
+  const [before, after] = ["before", "after"].map(
+    (side) => query.get(side)?.split(",").filter(Boolean) ?? [],
+  );
   const subject = { before, after, is_offline: query.has("offline") };
   const [work, setWork] = useState<Work>({ state: "working", text: "waiting", fraction: null });
   const [attempt, setAttempt] = useState(0);
