@@ -21,22 +21,22 @@ from perfboard_converters.model import Counter, Frame, Profile, Samples, Span, S
 PAGE = Path(__file__).resolve().parent.parent / "build" / "report_page" / "report.html"
 SAMPLES, THREADS, STACKS, FUNCTIONS = 500_000, 8, 60_000, 5_000
 MS = 1_000_000
-TARGET_MS = 100  # the usual limit for a response to feel immediate
+TARGET_MS, OPEN_TARGET_S = 50, 2
 REPEATS = 20
 ACTIONS = {
     "Zoom the timeline": "press(i < 10 ? 'w' : 's')",
     "Pan the timeline": "press(i ? 'ad'[i % 2] : 'w')",
     "Zoom the flame graph": "click(20, i % 2 ? 10 : 70)",
-    "Switch to off-CPU and back": "enter('flame-source', i % 2 ? '0' : 'off-cpu', 'change')",
-    "Search": "enter('search', `function_${i}`, 'input')",
+    "Switch to off-CPU and back": "enter('#flame select', i % 2 ? '0' : 'off-cpu', 'change')",
+    "Search": "enter('.flame-search', `function_${i}`, 'input')",
 }
 # An action is timed until the frame after the one that shows it, so two frames are the floor.
 TIME_ACTION = """async (i) => {
   const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", { key }));
-  const enter = (id, value, type) =>
-    Object.assign(document.getElementById(id), { value }).dispatchEvent(new Event(type));
+  const enter = (selector, value, type) =>
+    Object.assign(document.querySelector(selector), { value }).dispatchEvent(new Event(type));
   const click = (x, y) => {
-    const flame = document.getElementById("flame-canvas");
+    const flame = document.querySelector(".flame-canvas");
     const { left, top } = flame.getBoundingClientRect();
     flame.dispatchEvent(new MouseEvent("click", { clientX: left + x, clientY: top + y }));
   };
@@ -105,7 +105,11 @@ def main() -> None:
         page.goto(PAGE.as_uri())
         for _ in range(3):  # tracks are drawn once they are known to be on the screen
             opened_ms = page.evaluate("new Promise(requestAnimationFrame)")
-        rows = [["Write the page", "", written, ""], ["Open it", "", "", f"{opened_ms:.0f} ms"]]
+        rows = [
+            ["Write the page", "", written, ""],
+            ["Open it", f"under {OPEN_TARGET_S} s", "", f"{opened_ms:.0f} ms"],
+        ]
+        page.evaluate("document.getElementById('timeline').scrollIntoView()")
         rows += [[name, f"under {TARGET_MS} ms", *time_action(page, name)] for name in ACTIONS]
     title = f"{SAMPLES:,} samples, Chromium without a GPU"
     print_table([title, "Target", "CPU of the main thread", "Median wait"], rows)

@@ -74,10 +74,10 @@ export class CallTree {
     return this.frames[this.frame[node]];
   }
 
-  children(node: number): number[] {
+  children(node: number, isWanted?: (child: number) => boolean): number[] {
     const children = [];
     for (let child = this.firstChild[node]; child; child = this.nextSibling[child]) {
-      children.push(child);
+      if (!isWanted || isWanted(child)) children.push(child);
     }
     return children;
   }

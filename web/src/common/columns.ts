@@ -6,8 +6,19 @@ export function clamp(value: number, low: number, high: number): number {
 
 /** How many of the sorted values are below `limit`. */
 export function countBelow(sorted: ArrayLike<number>, limit: number): number {
-  let low = 0;
-  let high = sorted.length;
+  return bisect(sorted, limit, 0, sorted.length);
+}
+
+/** The same, where at least `known` are. It is quick when the answer is near that. */
+export function countBelowFrom(sorted: Float64Array, limit: number, known: number): number {
+  let [low, step] = [known, 1];
+  for (; low + step <= sorted.length && sorted[low + step - 1] < limit; step *= 2) low += step;
+  return bisect(sorted, limit, low, Math.min(sorted.length, low + step));
+}
+
+function bisect(sorted: ArrayLike<number>, limit: number, from: number, to: number): number {
+  let low = from;
+  let high = to;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (sorted[middle] < limit) low = middle + 1;

@@ -1,146 +1,97 @@
-// Drawing on a canvas, sharply and in the colours of the current theme.
+// Drawing boxes and their labels on a canvas.
+//
+// A graph has tens of thousands of thin rectangles, and a canvas takes about a microsecond for
+// each. So they are written straight into pixels, which go to the canvas at once, with text on top.
 
-import type { Frame, FrameKind } from "./call_tree";
-import { swatch } from "./dom";
+import { element } from "./dom";
+import { type Color, Palette } from "./palette";
 
 export const LABELLED_WIDTH = 34;
 
-const HUES = [210, 160, 250, 185, 230, 140, 268, 198, 172, 240, 150];
-const CODE_FILL = "linear-gradient(90deg, hsl(150 var(--frame-tone)), hsl(260 var(--frame-tone)))";
-const KIND_MEANINGS: [FrameKind, string][] = [
-  ["process", "Process"],
-  ["kernel", "Kernel"],
-  ["off-cpu", "Off the CPU"],
-  ["preempted", "Waiting for a CPU"],
-];
-
-// Asking the browser for a colour or a width costs more than drawing with it.
-const colors = new Map<string, string>();
-const fadedColors = new Map<string, string>();
 const characterWidths = new Map<string, number>();
-let colorsTheme: string | undefined;
 let font: string | undefined;
+let pixelStore = new Int32Array(0);
+let unscaled: CanvasRenderingContext2D | undefined;
 
-/** A legend for those kinds of frames that occur. */
-export function frameLegend(frames: readonly Frame[]): HTMLElement[] {
-  const kinds = new Set(frames.map(({ kind }) => kind));
-  const present = KIND_MEANINGS.filter(([kind]) => kinds.has(kind));
-  const others = present.map(([kind, meaning]) => swatch(`var(--frame-${kind})`, meaning));
-  return [swatch(CODE_FILL, "Function"), ...others];
+function contextOf(
+  canvas: HTMLCanvasElement,
+  columns: number,
+  rows: number,
+): CanvasRenderingContext2D {
+  if (canvas.width !== columns) canvas.width = columns;
+  if (canvas.height !== rows) canvas.height = rows;
+  return canvas.getContext("2d") as CanvasRenderingContext2D;
+}
+
+/** Sizes the canvas and replaces its picture. `width` is the one that the layout gives it. */
+export function paint(
+  canvas: HTMLCanvasElement,
+  width: number,
+  height: number,
+  draw: (painter: Painter) => void,
+): void {
+  canvas.style.height = `${height}px`;
+  if (!width || !height) return;
+  const [columns, rows] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  const painter = new Painter(contextOf(canvas, columns, rows), width, height);
+  draw(painter);
+  painter.finish();
 }
 
 export class Painter {
-  readonly context: CanvasRenderingContext2D;
-  private readonly hues: string[];
-  private readonly slivers = new Map<string, number[]>();
-  private inUse = "";
+  readonly palette = Palette.current();
+  private readonly pixels: Int32Array<ArrayBuffer>;
+  private readonly onTop: (() => void)[] = [];
 
-  /** Sizes and clears the canvas. `width` is the one that the page's layout gives it. */
   constructor(
-    canvas: HTMLCanvasElement,
+    private readonly context: CanvasRenderingContext2D,
     readonly width: number,
     readonly height: number,
   ) {
-    const [columns, rows] = [width, height].map((size) => Math.round(size * devicePixelRatio));
-    if (canvas.width !== columns) canvas.width = columns;
-    if (canvas.height !== rows) canvas.height = rows;
-    canvas.style.height = `${height}px`;
-    const { theme } = document.documentElement.dataset;
-    if (theme !== colorsTheme) colors.clear();
-    colorsTheme = theme;
+    if (pixelStore.length < width * height) pixelStore = new Int32Array(width * height);
+    this.pixels = pixelStore.fill(0, 0, width * height);
     font ??= `11.5px ${getComputedStyle(document.body).fontFamily}`;
-    this.context = canvas.getContext("2d") as CanvasRenderingContext2D;
-    this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    this.context.clearRect(0, 0, width + 1, height + 1);
-    this.context.font = font;
-    this.context.textBaseline = "middle";
-    this.hues = HUES.map((hue) => this.plain(`hsl(${hue} ${this.color("frame-tone")})`));
+    context.font = font;
+    context.textBaseline = "middle";
   }
 
-  /** The value of a variable in theme.css. */
-  color(name: string): string {
-    let value = colors.get(name);
-    if (value === undefined) {
-      value = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-      colors.set(name, value);
+  /** Replaces the pixels, also where the colour is transparent. */
+  fill(color: Color, x: number, y: number, width: number, height: number): void {
+    const { pixels, width: stride } = this;
+    const left = Math.max(0, Math.round(x));
+    const length = Math.min(stride, Math.round(x + width)) - left;
+    const end = Math.min(this.height, Math.round(y + height)) * stride;
+    for (
+      let at = Math.max(0, Math.round(y)) * stride + left;
+      length > 0 && at < end;
+      at += stride
+    ) {
+      if (length > 16) pixels.fill(color, at, at + length);
+      else for (let i = 0; i < length; i++) pixels[at + i] = color;
     }
-    return value;
   }
 
-  /** The colour as `#rrggbb`, which a canvas parses several times faster. */
-  private plain(color: string): string {
-    if (!colors.has(color)) {
-      this.use(color);
-      colors.set(color, String(this.context.fillStyle));
-    }
-    return colors.get(color) ?? color;
-  }
-
-  /** A cool hue that depends on the name alone, so that it is the same in every graph. */
-  hue(name: string): string {
-    let hash = name.length;
-    for (let i = Math.max(0, name.length - 24); i < name.length; i++) {
-      hash = (hash * 31 + name.charCodeAt(i)) & 0xffffff;
-    }
-    return this.hues[hash % this.hues.length];
-  }
-
-  frameColor({ name, kind }: Frame): string {
-    return kind === "code" ? this.hue(name) : this.color(`frame-${kind}`);
-  }
-
-  /** The colour, a little transparent. */
-  faded(color: string): string {
-    let value = fadedColors.get(color);
-    if (value === undefined) {
-      value = `${this.plain(color)}a0`;
-      fadedColors.set(color, value);
-    }
-    return value;
-  }
-
-  /** A box of one pixel's width. It waits for `flushSlivers`, since a change of colour is slow. */
-  sliver(color: string, x: number, y: number, height: number): void {
-    const queue = this.slivers.get(color);
-    if (queue) queue.push(x, y, height);
-    else this.slivers.set(color, [x, y, height]);
-  }
-
-  flushSlivers(): void {
-    for (const [color, queue] of this.slivers) {
-      for (let i = 0; i < queue.length; i += 3)
-        this.fill(color, queue[i], queue[i + 1], 1, queue[i + 2]);
-    }
-    this.slivers.clear();
-  }
-
-  use(color: string): void {
-    if (color !== this.inUse) this.context.fillStyle = this.inUse = color;
-  }
-
-  /** A bar in each column of pixels. */
-  bars(color: string, floor: number, heights: ArrayLike<number>): void {
+  /** A bar in each column of pixels. The least is one pixel high. */
+  bars(color: Color, floor: number, heights: ArrayLike<number>): void {
     for (let x = 0, next = 1; x < heights.length; x = next++) {
       const height = Math.ceil(heights[x] - 0.01);
-      while (Math.ceil(heights[next] - 0.01) === height) next++;
+      while (next < heights.length && Math.ceil(heights[next] - 0.01) === height) next++;
       if (height > 0) this.fill(color, x, floor - height, next - x, height);
     }
   }
 
-  fill(color: string, x: number, y: number, width: number, height: number): void {
-    this.use(color);
-    this.context.fillRect(x, y, width, height);
-  }
-
-  text(color: string, text: string, x: number, y: number, align: CanvasTextAlign = "left"): void {
-    this.use(color);
-    this.context.textAlign = align;
-    this.context.fillText(text, x, y + 0.5);
+  /** `ink` is the name of a variable in theme.css. */
+  text(ink: string, text: string, x: number, y: number, align: CanvasTextAlign = "left"): void {
+    this.onTop.push(() => {
+      this.context.fillStyle = this.palette.css(ink);
+      this.context.textAlign = align;
+      this.context.fillText(text, x, y + 0.5);
+    });
   }
 
   /** A box with as much of its label as fits. */
   box(
-    color: string,
+    color: Color,
     label: string,
     x: number,
     y: number,
@@ -149,14 +100,34 @@ export class Painter {
     ink = "text",
   ): void {
     this.fill(color, x, y, width >= 2 ? width - 1 : width, height - 1);
-    if (width < LABELLED_WIDTH) return;
-    this.text(this.color(ink), this.shorten(label, width - 9), x + 4, y + height / 2);
+    if (width >= LABELLED_WIDTH)
+      this.text(ink, this.shorten(label, width - 9), x + 4, y + height / 2);
   }
 
   outline(x: number, y: number, width: number, height: number): void {
-    this.context.strokeStyle = this.color("text");
-    this.context.lineWidth = 1.5;
-    this.context.strokeRect(x + 0.75, y + 0.75, Math.max(1, width - 2.5), height - 2.5);
+    this.onTop.push(() => {
+      this.context.strokeStyle = this.palette.css("text");
+      this.context.lineWidth = 1.5;
+      this.context.strokeRect(x + 0.75, y + 0.75, Math.max(1, width - 2.5), height - 2.5);
+    });
+  }
+
+  finish(): void {
+    const { context, width, height } = this;
+    const bytes = new Uint8ClampedArray(this.pixels.buffer, 0, 4 * width * height);
+    const image = new ImageData(bytes, width);
+    const { canvas } = context;
+    context.setTransform(canvas.width / width, 0, 0, canvas.height / height, 0, 0);
+    if (canvas.width === width && canvas.height === height) {
+      context.putImageData(image, 0, 0);
+    } else {
+      unscaled = contextOf(unscaled?.canvas ?? element("canvas"), width, height);
+      unscaled.putImageData(image, 0, 0);
+      context.clearRect(0, 0, width, height);
+      context.imageSmoothingEnabled = false;
+      context.drawImage(unscaled.canvas, 0, 0);
+    }
+    for (const draw of this.onTop) draw();
   }
 
   shorten(label: string, room: number): string {

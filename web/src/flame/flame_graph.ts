@@ -13,7 +13,8 @@ import { button, element, labelled, oncePerFrame, setText } from "../common/dom"
 import { formatAmount, formatShare } from "../common/format";
 import { KeyCursor } from "../common/key_cursor";
 import { type Binding, bindKeys, focusQuietly, onKeyboardFocus } from "../common/keys";
-import { frameLegend, Painter } from "../common/painter";
+import { LABELLED_WIDTH, type Painter, paint } from "../common/painter";
+import { frameLegend } from "../common/palette";
 import { onThemeChange } from "../common/theme";
 import { hideTooltip, showTooltip, type Tip } from "../common/tooltip";
 import { type Box, layOut, MAX_ROWS, type Order } from "./layout";
@@ -174,18 +175,13 @@ export class FlameGraph {
     const reached = tree.follow(this.zoomPath).filter((node) => this.total[node] > 0);
     const zoomed = reached.at(-1) ?? ROOT;
     this.rows = layOut(tree, this.total, zoomed, this.width, this.options.order ?? "weight");
-    const painter = new Painter(
-      this.canvas,
-      this.width,
-      Math.max(MIN_ROWS, this.rows.length) * ROW,
-    );
-    this.rows.forEach((row, depth) => {
-      for (const box of row) this.drawBox(painter, box, depth * ROW);
-    });
-    if (!this.rows.length) {
+    paint(this.canvas, this.width, Math.max(MIN_ROWS, this.rows.length) * ROW, (painter) => {
+      this.rows.forEach((row, depth) => {
+        for (const box of row) this.drawBox(painter, box, depth * ROW);
+      });
       const text = this.options.emptyText ?? "Nothing was recorded for this choice.";
-      painter.text(painter.color("muted"), text, this.width / 2, 2 * ROW, "center");
-    }
+      if (!this.rows.length) painter.text("muted", text, this.width / 2, 2 * ROW, "center");
+    });
     if (this.depthOf(this.cursor) < 0) this.cursor = zoomed;
     if (zoomed !== this.drawnZoom) this.scrollTo(zoomed);
     this.drawnZoom = zoomed;
@@ -195,19 +191,25 @@ export class FlameGraph {
   }
 
   private drawBox(painter: Painter, { node, x, width, isCaller }: Box, y: number): void {
-    const { tree, unit } = this.weights;
-    const frame = tree.frameOf(node);
+    const { tree } = this.weights;
+    const { palette } = painter;
     const isDimmed = this.matches ? !this.matches[tree.frame[node]] : isCaller;
     const highlight = isDimmed ? "frame-dimmed" : this.matches && "match";
     const colorName = highlight ?? this.options.color?.(node);
-    const color = colorName ? painter.color(colorName) : painter.frameColor(frame);
-    const amount = node === ROOT && formatAmount(this.total[ROOT], unit);
-    const label = [frame.name, amount, this.options.note?.(node)].filter(Boolean).join(" · ");
-    // On whole pixels, edges are sharp and quicker to draw.
+    const color = colorName
+      ? palette.color(colorName)
+      : palette.frameColors(tree.frames)[tree.frame[node]];
     const left = Math.round(x);
     const pixels = Math.max(1, Math.round(x + width) - left);
+    const label = pixels < LABELLED_WIDTH ? "" : this.label(node);
     painter.box(color, label, left, y, pixels, ROW, isDimmed ? "muted" : "text");
     if (tree.frame[node] === this.selected) painter.outline(left, y, pixels, ROW);
+  }
+
+  private label(node: number): string {
+    const { tree, unit } = this.weights;
+    const amount = node === ROOT && formatAmount(this.total[ROOT], unit);
+    return [tree.frameOf(node).name, amount, this.options.note?.(node)].filter(Boolean).join(" · ");
   }
 
   private amount(weight: number): string {

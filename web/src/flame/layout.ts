@@ -37,7 +37,7 @@ export function layOut(
   while (rows.length < MAX_ROWS) {
     const row: Box[] = [];
     for (let { node: parent, x } of rows[rows.length - 1]) {
-      const visible = tree.children(parent).filter((child) => total[child] * scale >= MIN_WIDTH);
+      const visible = tree.children(parent, (child) => total[child] * scale >= MIN_WIDTH);
       for (const node of visible.sort(compare)) {
         row.push({ node, x, width: total[node] * scale, isCaller: false });
         x += total[node] * scale;

@@ -1,6 +1,6 @@
 // Stretches of time, and the scale that puts them on pixels.
 
-import { clamp, countBelow, runningSum } from "../common/columns";
+import { clamp, countBelow, countBelowFrom, runningSum } from "../common/columns";
 import { formatMoment } from "../common/format";
 import type { PackedStretches } from "./data";
 
@@ -106,16 +106,20 @@ export class Coverage {
   shares(scale: TimeScale): Float32Array {
     const shares = new Float32Array(scale.width);
     if (!this.before[this.stretches.count]) return shares;
+    const { start } = this.stretches;
+    let begun = countBelow(start, scale.start);
     for (let x = 0, before = this.until(scale.start); x < scale.width; x++) {
-      const after = this.until(scale.time(x + 1));
+      const time = scale.time(x + 1);
+      begun = countBelowFrom(start, time, begun);
+      const after = this.until(time, begun);
       shares[x] = (after - before) / scale.nsPerPixel;
       before = after;
     }
     return shares;
   }
 
-  private until(time: number): number {
-    const last = countBelow(this.stretches.start, time) - 1;
+  private until(time: number, begun = countBelow(this.stretches.start, time)): number {
+    const last = begun - 1;
     if (last < 0) return 0;
     const overhang = Math.max(0, this.stretches.end[last] - time);
     return Math.max(this.before[last], this.before[last + 1] - overhang);

@@ -1,19 +1,23 @@
 // A row of boxes, one for each stretch of time. Neighbours are never joined.
 
-import { countBelow } from "../common/columns";
+import { countBelow, countBelowFrom } from "../common/columns";
 import { formatDuration } from "../common/format";
 import { LABELLED_WIDTH, type Painter } from "../common/painter";
+import { type Color, TRANSPARENT, withOpacity } from "../common/palette";
 import { isSameSpan, lengthOf, type Recording, type Span } from "../recording/recording";
 import type { Stretches, TimeScale } from "../recording/stretches";
 import type { Row, Scene, Target } from "./track";
 
 const STANDING_OUT_WIDTH = 3;
+const STRIPE_OPACITY = 0.6;
 
 export interface Boxes {
   times: Stretches;
   /** The indexes, in order, of those that a crowd of others must not hide. */
   standingOut?: number[];
-  color(painter: Painter, index: number, scene: Scene): string;
+  /** In pixels. Thinner ones are left out, and the others cover what is drawn below them. */
+  thinnestDrawn?: number;
+  color(painter: Painter, index: number, scene: Scene): Color;
   label(index: number): string;
   target(index: number, scale: TimeScale): Target;
   isSelected?(index: number, span: Span): boolean;
@@ -22,15 +26,15 @@ export interface Boxes {
 /** A box of one pixel has no room for a gap, so a crowd of them is striped. */
 export function paintBox(
   painter: Painter,
-  color: string,
+  color: Color,
   label: string,
   x: number,
   y: number,
   width: number,
   height: number,
 ): void {
-  if (width === 1) painter.sliver(x % 2 ? painter.faded(color) : color, x, y, height - 1);
-  else painter.box(color, label, x, y, width, height);
+  const isStripe = width === 1 && x % 2 === 1;
+  painter.box(isStripe ? withOpacity(color, STRIPE_OPACITY) : color, label, x, y, width, height);
 }
 
 export function lengthAndStart(start: number, end: number, scale: TimeScale): string {
@@ -38,10 +42,13 @@ export function lengthAndStart(start: number, end: number, scale: TimeScale): st
 }
 
 export function boxRow(y: number, height: number, boxes: Boxes): Row {
-  const { times, standingOut = [] } = boxes;
+  const { times, standingOut = [], thinnestDrawn = 0 } = boxes;
 
   function paintOne(painter: Painter, scene: Scene, index: number, minimumWidth: number): number {
     const [x, width] = scene.scale.extent(times.start[index], times.end[index], minimumWidth);
+    if (times.end[index] - times.start[index] < thinnestDrawn * scene.scale.nsPerPixel)
+      return x + width;
+    if (thinnestDrawn) painter.fill(TRANSPARENT, x, y, width, height);
     const label = width < LABELLED_WIDTH ? "" : boxes.label(index);
     paintBox(painter, boxes.color(painter, index, scene), label, x, y, width, height);
     return x + width;
@@ -53,9 +60,8 @@ export function boxRow(y: number, height: number, boxes: Boxes): Row {
     let index = first;
     while (index < times.count && times.start[index] <= scale.end) {
       const right = paintOne(painter, scene, index, 1);
-      index = Math.max(index + 1, countBelow(times.end, scale.time(right)));
+      index = Math.max(index + 1, countBelowFrom(times.end, scale.time(right), index));
     }
-    painter.flushSlivers();
     for (let i = countBelow(standingOut, first), right = -1; i < standingOut.length; i++) {
       const each = standingOut[i];
       if (times.start[each] > scale.end) break;
@@ -94,9 +100,9 @@ export function spanBoxes(
     standingOut: slow.indexes,
     color(painter, index, { search }) {
       const span = spanAt(index);
-      if (search && span.name.toLowerCase().includes(search)) return painter.color("match");
-      if (span.slow) return painter.color("slower");
-      return search ? painter.color("frame-dimmed") : painter.hue(span.name);
+      if (search && span.name.toLowerCase().includes(search)) return painter.palette.color("match");
+      if (span.slow) return painter.palette.color("slower");
+      return search ? painter.palette.color("frame-dimmed") : painter.palette.hue(span.name);
     },
     label: (index) => `${spanAt(index).name} · ${formatDuration(lengthOf(spanAt(index)))}`,
     target(index, scale) {

@@ -4,12 +4,14 @@ import { countBelow, runningSum } from "../common/columns";
 import { element } from "../common/dom";
 import { formatAmount, threeDigits } from "../common/format";
 import type { Painter } from "../common/painter";
+import { withOpacity } from "../common/palette";
 import type { Chart } from "../recording/data";
 import type { TimeScale } from "../recording/stretches";
 import { type Scene, type Target, Track } from "./track";
 
 const HEIGHT = 48;
 const COLORS = 6;
+const AREA_OPACITY = 0.1;
 const MAX_TIP_LINES = 12;
 
 interface Series {
@@ -18,23 +20,22 @@ interface Series {
   value: number[];
 }
 
-/** The lowest and highest value in each pixel, with the one before it. A value holds until the next. */
-function extremes(
+/** Visits each pixel with its lowest and highest value. A value holds until the next. */
+function forEachPixel(
   { time, value }: Series,
   scale: TimeScale,
-): { lows: Float64Array; highs: Float64Array } {
-  const lows = new Float64Array(scale.width).fill(Number.NaN);
-  const highs = lows.slice();
+  visit: (x: number, low: number, high: number) => void,
+): void {
   let next = countBelow(time, scale.start);
   for (let x = 0; x < scale.width; x++) {
-    let [low, high] = next ? [value[next - 1], value[next - 1]] : [Infinity, -Infinity];
+    let low = next ? value[next - 1] : Infinity;
+    let high = next ? low : -Infinity;
     for (const until = scale.time(x + 1); next < time.length && time[next] < until; next++) {
       low = Math.min(low, value[next]);
       high = Math.max(high, value[next]);
     }
-    if (next) [lows[x], highs[x]] = [low, high];
+    if (next) visit(x, low, high);
   }
-  return { lows, highs };
 }
 
 export function chartTrack({ title, unit, series: packed }: Chart): Track {
@@ -45,26 +46,20 @@ export function chartTrack({ title, unit, series: packed }: Chart): Track {
   const y = (level: number) =>
     Math.round(HEIGHT - 2 - ((level - low) * (HEIGHT - 7)) / (high - low || 1));
 
-  // Rectangles on whole pixels are many times quicker to draw than a stroked path.
   function paint(painter: Painter, { scale }: Scene): void {
+    const { palette } = painter;
+    const heights = new Float64Array(scale.width);
+    for (const each of series) {
+      forEachPixel(each, scale, (x, _, most) => {
+        heights[x] = Math.max(heights[x], HEIGHT - y(most));
+      });
+    }
+    painter.bars(withOpacity(palette.color("series-0"), AREA_OPACITY), HEIGHT, heights);
     series.forEach((each, index) => {
-      const color = painter.color(`series-${index % COLORS}`);
-      const { lows, highs } = extremes(each, scale);
-      const [tops, bottoms] = [highs.map(y), lows.map(y)];
-      if (series.length <= 2) {
-        painter.context.globalAlpha = 0.14 / series.length;
-        painter.bars(
-          color,
-          HEIGHT,
-          tops.map((top) => HEIGHT - top),
-        );
-        painter.context.globalAlpha = 1;
-      }
-      for (let x = 0, next = 1; x < scale.width; x = next++) {
-        while (tops[next] === tops[x] && bottoms[next] === bottoms[x]) next++;
-        if (!Number.isNaN(tops[x]))
-          painter.fill(color, x, tops[x], next - x, bottoms[x] - tops[x] + 1);
-      }
+      const color = palette.color(`series-${index % COLORS}`);
+      forEachPixel(each, scale, (x, least, most) =>
+        painter.fill(color, x, y(most), 1, y(least) - y(most) + 1),
+      );
     });
   }
 

@@ -12,6 +12,7 @@ import { type Scene, Track } from "./track";
 const TURN_HEIGHT = 18;
 const INTERRUPT_HEIGHT = 7;
 const PADDING = 2;
+const THINNEST_BOX = 3;
 
 export function cpuTrack(view: RecordingView, packed: PackedCpu): Track {
   const { threads, processes } = view.recording.data;
@@ -21,16 +22,23 @@ export function cpuTrack(view: RecordingView, packed: PackedCpu): Track {
   const times = Stretches.unpack(packed);
   const busy = new Coverage(times);
 
+  const isChosen = (index: number) => {
+    const { state } = view;
+    const { process } = threads[thread[index]];
+    return (
+      (state.thread ?? thread[index]) === thread[index] && (state.process ?? process) === process
+    );
+  };
+  let chosen = { key: "null null", busy };
+
   const turns = boxRow(PADDING, TURN_HEIGHT, {
     times,
-    color(painter, index) {
-      const { state } = view;
-      const { process, label } = threads[thread[index]];
-      const isChosen =
-        (state.thread ?? thread[index]) === thread[index] && (state.process ?? process) === process;
-      return isChosen ? painter.hue(label) : painter.color("frame-root");
-    },
-    label: (index) => threads[thread[index]].label,
+    thinnestDrawn: THINNEST_BOX,
+    color: (painter, index) =>
+      isChosen(index)
+        ? painter.palette.hue(threads[thread[index]].label)
+        : painter.palette.color("frame-root"),
+    label: (index) => threads[thread[index]].name,
     target(index, scale) {
       const { label, process } = threads[thread[index]];
       const when = `On CPU ${cpu} for ${lengthAndStart(times.start[index], times.end[index], scale)}`;
@@ -42,20 +50,20 @@ export function cpuTrack(view: RecordingView, packed: PackedCpu): Track {
     },
   });
 
-  /** Where a pixel holds several turns, its box is cut to the share of its time that they fill. */
+  /** Turns that are too thin for boxes are bars, of the share of each pixel that they fill. */
   function paintTurns(painter: Painter, scene: Scene): void {
     const { scale } = scene;
+    const key = `${view.state.thread} ${view.state.process}`;
+    if (key !== chosen.key) chosen = { key, busy: new Coverage(times, isChosen) };
+    const bars = (color: string, coverage: Coverage) => {
+      const heights = coverage.shares(scale).map((share) => share * (TURN_HEIGHT - 1));
+      painter.bars(painter.palette.color(color), PADDING + TURN_HEIGHT - 1, heights);
+    };
+    if (view.state.thread !== null || view.state.process !== null) bars("overview", busy);
+    bars("busy", chosen.busy);
     turns.paint(painter, scene);
-    const shares = busy.shares(scale);
-    for (let x = 0; x < scale.width; x++) {
-      const isEdge = Math.max(shares[x - 1] ?? 0, shares[x + 1] ?? 0) > 0.99;
-      const empty = Math.floor((1 - shares[x]) * (TURN_HEIGHT - 3));
-      if (shares[x] && empty && !isEdge) painter.context.clearRect(x, PADDING, 1, empty);
-    }
-    setText(
-      track.detail,
-      formatShare(busy.within(scale.start, scale.end), scale.end - scale.start),
-    );
+    const share = formatShare(busy.within(scale.start, scale.end), scale.end - scale.start);
+    setText(track.detail, share);
   }
 
   const rows = [{ ...turns, paint: paintTurns }];
@@ -65,7 +73,7 @@ export function cpuTrack(view: RecordingView, packed: PackedCpu): Track {
     rows.push(
       boxRow(PADDING + TURN_HEIGHT, INTERRUPT_HEIGHT, {
         times: runs,
-        color: (painter) => painter.color("series-2"),
+        color: (painter) => painter.palette.color("series-2"),
         label: () => "",
         target: (index, scale) => ({
           title: nameOf(index),

@@ -4,7 +4,7 @@ import "./timeline.css";
 import { button, element, labelled, setText, swatch } from "../common/dom";
 import { formatDuration, formatMoment } from "../common/format";
 import { type Binding, bindKeys, focusQuietly, onKeyboardFocus } from "../common/keys";
-import { frameLegend } from "../common/painter";
+import { frameLegend } from "../common/palette";
 import { isSameSpan, lengthOf, type Recording, type Span } from "../recording/recording";
 import type { RecordingView } from "../recording/recording_view";
 import { TimelineCursor } from "./cursor";

@@ -1,7 +1,7 @@
 // The whole recording in one strip, with the part that the timeline shows. Dragging it pans.
 
 import { element, labelled } from "../common/dom";
-import { Painter } from "../common/painter";
+import { type Painter, paint } from "../common/painter";
 import type { RecordingView } from "../recording/recording_view";
 import { type Coverage, TimeScale } from "../recording/stretches";
 
@@ -48,22 +48,25 @@ export class Overview {
   }
 
   draw(pixels: number): void {
+    paint(this.canvas, pixels, HEIGHT, (painter) => this.paint(painter, pixels));
+  }
+
+  private paint(painter: Painter, pixels: number): void {
     const { state, isZoomed } = this.view;
-    const painter = new Painter(this.canvas, pixels, HEIGHT);
     const scale = this.scale(pixels);
     const [left, width] = scale.extent(state.start, state.end, 3);
-    if (isZoomed) painter.fill(painter.color("selection"), left, 0, width, HEIGHT);
+    if (isZoomed) painter.fill(painter.palette.color("selection"), left, 0, width, HEIGHT);
     const peak = Math.max(...this.activity) || 1;
     const heights = new Float64Array(pixels).map(
       (_, x) => ((HEIGHT - 8) * this.activity[Math.floor((x / pixels) * BUCKETS)]) / peak,
     );
-    painter.bars(painter.color("overview"), HEIGHT, heights);
+    painter.bars(painter.palette.color("overview"), HEIGHT, heights);
     for (const [start, end] of this.slow) {
       const [x, spanWidth] = scale.extent(start, end, 3);
-      painter.fill(painter.color("alert"), x, 1, spanWidth - 1, 4);
+      painter.fill(painter.palette.color("alert"), x, 1, spanWidth - 1, 4);
     }
     for (const x of isZoomed ? [left, left + width - 1] : []) {
-      painter.fill(painter.color("accent"), x, 0, 1, HEIGHT);
+      painter.fill(painter.palette.color("accent"), x, 0, 1, HEIGHT);
     }
   }
 

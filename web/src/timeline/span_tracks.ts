@@ -77,19 +77,18 @@ function markTrack(recording: Recording, title: string, marks: Mark[], colorName
   const times = marks.map(({ time }) => time);
 
   function paint(painter: Painter, { scale }: Scene): void {
-    const color = painter.color(colorName);
     let i = countBelow(times, scale.start);
     while (i < marks.length && times[i] <= scale.end) {
       const x = Math.min(scale.x(times[i]), scale.width - 2);
       const next = Math.max(i + 1, countBelow(times, scale.time(x + 2)));
       const room = Math.min(scale.width, scale.x(times[next] ?? Infinity)) - x - 10;
-      painter.fill(color, x, 4, 2, MARK_HEIGHT - 8);
+      painter.fill(painter.palette.color(colorName), x, 4, 2, MARK_HEIGHT - 8);
       const isLeft = marks.length === 1 && x > room;
       const width = isLeft ? x - 10 : room;
       if (width > 24) {
         const label = painter.shorten(marks[i].name, width);
         painter.text(
-          color,
+          colorName,
           label,
           isLeft ? x - 5 : x + 6,
           MARK_HEIGHT / 2,

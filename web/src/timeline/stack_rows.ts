@@ -11,7 +11,7 @@ import { Calls } from "./calls";
 import type { Row, Scene, Target } from "./track";
 
 export const STACK_ROW = 17;
-export const MAX_STACK_ROWS = 18;
+const MAX_STACK_ROWS = 18;
 const SHARED_ROWS = 2;
 const ITEMS_TRIED = 32; // in one pixel, for one that shows active work
 const DEPTH_PROBES = 500;
@@ -43,8 +43,10 @@ export class StackRows {
     if (this.calls.times.count) this.chooseRows(samples);
   }
 
-  rows(top: number): Row[] {
-    return Array.from({ length: this.count }, (_, depth) => {
+  /** As many as hold something at this scale. */
+  rows(top: number, range: TimeScale): Row[] {
+    const used = this.boxes(range).filter((boxes) => boxes.length);
+    return used.map((_, depth) => {
       const y = top + depth * STACK_ROW;
       return {
         y,
@@ -146,13 +148,14 @@ export class StackRows {
   }
 
   private paint(painter: Painter, { scale, matches }: Scene, depth: number, y: number): void {
+    const { tree } = this;
+    const colors = painter.palette.frameColors(tree.frames);
+    const searched = ["frame-dimmed", "match"].map((name) => painter.palette.color(name));
     for (const { node, left, right } of this.boxes(scale)[depth]) {
-      const frame = this.tree.frameOf(node);
-      const found = matches?.[this.tree.frame[node]] ? "match" : "frame-dimmed";
-      const color = matches ? painter.color(found) : painter.frameColor(frame);
-      paintBox(painter, color, frame.name, left, y, right - left, STACK_ROW);
+      const frame = tree.frame[node];
+      const color = matches ? searched[matches[frame]] : colors[frame];
+      paintBox(painter, color, tree.frames[frame].name, left, y, right - left, STACK_ROW);
     }
-    painter.flushSlivers();
   }
 
   private describe(item: number, node: number, scale: TimeScale): Target {

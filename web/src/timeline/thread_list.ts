@@ -3,7 +3,7 @@
 import { countBelow, runningSum } from "../common/columns";
 import type { Recording } from "../recording/recording";
 import type { RecordingState } from "../recording/recording_view";
-import type { Coverage } from "../recording/stretches";
+import type { Coverage, TimeScale } from "../recording/stretches";
 import { ThreadTrack, workOf } from "./thread_track";
 import type { TrackGroup } from "./track_group";
 
@@ -58,7 +58,7 @@ export class ThreadList {
   }
 
   /** Those that the reader chose come first, and then the busiest in the visible range. */
-  arrange(group: TrackGroup, state: RecordingState): void {
+  arrange(group: TrackGroup, state: RecordingState, scale: TimeScale): void {
     const { threads } = this.recording.data;
     const ranked = Array.from(this.work.keys(), (thread) => ({
       thread,
@@ -77,7 +77,7 @@ export class ThreadList {
     const tracks = favoured.flatMap((thread) => this.tracks.get(thread ?? -1) ?? []);
     let room = OPEN_HEIGHT;
     for (const track of new Set([...tracks, ...(group.shown as ThreadTrack[])])) {
-      track.setOpen(track.isOpenByChoice ?? room > 0);
+      track.layOut(track.isOpenByChoice ?? room > 0, scale);
       room -= track.height;
     }
   }

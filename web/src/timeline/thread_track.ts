@@ -1,16 +1,16 @@
 // One thread: how busy it was and, when opened, its slices and its stacks over time.
 
-import { element } from "../common/dom";
+import { countBelow } from "../common/columns";
 import type { Painter } from "../common/painter";
 import type { Recording, Samples, SliceRow, Waits } from "../recording/recording";
-import { Coverage } from "../recording/stretches";
+import { Coverage, type TimeScale } from "../recording/stretches";
 import { boxRow, spanBoxes } from "./box_row";
 import { STACK_ROW, StackRows } from "./stack_rows";
 import { type Row, type Scene, Track } from "./track";
 
 const BUSY_HEIGHT = 36;
-const SLICE_ROWS_ABOVE_STACKS = 5;
-const MAX_SLICE_ROWS = 40;
+const MAX_SLICE_ROWS = 200; // browsers refuse a much taller canvas
+const ROW_NEEDS_WIDTH = 3; // hairlines alone are not worth the height
 const GAP = 5;
 
 /** When a thread was at work. A slice says so exactly, where samples may cover only a part. */
@@ -29,7 +29,6 @@ export class ThreadTrack extends Track {
   private readonly samples: Samples;
   private readonly waits: Waits;
   private readonly slices: SliceRow[];
-  private readonly deeper = element("small");
   private stacks?: StackRows;
   private waiting?: { any: Coverage; forCpu: Coverage };
 
@@ -45,32 +44,41 @@ export class ThreadTrack extends Track {
     this.samples = recording.samplesOf(event, thread);
     this.waits = recording.waitsOf(thread);
     this.slices = recording.slices.get(thread) ?? [];
-    this.label.append(this.deeper);
     this.label.addEventListener("click", () => {
       this.isOpenByChoice = !this.isOpen;
-      this.setOpen(this.isOpenByChoice);
       onToggle();
     });
   }
 
-  setOpen(isOpen: boolean): void {
-    if (isOpen === this.isOpen) return;
+  /** An open track has the rows that hold something at this scale. */
+  layOut(isOpen: boolean, scale: TimeScale): void {
     this.isOpen = isOpen;
     this.label.setAttribute("aria-expanded", String(isOpen));
-    const hasStacks =
-      this.samples.times.count + this.waits.times.count > 0 &&
-      !this.recording.events[this.event]?.isSlices;
+    const showsSlices = this.recording.events[this.event]?.isSlices;
+    const hasStacks = this.samples.times.count + this.waits.times.count > 0 && !showsSlices;
     const rows: Row[] = [this.busyRow(hasStacks)];
     const bottom = () => rows[rows.length - 1].y + rows[rows.length - 1].height;
-    const sliceRows = isOpen ? (hasStacks ? SLICE_ROWS_ABOVE_STACKS : MAX_SLICE_ROWS) : 0;
-    for (const row of this.slices.slice(0, sliceRows))
+    for (const row of isOpen ? this.visibleSlices(scale) : []) {
       rows.push(this.sliceRow(row, bottom(), STACK_ROW));
-    if (isOpen && hasStacks)
-      rows.push(...this.stackRows().rows(bottom() + (this.slices.length ? GAP : 0)));
-    const leftOut = isOpen ? this.slices.length - sliceRows : 0;
-    this.deeper.textContent =
-      leftOut > 0 ? `${leftOut} deeper ${leftOut > 1 ? "rows" : "row"} of slices not shown` : "";
-    this.setRows(rows, bottom() + (isOpen ? GAP : 0));
+    }
+    if (isOpen && hasStacks) {
+      rows.push(...this.stackRows().rows(bottom() + (rows.length > 1 ? GAP : 0), scale));
+    }
+    this.setRows(rows, bottom() + (rows.length > 1 ? GAP : 0));
+  }
+
+  /** Down to one row below the last with a wide slice. Zooming in shows the deeper ones. */
+  private visibleSlices(scale: TimeScale): SliceRow[] {
+    const hasWide = ({ times }: SliceRow) => {
+      const least = ROW_NEEDS_WIDTH * scale.nsPerPixel;
+      for (let i = countBelow(times.end, scale.start); times.start[i] <= scale.end; i++) {
+        if (times.end[i] - times.start[i] >= least) return true;
+      }
+      return false;
+    };
+    const rows = this.slices.slice(0, MAX_SLICE_ROWS);
+    const wanted = rows.slice(0, rows.map(hasWide).lastIndexOf(true) + 2);
+    return wanted.filter(({ times }) => times.firstIn(scale.start, scale.end) >= 0);
   }
 
   private stackRows(): StackRows {
@@ -120,11 +128,11 @@ export class ThreadTrack extends Track {
     );
     if (queued.some(Boolean)) {
       painter.bars(
-        painter.color("frame-preempted"),
+        painter.palette.color("frame-preempted"),
         floor,
         ran.map((height, x) => height + queued[x] * tallest),
       );
     }
-    painter.bars(painter.color("busy"), floor, ran);
+    painter.bars(painter.palette.color("busy"), floor, ran);
   }
 }

@@ -100,10 +100,6 @@ export class Timeline {
     const { state, search, tree } = this.view;
     const choices = [state.start, state.end, state.event, state.thread, state.process];
     const viewKey = [...choices, this.view.address.get("span")].join();
-    if (viewKey !== this.arrangedKey && !this.holdTimer) {
-      this.arrangedKey = viewKey;
-      this.arrange();
-    }
     const width = this.ruler.canvas.clientWidth;
     if (!width) return;
     const key = [viewKey, width, devicePixelRatio, search].join();
@@ -120,6 +116,10 @@ export class Timeline {
         search: text,
         matches: text === this.scene.search ? this.scene.matches : tree.search(text),
       };
+    }
+    if (`${viewKey} ${width}` !== this.arrangedKey && !this.holdTimer) {
+      this.arrangedKey = `${viewKey} ${width}`;
+      this.arrange();
     }
     // All are measured before any is drawn, since drawing changes labels and so the layout.
     for (const track of [this.ruler, ...this.tracks].filter((each) => this.isDue(each))) {
@@ -159,11 +159,7 @@ export class Timeline {
     if (this.threads.event !== state.event) {
       this.threads = new ThreadList(recording, state.event, () => this.invalidate());
     }
-    this.threads.arrange(this.groups.threads, state);
-    // A track that was opened or closed has a canvas of a new size.
-    for (const track of this.tracks) {
-      if (track.canvas.height !== Math.round(track.height * devicePixelRatio))
-        this.drawn.delete(track);
-    }
+    this.threads.arrange(this.groups.threads, state, this.scene.scale);
+    this.drawn = new WeakSet();
   }
 }

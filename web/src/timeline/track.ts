@@ -3,7 +3,7 @@
 import type { FrameSet } from "../common/call_tree";
 import { element, setText } from "../common/dom";
 import { formatDuration, formatMoment } from "../common/format";
-import { Painter } from "../common/painter";
+import { type Painter, paint } from "../common/painter";
 import type { Tip } from "../common/tooltip";
 import type { Span } from "../recording/recording";
 import type { TimeScale } from "../recording/stretches";
@@ -60,11 +60,12 @@ export class Track {
 
   draw(scene: Scene): void {
     const { scale } = scene;
-    const painter = new Painter(this.canvas, scale.width, this.height);
-    for (const time of scale.ticks().times) {
-      painter.fill(painter.color("grid"), Math.round(scale.x(time)), 0, 1, this.height);
-    }
-    for (const row of this.rows) row.paint(painter, scene);
+    paint(this.canvas, scale.width, this.height, (painter) => {
+      for (const time of scale.ticks().times) {
+        painter.fill(painter.palette.color("grid"), Math.round(scale.x(time)), 0, 1, this.height);
+      }
+      for (const row of this.rows) row.paint(painter, scene);
+    });
   }
 
   rowAt(y: number): Row | undefined {
@@ -76,14 +77,17 @@ const RULER_HEIGHT = 22;
 
 export function rulerTrack(): Track {
   const track = new Track("", "");
-  function paint(painter: Painter, { scale }: Scene): void {
+  function paintTicks(painter: Painter, { scale }: Scene): void {
     const { step, times } = scale.ticks();
     setText(track.detail, `${formatDuration(scale.end - scale.start)} shown`);
     for (const time of times.filter((each) => scale.x(each) < scale.width - 50)) {
       const text = formatMoment(time, step, scale.end);
-      painter.text(painter.color("muted"), text, scale.x(time) + 5, RULER_HEIGHT / 2);
+      painter.text("muted", text, scale.x(time) + 5, RULER_HEIGHT / 2);
     }
   }
-  track.setRows([{ y: 0, height: RULER_HEIGHT, paint, targetAt: () => null }], RULER_HEIGHT);
+  track.setRows(
+    [{ y: 0, height: RULER_HEIGHT, paint: paintTicks, targetAt: () => null }],
+    RULER_HEIGHT,
+  );
   return track;
 }

@@ -3,7 +3,7 @@
 
 import { formatFragment, parseFragment } from "./fragment";
 
-const WRITE_INTERVAL_MS = 120; // browsers limit how often a page may change its address
+const WRITE_INTERVAL_MS = 150; // browsers refuse to change the address much more often
 
 /** Something on the page that a link can scroll to. */
 export interface Place {
@@ -61,13 +61,16 @@ export class Address {
       (name) => (changes[name] || null) !== this.get(name),
     );
     if (!changed.length) return;
+    const isNewStep = !gesture || gesture !== this.lastGesture;
+    if (isNewStep) this.flush();
     for (const name of changed) this.put(name, changes[name]);
     this.notePlaceOf(changed);
     this.problems = [];
-    if (!gesture || gesture !== this.lastGesture) this.pendingWrite = "push";
+    if (isNewStep) this.pendingWrite = "push";
     this.pendingWrite ??= "replace";
     this.lastGesture = gesture;
-    if (!this.timer) this.writeSoon();
+    if (gesture) this.writeSoon();
+    else this.flush();
     this.announce();
   }
 
@@ -111,18 +114,23 @@ export class Address {
   }
 
   private writeSoon(): void {
-    this.timer = this.pendingWrite
-      ? window.setTimeout(() => this.writeSoon(), WRITE_INTERVAL_MS)
-      : 0;
-    this.flush();
+    this.timer ||= window.setTimeout(() => {
+      this.timer = 0;
+      this.flush();
+    }, WRITE_INTERVAL_MS);
   }
 
   private flush(): void {
     if (!this.pendingWrite) return;
     const names = [...this.parts.keys()].filter((name) => this.values.has(name));
     const hash = `#${formatFragment(names.map((name) => [name, this.get(name) ?? ""]))}`;
-    this.write(hash, this.pendingWrite);
-    this.pendingWrite = undefined;
+    try {
+      this.write(hash, this.pendingWrite);
+      this.pendingWrite = undefined;
+    } catch (error) {
+      if (!(error instanceof DOMException)) throw error;
+      this.writeSoon();
+    }
   }
 
   private write(hash: string, how: "push" | "replace"): void {

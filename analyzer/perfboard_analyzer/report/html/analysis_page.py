@@ -24,6 +24,7 @@ from perfboard_analyzer.report.html.packing import Packing, column
 from perfboard_analyzer.report.html.page import Graphs, Host
 from perfboard_analyzer.report.html.slices import pack_slices
 from perfboard_analyzer.report.html.tree import WAIT_FRAMES, PageTree
+from perfboard_analyzer.report.numbers import plural
 from perfboard_analyzer.scope import Scope
 from perfboard_analyzer.spans.statistics import slow_spans
 from perfboard_analyzer.trace import SLICE_EVENT, with_slice_samples
@@ -89,7 +90,9 @@ class _Packer:
         data |= packing.threads_and_processes()
         data |= {"tree": self.tree.pack(), "args": self.args.texts}
         if self.args.left_out:
-            packing.warn(f"The timeline leaves out the args of {self.args.left_out:,} events")
+            packing.warn(
+                f"The timeline leaves out the args of {plural(self.args.left_out, 'event')}"
+            )
         has_stacks = bool(data["events"] or data["waits"])
         others = profile.spans, profile.slices, profile.marks, profile.counters
         return Graphs(

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from perfboard_analyzer.report.cells import value_text
+from perfboard_converters.json_values import shown_args
 from perfboard_core.text import printable
 
 MAX_LINES = 12
 MAX_LINE_LENGTH = 200
 MAX_CHARACTERS = 4_000_000  # of all the different ones together
-_MAX_PARSED_BYTES = 100_000
 _MAX_DEPTH = 6
 _NONE, _LEFT_OUT = "", "(args left out of this page)"
 
@@ -48,18 +48,8 @@ class PageArgs:
             return self._by_json[text]
         if self._room <= 0:
             return self.add(text)
-        index = self._by_json[text] = self.add(_decode(text))
+        index = self._by_json[text] = self.add(shown_args(text))
         return index
-
-
-def _decode(text: bytes) -> Any:
-    """Numbers keep their digits. What is too large or deep to parse is shown as it begins."""
-    if len(text) <= _MAX_PARSED_BYTES:
-        try:
-            return json.loads(text, parse_int=str, parse_float=str)
-        except (ValueError, RecursionError):
-            pass
-    return text[: 4 * MAX_LINE_LENGTH + 4].decode(errors="replace")
 
 
 def _lines(path: str, value: Any, depth: int) -> Iterator[str]:
@@ -75,9 +65,7 @@ def _lines(path: str, value: Any, depth: int) -> Iterator[str]:
 
 
 def _plain(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_plain, value[:MAX_LINE_LENGTH]))}]"
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+    return value_text(value[:MAX_LINE_LENGTH] if isinstance(value, list) else value)
 
 
 def _line(path: str, text: str) -> str:

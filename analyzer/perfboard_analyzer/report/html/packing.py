@@ -37,9 +37,7 @@ class Packing:
         self.profile = profile
         self.origin_ns = origin_ns
         self.diagnostics: list[Diagnostic] = []
-        self._threads: dict[
-            int, int
-        ] = {}  # the page's index, by the profile's
+        self._threads: dict[int, int] = {}  # the page's index, by the profile's
 
     def thread(self, index: int) -> int:
         return UNKNOWN if index == UNKNOWN else self._threads.setdefault(index, len(self._threads))

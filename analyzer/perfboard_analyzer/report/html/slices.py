@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from perfboard_analyzer.report.html.args import PageArgs
 from perfboard_analyzer.report.html.packing import Packing, column
 from perfboard_analyzer.results.trace import RENDERER_MAIN, Trace
+from perfboard_converters.model import Slices
 from perfboard_converters.trace_model import ROUNDING_NS
 from perfboard_core.text import printable
 
@@ -28,8 +29,8 @@ def pack_slices(packing: Packing, args: PageArgs, trace: Trace | None) -> dict[s
     for each in kept:  # the longest first, which so get the room for their args
         row = each.row
         by_thread[slices.thread[row]].append(each)
-        name_by_row[row] = names.setdefault(_name(packing, row), len(names))
-        args_by_row[row] = args.add_json(slices.args_table[slices.args[row]]) if slices.args else 0
+        name_by_row[row] = names.setdefault(_name(slices, row), len(names))
+        args_by_row[row] = _args(slices, row, args)
     long_tasks = [*trace.long_tasks, *trace.other_long_tasks] if trace else []
     long = {(task.thread.pid, task.thread.tid, task.ts_ns, task.dur_ns) for task in long_tasks}
     others = {each.pid for each in trace.process_times if each.is_browsers} if trace else set()
@@ -56,8 +57,13 @@ def pack_slices(packing: Packing, args: PageArgs, trace: Trace | None) -> dict[s
     return {"names": list(map(printable, names)), "threads": threads}
 
 
-def _name(packing: Packing, row: int) -> str:
-    slices = packing.profile.slices
+def _args(slices: Slices, row: int, args: PageArgs) -> int:
+    """Of a browser's own slices, the reader keeps only a few details."""
+    text = slices.args_table[slices.args[row]] if slices.args else b""
+    return args.add_json(text) if text else args.add(slices.details.get(row))
+
+
+def _name(slices: Slices, row: int) -> str:
     name = slices.labels[slices.label[row]].name
     function = name == "FunctionCall" and slices.details.get(row, {}).get("function")
     return f"{name} {function}" if function else name
