@@ -6,25 +6,30 @@ which draws no live data. Memory is read after a garbage collection.
 """
 
 import contextlib
+import json
+import os
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 from measure import PERFBOARD, REPOSITORY, print_table
-from playwright.sync_api import Browser, Page, sync_playwright
 
 from perfboard.private import PrivateDaemon
 
 WORK = [sys.executable, str(REPOSITORY / "benchmarks/shipped/python_work.py"), "1e9"]
 PRINTING = "while :; do seq 1000000 1000200; sleep 0.2; done"
+CHROMIUM_FLAGS = [
+    *("--headless", "--window-size=1280,860", "--remote-debugging-pipe", "--no-first-run"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+]
 READINGS = 10
 MIB = 1 << 20
 # From the second reading, when the charts and the output have filled, to the last.
@@ -35,19 +40,50 @@ MOST_PROCESS_GROWTH_MIB = 15
 class Memory(NamedTuple):
     heap_mib: float
     nodes: int
-    renderer_mib: float  # resident
+    renderer_mib: float  # that no other process shares
 
 
-def memory_of(browser: Browser, page: Page) -> Memory:
-    session, whole = page.context.new_cdp_session(page), browser.new_browser_cdp_session()
-    session.send("HeapProfiler.collectGarbage")
-    heap = session.send("Runtime.getHeapUsage")["usedSize"]
-    nodes = session.send("Memory.getDOMCounters")["nodes"]
-    processes = whole.send("SystemInfo.getProcessInfo")["processInfo"]
-    renderers = [psutil.Process(each["id"]) for each in processes if each["type"] == "renderer"]
-    session.detach()
-    whole.detach()
-    return Memory(heap / MIB, nodes, max(each.memory_info().rss for each in renderers) / MIB)
+class Chromium(contextlib.ExitStack):
+    """Driven through its own pipe: under Playwright, the renderer keeps every response."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        profile = self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        flags = [*CHROMIUM_FLAGS, *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+        command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", *flags]
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        self._process = subprocess.Popen([*command, f"--user-data-dir={profile}"], **pipes)
+        self.enter_context(self._process)
+        self.callback(self._process.terminate)
+        self._session: dict[str, str] = {}
+        target = self._call("Target.createTarget", url=url)
+        self._session = self._call("Target.attachToTarget", **target, flatten=True)
+
+    def _call(self, method: str, **parameters: object) -> Any:
+        assert self._process.stdin and self._process.stdout
+        session = {} if method.startswith("SystemInfo") else self._session
+        request = {"id": 1, "method": method, "params": parameters, **session}
+        self._process.stdin.write(json.dumps(request).encode() + b"\0")
+        while True:
+            message = bytearray()
+            while (byte := self._process.stdout.read(1)) != b"\0":
+                assert byte, "chromium has ended"
+                message += byte
+            if "id" in (answer := json.loads(message)):
+                return answer["result"]
+
+    def text(self, selector: str) -> str:
+        script = f"document.querySelector({selector!r})?.textContent ?? ''"
+        return str(self._call("Runtime.evaluate", expression=script)["result"]["value"])
+
+    def memory(self) -> Memory:
+        self._call("HeapProfiler.collectGarbage")
+        heap = self._call("Runtime.getHeapUsage")["usedSize"]
+        nodes = self._call("Memory.getDOMCounters")["nodes"]
+        processes = self._call("SystemInfo.getProcessInfo")["processInfo"]
+        renderers = [each for each in processes if each["type"] == "renderer"]
+        own = psutil.Process(max(renderers, key=lambda each: each["cpuTime"])["id"])
+        return Memory(heap / MIB, nodes, own.memory_full_info().uss / MIB)
 
 
 @contextlib.contextmanager
@@ -66,12 +102,11 @@ def served(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
                 client.remove(run_id)
 
 
-def start_recording(page: Page) -> None:
-    script = f"{shlex.join(WORK)} & {PRINTING}"
-    page.get_by_label("Command to launch").fill(shlex.join(["sh", "-c", script]))
-    page.get_by_label("Other flags").fill("--conversion skip")
-    page.get_by_role("button", name="Start recording").click()
-    page.locator(".hottest li").first.wait_for()
+def start_recording(url: str) -> None:
+    command = shlex.join(["sh", "-c", f"{shlex.join(WORK)} & {PRINTING}"])
+    body = json.dumps({"form": {"command": command, "flags": "--conversion skip"}})
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener.open(url.replace("/?", "/api/start?"), body.encode()).close()
 
 
 def main() -> None:
@@ -79,21 +114,17 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         served(Path(folder)) as (url, server),
-        sync_playwright() as playwright,
+        Chromium(url + "#view=recording") as live,
+        Chromium(url + "#runs") as peer,
     ):
-        path = shutil.which("chromium")
-        browsers = [playwright.chromium.launch(executable_path=path) for _ in range(2)]
-        live, peer = (each.new_page(viewport={"width": 1280, "height": 720}) for each in browsers)
-        live.goto(url)
-        peer.goto(url + "#runs")
-        start_recording(live)
+        start_recording(url)
         began_s, rows, readings = time.monotonic(), [], []
         for count in range(1, READINGS + 1):
             at_minutes = minutes * count / READINGS
-            live.wait_for_timeout(max(0, began_s + 60 * at_minutes - time.monotonic()) * 1000)
-            assert live.locator(".status strong").text_content() == "Recording"
-            samples = (live.locator(".flame-caption").text_content() or "").split()[0]
-            ours, theirs = map(memory_of, browsers, (live, peer))
+            time.sleep(max(0, began_s + 60 * at_minutes - time.monotonic()))
+            assert live.text(".status strong") == "Recording"
+            samples = live.text(".flame-caption").partition(" ")[0]
+            ours, theirs = live.memory(), peer.memory()
             server_mib = server.memory_info().rss / MIB
             readings.append((ours.heap_mib, ours.renderer_mib, server_mib))
             figures = (f"{each:.1f}" for each in (*readings[-1], theirs[0], theirs[2]))

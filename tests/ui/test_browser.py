@@ -11,25 +11,17 @@ import zipfile
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.daemon.harness import eventually
 from tests.daemon.relay import Relay
-from tests.support import REPOSITORY, require, run_cli
+from tests.support import REPOSITORY, run_cli
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
 
 PROFILE = REPOSITORY / "tests/compare/two-paths.cpuprofile"
 HOSTILE = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    require(path, "chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
@@ -114,9 +106,8 @@ def test_a_run_is_watched_from_two_tabs_and_its_report_is_the_command_lines(
     assert result["functions"][0]["name"] == "heavy" and "heavy" in cells
     expected.close()
 
-    with page.expect_response(re.compile("/api/annotation")) as annotation:
-        page.goto(page.url.partition("#")[0] + "#function=heavy&details=code")
-    assert "BURN(30)" in annotation.value.text()
+    page.goto(page.url.partition("#")[0] + "#function=heavy&details=source")
+    expect(page.locator(".function-details")).to_contain_text("BURN(30)")
 
 
 def test_the_shown_command_line_makes_the_same_run(start_ui, visit, build, perf, tmp_path):
@@ -128,6 +119,7 @@ def test_the_shown_command_line_makes_the_same_run(start_ui, visit, build, perf,
     page.get_by_label("Other flags").fill("--env 'A=b c'")
     button(page, "Browse").click()
     page.get_by_label("Find an event").fill("minor-faults")
+    page.keyboard.press("Enter")  # which starts nothing
     page.get_by_role("dialog").get_by_role("checkbox").first.check()
     page.keyboard.press("Escape")
     line = page.locator(".start .command-line code")

@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -10,7 +12,8 @@ import pytest
 
 from perfboard.ui.guard import Access
 from perfboard.ui.transfer import MAX_UPLOAD_BYTES
-from tests.support import REPOSITORY, run_cli
+from tests.daemon.harness import eventually
+from tests.support import REPOSITORY, WORKLOADS, run_cli
 from tests.ui.harness import Ui, free_port
 
 PROFILE = REPOSITORY / "tests/compare/two-paths.cpuprofile"
@@ -156,3 +159,26 @@ def test_a_file_comes_back_as_it_went_and_removing_spares_the_users_own(ui):
     assert download.headers["Content-Disposition"].startswith("attachment")
     assert ui.state()["runs"] == []
     assert Path(PROFILE).exists()
+
+
+def test_a_stripped_program_gets_its_names_and_source_from_this_machine(start_ui, perf, tmp_path):
+    for name in ("built", "symbols"):
+        (tmp_path / name).mkdir()
+    shutil.copy(WORKLOADS / "duty.c", tmp_path / "built")
+    compiling = ["gcc", "-O1", "-g", "duty.c", "-o", "../symbols/duty"]
+    subprocess.run(compiling, cwd=tmp_path / "built", check=True)
+    subprocess.run(["strip", "symbols/duty", "-o", "duty"], cwd=tmp_path, check=True)
+    (tmp_path / "built").rename(tmp_path / "sources")
+    ui = start_ui("--symfs", "symbols", "--source-dir", "sources")
+
+    ui.ask("start", form={"command": "./duty 2", "flags": "--call-graph fp --conversion skip"})
+    key = ui.until(lambda state: state["recording"]["run_key"])["recording"]["run_key"]
+    eventually(lambda: ui.ask("prepare", subject={"before": [key]})["state"] != "working")
+    annotation = ui.request("GET", "/api/annotation", before=key, function="heavy")
+    children = psutil.Process(ui.process.pid).children()
+
+    assert b">heavy<" in ui.request("GET", "/report", before=key).body
+    assert b"BURN(30)" in annotation.body
+    assert "heavy" in (tmp_path / "perfboard-runs/0001/Trace-process.cpuprofile").read_text()
+    assert ui.stop() == 0
+    assert len(children) == 2 and not any(each.is_running() for each in children)

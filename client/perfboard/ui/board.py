@@ -114,6 +114,12 @@ class Board:
         # A damaged run has no time, and another board may have one with its id.
         return {run_key(run.RunId, run.StartedAt or endpoint): run for run in listing.Runs}
 
+    def own_run_ids(self) -> set[str]:
+        """The last run and the snapshots that were started from the page."""
+        watch, recording = self.monitor.state.status.Watch, self.recording
+        snapshots = watch.RunIds if watch.WatchId == self._watch_line[0] else ()
+        return {*snapshots, *([recording.run_id] if recording and recording.command_line else [])}
+
     def _keys_by_id(self) -> dict[str, str]:
         return {run.RunId: key for key, run in self.runs().items()}
 
@@ -131,7 +137,7 @@ class Board:
             printable(status.Hostname),
             printable(status.Version),
             state.is_outdated,
-            "recording" if status.Run.RunId else "watching" if is_watching else "idle",
+            "recording" if _recorded_id(status) else "watching" if is_watching else "idle",
         )
 
     def live_parts(self) -> dict[str, object]:
@@ -179,13 +185,15 @@ class Board:
         seen, self._seen = self._seen, state
         if state.frame and state.frame is not seen.frame:
             self.history.append(_reading(state.frame))
-        run = state.status.Run
-        # A snapshot that is being converted belongs to the flight recorder.
-        is_new = run.RunId != seen.status.Run.RunId and run.RunId not in state.status.Watch.RunIds
-        if run.RunId and is_new:
-            self._follow(run)
+        if _recorded_id(state.status) not in ("", _recorded_id(seen.status)):
+            self._follow(state.status.Run)
         if state.runs is not seen.runs:
             self._on_runs(self)
+
+
+def _recorded_id(status: wire.StatusR) -> str:
+    """A snapshot that is being converted belongs to the flight recorder."""
+    return "" if status.Run.RunId in status.Watch.RunIds else status.Run.RunId
 
 
 def _reading(frame: UsageFrame) -> Reading:

@@ -13,7 +13,7 @@ from typing import Literal
 
 from perfboard.ui.views import RunView
 from perfboard_core.errors import InputError
-from perfboard_core.run_files import MANIFEST
+from perfboard_core.run_files import MANIFEST, is_run_file
 from perfboard_core.run_folder import RunFolder, folder_bytes
 from perfboard_core.text import printable
 
@@ -90,8 +90,16 @@ class Library:
     def _runs(self) -> Iterator[Path]:
         with contextlib.suppress(OSError):
             for path in self.parent.resolve().iterdir():
-                if not path.is_symlink() and os.path.lexists(path / MANIFEST):
+                if not path.is_symlink() and _is_run(path):
                     yield path
+
+
+def _is_run(path: Path) -> bool:
+    """The page may delete it, so another program's manifest.json is not enough."""
+    with contextlib.suppress(OSError, InputError):
+        names = list(filter(is_run_file, os.listdir(path)))
+        return MANIFEST in names and (len(names) > 1 or bool(RunFolder.open(path).manifest.id))
+    return False
 
 
 def _version(path: Path) -> object:

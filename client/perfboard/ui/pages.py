@@ -1,6 +1,8 @@
 """Reports and comparisons, made in the background and kept as files until the server ends."""
 
 import html
+import os
+import re
 import secrets
 import threading
 from dataclasses import dataclass, field
@@ -112,7 +114,9 @@ class Pages:
             page.work = Work("ready", "")
         except Exception as error:
             faults.print_traceback_if_asked(error)
-            page.work = Work("failed", describe_error(error))
+            # Where an upload lies is of no interest.
+            scratch = re.escape(f"{self._folder.resolve()}{os.sep}") + r"\w+[/\\]"
+            page.work = Work("failed", re.sub(scratch, "", describe_error(error)))
 
     def _url(self, path: str, **query: str) -> str:
         return f"{path}?{urlencode({**query, 'token': self._token})}"

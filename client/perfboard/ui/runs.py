@@ -19,7 +19,7 @@ from perfboard.ui.tasks import Complete, Input, Workers
 from perfboard.ui.views import RunView, Work, describe_error
 from perfboard_core.errors import InputError, PerfboardError
 from perfboard_core.manifest import UNFINISHED
-from perfboard_core.run_files import OUTPUT
+from perfboard_core.run_files import MANIFEST, OUTPUT
 from perfboard_core.text import printable
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -69,7 +69,7 @@ class Runs:
             if key not in self.library.entries(0) and (held := held or self.on_board(key)):
                 work = self._work[key] = Work(text="fetching")
                 try:
-                    self._fetch(*held, work)
+                    self._fetch(key, *held, work)
                 except Exception as error:
                     self._work[key] = Work("failed", describe_error(error))
                     raise
@@ -95,10 +95,10 @@ class Runs:
             self._work.pop(key, None)
 
     def collect(self, board: Board) -> None:
-        """Start to fetch what must not stay behind, and the run that the page has just made."""
-        own = board.recording.run_id if board.recording and board.recording.command_line else None
+        """Start to fetch what must not stay behind, and the runs that the page has made."""
+        own = board.own_run_ids()
         for key, run in board.runs().items():
-            is_wanted = board.is_private or run.RunId == own
+            is_wanted = board.is_private or run.RunId in own
             if is_wanted and run.Status not in UNFINISHED and key not in self._collected:
                 self._collected.add(key)
                 threading.Thread(target=self._try_fetching, args=(key,), daemon=True).start()
@@ -112,17 +112,19 @@ class Runs:
             return held
         raise InputError("no board holds this run any more")
 
-    def _fetch(self, board: Board, run: wire.RunSummary, work: Work) -> None:
+    def _fetch(self, key: str, board: Board, run: wire.RunSummary, work: Work) -> None:
         def show(stage: str, done: int, total: int | None) -> None:
             work.text, work.fraction = stage, done / total if total else None
 
         parent = self.library.parent
         with board.connect(DEFAULT_PATIENCE_S) as client:
-            client.report(run.RunId, lambda progress: show("waiting for the run to end", 0, None))
+            client.report(run.RunId, lambda progress: show(printable(progress.Phase), 0, None))
             if board.is_private:
                 folder = results.next_folder(parent)
             else:
                 folder = parent / results.fetched_name(client.status().Hostname, run.RunId)
+                if (folder / MANIFEST).exists():  # another board has the same name, or it was wiped
+                    folder = folder.with_name(f"{folder.name}-{key}")
             report = client.fetch(run.RunId, folder, show)
         self.library.entries(0)
         _show_output(board, run.RunId, folder / OUTPUT)
@@ -142,12 +144,13 @@ def _show_output(board: Board, run_id: str, log: Path) -> None:
 
 
 def _board_view(key: str, board: Board, run: wire.RunSummary) -> RunView:
+    hostname = board.monitor.state.status.Hostname
     return RunView(
         key=key,
-        name="New run" if board.is_private else printable(f"Run {run.RunId}"),
+        name="New run" if board.is_private else results.fetched_name(hostname, run.RunId),
         target=printable(run.Target),
         status=printable(run.Status),
         started_s=run.StartedAt or None,
         size_bytes=run.Size,
-        hostname=printable(board.monitor.state.status.Hostname),
+        hostname=printable(hostname),
     )

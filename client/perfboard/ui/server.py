@@ -153,8 +153,12 @@ def _bring_home(board: Board, runs: Runs) -> None:
                 if status.Run.Phase not in AFTER_RECORDING:
                     client.cancel(status.Run.RunId)
             listed = client.runs().Runs
-        for run in listed:
-            entry = runs.local(run_key(run.RunId, run.StartedAt), (board, run))
-            click.echo(printable(f"Saved {entry.view.path}: {entry.view.target}"), err=True)
     except PerfboardError as error:
         terminal.warn(str(error))
+        return
+    for run in listed:
+        try:
+            entry = runs.local(run_key(run.RunId, run.StartedAt), (board, run))
+            click.echo(printable(f"Saved {entry.view.path}: {entry.view.target}"), err=True)
+        except (PerfboardError, OSError) as error:
+            terminal.warn(str(error))

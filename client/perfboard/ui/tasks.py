@@ -44,7 +44,7 @@ class WritePage(_Reading):
     page: str
     bar_html: str = ""  # with none, it is the page that works offline
     styles: str = ""
-    annotation_url: str | None = None
+    annotation_url: str = ""
 
 
 class Annotate(_Reading):

@@ -92,140 +92,157 @@ export function StartForm({ index, board, form, change, obstacle, pickedName, on
   };
   const where = board.is_private ? "here" : "on the board";
   return (
-    <form class="card start" aria-label="Start" onSubmit={submit}>
-      <Choice
-        label="Action"
-        look="tabs"
-        choices={[
-          ["record", "Record"],
-          ["watch", "Watch for a glitch"],
-        ]}
-        value={form.action}
-        onChange={(value) => change({ action: value })}
-      />
-      <div class="scroll">
+    <>
+      <form class="card start" aria-label="Start" onSubmit={submit}>
         <Choice
-          label="Target"
-          look="segments"
+          label="Action"
+          look="tabs"
           choices={[
-            ["command", "Command"],
-            ["process", "Process"],
-            ["unit", "Unit"],
-            ["system", "System"],
+            ["record", "Record"],
+            ["watch", "Watch for a glitch"],
           ]}
-          value={form.target}
-          onChange={(target) => change({ target })}
+          value={form.action}
+          onChange={(value) => change({ action: value })}
         />
-        {form.target === "command" && (
-          <Field
-            label={`Command to launch ${where}`}
-            placeholder="./my-program --its-flag"
-            isCode
-            {...text("command")}
+        <div class="scroll">
+          <Choice
+            label="Target"
+            look="segments"
+            choices={[
+              ["command", "Command"],
+              ["process", "Process"],
+              ["unit", "Unit"],
+              ["system", "System"],
+            ]}
+            value={form.target}
+            onChange={(target) => change({ target })}
           />
-        )}
-        {form.target === "process" && (
-          <Field
-            label="PID or name"
-            placeholder="or pick one from the list"
-            hint={pickedName}
-            isCode
-            {...text("process")}
-          />
-        )}
-        {form.target === "unit" && (
-          <Field label="systemd unit, or /cgroup" placeholder="camerad" isCode {...text("unit")} />
-        )}
-        {form.target === "system" && <small class="muted">Every process, on every CPU.</small>}
-        {isWatch ? (
-          <>
-            <ListField
-              label="Take a snapshot when"
-              placeholder="a rule; with none, only by hand"
-              another="or when"
-              values={form.rules}
-              onChange={(rules) => change({ rules })}
+          {form.target === "command" && (
+            <Field
+              label={`Command to launch ${where}`}
+              placeholder="./my-program --its-flag"
+              isCode
+              {...text("command")}
             />
-            <div class="examples">
-              {RULES.map((rule) => (
-                <button
-                  key={rule}
-                  type="button"
-                  title="Add this rule"
-                  onClick={() => change({ rules: [...form.rules.filter(Boolean), rule] })}
-                >
-                  {rule}
-                </button>
-              ))}
-            </div>
-            <div class="row">
-              <Field label="Before" placeholder="5 s" {...text("before")} />
-              <Field label="After" placeholder="1 s" {...text("after")} />
-              <Field label="Snapshots" placeholder="1" {...text("count")} />
-            </div>
-          </>
-        ) : (
-          <>
-            <div class="row">
-              <Field
-                label="Duration"
-                placeholder={form.target === "command" && !hasSecond ? "until it exits" : "10 s"}
-                {...text("duration")}
+          )}
+          {form.target === "process" && (
+            <Field
+              label="PID or name"
+              placeholder="or pick one from the list"
+              hint={pickedName}
+              isCode
+              {...text("process")}
+            />
+          )}
+          {form.target === "unit" && (
+            <Field
+              label="systemd unit, or /cgroup"
+              placeholder="camerad"
+              isCode
+              {...text("unit")}
+            />
+          )}
+          {form.target === "system" && <small class="muted">Every process, on every CPU.</small>}
+          {isWatch ? (
+            <>
+              <ListField
+                label="Take a snapshot when"
+                placeholder="a rule; with none, only by hand"
+                another="or when"
+                values={form.rules}
+                onChange={(rules) => change({ rules })}
               />
-              <Field label="Frequency, Hz" placeholder="1000" {...text("frequency")} />
-            </div>
-            {form.target !== "system" && (
-              <Check checked={form.two_passes} onChange={(two_passes) => change({ two_passes })}>
-                Two passes <small class="muted">events go with the second</small>
-              </Check>
-            )}
-            {hasSecond && (
-              <div class="row">
-                <Field label="Second duration" placeholder="10 s" {...text("second_duration")} />
-                <Field label="Second frequency" placeholder="1000" {...text("second_frequency")} />
+              <div class="examples">
+                {RULES.map((rule) => (
+                  <button
+                    key={rule}
+                    type="button"
+                    title="Add this rule"
+                    onClick={() => change({ rules: [...form.rules.filter(Boolean), rule] })}
+                  >
+                    {rule}
+                  </button>
+                ))}
               </div>
-            )}
-          </>
-        )}
-        <Check checked={form.off_cpu} onChange={(off_cpu) => change({ off_cpu })}>
-          Off-CPU <small class="muted">where threads wait</small>
-        </Check>
-        <Check checked={form.latency} onChange={(latency) => change({ latency })}>
-          Latency <small class="muted">what made a thread late</small>
-        </Check>
-        {!isWatch && (
+              <div class="row">
+                <Field label="Before" placeholder="5 s" {...text("before")} />
+                <Field label="After" placeholder="1 s" {...text("after")} />
+                <Field label="Snapshots" placeholder="1" {...text("count")} />
+              </div>
+            </>
+          ) : (
+            <>
+              <div class="row">
+                <Field
+                  label="Duration"
+                  placeholder={form.target === "command" && !hasSecond ? "until it exits" : "10 s"}
+                  {...text("duration")}
+                />
+                <Field label="Frequency, Hz" placeholder="1000" {...text("frequency")} />
+              </div>
+              {form.target !== "system" && (
+                <Check checked={form.two_passes} onChange={(two_passes) => change({ two_passes })}>
+                  Two passes <small class="muted">events go with the second</small>
+                </Check>
+              )}
+              {hasSecond && (
+                <div class="row">
+                  <Field label="Second duration" placeholder="10 s" {...text("second_duration")} />
+                  <Field
+                    label="Second frequency"
+                    placeholder="1000"
+                    {...text("second_frequency")}
+                  />
+                </div>
+              )}
+            </>
+          )}
+          <Check checked={form.off_cpu} onChange={(off_cpu) => change({ off_cpu })}>
+            Off-CPU <small class="muted">where threads wait</small>
+          </Check>
+          <Check checked={form.latency} onChange={(latency) => change({ latency })}>
+            Latency <small class="muted">what made a thread late</small>
+          </Check>
+          {!isWatch && (
+            <Field
+              label="Events"
+              placeholder="cycles page-faults"
+              isCode
+              value={form.events.join(" ")}
+              onInput={(value) => change({ events: value.split(" ") })}
+            >
+              <Button onClick={() => setBrowsing(true)}>Browse</Button>
+            </Field>
+          )}
+          <ListField
+            label="Probes"
+            placeholder="a function whose calls to time"
+            another="another function"
+            values={form.probes}
+            onChange={(probes) => change({ probes })}
+          />
           <Field
-            label="Events"
-            placeholder="cycles page-faults"
+            label="Other flags"
+            placeholder="--cwd DIR --env NAME=1"
             isCode
-            value={form.events.join(" ")}
-            onInput={(value) => change({ events: value.split(" ") })}
-          >
-            <Button onClick={() => setBrowsing(true)}>Browse</Button>
-          </Field>
-        )}
-        <ListField
-          label="Probes"
-          placeholder="a function whose calls to time"
-          another="another function"
-          values={form.probes}
-          onChange={(probes) => change({ probes })}
-        />
-        <Field label="Other flags" placeholder="--cwd DIR --env NAME=1" isCode {...text("flags")} />
-      </div>
-      <footer>
-        <Problem text={action.error} />
-        {plan.command_line ? (
-          <CommandLine text={plan.command_line} />
-        ) : (
-          !action.error && <p class="command-line muted">{capitalized(plan.problem)}</p>
-        )}
-        <button type="submit" class="control primary" aria-disabled={isOff}>
-          {action.isBusy
-            ? "Starting…"
-            : obstacle || (isWatch ? "Arm the flight recorder" : "Start recording")}
-        </button>
-      </footer>
+            {...text("flags")}
+          />
+        </div>
+        <footer>
+          <Problem text={action.error} />
+          {plan.command_line ? (
+            <CommandLine text={plan.command_line} />
+          ) : (
+            !action.error && <p class="command-line muted">{capitalized(plan.problem)}</p>
+          )}
+          <button type="submit" class="control primary" aria-disabled={isOff}>
+            {action.isBusy
+              ? "Starting…"
+              : obstacle || (isWatch ? "Arm the flight recorder" : "Start recording")}
+          </button>
+        </footer>
+      </form>
+      {/* Inside the form, Enter in its search would start the run. */}
       {isBrowsing && (
         <EventDialog
           board={index}
@@ -234,6 +251,6 @@ export function StartForm({ index, board, form, change, obstacle, pickedName, on
           onClose={() => setBrowsing(false)}
         />
       )}
-    </form>
+    </>
   );
 }

@@ -33,7 +33,7 @@ export function OpenFile({ maxBytes, isOpen, setOpen }: Props) {
       if (event.type === "drop") take(dropped(event.dataTransfer));
     };
     const lifetime = new AbortController();
-    for (const type of ["dragover", "drop"] as const)
+    for (const type of ["dragenter", "dragover", "drop"] as const)
       addEventListener(type, onDrag, { signal: lifetime.signal });
     return () => lifetime.abort();
   }, [maxBytes]);

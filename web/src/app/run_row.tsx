@@ -28,7 +28,17 @@ export function RunStatus({ run }: { run: RunView }) {
   if (!status) return <span class="muted">File</span>;
   return (
     <span>
-      <Dot tone={isFailure(status) ? "bad" : isUnfinished(run) ? "live" : "good"} />{" "}
+      <Dot
+        tone={
+          isFailure(status)
+            ? "bad"
+            : status === "recording"
+              ? "live"
+              : isUnfinished(run)
+                ? "armed"
+                : "good"
+        }
+      />{" "}
       {statusText(status)}
     </span>
   );

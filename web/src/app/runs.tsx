@@ -86,8 +86,8 @@ export function Runs({ state, onOpenFile }: { state: State; onOpenFile(): void }
         <Empty title="No run matches" />
       ) : (
         <Empty title="No runs yet">
-          Record one under Live. Or drop a run's folder, a perf.data, a .cpuprofile or a trace on
-          this page.
+          Choose a board at the top to record one. Or drop a run's folder, a perf.data, a
+          .cpuprofile or a trace on this page.
           <Button onClick={onOpenFile}>Open a file</Button>
         </Empty>
       )}
