@@ -18,13 +18,15 @@ from perfboard_converters.select import Selection
 from perfboard_core.manifest import Board, Target
 from tests.compare.made_up import MS, sampled, with_spans
 from tests.html.scenes import frame_loop, page_of
-from tests.support import corpus_cases
+from tests.support import corpus_cases, run_cli
 from tests.traces.files import DATA, event, node, profile_events, read, thread_name
 
 # Their rows are sums over the whole input, or facts about it.
-WITHOUT_A_PLACE = {"Metadata", "The trace's own totals", "Short-lived processes", "Totals"}
-# These say that something did not happen.
-ABOUT_NOTHING = re.compile(r"No (active work|function|span)|There is no|Whether ")
+WITHOUT_A_PLACE = {"Metadata", "The trace's own totals", "Totals"}
+# These say that something did not happen, or cannot be known.
+ABOUT_NOTHING = re.compile(
+    r"No (active work|function|span)|There is no|Whether |This stretch is too short"
+)
 
 
 def unlinked(document):
@@ -110,6 +112,16 @@ def test_the_longest_task_is_told_by_its_slices_where_samples_say_only_program()
     parts = link_with(page, "The longest took 40.0 ms at 0.100 s: UpdateLayoutTree 35.0 ms")
     assert (range_ms(parts), parts["thread"]) == ([96, 140], "1")  # where the trace ends
     assert link_with(page, "40.0 ms CrRendererMain") == parts
+
+
+def test_all_of_a_real_commands_elapsed_time_is_linked(perf, tmp_path):
+    script = "for i in $(seq 12); do /bin/true; done; sleep 0.3"
+    assert run_cli("record", "-o", tmp_path / "run", "--", "sh", "-c", script).returncode == 0
+    document = perfboard.analyze(tmp_path / "run").document(PAGE_ROWS)
+    assert "Short-lived processes" in [section.title for section in document.sections]
+    assert unlinked(document) == []
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert link_with(page, "sleep blocked").keys() == {"thread", "flame"}
 
 
 def test_all_of_a_comparison_is_linked():

@@ -14,6 +14,7 @@ class Link(NamedTuple):
 
     range_ns: tuple[int, int] | None = None  # from the input's start; equal ends mean a moment
     thread: ThreadInfo | None = None
+    program: str = ""  # stands for the busiest thread of this name
     function: Frame | None = None
     with_details: bool = False  # to the function's callers and code, and not only its boxes
     search: str = ""

@@ -92,9 +92,14 @@ def _describe_path(elapsed: Elapsed) -> str:
         )
     if any(part.wait is None for part in blocked):
         text += " Record with --off-cpu to see what each wait was for."
-    wait = next((part.wait for part in named if part.wait), None)
-    link = (links.to_wait(wait) if wait else Link())._replace(section=PATH_TITLE)
+    link = (_to_part(named[0]) if named and named[0].wait else Link())._replace(section=PATH_TITLE)
     return finding(f"{text} {_LOST}" if elapsed.has_lost_switches else text, total, link)
+
+
+def _to_part(part: PathPart) -> Link:
+    if part.wait and part.wait.stack.frames:
+        return links.to_wait(part.wait)
+    return Link(program=part.program, is_off_cpu=part.state is not PathState.RUNNING)
 
 
 def _describe_part(part: PathPart) -> str:
@@ -135,8 +140,9 @@ def sections(result: AnalysisResult, rows: int) -> Iterator[Section]:
 
 
 def _cells(program: Program) -> list[Cell]:
+    name = linked(program.name, Link(program=program.name))
     times_ns = program.cpu_ns, program.elapsed_ns, program.longest_ns
-    return [count(program.count), *map(duration, times_ns), program.name]
+    return [count(program.count), *map(duration, times_ns), name]
 
 
 def _path_section(elapsed: Elapsed, rows: int) -> Section:
@@ -147,11 +153,11 @@ def _path_section(elapsed: Elapsed, rows: int) -> Section:
             duration(part.total_ns),
             share(part.total_ns, elapsed.total_ns),
             count(part.processes),
-            part.program + " (probably)" * _is_inferred(part),
+            linked(part.program + " (probably)" * _is_inferred(part), _to_part(part)),
             STATE_NAMES[part.state],
             "" if cause is Cause.UNKNOWN else cause.value.replace("_", " "),
             ", ".join(part.may_wait_for),
-            linked(call_chain(wait.stack.frames), links.to_wait(wait)) if wait else "",
+            call_chain(wait.stack.frames) if wait else "",
         ]
 
     columns = ["Time", "%", "Processes", "Program", "State", "On", "Perhaps for", "Where"]

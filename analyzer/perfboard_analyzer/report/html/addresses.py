@@ -30,7 +30,9 @@ class Addresses:
         """`recording` is the page's data, or empty. `frames` are those of its flame graph."""
         self._recording = recording
         self._events = [each["name"] for each in recording.get("events", ())]
-        self._threads = {each["id"] for each in recording.get("threads", ())}
+        threads = recording.get("threads", [])  # the busiest first
+        self._threads = {each["id"] for each in threads}
+        self._programs = {each["name"]: each["id"] for each in reversed(threads)}
         self._names = dict(zip(frames, frame_names(frames), strict=True))
         self._uses = Counter(each.full_name for each in self._names.values())
         self._sections = {each.title: section_id(n) for n, each in enumerate(sections, 1)}
@@ -59,6 +61,8 @@ class Addresses:
         return self._recording["start"], self._recording["end"]
 
     def _thread(self, link: Link) -> dict[str, str]:
+        if link.program in self._programs:
+            return {"thread": self._programs[link.program]}
         thread = link.thread
         ids = (f"{thread.pid}.{thread.tid}", str(thread.tid)) if thread else ()
         return next(({"thread": each} for each in ids if each in self._threads), {})
