@@ -14,7 +14,7 @@ from perfboard_analyzer.results.culprits import Culprit
 from perfboard_analyzer.results.scheduling import Delay, LongWait, Scheduling, ThreadDelays
 from perfboard_analyzer.results.waits import Reason, SlowSpan
 
-_NOTABLE_NS = 1_000_000
+NOTABLE_NS = 1_000_000
 FELT_NS = 16_000_000  # a frame at 60 Hz: a delay that matters even if nobody asked about it
 _NOTABLE_SHARE = 0.1  # of the recording, that a thread spent waiting for a CPU
 _MOST_FINDINGS = 3
@@ -36,7 +36,7 @@ class Event(NamedTuple):
 
     @property
     def is_notable(self) -> bool:
-        return self.wait.duration_ns >= _NOTABLE_NS
+        return self.wait.duration_ns >= NOTABLE_NS
 
     @property
     def rank(self) -> tuple[bool, int]:
@@ -83,7 +83,7 @@ def worst_events(
     events = [event for delays in scheduling.threads for event in _worst_of_each_kind(delays)]
     told = [_Told.of(slow, slow.thread, slow.reasons) for slow in told_spans]
     told += [_Told.of(told_event.wait, told_event.delays.thread, [])] if told_event else []
-    least_ns = _NOTABLE_NS if scheduling.has_priorities else FELT_NS
+    least_ns = NOTABLE_NS if scheduling.has_priorities else FELT_NS
     chosen: list[Event] = []
     for place, event in enumerate(sorted(events, key=lambda each: each.rank, reverse=True)):
         is_the_answer = scheduling.has_priorities and place == 0 and not told  # even if all is well

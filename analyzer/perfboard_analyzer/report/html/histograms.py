@@ -13,7 +13,7 @@ from perfboard_analyzer.report import links
 from perfboard_analyzer.report.culprits import ranked_name
 from perfboard_analyzer.report.document import Link
 from perfboard_analyzer.report.numbers import duration, plural
-from perfboard_analyzer.report.scheduling import Event
+from perfboard_analyzer.report.scheduling import NOTABLE_NS, Event
 from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.results.scheduling import ThreadDelays
 
@@ -38,7 +38,7 @@ class Bar(NamedTuple):
     below_ns: int
     amount: int
     link: Link | None = None
-    is_slow: bool = False
+    is_slow: bool = False  # at least half of it
 
     @property
     def extent(self) -> str:
@@ -114,11 +114,10 @@ def _span_bars(analysis: Analysis, statistics: SpanStatistics) -> Iterator[Bar]:
             yield Bar(from_ns, below_ns, 0)
             continue
         longest = spans[end - 1]
+        is_slow = spans[(first + end) // 2].duration_ns > statistics.slow_over_ns
         thread = ThreadInfo.optional(scope.profile, longest.thread)
         link = links.around(scope.since_start(longest.start_ns), longest.duration_ns, thread)
-        yield Bar(
-            from_ns, below_ns, end - first, link, longest.duration_ns > statistics.slow_over_ns
-        )
+        yield Bar(from_ns, below_ns, end - first, link, is_slow)
 
 
 def bar_bounds(least_ns: int, median_ns: int, worst_ns: int) -> Sequence[int]:
@@ -140,7 +139,7 @@ def _of_delays(delays: ThreadDelays) -> Histogram:
     for bucket in delays.histogram:
         listed = (each for each in delays.worst if from_ns <= each.duration_ns < bucket.below_ns)
         event = Event(delays, delay) if (delay := next(listed, None)) else None
-        is_slow = bool(event and event.is_notable)
+        is_slow = from_ns >= NOTABLE_NS
         bars.append(Bar(from_ns, bucket.below_ns, bucket.count, event and event.link, is_slow))
         from_ns = bucket.below_ns
     figures: dict[str, int | None] = {
