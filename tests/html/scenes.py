@@ -8,6 +8,7 @@ from dataclasses import replace
 from perfboard_analyzer.analysis import AnalysisOptions, analyze
 from perfboard_analyzer.report.html import write_html
 from perfboard_converters.builder import ProfileBuilder
+from perfboard_converters.load import load
 from perfboard_converters.model import Frame, Mark, RunInfo, Samples, Span, SwitchKind
 from perfboard_core.manifest import Manifest, Pass, Trigger
 from tests.compare.made_up import MS, with_counter
@@ -34,10 +35,7 @@ def frame_loop():
     def wait(path, start_ms, end_ms):
         leaving.append(start_ms * MS, render, stack(path), 1, 0)
         for time_ms, kind in ((start_ms, SwitchKind.BLOCKED), (end_ms, SwitchKind.IN)):
-            profile.switches.time_ns.append(time_ms * MS)
-            profile.switches.thread.append(render)
-            profile.switches.kind.append(kind)
-            profile.switches.cpu.append(0)
+            switch(profile, time_ms * MS, render, kind)
 
     for start_ms in range(0, 1000, 100):
         end_ms = start_ms + (80 if start_ms == 500 else 20)
@@ -60,6 +58,61 @@ def frame_loop():
     return with_counter(
         replace(profile.build(), run=snapshot), "CPU", "CPU0", "%", [20] * 6 + [80] + [20] * 3
     )
+
+
+def sleeper(count):
+    """One thread that sleeps so many times for 5 ms, and runs too briefly to be sampled."""
+    profile = ProfileBuilder("perf.data", end_ns=count * 5 * MS)
+    thread = profile.add_thread(7, 7)
+    stack = profile.stacks.add_path(Frame(name, "/bin/app") for name in ("main", "nap"))
+    leaving = profile.samples["context-switches"] = Samples("context-switches", "count")
+    profile.samples["cpu-clock"] = Samples("cpu-clock", "ns", period_ns=MS)
+    profile.samples["cpu-clock"].append(0, thread, stack, MS, 0)
+    for start_ns in range(0, profile.end_ns, 5 * MS):
+        leaving.append(start_ns + 1, thread, stack, 1, 0)
+        switch(profile, start_ns + 1, thread, SwitchKind.BLOCKED)
+        switch(profile, start_ns + 5 * MS - 10_000, thread, SwitchKind.IN)
+    return profile.build()
+
+
+def busy_board():
+    """One second, sampled. Eleven daemons work in turn on CPU 0, each for 80 ms or more.
+
+    The process `backup` has two threads, which together work on CPU 1 from 600 ms to 640 ms.
+    """
+    profile = ProfileBuilder("perf.data", end_ns=1000 * MS)
+    clock = profile.samples["cpu-clock"] = Samples("cpu-clock", "ns", period_ns=MS)
+
+    def add(time_ms, cpu, pid, tid, name, function):
+        thread = profile.add_thread(pid, tid)
+        profile.threads[thread].name = name
+        profile.threads[thread].process_name = name.partition("-")[0]
+        stack = profile.stacks.add_path(Frame(each, "/bin/app") for each in ("main", function))
+        clock.append(time_ms * MS, thread, stack, MS, cpu)
+
+    for time_ms in range(1000):
+        number = time_ms % 11
+        add(time_ms, 0, 100 + number, 100 + number, f"daemon{number}", "serve")
+        if 600 <= time_ms < 630:
+            add(time_ms, 1, 50, 50, "backup", "compress")
+        elif 630 <= time_ms < 640:
+            add(time_ms, 1, 50, 51, "backup-io", "flush")
+    return profile.build()
+
+
+def switch(profile, time_ns, thread, kind, cpu=0):
+    profile.switches.time_ns.append(time_ns)
+    profile.switches.thread.append(thread)
+    profile.switches.kind.append(kind)
+    profile.switches.cpu.append(cpu)
+
+
+def trace_of(folder, *slices):
+    """Each slice is a name, a start and a length in µs, and perhaps `args`."""
+    keys = ("name", "ts", "dur", "args")
+    events = [{"ph": "X", "pid": 1, "tid": 1, **dict(zip(keys, s, strict=False))} for s in slices]
+    (folder / "trace.json").write_text(json.dumps(events))
+    return load(folder / "trace.json")
 
 
 def page_of(profile, **options):

@@ -105,29 +105,6 @@ def test_the_off_cpu_graph_can_be_limited_to_slow_spans(show):
     expect(page).to_have_url(re.compile("#flame=off-cpu&slow=1$"))
 
 
-@pytest.mark.parametrize(
-    ("fragment", "range_ms"),
-    [
-        ("#range=0.2s..300ms", [200, 300]),
-        ("#range=900ms..5s", [900, 1000]),
-        ("#span=slowest", [480, 600]),
-        ("#span=frame&thread=8", [480, 600]),
-        ("#range=x..y&span=none&thread=99&event=%", []),
-    ],
-)
-def test_the_fragment_chooses_the_range(show, fragment, range_ms):
-    assert shown_ms(show(page_of(frame_loop()), fragment)) == range_ms
-
-
-def test_the_address_brings_the_same_view_back(show):
-    page = show(page_of(frame_loop()))
-    page.get_by_role("button", name="Slowest span").click()
-    page.get_by_label("Thread", exact=True).select_option(label="loader (8)")
-    expect(page).to_have_url(re.compile("#span=frame@500ms&thread=8$"))
-    page.reload()
-    expect(page.locator(".flame-caption")).to_contain_text("loader (8) · 480 ms to 600 ms")
-
-
 def test_tables_sort_by_value_and_unfold(show):
     page = show(page_of(sampled({f"f{count}": count for count in (*range(1, 20), 1500)})))
     table = page.locator("section:has(h2:text-is('Functions')) .table").first

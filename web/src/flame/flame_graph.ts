@@ -123,7 +123,9 @@ export class FlameGraph {
 
   /** Outlines every box of a function, given as an index in the tree's frames. */
   select(frame: number | null): void {
+    if (frame === this.selected) return;
     this.selected = frame;
+    if (this.weights.tree.frame[this.cursor] !== frame) this.cursor = ROOT;
     this.redraw();
   }
 
@@ -182,7 +184,7 @@ export class FlameGraph {
       const text = this.options.emptyText ?? "Nothing was recorded for this choice.";
       if (!this.rows.length) painter.text("muted", text, this.width / 2, 2 * ROW, "center");
     });
-    if (this.depthOf(this.cursor) < 0) this.cursor = zoomed;
+    if (zoomed !== this.drawnZoom || this.depthOf(this.cursor) < 0) this.cursor = zoomed;
     if (zoomed !== this.drawnZoom) this.scrollTo(zoomed);
     this.drawnZoom = zoomed;
     if (this.keyCursor.isShown) this.showCursor(false);
@@ -231,7 +233,7 @@ export class FlameGraph {
       const weight = this.weights.tree.matchedWeight(this.weights.self, this.matches);
       parts.push(weight ? `Stacks that match: ${this.amount(weight)}` : "No function matches");
     }
-    if (this.cursor !== ROOT) {
+    if (this.cursor !== ROOT && (this.keyCursor.isShown || this.cursor === this.drawnZoom)) {
       const { title, lines } = this.tip(this.cursor);
       parts.push(title, ...lines);
     } else if (this.selected !== null) {

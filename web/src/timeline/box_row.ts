@@ -48,7 +48,7 @@ export function boxRow(y: number, height: number, boxes: Boxes): Row {
     const [x, width] = scene.scale.extent(times.start[index], times.end[index], minimumWidth);
     if (times.end[index] - times.start[index] < thinnestDrawn * scene.scale.nsPerPixel)
       return x + width;
-    if (thinnestDrawn) painter.fill(TRANSPARENT, x, y, width, height);
+    if (thinnestDrawn) painter.fill(TRANSPARENT, x - 1, y, width + 2, height);
     const label = width < LABELLED_WIDTH ? "" : boxes.label(index);
     paintBox(painter, boxes.color(painter, index, scene), label, x, y, width, height);
     return x + width;
@@ -85,7 +85,12 @@ export function boxRow(y: number, height: number, boxes: Boxes): Row {
       : { range: [times.start[index], times.end[index]], ...boxes.target(index, scale) };
   }
 
-  return { y, height, paint, targetAt };
+  function beyond(time: number, direction: 1 | -1): number | undefined {
+    const index = direction > 0 ? countBelow(times.start, time) : countBelow(times.end, time) - 1;
+    return index in times.start ? (times.start[index] + times.end[index]) / 2 : undefined;
+  }
+
+  return { y, height, paint, targetAt, beyond };
 }
 
 /** Spans or slices, which have a name, a length and `args`, and can be selected. */

@@ -70,17 +70,26 @@ export function cpuTrack(view: RecordingView, packed: PackedCpu): Track {
   if (interrupts) {
     const runs = Stretches.unpack(interrupts);
     const nameOf = (index: number) => interrupts.names[interrupts.name[index]];
-    rows.push(
-      boxRow(PADDING + TURN_HEIGHT, INTERRUPT_HEIGHT, {
-        times: runs,
-        color: (painter) => painter.palette.color("series-2"),
-        label: () => "",
-        target: (index, scale) => ({
-          title: nameOf(index),
-          lines: [lengthAndStart(runs.start[index], runs.end[index], scale)],
-        }),
+    const handling = new Coverage(runs);
+    const top = PADDING + TURN_HEIGHT;
+    const boxes = boxRow(top, INTERRUPT_HEIGHT, {
+      times: runs,
+      thinnestDrawn: THINNEST_BOX,
+      color: (painter) => painter.palette.color("series-2"),
+      label: () => "",
+      target: (index, scale) => ({
+        title: nameOf(index),
+        lines: [lengthAndStart(runs.start[index], runs.end[index], scale)],
       }),
-    );
+    });
+    const paint = (painter: Painter, scene: Scene) => {
+      const heights = handling
+        .shares(scene.scale)
+        .map((share) => share && 1 + share * (INTERRUPT_HEIGHT - 2));
+      painter.bars(painter.palette.color("series-2"), top + INTERRUPT_HEIGHT - 1, heights);
+      boxes.paint(painter, scene);
+    };
+    rows.push({ ...boxes, paint });
   }
   track.label.title = `CPU ${cpu}, and the share of this range in which recorded threads ran on it`;
   track.setRows(

@@ -83,15 +83,8 @@ export class TimelineCursor {
 
   /** To the next thing in the row. At the edge, the view pans. */
   moveAlong(direction: 1 | -1): void {
-    const { timeline } = this;
     const row = this.line()?.row;
-    if (row && !this.step(row, direction) && timeline.view.isZoomed) {
-      this.time = timeline.scene.scale.time(this.x);
-      timeline.holdOrder();
-      timeline.view.pan((direction * timeline.view.length) / 2);
-      timeline.draw();
-      this.step(row, direction);
-    }
+    if (row && !this.step(row, direction)) this.panOn(row, direction);
     this.show();
   }
 
@@ -102,6 +95,20 @@ export class TimelineCursor {
     this.timeline.choose(target);
     this.timeline.draw();
     this.show();
+  }
+
+  private panOn(row: Row, direction: 1 | -1): void {
+    const { timeline } = this;
+    const { view, scene } = timeline;
+    const { start, end } = view.state;
+    const edge = direction > 0 ? end : start;
+    const centre = row.beyond ? row.beyond(edge, direction) : edge;
+    if (centre === undefined) return;
+    this.time = row.beyond ? centre : scene.scale.time(this.x);
+    timeline.holdOrder();
+    view.pan(centre - (start + end) / 2);
+    timeline.draw();
+    if (!row.beyond) this.step(row, direction);
   }
 
   private step(row: Row, direction: number): boolean {

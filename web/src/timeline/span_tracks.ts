@@ -115,7 +115,9 @@ function markTrack(recording: Recording, title: string, marks: Mark[], colorName
     return { title: name, lines, range: [time, time] };
   }
 
+  const beyond = (time: number, direction: number) =>
+    times[countBelow(times, time) - Number(direction < 0)];
   const track = new Track(title, "");
-  track.setRows([{ y: 0, height: MARK_HEIGHT, paint, targetAt }], MARK_HEIGHT);
+  track.setRows([{ y: 0, height: MARK_HEIGHT, paint, targetAt, beyond }], MARK_HEIGHT);
   return track;
 }

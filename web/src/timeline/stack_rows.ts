@@ -129,7 +129,7 @@ export class StackRows {
     if (this.laidOut?.scale === scale) return this.laidOut.boxes;
     const { calls } = this;
     const boxes = Array.from({ length: this.count }, (): Box[] => []);
-    let [before, nodes] = [-1, [] as number[]];
+    let [before, reached, nodes] = [-1, 0, [] as number[]];
     for (let x = 0; x < scale.width; x++) {
       const item = this.shownAt(x, scale);
       if (item < 0) continue;
@@ -138,10 +138,11 @@ export class StackRows {
       for (let depth = 0; depth < nodes.length; depth++) {
         const [node, last] = [nodes[depth], boxes[depth].at(-1)];
         const goesOn = item === before || (node <= lasting && !calls.isWaitItself(item, node));
-        if (goesOn && last?.node === node && last.right === x) last.right++;
+        if (goesOn && last?.node === node && last.right === reached) last.right = x + 1;
         else boxes[depth].push({ node, item, left: x, right: x + 1 });
       }
       before = item;
+      reached = x + 1;
     }
     this.laidOut = { scale, boxes };
     return boxes;

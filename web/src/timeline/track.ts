@@ -31,6 +31,8 @@ export interface Row {
   paint(painter: Painter, scene: Scene): void;
   /** `reach` is how many pixels away a thin thing still counts. */
   targetAt(x: number, scale: TimeScale, reach: number): Target | null;
+  /** A time within the nearest thing that lies wholly after `time`, or before it. */
+  beyond?(time: number, direction: 1 | -1): number | undefined;
 }
 
 export class Track {
