@@ -16,6 +16,10 @@ cc -O1 -fno-omit-frame-pointer "$checkout/tests/workloads/duty.c" -o duty
 venv/bin/perfboard record -o run -- ./duty 5 | tee summary
 grep -q ' heavy ' summary
 test -s run/report.html
+# The page, where there is no Node: only perf, and what it runs, are on the path.
+mkdir tools
+for name in perf cat true; do ln -s "$(which $name)" tools; done
+PATH=$work/tools venv/bin/python "$checkout/scripts/check_ui.py" venv/bin/perfboard './duty 5' heavy
 venv/bin/perfboard service install --help >/dev/null
 test -s "$(venv/bin/python -m perfboard.markers)/perfboard.h"
 echo "The wheel works, with protobuf $floor."

@@ -5,6 +5,7 @@ from perfboard_controller import keys
 from tests.daemon.conftest import spawn, start_daemon  # noqa: F401
 from tests.daemon.test_access import allow
 from tests.html.conftest import browser  # noqa: F401
+from tests.html.test_firefox import firefox  # noqa: F401
 from tests.ui.harness import Ui, free_port
 
 

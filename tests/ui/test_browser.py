@@ -330,3 +330,14 @@ def test_a_wrong_token_and_another_origin_start_nothing(start_ui, browser, perf,
     ui.ask("start", **json.loads(body))  # so it was the origin that kept it out
     assert ui.state()["recording"]["run_id"] == "0001"
     page.close()
+
+
+def test_firefox_records_too(start_ui, firefox, build, perf):
+    ui = start_ui()
+    ui.ask("start", form={"command": f"{build('duty.c')} 9000"})
+
+    firefox.call("WebDriver:Navigate", url=ui.url)
+
+    eventually(lambda: "heavy" in firefox.evaluate("$('.hottest li')?.textContent ?? ''"))
+    firefox.evaluate("$('.status button').click()")
+    eventually(lambda: firefox.evaluate("$('.status strong').textContent") == "Stopped")

@@ -10,7 +10,7 @@ import { Runs } from "./runs";
 import { address, useServerState } from "./server";
 import type { BoardView, State } from "./state";
 import { Button, Dot, Empty, Native } from "./widgets";
-import { capitalized } from "./words";
+import { sentence } from "./words";
 
 const IS_REPORT = location.pathname === "/report";
 const HOME = IS_REPORT ? address("/") : "";
@@ -91,7 +91,7 @@ export function App() {
     return (
       <main class="card">
         <Empty title={known.boards.length ? "There is no such board" : "Nothing can be recorded"}>
-          {capitalized(known.server.why_no_board) || "Choose one at the top."}
+          {sentence(known.server.why_no_board) || "Choose one at the top."}
         </Empty>
       </main>
     );

@@ -6,7 +6,7 @@ import { Field, ListField } from "./fields";
 import { ask, useAction } from "./server";
 import type { BoardView, Form } from "./state";
 import { Button, Check, Choice, CommandLine, Problem } from "./widgets";
-import { capitalized } from "./words";
+import { sentence } from "./words";
 
 const PLAN_DELAY_MS = 120;
 const RULES = ["cpu>90 for 2s", "memory>80", "temp>85", "span:frame>33ms", "wakeup:THREAD>1ms"];
@@ -233,7 +233,7 @@ export function StartForm({ index, board, form, change, obstacle, pickedName, on
           {plan.command_line ? (
             <CommandLine text={plan.command_line} />
           ) : (
-            !action.error && <p class="command-line muted">{capitalized(plan.problem)}</p>
+            !action.error && <p class="command-line muted">{sentence(plan.problem)}</p>
           )}
           <button type="submit" class="control primary" aria-disabled={isOff}>
             {action.isBusy

@@ -9,7 +9,7 @@ import { ask } from "./server";
 import type { BoardView, ProcessView, State } from "./state";
 import { isArmed, Watch } from "./watch";
 import { Button, Choice, Dot } from "./widgets";
-import { capitalized, momentText } from "./words";
+import { capitalized, momentText, sentence } from "./words";
 
 export type Panel = "processes" | "recording" | "watch";
 
@@ -40,7 +40,7 @@ function LinkBanner({ index, board }: { index: number; board: BoardView }) {
           <b>{link === "refused" ? `${name} refused the connection.` : unreachable}</b>{" "}
           {link === "unreachable" && "Trying again. "}
           {board.activity !== "idle" && "What it records stays on the board. "}
-          <span class="reason">{board.problem}</span>
+          <span class="reason">{sentence(board.problem)}</span>
         </span>
         <Button onClick={() => ask("reconnect", { board: index }).catch(() => {})}>Try now</Button>
       </div>

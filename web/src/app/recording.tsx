@@ -116,7 +116,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
   const isStopping = run.is_stopping && isSampling(run);
   const stop = () => action.run(() => ask("stop", { board: index, run_id: run.run_id }));
   const [title, reason] = whyNoGraph(board, run);
-  const notes = [exitText(run.exit_status), run.has_ended ? "" : (profile?.note ?? "")];
+  const exit = exitText(run.exit_status);
   const tone = run.has_ended ? (isFailure(run.phase) ? "bad" : "good") : isLinked ? "live" : "idle";
   const isListed = state.runs.some(({ key }) => key === run.run_key);
   return (
@@ -144,6 +144,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
             Stop
           </Button>
         )}
+        {exit && <span class="muted">{exit}</span>}
         {run.has_ended && run.run_key && isListed && (
           <a class="control primary" href={reportAddress([run.run_key])}>
             Open the report
@@ -151,12 +152,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
         )}
       </header>
       <Problem text={action.error || run.error} />
-      <Notices
-        notices={[
-          ...notes.filter(Boolean).map((text) => ({ level: "note", text })),
-          ...run.notices,
-        ]}
-      />
+      <Notices notices={run.notices} />
       <div class={output?.text ? "graphs with-output" : "graphs"}>
         {profile ? (
           <LiveGraphs key={run.run_id} profile={profile} run={run} />
@@ -165,6 +161,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
         )}
         {output?.text && <Output output={output} />}
       </div>
+      {profile?.note && <small class="muted">{profile.note}</small>}
     </>
   );
 }

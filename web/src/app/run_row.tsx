@@ -14,7 +14,7 @@ export function RunStatus({ run }: { run: RunView }) {
   if (work?.state === "failed")
     return (
       <span title={work.text}>
-        <Dot tone="bad" /> {capitalized(work.text)}
+        <Dot tone="bad" /> {work.text}
       </span>
     );
   if (work) {

@@ -4,7 +4,7 @@ import { RunStatus } from "./run_row";
 import { ask, reportAddress, useAction } from "./server";
 import type { BoardView, State, WatchView } from "./state";
 import { Button, CommandLine, Dot, Empty, Notices, Problem } from "./widgets";
-import { capitalized, momentText } from "./words";
+import { capitalized, momentText, sentence } from "./words";
 
 const STATES = new Map([
   ["cooling", "Cooling down"],
@@ -63,7 +63,7 @@ export function Watch(props: { index: number; board: BoardView; state: State; on
         )}
       </header>
       <Problem text={snapshot.error || disarm.error || (watch.has_failed ? watch.reason : "")} />
-      {!isOn && !watch.has_failed && <p class="notice note">{capitalized(watch.reason)}</p>}
+      {!isOn && !watch.has_failed && <p class="notice note">{sentence(watch.reason)}</p>}
       <Notices notices={watch.notices} />
       {snapshots.length ? (
         <div class="scroll">

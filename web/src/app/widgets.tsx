@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Notice } from "./state";
-import { capitalized } from "./words";
+import { capitalized, sentence } from "./words";
 
 type Children = { children?: ComponentChildren };
 
@@ -121,7 +121,7 @@ export function Empty({ title, children }: Children & { title: string }) {
 export function Problem({ text }: { text?: string }) {
   return text ? (
     <p class="notice error" role="alert">
-      {capitalized(text)}
+      {sentence(text)}
     </p>
   ) : null;
 }
@@ -134,11 +134,13 @@ export function Notices({ notices }: { notices: Notice[] }) {
   return (
     <details class={`notice ${isWarning(first) ? "warning" : "note"}`}>
       <summary>
-        {rest.length > 0 && <b>1 of {notices.length}: </b>}
-        {capitalized(first.text)}
+        {rest.length > 0 && <b>1 of {notices.length} · </b>}
+        {capitalized(first.level)}: {first.text}
       </summary>
-      {rest.map(({ text }) => (
-        <p key={text}>{capitalized(text)}</p>
+      {rest.map(({ level, text }) => (
+        <p key={text}>
+          {capitalized(level)}: {text}
+        </p>
       ))}
     </details>
   );
@@ -178,12 +180,12 @@ export function CommandLine({ text }: { text: string }) {
     );
   return (
     <div class="command-line">
-      <code>
-        {text.split(" ").map((word, index) => [index > 0 && " ", <span key={index}>{word}</span>])}
-      </code>
       <Button kind="quiet" onClick={copy} title="Copy the command line">
         {said || "Copy"}
       </Button>
+      <code>
+        {text.split(" ").map((word, index) => [index > 0 && " ", <span key={index}>{word}</span>])}
+      </code>
     </div>
   );
 }

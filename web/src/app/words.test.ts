@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { capitalized, includesAll, momentText, statusText } from "./words";
+import { includesAll, momentText, sentence, statusText } from "./words";
 
 test("a sentence gets a capital, and a command or a path does not", () => {
-  assert.equal(capitalized("the run failed"), "The run failed");
+  assert.equal(sentence("the run failed"), "The run failed");
   for (const text of [
     "perf is missing",
     "notes.txt: it is empty",
     "--pid is wrong",
-    "cam1 hung up",
+    "cycles is unknown",
   ])
-    assert.equal(capitalized(text), text);
+    assert.equal(sentence(text), text);
 });
 
 test("a board's status is only ever text", () => {

@@ -8,9 +8,15 @@ const PHASES: Record<string, string> = {
   cancelled: "Stopped",
 };
 
-export function capitalized(text: string): string {
-  // A command's name, a flag or a path stays as it is typed.
-  return /^(?!perf)[a-z]+\b(?![./:_=-])/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
+const PLAIN_START = /^(a|an|the|this|there|it|its|no|nothing|cannot|give|type|pick|name|choose) /;
+
+export function capitalized(word: string): string {
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}
+
+/** A message may begin with a name, a flag or a path, which must stay as it is spelled. */
+export function sentence(text: string): string {
+  return PLAIN_START.test(text) ? capitalized(text) : text;
 }
 
 export function statusText(status: string): string {
