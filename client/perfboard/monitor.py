@@ -23,6 +23,7 @@ from perfboard import pairing
 from perfboard.errors import BoardError, LinkError
 from perfboard.link import Link, body_of
 from perfboard_core.errors import PerfboardError
+from perfboard_core.faults import describe_fault
 from perfboard_proto import perfboard_pb2 as wire
 from perfboard_proto.envelope import MessageT
 
@@ -129,11 +130,13 @@ class BoardMonitor:
                 self._before_connecting()
                 with contextlib.closing(self._current_link()) as link:
                     self._listen(link)
-            except (PerfboardError, OSError) as error:
+            except Exception as error:  # a thread that ended would leave a stale "connected"
                 is_refused = not isinstance(error, LinkError)
                 was_connected = self.state.link == "connected"
                 pause_s = _RETRY_S[0] if was_connected else min(2 * pause_s, _RETRY_S[1])
-                self._update(link="refused" if is_refused else "unreachable", problem=str(error))
+                is_expected = isinstance(error, PerfboardError | OSError)
+                problem = str(error) if is_expected else describe_fault(error)
+                self._update(link="refused" if is_refused else "unreachable", problem=problem)
                 self._wake.clear()
                 # Each refused login counts towards locking the account.
                 is_login = is_refused and self.endpoint.startswith("ssh://")
