@@ -153,6 +153,7 @@ def test_a_picked_process_is_recorded_by_keyboard_and_outlives_the_server(
     assert ui.stop(signal.SIGTERM) == 0
 
     expect(page.get_by_role("alert")).to_contain_text("perfboard ui does not answer")
+    expect(page.locator(".start .command-line")).to_contain_text("--pid")
     assert [path.name for path in (tmp_path / "perfboard-runs").iterdir()] == ["0001"]
     assert "heavy" in (tmp_path / "perfboard-runs/0001/report.html").read_text()
     assert process.poll() is None

@@ -138,7 +138,8 @@ def _say_what_goes_on(board: Board, runs: Runs) -> None:
     ways = {"recording": "cancel", "watching": "watch --stop"}
     if way := ways.get(activity := board.view().activity):
         command = f"perfboard {way} --board {board.setting.board}"
-        terminal.warn(f"{board.name} is still {activity}: `{command}` ends that", "note")
+        verb = "is still" if board.monitor.state.link == "connected" else "may still be"
+        terminal.warn(f"{board.name} {verb} {activity}: `{command}` ends that", "note")
 
 
 def _bring_home(board: Board, runs: Runs) -> None:

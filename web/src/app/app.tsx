@@ -98,7 +98,7 @@ export function App() {
   };
   return (
     <>
-      <nav class="bar">
+      <nav class={problem ? "bar cut-off" : "bar"}>
         <strong>perfboard</strong>
         <div class="places">
           {state?.boards.map((each, index) => (
@@ -122,7 +122,7 @@ export function App() {
           {problem}
         </div>
       )}
-      <div class={problem ? "screen cut-off" : "screen"}>
+      <div key="screen" class={problem ? "screen cut-off" : "screen"}>
         {state ? screen(state) : !problem && <Empty title="Loading…" />}
       </div>
       <OpenFile
