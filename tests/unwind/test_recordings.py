@@ -146,7 +146,8 @@ def test_a_stripped_programs_functions_are_told_apart(sample, compile_for, tmp_p
 REALIGNING = r"""
 __asm__(".text; .type realigned, @function; realigned:"
     "push %rbp; mov %rsp, %rax; sub $4, %rsp; and $-16, %rsp; mov %rax, (%rsp); mov %rsp, %rbp;"
-    "sub $32, %rsp; mov %rdi, 8(%rsp); movq $0, (%rsp); mov $200000000, %ecx; 1: dec %ecx; jnz 1b;"
+    "sub $32, %rsp; movq $0, (%rsp); movq $0, 8(%rbp); mov %rdi, STALE_AT;"
+    "mov $200000000, %ecx; 1: dec %ecx; jnz 1b;"
     "mov %rbp, %rsp; pop %rsp; pop %rbp; ret; .size realigned, . - realigned");
 void realigned(void *stale);
 volatile int sink;
@@ -158,8 +159,11 @@ int main(void) { earlier(note); caller(); }
 """
 
 
-def test_assembly_that_realigns_the_stack_is_not_left_by_a_stale_address(sample, build, tmp_path):
-    (source := tmp_path / "realigning.c").write_text(REALIGNING)
+@pytest.mark.parametrize("stale_at", ["(%rsp)", "8(%rsp)", "8(%rbp)"])
+def test_assembly_that_realigns_the_stack_is_not_left_by_a_stale_address(
+    sample, build, tmp_path, stale_at
+):
+    (source := tmp_path / "realigning.c").write_text(REALIGNING.replace("STALE_AT", stale_at))
 
     found = read(sample(build(source, "-O2", "-fomit-frame-pointer")))
 
@@ -168,3 +172,23 @@ def test_assembly_that_realigns_the_stack_is_not_left_by_a_stale_address(sample,
     assert {(cut_of(path), path[-3].name, path[-2].name) for path in inside} == {
         (None, "main", "caller")
     }
+
+
+PUSHING = r"""
+__asm__(".text; .type pushing, @function; pushing:"
+    "push $0; mov $200000000, %ecx; 1: dec %ecx; jnz 1b; pop %rax; ret;"
+    ".size pushing, . - pushing");
+void pushing(void);
+volatile int sink;
+__attribute__((noipa)) void caller(void) { pushing(); sink++; }
+int main(void) { caller(); sink++; }
+"""
+
+
+def test_small_frames_above_assembly_are_not_taken_for_a_realigned_stack(sample, build, tmp_path):
+    (source := tmp_path / "pushing.c").write_text(PUSHING)
+
+    found = read(sample(build(source, "-O2", "-fno-omit-frame-pointer")))
+
+    inside = {(cut_of(p), p[-3].name, p[-2].name) for p in found if p[-1].name == "pushing"}
+    assert inside == {(None, "main", "caller")}

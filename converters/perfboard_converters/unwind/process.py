@@ -74,6 +74,14 @@ class ProcessCode:
             return is_covered and code.tables.may_call_uncovered_code(code.address)
         return False
 
+    def has_realigned_stack(self, pc: int) -> bool:
+        code = self._find(pc)
+        if isinstance(code, StackCut) or not code.tables:
+            return False
+        with suppress(BadTableError, BadElfError):
+            return code.tables.has_realigned_stack(code.address)
+        return False
+
     def may_be_return_address(self, word: int) -> bool:
         code = self._find(word)
         if isinstance(code, StackCut):

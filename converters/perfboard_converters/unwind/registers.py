@@ -92,6 +92,8 @@ class RegisterState:
                 raise IndexError
         if self.is_leaf:
             link = machine.link
+            if link is None and in_record is not None and (found := self._realigned_record(record)):
+                return found
             returned = self._word(self.sp) if link is None else self._registers.get(link, 0)
             if returned != in_record and code.is_way_back_to_tables(returned & code.address_mask):
                 return machine.frameless
@@ -100,8 +102,6 @@ class RegisterState:
         if in_record and code.may_follow_uncovered_code(in_record & code.address_mask):
             return record
         if self.is_leaf and machine.link is None:
-            if in_record is not None and (realigned := self._realigned_record(record)):
-                return realigned
             at = (self.sp - self._stack_at) // machine.word_bytes
             for depth, word in enumerate(self._stack[at : at + _MAX_LEAF_WORDS], 1):
                 if code.is_way_back_to_tables(word):
@@ -112,9 +112,12 @@ class RegisterState:
 
     def _realigned_record(self, record: Rule) -> Rule | None:
         """Assembly that aligns the stack for its vectors, as libjpeg-turbo's does, has the address
-        of its frame record where the frame pointer points."""
+        of its frame record where the frame pointer points. So has a caller with a small frame,
+        and only the code tells them apart."""
         record_at, word_bytes = self._word(self.fp), self._machine.word_bytes
         if not 0 < record_at - self.fp <= _LARGEST_ALIGNMENT_BYTES or record_at % word_bytes:
+            return None
+        if not self._code.has_realigned_stack(self.pc):
             return None
         if not self._code.is_way_back_to_tables(self._word(record_at + word_bytes)):
             return None

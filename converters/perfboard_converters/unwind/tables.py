@@ -36,6 +36,8 @@ _PLT_SECTIONS = (b".plt", b".plt.sec", b".plt.got", b".iplt")
 _PROGRAM_START_BYTES, _LOADER_START_BYTES = 64, 160
 _LONGEST_PATTERN_BYTES = 9
 _MAX_CACHED_ROWS = 50_000
+_LONGEST_ASSEMBLY_BYTES = 8192  # of one function
+_X86_SAVE_RAX, _X86_SET_FP = b"\x48\x89\x04\x24", b"\x48\x89\xe5"  # [rsp] = rax, and rbp = rsp
 # What follows the call of a new thread's function in 32-bit ARM's `clone`: the system call `exit`.
 _ARM_THREAD_ENDS = tuple(map(bytes.fromhex, ("0170a0e3 000000ef", "0127 00df", "4ff00107 00df")))
 
@@ -123,6 +125,12 @@ class UnwindTables:
                 target = returned + distance
                 return self._is_in_plt(target) or not self._dwarf_rule(target)
         return bool(self.follows_call(returned))
+
+    def has_realigned_stack(self, address: int) -> bool:
+        """For x86-64 code with no table: whether its prologue saved the unaligned stack pointer."""
+        size = min(address - self.function_at(address)[0], _LONGEST_ASSEMBLY_BYTES)
+        code = self._image.read_before(address, size) if self._image else b""
+        return code.rpartition(_X86_SET_FP)[0].endswith(_X86_SAVE_RAX)
 
     def _code(self, address: int) -> bytes:
         return self._image.read(address, _LONGEST_PATTERN_BYTES) if self._image else b""
