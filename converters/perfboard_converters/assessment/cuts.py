@@ -25,7 +25,7 @@ _CAUSES = {
     StackCut.OTHER_STACK: "a signal handler ran on a stack of its own",
     StackCut.NOT_UNWOUND: "the unwinder had no time for a process that the target did not start",
     StackCut.IN_PROBE: "the kernel was running a probed instruction away from its function",
-    StackCut.FRAME_LIMIT: "the kernel follows no more than 127 frame pointers",
+    StackCut.FRAME_LIMIT: "the kernel stopped at its limit, by default 127 frame pointers",
 }
 
 

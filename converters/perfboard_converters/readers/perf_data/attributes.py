@@ -27,7 +27,7 @@ HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW_EVENT = range(5)
 _READ_GROUP, _KNOWN_READ_FORMAT = 8, 31
 _BRANCH_CALL_STACK, _BRANCH_INDEX, _BRANCH_COUNTERS = 1 << 11, 1 << 17, 1 << 19
 _ARM64_LINK_REGISTER = 1 << 30
-_FIELDS = struct.Struct("<I4xQQQQQ24xQQI")
+_FIELDS = struct.Struct("<I4xQQQQQ24xQQI16xH")
 _SAMPLE_TYPE_AT, _FLAGS_AT, _USER_REGISTERS_AT = 24, 40, 80
 
 _NAMES = {
@@ -60,6 +60,7 @@ class EventAttr:
     ids: list[int] = field(default_factory=list)
     recorded_name: str = ""
     stack_bytes: int = 0  # that were copied for each sample
+    max_frames: int = 0  # in a call chain; 0 leaves it to kernel.perf_event_max_stack
 
     def offset(self, sample_field: int) -> int | None:
         """Where one of the fixed fields lies in a sample."""
@@ -195,8 +196,8 @@ def parse_event(attribute: bytes, ids: bytes) -> EventAttr:
     """Attributes have grown from 64 bytes; what is missing from an old one is zero."""
     if len(attribute) < 64:
         raise InputError("the description of its events is damaged")
-    *fields, stack_bytes = _FIELDS.unpack_from(attribute.ljust(_FIELDS.size, b"\0"))
+    *fields, stack_bytes, max_frames = _FIELDS.unpack_from(attribute.ljust(_FIELDS.size, b"\0"))
     event = EventAttr(*fields)
-    event.stack_bytes = stack_bytes
+    event.stack_bytes, event.max_frames = stack_bytes, max_frames
     event.ids = list(struct.unpack_from(f"<{len(ids) // 8}Q", ids))
     return event

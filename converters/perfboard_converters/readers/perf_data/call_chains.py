@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING
 
 from perfboard_converters.columns import extend
 from perfboard_converters.model import NO_STACK, Frame, StackCut
+from perfboard_converters.readers.perf_data.attributes import EXCLUDE_KERNEL_CHAIN, EventAttr
 from perfboard_converters.symbols.dso import CALL_BYTES, Dso, RawLocations
 from perfboard_converters.symbols.ranges import Ranges
 
@@ -335,35 +336,43 @@ class ChainDecoder:
 class FrameLimit:
     """Marks the chains of one event that the kernel ended at its limit of frames.
 
-    A recording does not hold that limit. It counts as the default until a longer chain is seen.
+    A recording holds that limit only if perf was given one. Otherwise it counts as the default,
+    until a longer chain is seen.
     """
 
-    SHORTEST_BYTES = 8 * (2 + _DEFAULT_MAX_FRAMES)
-
-    def __init__(self) -> None:
+    def __init__(self, event: EventAttr) -> None:
+        self._max_frames = event.max_frames or _DEFAULT_MAX_FRAMES
+        # Where the kernel recorded none of its own frames, the reader has added the sampled one.
+        self._counts_kernel = not event.flags & EXCLUDE_KERNEL_CHAIN
         self._is_raised = False
+        self.shortest_bytes = 8 * (2 + self._max_frames)
 
     def mark(self, chains: Iterable[bytes]) -> list[bytes]:
-        counted = [(chain, _frame_count(chain)) for chain in chains]
-        self._is_raised |= any(count > _DEFAULT_MAX_FRAMES for _, count in counted)
+        counted = [(chain, self._frame_count(chain)) for chain in chains]
+        self._is_raised |= any(count > self._max_frames for _, count in counted)
         return [
-            _with_cut(chain) if count == _DEFAULT_MAX_FRAMES and not self._is_raised else chain
+            _with_cut(chain) if count == self._max_frames and not self._is_raised else chain
             for chain, count in counted
         ]
 
-
-def _frame_count(chain: bytes) -> int:
-    """Or 0, for one that cannot have been ended in user code by the limit."""
-    if len(chain) < FrameLimit.SHORTEST_BYTES or _USER_BYTES not in chain:
-        return 0
-    count, *words = _words(chain)
-    return sum(word < _FIRST_MARKER for word in words[:count]) if count <= len(words) else 0
+    def _frame_count(self, chain: bytes) -> int:
+        """Or 0, for one that is too short, is damaged or has no user part."""
+        if len(chain) < self.shortest_bytes:
+            return 0
+        count, *words = _words(chain)
+        if count > len(words) or USER_MARKER not in words[:count]:
+            return 0
+        first = 0 if self._counts_kernel else words.index(USER_MARKER)
+        return sum(word < _FIRST_MARKER for word in words[first:count])
 
 
 def _with_cut(chain: bytes) -> bytes:
-    (count,) = _word_at(chain)
-    end, cut = 8 + 8 * count, struct.pack("<Q", CUT_ADDRESSES[StackCut.FRAME_LIMIT])
-    return struct.pack("<Q", count + 1) + chain[8:end] + cut + chain[end:]
+    end = 8 + 8 * _word_at(chain)[0]
+    words = chain[8:end]
+    if words.endswith(_USER_BYTES):  # the kernel's frames left no room, and a mark needs a callee
+        words += bytes(8)
+    words += struct.pack("<Q", CUT_ADDRESSES[StackCut.FRAME_LIMIT])
+    return struct.pack("<Q", len(words) // 8) + words + chain[end:]
 
 
 def is_cut(chain: bytes) -> bool:

@@ -81,7 +81,7 @@ class SampleDecoder:
         exclusions = event.flags & (layout.EXCLUDE_KERNEL_CHAIN | layout.EXCLUDE_KERNEL)
         self._lacks_kernel_leaf = exclusions == layout.EXCLUDE_KERNEL_CHAIN
         self._chain_of = self._chain_reader()
-        self._frame_limit = FrameLimit() if event.call_graph == "fp" else None
+        self._frame_limit = FrameLimit(event) if event.call_graph == "fp" else None
         self._batch: list[bytes] = []
         self._batch_tasks: list[int] = []
         self._batch_row = 0
@@ -179,7 +179,7 @@ class SampleDecoder:
             rows = list(map(self._unwound_row, batch, spaces, tasks))
         elif self.unwinder:
             rows = self._chains.rows(spaces, map(self._unwound_chain, batch, spaces))
-        elif self._frame_limit and max(map(len, batch)) >= FrameLimit.SHORTEST_BYTES:
+        elif self._frame_limit and max(map(len, batch)) >= self._frame_limit.shortest_bytes:
             rows = self._chains.rows(spaces, self._frame_limit.mark(map(self._chain_of, batch)))
         else:
             rows = self._chains.rows(spaces, map(self._chain_of, batch))
