@@ -2,6 +2,7 @@
 
 import io
 import platform
+import random
 import struct
 import tracemalloc
 
@@ -9,7 +10,7 @@ from perfboard_converters.readers.perf_data import attributes as layout
 from perfboard_converters.readers.perf_data import records
 from perfboard_converters.readers.perf_data.header import read_header
 from perfboard_converters.unwind_recording import unwind_stream
-from tests.perf_data.crafted import FIELDS, ROUND, comm, fork, note, raw, sample
+from tests.perf_data.crafted import FIELDS, ROUND, comm, fork, note, raw, sample, tracing_data
 
 ALL_REGISTERS = {"x86_64": 0xFF0FFF, "aarch64": (1 << 33) - 1}.get(platform.machine(), 0xFFFF)
 
@@ -69,3 +70,30 @@ def test_memory_does_not_grow_with_processes_that_have_ended(tmp_path):
     finally:
         tracemalloc.stop()
     assert used[29] - used[9] < 50 * 2000  # bytes for each process; keeping their history takes 600
+
+
+class Trickle(io.RawIOBase):
+    """A pipe that gives its bytes in pieces of any size."""
+
+    def __init__(self, data, seed):
+        self._source, self._random = io.BytesIO(data), random.Random(seed)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        return self._source.readinto(buffer[: self._random.choice((1, 7, 100, 70_000))])
+
+
+def test_every_whole_record_is_kept_however_the_pipe_splits_or_ends():
+    formats, samples = tracing_data("x" * 300_000), [kernel_sample(n) for n in range(1, 51)]
+    data = stream(formats, *samples).getvalue()
+    for seed in range(20):
+        missing_bytes = seed * 13
+        source = io.BufferedReader(Trickle(data[: len(data) - missing_bytes], seed))
+
+        unwind_stream(source, output := io.BytesIO(), lambda _: None)
+
+        count = len(samples) + -missing_bytes // len(samples[0])
+        assert rounds_of_times(output) == [list(range(1, count + 1))]
+        assert formats[16:] in output.getvalue()
