@@ -93,6 +93,24 @@ def test_a_frame_record_that_would_skip_callers_is_not_taken(compile_for, triple
     assert walk(walker, words, GENERATED.start, fp=SP + 16) == ([], StackCut.NO_TABLE)
 
 
+def test_a_leafs_frame_may_end_beyond_the_stack_copy(compile_for):
+    """Its caller is in the link register and begins the thread, so no word is needed."""
+    program = Program(compile_for, ARM64)
+    text, walker = Elf(program.path).section(b".text"), new_walker(AARCH64, program.tables)
+    rules = {
+        pc: program.tables.leaf_rule(pc) for pc in range(text.address, text.address + text.size, 4)
+    }
+    leaves = [
+        pc
+        for pc, rule in rules.items()
+        if rule and rule.cfa_register == AARCH64.sp and rule.cfa_offset and not rule.saved
+    ]
+
+    assert leaves
+    for pc in leaves:
+        assert walk(walker, [], pc, link=program.start) == ([program.start], None)
+
+
 def test_the_size_of_an_arm_frame_is_never_guessed(compile_for):
     program = Program(compile_for, ARMHF)
     walker, words = new_walker(ARM, program.tables), program.frames(program.chain)

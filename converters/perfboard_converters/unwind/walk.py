@@ -143,6 +143,8 @@ class Walker:
         first_at += (fp - sp) // self._word_bytes if kind == _FROM_FP else 0
         if first_at > len(stack):  # the link register alone led to the thread's start
             return
+        if first_at > len(stack):  # a leaf's frame ends beyond the copy, which `recall` refuses
+            return
         returned = stack[first_at + return_slot] if return_slot else link
         fp = stack[first_at + fp_slot] if fp_slot else fp
         slots, at, fp_at, used_fp = set(), first_at, None, None
