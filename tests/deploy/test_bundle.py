@@ -7,8 +7,10 @@ import tarfile
 
 import pytest
 
+from perfboard import Client
 from perfboard.bundle.archive import open_bundle
 from perfboard.bundle.own_code import own_files
+from tests.daemon.harness import eventually, timed
 from tests.deploy.loopback import built_bundle
 
 pytestmark = pytest.mark.deploy
@@ -73,6 +75,26 @@ def test_it_needs_only_a_shell_and_runs_read_only(folder, build, tmp_path):
     assert result.returncode == 0, result.stderr
     assert " heavy " in result.stdout
     assert (root / "tmp/run/report.html").exists()
+
+
+def test_its_daemon_serves_an_ide_but_it_has_no_page(folder, build, tmp_path_factory):
+    place, program = tmp_path_factory.mktemp("ide"), folder / "bin/perfboard"
+    (place / "config.toml").touch()
+    flags = ["--config", "config.toml", "--listen", f"ipc://{place}/s", "--data-dir", place / "d"]
+    with subprocess.Popen([program, "serve", *flags], cwd=place) as daemon:
+        try:
+            eventually((place / "s").exists)
+            with Client(f"ipc://{place}/s") as client:
+                run = client.start(2, command=f"{build('duty.c')} 10", settings=timed(0))
+                *_, last = (each for each in client.follow(run) if hasattr(each, "Functions"))
+                names = last.Functions[0].Name, client.analysis(run)["functions"][0]["name"]
+                assert names == ("heavy", "heavy") and b">heavy<" in client.html_report(run)
+                assert client.events().Events and client.load().Processes
+        finally:
+            daemon.terminate()
+
+    refusal = subprocess.run([program, "ui"], capture_output=True, text=True)
+    assert refusal.returncode and "on your own machine" in refusal.stderr
 
 
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "POSIX"}, {"LANG": "en_US.UTF-8"}])

@@ -17,7 +17,6 @@ from perfboard_proto.envelope import MAX_CHUNK_BYTES, wire_text
 
 MAX_NODES = 2000
 MAX_HOTTEST = 200  # functions that are listed even if none of their nodes is
-_MAX_NAME_LENGTH = 1000
 
 
 class Summary:
@@ -104,8 +103,8 @@ class Summary:
         if (function := self._functions.get(index)) is None:
             frame = self._stacks.frames[index]
             function = self._functions[index] = wire.LiveFunction(
-                Name=wire_text(frame.name, _MAX_NAME_LENGTH),
-                Library=wire_text(frame.library, _MAX_NAME_LENGTH),
+                Name=wire_text(frame.name),
+                Library=wire_text(frame.library),
                 IsKernel=frame.kind is FrameKind.KERNEL,
             )
         function.SelfSamples = self.self_samples.get(index, 0)
