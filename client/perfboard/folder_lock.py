@@ -43,7 +43,7 @@ def locked_folder(folder: Path) -> Iterator[None]:
 
 def _wait_for_lock(folder: Path) -> int:
     is_announced = False
-    while (descriptor := _try_lock(folder)) is None:
+    while (descriptor := try_lock(folder)) is None:
         if not is_announced:
             log.warning("another perfboard command is writing %s: waiting for it", folder)
             is_announced = True
@@ -51,7 +51,7 @@ def _wait_for_lock(folder: Path) -> int:
     return descriptor
 
 
-def _try_lock(folder: Path) -> int | None:
+def try_lock(folder: Path) -> int | None:
     """The descriptor that holds the lock, which so ends with the process. None if it is taken."""
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
@@ -16,12 +17,14 @@ from pathlib import Path
 from perfboard.client import Client
 from perfboard.download import Download
 from perfboard.errors import BoardError
+from perfboard.folder_lock import try_lock
 from perfboard_proto import perfboard_pb2 as wire
 
 log = logging.getLogger("perfboard")
 
 _STOP_TIMEOUT_S = 30
 _REACHABLE_PREFIX = "perfboard-watch-"
+_HANDED_ON_PREFIX = ".perfboard-ui-"
 _NO_QUOTA_MIB = "1000000000"
 
 
@@ -65,25 +68,39 @@ def reachable_endpoint() -> str | None:
 class PrivateDaemon(contextlib.ExitStack):
     """Its runs lie in the folder `beside`, as /tmp is often RAM on a board.
 
-    One that `is_reachable` can be found by the same user's `perfboard snapshot`.
+    One that `is_reachable` can be found by the same user's `perfboard snapshot`. One that
+    `takes_over` goes on with the folder of one whose owner was killed, and so has its runs.
     """
 
     def __init__(
-        self, beside: Path | None, settings: Mapping[str, str], *, is_reachable: bool = False
+        self,
+        beside: Path | None,
+        settings: Mapping[str, str],
+        *,
+        is_reachable: bool = False,
+        takes_over: bool = False,
     ) -> None:
         super().__init__()
+        self._command = daemon_command()
+        self._claim: list[int] = []  # a lock, which lasts until both processes have ended
         self._process: subprocess.Popen[bytes] | None = None
         self._fetched: set[Path] = set()
         with contextlib.ExitStack() as stack:
             prefix = _REACHABLE_PREFIX if is_reachable else "perfboard-"
             socket_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix))
-            data_dir = Path(tempfile.mkdtemp(prefix=".perfboard-", dir=beside or socket_dir))
+            parent = beside or Path(socket_dir)
+            if takes_over:
+                data_dir, lock = _claim_data_dir(parent)
+                stack.callback(os.close, lock)
+                self._claim = [lock]
+            else:
+                data_dir = Path(tempfile.mkdtemp(prefix=".perfboard-", dir=parent))
             data_dir = data_dir.resolve()
             stack.callback(_remove_unless_it_holds_recordings, data_dir, self._fetched)
             self.endpoint = f"ipc://{socket_dir}/socket"
             everything = {"private": "1", "listen": self.endpoint, "data_dir": data_dir, **settings}
             everything["storage.quota_mib"] = _NO_QUOTA_MIB
-            self._command = daemon_command(*(f"{key}={value}" for key, value in everything.items()))
+            self._command += (f"{key}={value}" for key, value in everything.items())
             stack.callback(lambda: _stop(self._process) if self._process else None)
             self.ensure_running()
             self.push(stack.pop_all())
@@ -96,6 +113,7 @@ class PrivateDaemon(contextlib.ExitStack):
             self._command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pass_fds=self._claim,
             start_new_session=True,  # Ctrl-C is for this process to act on
         )
         assert self._process.stdout
@@ -113,6 +131,20 @@ def private_daemon(
     daemon = PrivateDaemon(beside, settings, is_reachable=is_reachable)
     with daemon, daemon.client() as client:
         yield client
+
+
+def _claim_data_dir(parent: Path) -> tuple[Path, int]:
+    """One of this user's that nobody holds, and its lock."""
+    for path in sorted(parent.glob(f"{_HANDED_ON_PREFIX}*")):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.lstat()
+            is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+            if is_own and (lock := try_lock(path)) is not None:
+                return path, lock
+    while True:  # another may claim a new one first
+        path = Path(tempfile.mkdtemp(prefix=_HANDED_ON_PREFIX, dir=parent))
+        if (lock := try_lock(path)) is not None:
+            return path, lock
 
 
 def _stop(daemon: subprocess.Popen[bytes]) -> None:

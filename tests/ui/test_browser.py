@@ -13,7 +13,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.daemon.harness import eventually
+from tests.daemon.harness import eventually, is_running
 from tests.daemon.relay import Relay
 from tests.support import REPOSITORY, run_cli
 
@@ -134,6 +134,77 @@ def test_the_shown_command_line_makes_the_same_run(start_ui, visit, build, perf,
     assert ours["request"] == theirs["request"]
     assert {"first", "second"} <= {each["name"] for each in ours["passes"]}
 
+    open_report(page)
+    expect(page.locator(".app-passes [aria-current]")).to_have_text("first")
+    page.get_by_role("link", name="process", exact=True).click()
+    expect(page.locator(".app-passes [aria-current]")).to_have_text("process")
+    expect(page.locator("#summary")).to_contain_text("pass process")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Save as HTML").click()
+    assert "pass process" in download.value.path().read_text()
+
+
+def test_live_names_are_spelled_as_in_the_report(start_ui, visit, perf, tmp_path):
+    (tmp_path / "a.cpp").write_text(
+        "#include <map>\n#include <string>\n"
+        "template <class T> void spin() { for (volatile int n = 0;; n = n + 1); }\n"
+        "int main() { spin<std::map<std::string, std::string>>(); }"
+    )
+    subprocess.run(["g++", "a.cpp"], cwd=tmp_path, check=True)
+    page = visit(start_ui())
+    start(page, "./a.out")
+    hottest = page.locator(".hottest button").first
+    expect(hottest).to_contain_text("spin<…>")
+    name = hottest.text_content()
+    hottest.click()
+    expect(page.locator(".flame-status")).to_contain_text("Stacks that match")
+
+    button(page, "Stop").click()
+    open_report(page)
+
+    assert name in page.locator("main td").all_text_contents()
+
+
+def test_a_run_that_recorded_nothing_offers_no_report(start_ui, visit, build, perf):
+    page = visit(start_ui())
+    page.get_by_label("Probes").fill("no_such_function")
+    start(page, f"{build('duty.c')} 1")
+
+    expect(page.get_by_role("alert")).to_contain_text("no_such_function")
+    expect(page.get_by_role("link", name="Runs 1")).to_be_visible()
+    expect(status(page)).to_have_text("Failed")
+    assert not page.get_by_role("link", name="Open the report").count()
+
+
+def test_a_server_that_hangs_is_noticed_and_one_that_is_killed_loses_no_run(
+    start_ui, visit, build, perf, tmp_path
+):
+    ui, runs = start_ui(), tmp_path / "perfboard-runs"
+    page = visit(ui)
+    start(page, f"{build('duty.c')} 1")
+    eventually((runs / "0001/report.html").exists)
+    expect(status(page)).to_have_text("Finished")
+    start(page, f"{build('duty.c')} 9000")
+    expect(status(page)).to_have_text("Recording")
+    expect(page.locator(".hottest li").first).to_contain_text("heavy")
+    beside = start_ui().connected()  # it must leave a living server's runs alone
+    assert [run["name"] for run in beside.state()["runs"]] == ["0001"] and beside.stop() == 0
+    children = psutil.Process(ui.process.pid).children()
+
+    ui.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    finally:
+        ui.stop(signal.SIGKILL)
+    eventually(lambda: not any(map(is_running, children)))
+    again = start_ui()
+
+    expected = [re.compile("0002.*9000.*Interrupted"), re.compile("0001.*Finished")]
+    expect(rows(visit(again))).to_have_text(expected)
+    assert again.stop() == 0
+    assert sorted(path.name for path in runs.iterdir()) == ["0001", "0002"]
+    assert "heavy" in (runs / "0002/report.html").read_text()
+
 
 def test_a_picked_process_is_recorded_by_keyboard_and_outlives_the_server(
     start_ui, visit, build, spawn, perf, tmp_path
@@ -248,6 +319,7 @@ def test_snapshots_arrive_and_are_compared_downloaded_and_removed(
     expect(page.get_by_role("heading", name="Differential flame graph")).to_be_visible()
 
     expect(rows(page)).to_have_count(2)
+    expect(button(page, "0001 as before")).to_have_attribute("aria-pressed", "true")
     for name in ("Remove 0001", "Cancel", "Remove 0002", "Remove"):
         button(page, name).click()
     expect(rows(page)).to_have_text([re.compile("0001")])

@@ -32,6 +32,7 @@ class Entry:
     path: Path
     view: RunView
     version: object  # changes when its contents do
+    passes: tuple[str, ...] = ()  # of a run, the main one first
 
 
 class Library:
@@ -81,7 +82,7 @@ class Library:
         for path in sorted(origins, key=lambda path: (path not in known, path)):
             entry, version = known.get(path), _version(path)
             if not entry or entry.version != version:
-                entry = Entry(path, _describe(path, origins[path]), version)
+                entry = _describe(path, origins[path], version)
             if entry.view.key in entries:
                 entry.view.key = run_key(path)
             entries[entry.view.key] = entry
@@ -109,10 +110,11 @@ def _version(path: Path) -> object:
     return None
 
 
-def _describe(path: Path, origin: Origin) -> RunView:
+def _describe(path: Path, origin: Origin, version: object) -> Entry:
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     view = RunView(key=run_key(path), name=printable(path.name), origin=origin)
     view.path = "" if origin == "uploaded" else printable(str(shown))
+    passes: list[str] = []
     try:
         status = path.stat()
         view.started_s = status.st_mtime
@@ -123,10 +125,12 @@ def _describe(path: Path, origin: Origin) -> RunView:
             view.status, view.started_s = printable(manifest.status), manifest.started_at or None
             view.target = printable(manifest.target.description)
             view.hostname = printable(manifest.board.hostname or "")
+            passes = [each.name for each in manifest.passes]
+            passes.sort(key=lambda name: name != manifest.main_pass)
             if trigger := manifest.trigger:
                 view.trigger = printable(": ".join(filter(None, (trigger.rule, trigger.detail))))
     except FileNotFoundError:
         view.status = "missing"
     except (InputError, OSError):  # opening it gives the reason
         view.status = "damaged"
-    return view
+    return Entry(path, view, version, tuple(passes))

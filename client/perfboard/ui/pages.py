@@ -5,27 +5,33 @@ import os
 import re
 import secrets
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlencode
 
 import msgspec
+from msgspec.structs import replace
 
+from perfboard.ui.library import Entry
 from perfboard.ui.runs import Runs, input_of
 from perfboard.ui.tasks import Annotate, WritePage
 from perfboard.ui.views import Work, describe_error
 from perfboard_core import faults
 from perfboard_core.errors import InputError
+from perfboard_core.text import printable
 
 MAX_RUNS_A_SIDE = 100
 _KEPT_PAGES = 16
 _BAR = (
     '<strong>perfboard</strong><a href="{home}">Live</a><a href="{home}#runs">Runs</a>'
-    '<i class="app-divider"></i><a class="app-save" href="{save}">Save as HTML</a>'
+    '<i class="app-divider"></i>{passes}<a class="app-save" href="{save}">Save as HTML</a>'
 )
 _BAR_STYLES = (
     ".app-divider { height: 20px; border-left: 1px solid var(--line); } .app-save { order: 1; }"
-    "nav > button { order: 2; }"
+    "nav > button { order: 2; } .app-passes { display: flex; align-items: center; }"
+    ".app-passes > span { margin: 0 4px; } .app-passes [aria-current] { color: var(--text); "
+    "background: var(--hover); }"
 )
 
 
@@ -34,6 +40,7 @@ class Subject(msgspec.Struct, frozen=True):
 
     before: tuple[str, ...]
     after: tuple[str, ...] = ()
+    run_pass: str = ""  # by default the main one
     is_offline: bool = False  # the one file that is downloaded
 
     def check(self) -> None:
@@ -82,11 +89,11 @@ class Pages:
         going_on = (each for each in fetches if each and each.state == "working")
         return next(going_on, page.work) if page.work.state == "working" else page.work
 
-    def annotation(self, key: str, function: str, library: str) -> bytes:
-        entry = self._runs.local(key)
-        task = Annotate(input_of(entry), function, library, **self._runs.search_paths)
+    def annotation(self, key: str, run_pass: str, function: str, library: str) -> bytes:
+        entry, paths = self._runs.local(key), self._runs.search_paths
+        task = Annotate(input_of(entry), function, library, run_pass=run_pass, **paths)
         with self._annotating:
-            return self._runs.workers.run(task, Work(), (key, entry.version))
+            return self._runs.workers.run(task, Work(), (key, run_pass, entry.version))
 
     def _forget(self, subject: Subject) -> None:
         if page := self._pages.pop(subject, None):
@@ -104,12 +111,12 @@ class Pages:
             page.versions = self._versions(subject)
             sides = list(map(input_of, before)), list(map(input_of, after))
             task = WritePage(*sides, str(page.path), **self._runs.search_paths)
-            kept_as = None
+            task.run_pass, kept_as = subject.run_pass, None
             if not subject.is_offline:
-                task.bar_html, task.styles = self._bar(subject), _BAR_STYLES
+                task.bar_html, task.styles = self._bar(subject, before + after), _BAR_STYLES
                 if not after:
-                    task.annotation_url = self._url("/api/annotation", before=subject.before[0])
-                    kept_as = subject.before[0], before[0].version
+                    task.annotation_url = self._url("/api/annotation", subject)
+                    kept_as = subject.before[0], subject.run_pass, before[0].version
             self._runs.workers.run(task, page.work, kept_as)
             page.work = Work("ready", "")
         except Exception as error:
@@ -118,11 +125,32 @@ class Pages:
             scratch = re.escape(f"{self._folder.resolve()}{os.sep}") + r"\w+[/\\]"
             page.work = Work("failed", re.sub(scratch, "", describe_error(error)))
 
-    def _url(self, path: str, **query: str) -> str:
-        return f"{path}?{urlencode({**query, 'token': self._token})}"
+    def _url(self, path: str, subject: Subject) -> str:
+        query = {
+            "before": ",".join(subject.before),
+            "after": ",".join(subject.after),
+            "pass": subject.run_pass,
+            "offline": "1" if subject.is_offline else "",
+            "token": self._token,
+        }
+        return f"{path}?{urlencode({name: value for name, value in query.items() if value})}"
 
-    def _bar(self, subject: Subject) -> str:
-        sides = {"before": ",".join(subject.before), "after": ",".join(subject.after)}
-        home = html.escape(self._url("/"))
-        save = html.escape(self._url("/report", **sides, offline="1"))
-        return _BAR.format(home=home, save=save)
+    def _bar(self, subject: Subject, entries: Sequence[Entry]) -> str:
+        home = html.escape(self._url("/", Subject(())))
+        save = html.escape(self._url("/report", replace(subject, is_offline=True)))
+        return _BAR.format(home=home, save=save, passes=self._pass_links(subject, entries))
+
+    def _pass_links(self, subject: Subject, entries: Sequence[Entry]) -> str:
+        """A report is of one pass, and a run's events may all be in another."""
+        names = [name for name in entries[0].passes if all(name in e.passes for e in entries)]
+        if len(names) < 2:
+            return ""
+        links = []
+        for name in names:
+            is_main = all(name == each.passes[0] for each in entries)
+            other = replace(subject, run_pass="" if is_main else name)
+            current = ' aria-current="page"' if subject.run_pass in (name, other.run_pass) else ""
+            address, text = html.escape(self._url("/report", other)), html.escape(printable(name))
+            links.append(f'<a href="{address}"{current}>{text}</a>')
+        label = "<span>Pass:</span>"
+        return f'<span class="app-passes">{label}{"".join(links)}</span><i class="app-divider"></i>'

@@ -25,6 +25,10 @@ _RETRY_S = 1
 _STATUS_LAG_S = 2
 
 
+def has_recording(report: wire.ReportToFrontR) -> bool:
+    return any(file.Name.endswith(".data") for file in report.Files)
+
+
 class Recording:
     """It has a thread and a connection of its own, until the run's final report."""
 
@@ -66,6 +70,7 @@ class Recording:
             self.command_line,
             phase=printable(report.Status if report else progress.Phase),
             has_ended=report is not None,
+            has_recording=report is not None and has_recording(report),
             is_stopping=self.is_stopping,
             elapsed_s=0 if report else round(time.monotonic() - self._began_s, 1),
             duration_s=progress.DurationSeconds or None,

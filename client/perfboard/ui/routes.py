@@ -163,7 +163,7 @@ def _stated_size(request: Request) -> int:
 def _subject(request: Request) -> Subject:
     query = request.query_params
     before, after = (tuple(filter(None, query.get(s, "").split(","))) for s in ("before", "after"))
-    return Subject(before, after, "offline" in query)
+    return Subject(before, after, query.get("pass", ""), "offline" in query)
 
 
 def _answering_errors(
@@ -211,7 +211,8 @@ def make_app(runs: Runs, pages: Pages, uploads: Uploads, token: str) -> Starlett
         return FileResponse(page, headers=headers, filename=name if subject.is_offline else None)
 
     async def annotation(request: Request) -> Response:
-        asked = (request.query_params.get(name, "") for name in ("before", "function", "library"))
+        names = "before", "pass", "function", "library"
+        asked = (request.query_params.get(name, "") for name in names)
         return _json(msgspec.Raw(await run_in_threadpool(pages.annotation, *asked)))
 
     async def download(request: Request) -> Response:

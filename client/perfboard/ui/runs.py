@@ -14,7 +14,7 @@ from perfboard.client import DEFAULT_PATIENCE_S
 from perfboard.commands import results
 from perfboard.ui.board import Board
 from perfboard.ui.library import Entry, Library
-from perfboard.ui.recording import KEPT_OUTPUT_BYTES
+from perfboard.ui.recording import KEPT_OUTPUT_BYTES, has_recording
 from perfboard.ui.tasks import Complete, Input, Workers
 from perfboard.ui.views import RunView, Work, describe_error
 from perfboard_core.errors import InputError, PerfboardError
@@ -128,7 +128,7 @@ class Runs:
             report = client.fetch(run.RunId, folder, show)
         self.library.entries(0)
         _show_output(board, run.RunId, folder / OUTPUT)
-        if any(file.Name.endswith(".data") for file in report.Files):
+        if has_recording(report):
             show("converting", 0, None)
             source = Input(folder.name, os.fsencode(folder))
             self.workers.run(Complete(source, board.is_private, **self.search_paths), work)

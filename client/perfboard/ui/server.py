@@ -107,9 +107,8 @@ def _boards(options: ServerOptions, runs: Runs, stack: contextlib.ExitStack) -> 
         boards = (Board(setting, None, runs.collect) for setting in settings)
         return list({board.monitor.endpoint: board for board in boards}.values())
     try:
-        daemon = PrivateDaemon(
-            results.make_folder(options.output), {"perf": options.perf or "perf"}
-        )
+        beside = results.make_folder(options.output)
+        daemon = PrivateDaemon(beside, {"perf": options.perf or "perf"}, takes_over=True)
     except PerfboardError as error:  # files can still be opened
         runs.why_no_board = printable(str(error))
         terminal.warn(f"this machine cannot be recorded: {error}")
@@ -160,6 +159,9 @@ def _bring_home(board: Board, runs: Runs) -> None:
     for run in listed:
         try:
             entry = runs.local(run_key(run.RunId, run.StartedAt), (board, run))
+            if entry.view.origin == "fetched":  # perhaps by a server that was then killed
+                with board.connect() as client:
+                    client.remove(run.RunId)
             click.echo(printable(f"Saved {entry.view.path}: {entry.view.target}"), err=True)
         except (PerfboardError, OSError) as error:
             terminal.warn(str(error))

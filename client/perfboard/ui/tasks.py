@@ -29,6 +29,7 @@ class Input(msgspec.Struct):
 class _Reading(msgspec.Struct, tag=True, kw_only=True):
     symfs: list[str]
     source_folders: list[str]
+    run_pass: str = ""  # by default the main one
 
 
 class Complete(_Reading):

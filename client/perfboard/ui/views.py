@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from perfboard.findings import diagnostics_of
 from perfboard.monitor import LinkState
+from perfboard_analyzer.names import spelled
 from perfboard_core import faults, limits
 from perfboard_core.errors import PerfboardError
 from perfboard_core.text import printable
@@ -86,6 +87,7 @@ class RecordingView(Struct):
     command_line: str  # if the page started it
     phase: str  # or, once it has ended, its status
     has_ended: bool
+    has_recording: bool  # once it has ended; one that failed at its start has none
     is_stopping: bool
     elapsed_s: float
     duration_s: float | None
@@ -96,7 +98,8 @@ class RecordingView(Struct):
 
 
 class FunctionView(Struct):
-    name: str
+    name: str  # as a report spells it
+    full_name: str  # empty if that is the same
     library: str
     is_kernel: bool
     self_samples: int
@@ -167,17 +170,20 @@ def load_view(load: wire.ProcessLoad) -> ProcessView:
     return view
 
 
+def _function_view(function: wire.LiveFunction) -> FunctionView:
+    name = spelled(function.Name)
+    return FunctionView(
+        printable(name),
+        "" if name == function.Name else printable(function.Name),
+        printable(function.Library),
+        function.IsKernel,
+        function.SelfSamples,
+        function.TotalSamples,
+    )
+
+
 def profile_view(live: wire.LiveProfileR) -> ProfileView:
-    functions = [
-        FunctionView(
-            printable(each.Name),
-            printable(each.Library),
-            each.IsKernel,
-            each.SelfSamples,
-            each.TotalSamples,
-        )
-        for each in live.Functions
-    ]
+    functions = list(map(_function_view, live.Functions))
     nodes = [list(live.NodeParent), list(live.NodeFunction), list(live.NodeSamples)]
     note = printable(live.Note)
     if not _is_tree(live):

@@ -38,7 +38,12 @@ class _Worker:
 
     def do(self, task: Task) -> Answer:
         symfs = tuple(map(Path, task.symfs))
-        options = ReadOptions(symfs, debuginfod=host_debuginfod(), progress=self._progress)
+        options = ReadOptions(
+            symfs,
+            run_pass=task.run_pass or None,
+            debuginfod=host_debuginfod(),
+            progress=self._progress,
+        )
         if isinstance(task, Complete):
             with locked_folder(folder := task.run.path):
                 complete_run(folder, options, task.is_private)

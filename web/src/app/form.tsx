@@ -1,10 +1,11 @@
 // What to record or watch. The server turns it into a command line, and checks it.
 
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { EventDialog } from "./events";
 import { Field, ListField } from "./fields";
 import { ask, useAction } from "./server";
 import type { BoardView, Form } from "./state";
+import { useTabState } from "./tab_state";
 import { Button, Check, Choice, CommandLine, Problem } from "./widgets";
 import { sentence } from "./words";
 
@@ -35,15 +36,10 @@ const EMPTY: Form = {
 type Change = (changes: Partial<Form>) => void;
 type TextKey = { [Key in keyof Form]: string extends Form[Key] ? Key : never }[keyof Form];
 
-/** It lasts as long as the tab, so that a reload or a look at a report does not clear it. */
 export function useForm(board: string): [Form, Change] {
-  const key = `form ${board}`;
-  const [form, setForm] = useState<Form>(() => ({
-    ...EMPTY,
-    ...JSON.parse(sessionStorage.getItem(key) ?? "{}"),
-  }));
-  useEffect(() => sessionStorage.setItem(key, JSON.stringify(form)), [key, form]);
-  return [form, (changes) => setForm((old) => ({ ...old, ...changes }))];
+  const [typed, setTyped] = useTabState<Partial<Form>>(`form ${board}`, {});
+  const form = useMemo(() => ({ ...EMPTY, ...typed }), [typed]);
+  return [form, (changes) => setTyped((old) => ({ ...old, ...changes }))];
 }
 
 function usePlan(board: number, form: Form) {

@@ -7,6 +7,7 @@ import { Processes } from "./processes";
 import { Recording } from "./recording";
 import { ask } from "./server";
 import type { BoardView, ProcessView, State } from "./state";
+import { useTabState } from "./tab_state";
 import { isArmed, Watch } from "./watch";
 import { Button, Choice, Dot } from "./widgets";
 import { capitalized, momentText, sentence } from "./words";
@@ -23,7 +24,8 @@ export function busyPanel({ recording, watch }: State): Panel {
 }
 
 function LinkBanner({ index, board }: { index: number; board: BoardView }) {
-  const [seenRestartS, setSeenRestartS] = useState(Date.now() / 1000 - RESTART_NOTICE_S);
+  const [seenRestartS, setSeenRestartS] = useTabState(`restart ${board.name}`, 0);
+  const [oldestS] = useState(Date.now() / 1000 - RESTART_NOTICE_S);
   const { link, name, restarted_s: restartedS } = board;
   if (link === "connecting")
     return (
@@ -46,7 +48,7 @@ function LinkBanner({ index, board }: { index: number; board: BoardView }) {
       </div>
     );
   }
-  if (!restartedS || restartedS <= seenRestartS) return null;
+  if (!restartedS || restartedS <= Math.max(seenRestartS, oldestS)) return null;
   return (
     <div class="banner note" role="status">
       <span>

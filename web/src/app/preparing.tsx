@@ -13,7 +13,8 @@ export function Preparing({ runs }: { runs: RunView[] }) {
   const [before, after] = ["before", "after"].map(
     (side) => query.get(side)?.split(",").filter(Boolean) ?? [],
   );
-  const subject = { before, after, is_offline: query.has("offline") };
+  const run_pass = query.get("pass") ?? "";
+  const subject = { before, after, run_pass, is_offline: query.has("offline") };
   const [work, setWork] = useState<Work>({ state: "working", text: "waiting", fraction: null });
   const [attempt, setAttempt] = useState(0);
   useEffect(() => {

@@ -1,13 +1,21 @@
 // The board's present run, or its last: progress, the live flame graph and the command's output.
 
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
-import { type PackedFrame, treeFromTotals } from "../common/call_tree";
 import { formatAmount } from "../common/format";
 import { FlameGraph } from "../flame/flame_graph";
+import { liveTree } from "./live_tree";
 import { ask, reportAddress, useAction } from "./server";
 import type { BoardView, OutputView, ProfileView, RecordingView, State } from "./state";
 import { Button, Dot, Empty, Notices, Problem, Progress, Share } from "./widgets";
-import { exitText, isFailure, isSampling, plural, progressOf, statusText } from "./words";
+import {
+  exitText,
+  isFailure,
+  isSampling,
+  plural,
+  progressOf,
+  splitAtOffset,
+  statusText,
+} from "./words";
 
 const LISTED_FUNCTIONS = 30;
 const SHARED = 0.9;
@@ -28,16 +36,9 @@ function LiveGraphs({ profile, run }: { profile: ProfileView; run: RecordingView
     return () => flame.current?.destroy();
   }, []);
   useEffect(() => {
-    const frames = profile.functions.map(
-      ({ name, library, is_kernel }): PackedFrame => [name, library, is_kernel ? "kernel" : "code"],
-    );
-    const tree = { frames, parent: profile.node_parent, frame: profile.node_function };
     const pass = profile.phase === "recording" ? "" : ` of the ${profile.phase} pass`;
     const caveat = run.has_ended ? ", as seen live. The report has them all." : " so far";
-    flame.current?.show(
-      treeFromTotals(tree, profile.node_samples, "samples"),
-      `${plural(profile.samples, "sample")}${pass}${caveat}`,
-    );
+    flame.current?.show(liveTree(profile), `${plural(profile.samples, "sample")}${pass}${caveat}`);
     // The outer calls that nearly all stacks share would fill the box.
     const shared = profile.node_samples.filter((count) => count > SHARED * profile.samples).length;
     const scroller = host.current?.querySelector(".flame");
@@ -50,15 +51,17 @@ function LiveGraphs({ profile, run }: { profile: ProfileView; run: RecordingView
       <section class="hottest" aria-label="Hottest functions">
         <h3>Hottest functions, by self time</h3>
         <ol class="scroll">
-          {hottest.map(({ name, library, self_samples }) => (
-            <li key={`${name} ${library}`}>
+          {hottest.map(({ name, full_name, library, self_samples }) => (
+            <li key={`${full_name || name} ${library}`}>
               <Share share={self_samples / profile.samples} />
               <button
                 type="button"
-                title={`${name}\n${library}\nClick to find it in the flame graph`}
-                onClick={() => flame.current?.search(name)}
+                title={`${full_name || name}\n${library}\nClick to find it in the flame graph`}
+                onClick={() => flame.current?.search(full_name || name)}
               >
-                {name}
+                {splitAtOffset(name).map((part) => (
+                  <span key={part}>{part}</span>
+                ))}
               </button>
             </li>
           ))}
@@ -145,7 +148,7 @@ export function Recording(props: { index: number; board: BoardView; state: State
           </Button>
         )}
         {exit && <span class="muted">{exit}</span>}
-        {run.has_ended && run.run_key && isListed && (
+        {run.has_recording && run.run_key && isListed && (
           <a class="control primary" href={reportAddress([run.run_key])}>
             Open the report
           </a>

@@ -4,6 +4,7 @@ import { useState } from "preact/hooks";
 import { RemoveDialog, RunRow, type Side } from "./run_row";
 import { reportAddress, useAction } from "./server";
 import type { RunView, State } from "./state";
+import { useTabState } from "./tab_state";
 import { Button, Empty, Filter, Problem } from "./widgets";
 import { includesAll, plural } from "./words";
 
@@ -13,7 +14,7 @@ export function Runs({ state, onOpenFile }: { state: State; onOpenFile(): void }
   const { runs, boards } = state;
   const [filter, setFilter] = useState("");
   const [most, setMost] = useState(PAGE_ROWS);
-  const [sides, setSides] = useState<Record<string, Side | undefined>>({});
+  const [sides, setSides] = useTabState<Record<string, Side | undefined>>("sides", {});
   const [removing, setRemoving] = useState<RunView>();
   const action = useAction();
   const boardOf = ({ board }: RunView) => (board === null ? undefined : boards[board]);

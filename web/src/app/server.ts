@@ -5,6 +5,7 @@ import type { State } from "./state";
 
 const POLL_MS = 500;
 const HIDDEN_POLL_MS = 5000;
+const SILENCE_MS = 6000; // a stopped server, or a dead SSH tunnel, closes nothing
 const GONE =
   "perfboard ui does not answer. If it has ended, start it again and open the new address: " +
   "no run is lost.";
@@ -52,6 +53,7 @@ export function useServerState(board: number, isLooking: boolean) {
       if (isBusy) return;
       isBusy = true;
       clearTimeout(timer);
+      const silence = setTimeout(() => hasEnded || setProblem(GONE), SILENCE_MS);
       try {
         const is_looking = looking.current && !document.hidden;
         type News = { digests: string[]; parts: State };
@@ -64,6 +66,7 @@ export function useServerState(board: number, isLooking: boolean) {
       } catch (error) {
         setProblem(messageOf(error));
       }
+      clearTimeout(silence);
       isBusy = false;
       if (!hasEnded) timer = window.setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
     };

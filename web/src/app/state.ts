@@ -80,6 +80,7 @@ export interface RecordingView {
   command_line: string;
   phase: string;
   has_ended: boolean;
+  has_recording: boolean;
   is_stopping: boolean;
   elapsed_s: number;
   duration_s: number | null;
@@ -91,6 +92,7 @@ export interface RecordingView {
 
 export interface FunctionView {
   name: string;
+  full_name: string;
   library: string;
   is_kernel: boolean;
   self_samples: number;
