@@ -141,8 +141,6 @@ class Walker:
         stack, pc, sp, fp, link, _ = sample
         kind, first_at, return_slot, fp_slot = self._leaf_steps.get(pc) or self._new_leaf_step(pc)
         first_at += (fp - sp) // self._word_bytes if kind == _FROM_FP else 0
-        if first_at > len(stack):  # the link register alone led to the thread's start
-            return
         if first_at > len(stack):  # a leaf's frame ends beyond the copy, which `recall` refuses
             return
         returned = stack[first_at + return_slot] if return_slot else link
