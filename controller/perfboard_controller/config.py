@@ -40,6 +40,10 @@ class Storage(Section, frozen=True):
     max_recording_mib: Size = 512
     max_output_mib: Size = 4
 
+    @property
+    def max_output_bytes(self) -> int:
+        return int(self.max_output_mib * MIB)
+
 
 class AllowedCommand(Section, frozen=True):
     path: AbsolutePath

@@ -473,14 +473,16 @@ class LiveProfileR(_message.Message):
     def __init__(self, RunId: _Optional[str] = ..., Phase: _Optional[str] = ..., Samples: _Optional[int] = ..., Functions: _Optional[_Iterable[_Union[LiveFunction, _Mapping]]] = ..., NodeParent: _Optional[_Iterable[int]] = ..., NodeFunction: _Optional[_Iterable[int]] = ..., NodeSamples: _Optional[_Iterable[int]] = ..., Note: _Optional[str] = ..., IdleSamples: _Optional[int] = ..., OmittedFunctions: _Optional[int] = ..., OmittedNodes: _Optional[int] = ..., IsFinal: _Optional[bool] = ...) -> None: ...
 
 class CommandOutputR(_message.Message):
-    __slots__ = ("RunId", "Offset", "Data")
+    __slots__ = ("RunId", "Offset", "Data", "IsAtLimit")
     RUNID_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    ISATLIMIT_FIELD_NUMBER: _ClassVar[int]
     RunId: str
     Offset: int
     Data: bytes
-    def __init__(self, RunId: _Optional[str] = ..., Offset: _Optional[int] = ..., Data: _Optional[bytes] = ...) -> None: ...
+    IsAtLimit: bool
+    def __init__(self, RunId: _Optional[str] = ..., Offset: _Optional[int] = ..., Data: _Optional[bytes] = ..., IsAtLimit: _Optional[bool] = ...) -> None: ...
 
 class AnalyzeRunS(_message.Message):
     __slots__ = ("Run", "Format", "Options")

@@ -183,6 +183,15 @@ def test_output_comes_while_the_command_runs_and_resumes_after_a_dropped_link(st
         assert list(client.follow(run_id, output_offset=2**64 - 1)) == [report]
 
 
+@pytest.mark.parametrize(("size", "is_at_limit"), [(65_535, False), (70_000, True)])
+def test_output_says_when_the_log_is_full(start_daemon, size, is_at_limit):
+    client = start_daemon(config="[storage]\nmax_output_mib = 0.0625").client()
+    run_id = client.start(2, command=f"head -c {size} /dev/zero", settings=timed(0, **UNCONVERTED))
+    *earlier, last = of_kind(client.follow(run_id), wire.CommandOutputR)
+    assert (last.Offset + len(last.Data), last.IsAtLimit) == (min(size, 65_536), is_at_limit)
+    assert not any(each.IsAtLimit for each in earlier)
+
+
 def test_a_follower_that_does_not_read_is_not_sent_more_and_misses_nothing(daemon):
     stalled, size = daemon.raw(rcvhwm=1), 4_000_000
     stalled.run(2, timed(0, **UNCONVERTED), 1, RunCMD=f"head -c {size} /dev/zero")

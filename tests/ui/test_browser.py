@@ -165,6 +165,13 @@ def test_live_names_are_spelled_as_in_the_report(start_ui, visit, perf, tmp_path
     assert name in page.locator("main td").all_text_contents()
 
 
+def test_output_that_has_filled_its_log_says_so_at_once(start_ui, visit, perf):
+    page = visit(start_ui())
+    start(page, "sh -c 'seq 999999; exec sleep 600'")
+    expect(page.locator(".output pre")).to_contain_text("output.log is full")
+    expect(status(page)).to_have_text("Recording")
+
+
 def test_a_run_that_recorded_nothing_offers_no_report(start_ui, visit, build, perf):
     page = visit(start_ui())
     page.get_by_label("Probes").fill("no_such_function")

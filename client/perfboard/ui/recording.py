@@ -4,6 +4,8 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 from perfboard.client import Client
 from perfboard.errors import BoardError, LinkError
@@ -29,6 +31,20 @@ def has_recording(report: wire.ReportToFrontR) -> bool:
     return any(file.Name.endswith(".data") for file in report.Files)
 
 
+@dataclass
+class _Tail:
+    """The end of the output. It becomes text on request, as most of a flood is never seen."""
+
+    data: bytes = b""
+    end: int = 0
+    is_at_limit: bool = False
+
+    @cached_property
+    def view(self) -> OutputView:
+        text = lines_of(self.data.decode(errors="replace"))
+        return OutputView(text, self.end - len(self.data), self.is_at_limit)
+
+
 class Recording:
     """It has a thread and a connection of its own, until the run's final report."""
 
@@ -43,15 +59,18 @@ class Recording:
         self.command_line = command_line
         self.is_stopping = False
         self.profile: ProfileView | None = None
-        self.output = OutputView("", 0)
         self.report: wire.ReportToFrontR | None = None
         self._progress = progress
         self._began_s = time.monotonic() - progress.ElapsedSeconds  # of the present phase
         self._ended_s = float("inf")
-        self._tail, self._output_end = b"", 0
+        self._tail = _Tail()
         self._connect, self._on_end = connect, on_end
         self._stop = threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
+
+    @property
+    def output(self) -> OutputView:
+        return self._tail.view
 
     def close(self) -> None:
         self._stop.set()
@@ -95,7 +114,7 @@ class Recording:
 
     def _listen(self, client: Client) -> None:
         try:
-            for news in client.follow(self.run_id, output_offset=self._output_end, stop=self._stop):
+            for news in client.follow(self.run_id, output_offset=self._tail.end, stop=self._stop):
                 self._take(news)
         except BoardError as error:
             if error.code != "unknown-type":
@@ -114,13 +133,11 @@ class Recording:
         elif isinstance(news, wire.LiveProfileR):
             self.profile = profile_view(news)
         elif isinstance(news, wire.CommandOutputR):
-            self.add_output(news.Offset, news.Data)
+            self.add_output(news.Offset, news.Data, is_at_limit=news.IsAtLimit)
         else:
             self.report, self._ended_s = news, time.monotonic()
             self._on_end()
 
-    def add_output(self, offset: int, data: bytes) -> None:
-        earlier = self._tail if offset == self._output_end else b""
-        self._tail, self._output_end = (earlier + data)[-KEPT_OUTPUT_BYTES:], offset + len(data)
-        text = lines_of(self._tail.decode(errors="replace"))
-        self.output = OutputView(text, self._output_end - len(self._tail))
+    def add_output(self, offset: int, data: bytes, *, is_at_limit: bool = False) -> None:
+        earlier = self._tail.data if offset == self._tail.end else b""
+        self._tail = _Tail((earlier + data)[-KEPT_OUTPUT_BYTES:], offset + len(data), is_at_limit)

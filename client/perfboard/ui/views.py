@@ -121,6 +121,7 @@ class ProfileView(Struct):
 class OutputView(Struct):
     text: str
     omitted_bytes: int  # before it
+    is_at_limit: bool  # the board keeps no more
 
 
 class WatchView(Struct):

@@ -42,9 +42,12 @@ def _read_output(folder: Path, offset: int) -> bytes:
 class _Output:
     """One client's place in a command's output. It is read from the log, so none is held here."""
 
-    def __init__(self, request: Request, asked: wire.FollowRunS, folder: Path) -> None:
+    def __init__(
+        self, request: Request, asked: wire.FollowRunS, folder: Path, limit_bytes: int
+    ) -> None:
         self._request = request
         self._folder = folder
+        self._limit_bytes = limit_bytes
         self._offset = asked.OutputOffset
         self._is_wanted = asked.Output
 
@@ -54,8 +57,10 @@ class _Output:
             if data:
                 await self._request.peer.drained()
                 news = wire.CommandOutputR(RunId=self._folder.name, Offset=self._offset, Data=data)
-                self._request.reply(wire.CommandOutput, news)
                 self._offset += len(data)
+                if self._offset == self._limit_bytes:
+                    news.IsAtLimit = True
+                self._request.reply(wire.CommandOutput, news)
             if len(data) < OUTPUT_CHUNK_BYTES:
                 return
 
@@ -104,7 +109,8 @@ class Following:
         try:
             run_id, run = await self._runs.find(asked.Run or "latest")
             request.inform(wire.Ack, wire.AckR(RunId=run_id))
-            output = _Output(request, asked, self._services.store.path / run_id)
+            store = self._services.store
+            output = _Output(request, asked, store.path / run_id, store.limits.max_output_bytes)
             if run:
                 await self._accompany(request, run, output, wants_profile=asked.Profile)
             if run and not run.ended.cancelled():

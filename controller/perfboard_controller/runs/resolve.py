@@ -6,7 +6,6 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfboard_controller.config import MIB
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.markers.hub import Collector
 from perfboard_controller.perf.commands import PerfFeatures
@@ -65,7 +64,7 @@ class ResolvedTarget:
         """Launch the command, held before its start, or begin to follow the processes."""
         target: Target | None = None
         if self.command:
-            limit_bytes = int(services.config.storage.max_output_mib * MIB)
+            limit_bytes = services.config.storage.max_output_bytes
             command = markers.from_command(self.command)
             added = command.environment.items() - self.command.environment.items()
             note = LaunchNote(services.scratch.path, added)

@@ -90,6 +90,11 @@ function Output({ output }: { output: OutputView }) {
           </span>
         )}
         {output.text}
+        {output.is_at_limit && (
+          <span class="muted">
+            {"\nThe run's output.log is full, so no more is kept or shown."}
+          </span>
+        )}
       </pre>
     </section>
   );

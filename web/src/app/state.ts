@@ -112,6 +112,7 @@ export interface ProfileView {
 export interface OutputView {
   text: string;
   omitted_bytes: number;
+  is_at_limit: boolean;
 }
 
 export interface WatchView {

@@ -234,15 +234,16 @@ Click to find it in the flame graph`,onClick:()=>r.current?.search(d||l),childre
 ()=>{e.current&&n.current&&(e.current.scrollTop=e.current.scrollHeight)},[t]),o("section",{class:"output","aria-label":"Output",children:[o("h3",{children:"Output"}),o("pre",{ref:e,class:"scroll",onScroll:({
 currentTarget:s})=>{n.current=s.scrollHeight-s.scrollTop-s.clientHeight<8},children:[t.omitted_bytes>0&&o("span",{class:"muted",children:`The first ${B(t.omitted_bytes,"B")} are in the run's output.lo\
 g.
-`}),t.text]})]})}function Vr(t,e){return e.has_ended&&ve(e.phase)?["The run did not finish",""]:e.has_ended?["The run has ended","Its report has the flame graph."]:t.is_outdated?["No live flame graph",
-"This board's perfboard is too old to send one: upgrade it."]:ye(e)?["Waiting for the first samples\u2026",""]:["Preparing the run\u2026",""]}function Nn(t){let{index:e,board:n,state:r}=t,{recording:s,
-profile:i,output:a}=r,l=H();if(!s)return o(M,{title:"Nothing is being recorded",children:"Type a command or pick a process, and start. Its flame graph and output appear here as it runs."});let d=un(s),
-h=n.link==="connected",c=s.is_stopping&&ye(s),p=()=>l.run(()=>A("stop",{board:e,run_id:s.run_id})),[m,u]=Vr(n,s),f=pn(s.exit_status),y=s.has_ended?ve(s.phase)?"bad":"good":h?"live":"idle",_=r.runs.some(
-({key:g})=>g===s.run_key);return o(E,{children:[o("header",{class:"status",children:[o(U,{tone:y}),o("strong",{role:"status",children:[c?"Stopping":Ie(s.phase),!s.has_ended&&!h&&", when last heard"]}),
-o("code",{title:s.command_line||`Asked by ${s.asked_by}`,children:s.target}),!s.has_ended&&h&&o(E,{children:[o("span",{class:"figure",children:d.text}),d.fraction!==null&&o(pe,{fraction:d.fraction,label:"\
-Done"})]}),ye(s)&&o(k,{kind:"danger",isOff:l.isBusy||c||!h,title:"Stop, and keep what was recorded",onClick:p,children:"Stop"}),f&&o("span",{class:"muted",children:f}),s.has_recording&&s.run_key&&_&&o(
-"a",{class:"control primary",href:N([s.run_key]),children:"Open the report"})]}),o($,{text:l.error||s.error}),o(He,{notices:s.notices}),o("div",{class:a?.text?"graphs with-output":"graphs",children:[i?
-o(Ur,{profile:i,run:s},s.run_id):o(M,{title:m,children:u}),a?.text&&o(Wr,{output:a})]}),i?.note&&o("small",{class:"muted",children:i.note})]})}function kt({run:t}){let{work:e,status:n}=t;if(e?.state==="failed")return o("span",{title:e.text,children:[o(U,{tone:"bad"})," ",e.text]});if(e){let r=e.fraction===null?"":` ${Math.round(100*e.fraction)}\
+`}),t.text,t.is_at_limit&&o("span",{class:"muted",children:`
+The run's output.log is full, so no more is kept or shown.`})]})]})}function Vr(t,e){return e.has_ended&&ve(e.phase)?["The run did not finish",""]:e.has_ended?["The run has ended","Its report has the \
+flame graph."]:t.is_outdated?["No live flame graph","This board's perfboard is too old to send one: upgrade it."]:ye(e)?["Waiting for the first samples\u2026",""]:["Preparing the run\u2026",""]}function Nn(t){
+let{index:e,board:n,state:r}=t,{recording:s,profile:i,output:a}=r,l=H();if(!s)return o(M,{title:"Nothing is being recorded",children:"Type a command or pick a process, and start. Its flame graph and o\
+utput appear here as it runs."});let d=un(s),h=n.link==="connected",c=s.is_stopping&&ye(s),p=()=>l.run(()=>A("stop",{board:e,run_id:s.run_id})),[m,u]=Vr(n,s),f=pn(s.exit_status),y=s.has_ended?ve(s.phase)?
+"bad":"good":h?"live":"idle",_=r.runs.some(({key:g})=>g===s.run_key);return o(E,{children:[o("header",{class:"status",children:[o(U,{tone:y}),o("strong",{role:"status",children:[c?"Stopping":Ie(s.phase),
+!s.has_ended&&!h&&", when last heard"]}),o("code",{title:s.command_line||`Asked by ${s.asked_by}`,children:s.target}),!s.has_ended&&h&&o(E,{children:[o("span",{class:"figure",children:d.text}),d.fraction!==
+null&&o(pe,{fraction:d.fraction,label:"Done"})]}),ye(s)&&o(k,{kind:"danger",isOff:l.isBusy||c||!h,title:"Stop, and keep what was recorded",onClick:p,children:"Stop"}),f&&o("span",{class:"muted",children:f}),
+s.has_recording&&s.run_key&&_&&o("a",{class:"control primary",href:N([s.run_key]),children:"Open the report"})]}),o($,{text:l.error||s.error}),o(He,{notices:s.notices}),o("div",{class:a?.text?"graphs \
+with-output":"graphs",children:[i?o(Ur,{profile:i,run:s},s.run_id):o(M,{title:m,children:u}),a?.text&&o(Wr,{output:a})]}),i?.note&&o("small",{class:"muted",children:i.note})]})}function kt({run:t}){let{work:e,status:n}=t;if(e?.state==="failed")return o("span",{title:e.text,children:[o(U,{tone:"bad"})," ",e.text]});if(e){let r=e.fraction===null?"":` ${Math.round(100*e.fraction)}\
  %`;return o("span",{children:[o(U,{tone:"armed"})," ",D(e.text)+r]})}return n?o("span",{children:[o(U,{tone:ve(n)?"bad":n==="recording"?"live":Ne(t)?"armed":"good"})," ",Ie(n)]}):o("span",{class:"mut\
 ed",children:"File"})}function Hn(t){let{run:e,board:n,onClose:r}=t,[s,i]=w(!!n),[a,l]=w(!n||!!e.origin),d=H(),h=e.origin==="fetched"||!e.origin,c=()=>A("remove",{key:e.key,from_board:s,from_here:a}).
 then(r),p={fetched:`Delete the folder ${e.path}`,given:`Take ${e.path} off this list, and leave it on the disk`,uploaded:"Delete the uploaded copy, and leave the original"}[e.origin??"fetched"];return o(
