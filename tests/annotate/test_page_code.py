@@ -94,6 +94,22 @@ def test_a_page_says_why_it_has_no_code(data):
     assert "is not on this machine" in embedded(data)["functions"][0]["reason"]
     names_only = analyze(sampled({"a": 1}), AnalysisOptions(code=KeptCode(ReadOptions())))
     assert "no addresses" in PageCode(names_only).embedded()["otherwise"]["reason"]
+    assert "no addresses" in json.loads(PageCode(names_only).json("a", "app.js:1:99"))["reason"]
+
+
+def test_the_limit_on_a_functions_size_is_for_all_of_its_parts(tmp_path, monkeypatch):
+    text = f"{SOURCE}int twin(int x, int by) {{ return scale(outside(x) + 1, by); }}\n"
+    library = make_library(tmp_path, "-fno-inline", text=text)
+    data = library.recording(tmp_path, *([library.address(f, "mul")] for f in ("filter", "twin")))
+    largest_bytes = max(
+        int(line.split()[1], 16)
+        for line in library.run("nm", "-S", library.path).splitlines()
+        if line.endswith((" filter", " twin"))
+    )
+    monkeypatch.setattr("perfboard_analyzer.annotate.code._MAX_FUNCTION_BYTES", largest_bytes)
+    for function, is_refused in (("twin", False), ("scale", True)):
+        diagnostics = annotated(data, function, library.path.parent)["diagnostics"]
+        assert ("too many for one function" in str(diagnostics)) == is_refused
 
 
 @pytest.mark.parametrize("limit", ["EMBEDDING_LIMIT_S", "MOST_DEBUG_BYTES"])

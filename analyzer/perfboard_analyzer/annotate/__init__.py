@@ -122,7 +122,7 @@ class Annotator:
             event=self._scope.samples.event,
             unit="us" if unit == TIME_UNIT else "count",
             filters=self._filters,
-            **dataclasses.asdict(overall),
+            **vars(overall),
             selected_weight=sum(self._scope.active.weight.values()),
             lines=[in_unit(line, unit) for line in _with_text(lines, sources)],
             instructions=[in_unit(each, unit) for each in instructions],
@@ -158,10 +158,10 @@ def _instruction_costs(
         return () if start is None else (None, start)
 
     summed = costs.summed(function.code, keys_at)
-    instructions = []
+    instructions, nothing = [], Cost()
     for offset, (instruction, symbol, lines, _) in listing.entries.items():
         file, line = lines[-1] if lines else _NO_LINE
-        cost = dataclasses.asdict(summed.get(offset, Cost()))
+        cost = vars(summed.get(offset, nothing))
         instructions.append(
             InstructionCost(offset, *instruction, symbol, **cost, file=file, line=line)
         )
@@ -188,7 +188,7 @@ def _line_costs(
         if line.line or line in summed
     }
     lines = [
-        LineCost(*line, name, **dataclasses.asdict(summed.get(line, Cost())))
+        LineCost(*line, name, **vars(summed.get(line, Cost())))
         for line, name in sorted(names.items())
     ]
     return sorted(lines, key=lambda line: (-line.self_weight, -line.total_weight))

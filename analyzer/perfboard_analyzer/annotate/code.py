@@ -98,7 +98,11 @@ class BinaryCode:
         return {offset: self._scopes[offset] for offset in offsets}
 
     def _read_scopes(self, offsets: Collection[int]) -> dict[int, FramesAndLines]:
-        functions = {offset: self.function_at(offset) for offset in offsets}
+        functions, end = {}, -1
+        for offset in sorted(offsets):
+            if offset >= end:
+                _, end, function = self._symbols.look_up(offset)
+            functions[offset] = function
         scopes: dict[int, FramesAndLines] = {at: ((each,), ()) for at, each in functions.items()}
         if self._lines_tool:
             named = [offset for offset, function in functions.items() if function.resolved]
@@ -139,10 +143,15 @@ class BinaryCode:
         instructions = {}
         try:
             disassembler = Disassembler(self.elves)
-            for start, end in sorted({self._symbols.look_up(at)[:2] for at in offsets}):
-                inside = next(at for at in offsets if start <= at < end)
+            parts = []  # all are read first, since one that is too long makes the others useless
+            ranges = {self._symbols.look_up(at)[:2]: at for at in offsets}
+            room_bytes = _MAX_FUNCTION_BYTES
+            for (start, end), inside in sorted(ranges.items()):
                 shift = self.address_of(inside) - inside
-                address, code = self._read(start + shift, end + shift, inside + shift)
+                address, code = self._read(start + shift, end + shift, inside + shift, room_bytes)
+                room_bytes -= len(code)
+                parts.append((start, end, shift, address, code))
+            for start, end, shift, address, code in parts:
                 for each in disassembler.decode(code, address, (at + shift for at in sampled)):
                     instructions[each.address - shift] = self._with_target(each, shift, start, end)
         except NoDisassemblerError as error:
@@ -163,14 +172,15 @@ class BinaryCode:
             self.diagnostics.append(skipped(message, "check them with the toolchain's objdump"))
         return instructions
 
-    def _read(self, start: int, end: int, inside: int) -> tuple[int, bytes]:
+    def _read(self, start: int, end: int, inside: int, room_bytes: int) -> tuple[int, bytes]:
         """The part of a range of addresses that is in the same segment as `inside`."""
         for elf in (elf for elf in self.elves if elf.has_code):
             for offset, address, size in elf.segments:
                 if address <= inside < address + size:
                     start, end = max(start, address), min(end, address + size)
-                    if end - start > _MAX_FUNCTION_BYTES:
-                        reason = f"{end - start:,} bytes are too many for one function"
+                    if end - start > room_bytes:
+                        size_bytes = _MAX_FUNCTION_BYTES - room_bytes + end - start
+                        reason = f"{size_bytes:,} bytes are too many for one function"
                         raise NoDisassemblerError(reason, GIVE_SYMBOLS)
                     try:
                         return start, elf.read(offset + start - address, end - start)

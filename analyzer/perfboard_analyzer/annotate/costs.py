@@ -20,7 +20,7 @@ class Role(enum.Enum):
     ENTERING_KERNEL = enum.auto()  # by a system call, a fault or an interrupt
 
 
-@dataclass(slots=True)
+@dataclass
 class Cost:
     samples: int = 0  # those behind `self_weight`
     self_weight: int = 0

@@ -29,10 +29,9 @@ class _Copy(NamedTuple):
 class SourceFinder:
     def __init__(self, code: BinaryCode, folders: Sequence[Path], options: ReadOptions) -> None:
         self.diagnostics: list[Diagnostic] = []
-        self._build_id = code.binary.build_id
+        self._code = code  # its checksums are slow to read, so only once a file was found
         self._folders = folders
         self._options = options
-        self._checksums = code.source_checksums
         files = [elf.source for elf in code.elves if isinstance(elf.source, Path)]
         self._built_ns = min((file.stat().st_mtime_ns for file in files), default=0)
 
@@ -57,7 +56,8 @@ class SourceFinder:
             if copy := self._examine(path, file, last_line, is_dated=True):
                 yield copy
         if servers := self._options.debuginfod:
-            fetched = servers.find_source(self._build_id, file, self.diagnostics.append)
+            build_id = self._code.binary.build_id
+            fetched = servers.find_source(build_id, file, self.diagnostics.append)
             if fetched and (copy := self._examine(fetched, file, last_line, is_dated=False)):
                 yield copy
 
@@ -67,9 +67,9 @@ class SourceFinder:
         shortest = 2 if "/usr/include/" in file else 1
         for folder in self._folders:
             endings = (folder.joinpath(*parts[at:]) for at in range(len(parts) - shortest + 1))
-            found = filter(os.path.isfile, endings)
+            found = list(filter(os.path.isfile, endings))
             # With no checksum, a namesake higher up cannot be told from the right file.
-            yield from found if file in self._checksums else list(found)[:1]
+            yield from found if found and file in self._code.source_checksums else found[:1]
         yield from (root.joinpath(*parts) for root in self._options.symfs)
         yield Path(file)
 
@@ -79,7 +79,8 @@ class SourceFinder:
                 with path.open("rb") as stream:
                     content = stream.read(status.st_size)
                 is_newer = is_dated and status.st_mtime_ns > self._built_ns
-                return _judge(path, content, self._checksums.get(file), last_line, is_newer)
+                checksums = self._code.source_checksums.get(file)
+                return _judge(path, content, checksums, last_line, is_newer)
         return None
 
 

@@ -52,10 +52,12 @@ class PageCode:
         ]
         frames = [each for each in frames if library in ("", printable(location(each)))]
         frames.sort(key=lambda frame: full_name(frame) != function)
-        if not frames:
-            event = self._analysis.result.event
-            return orjson.dumps(_absent(f"{function} has no samples of {event}"))
         with self._lock:
+            if isinstance(self._annotator, str):
+                return orjson.dumps(_absent(self._annotator))
+            if not frames:
+                event = self._analysis.result.event
+                return orjson.dumps(_absent(f"{function} has no samples of {event}"))
             return orjson.dumps(self._packed(frames[0]))
 
     def embedded(self) -> Packed:
