@@ -140,7 +140,12 @@ def test_cppgc_is_counted_once_and_apart():
         x("MinorGC", 0, 1, tid=2),
     )["gc"]
     assert (gc["count"], gc["total_us"], gc["main_count"]) == (2, 11_000, 1)
-    assert gc["by_kind"]["cppgc"] == {"count": 1, "total_us": 4000, "longest_us": 4000}
+    assert gc["by_kind"]["cppgc"] == {
+        "count": 1,
+        "total_us": 4000,
+        "longest_us": 4000,
+        "longest_start_us": 1000,
+    }
 
 
 def test_sections_that_do_not_apply_are_left_out():

@@ -122,7 +122,7 @@ def sections(
             lambda each: [
                 *figures(each.self_weight),
                 weight(each.total_weight, result.weight_unit),
-                linked(each.name, Link(search=names.base_name(each.name)))
+                linked(each.name, Link(search=names.base_name(each.name) * bool(each.total_weight)))
                 if each.name
                 else ("(unknown)" if binaries else "(native)"),
             ],

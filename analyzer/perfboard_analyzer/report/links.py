@@ -6,7 +6,7 @@ from perfboard_analyzer.names import function_name, own_depth, thread_name
 from perfboard_analyzer.report.document import Cell, Link, linked
 from perfboard_analyzer.report.numbers import moment
 from perfboard_analyzer.results.base import Function, ThreadInfo
-from perfboard_analyzer.results.trace import LongTask, Slice
+from perfboard_analyzer.results.trace import LongTask, Slice, SliceTotals
 from perfboard_analyzer.results.waits import Wait
 from perfboard_converters.model import Frame
 
@@ -26,6 +26,11 @@ def exactly(start_ns: int, duration_ns: int) -> Link:
 def to_slice(event: Slice) -> Link:
     is_sampled = isinstance(event, LongTask) and event.is_mostly_sampled
     return around(event.start_ns, event.dur_ns, event.thread)._replace(in_slices=not is_sampled)
+
+
+def to_longest(totals: SliceTotals) -> Link:
+    link = around(totals.longest_start_ns or 0, totals.longest_ns)
+    return link._replace(in_slices=True, with_inactive=True)
 
 
 def to_function(function: Function, within: Link | None = None) -> Link:

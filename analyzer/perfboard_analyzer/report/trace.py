@@ -9,7 +9,6 @@ from perfboard_analyzer.report.cells import args_text, top_table, value_text
 from perfboard_analyzer.report.document import Cell, Link, Listing, Number, Section, linked
 from perfboard_analyzer.report.numbers import count, duration, share
 from perfboard_analyzer.report.trace_findings import (
-    GC_TITLE,
     GOOD_CLS,
     THREADS_TITLE,
     delaying_task,
@@ -93,14 +92,10 @@ def detail_sections(
         yield _layout_shifts(trace.layout_shifts, rows)
     if trace.input.slow or not brief:
         yield from _handlers(trace, thresholds.input_ns, rows)
-    kinds = [
-        [*_totals(kind), _slices_cell(name)]
-        for name, kind in trace.gc.by_kind.items()
-        if kind.count
-    ]
+    kinds = [[*_totals(kind), name] for name, kind in trace.gc.by_kind.items() if kind.count]
     if kinds and (not brief or is_gc_notable(trace, length_ns)):
         table = top_table([*_TOTALS_COLUMNS, "Collector"], kinds, None, list)
-        yield Section(GC_TITLE, [table])
+        yield Section("Garbage collection", [table])
     if not (brief and trace.is_engines):
         yield from _apart(trace, rows)
         yield from _metadata(trace, max(rows, _BRIEF_METADATA_ROWS))
@@ -210,10 +205,6 @@ def _start_cell(event: NamedEvent | Interaction) -> Cell:
     return links.moment_cell(event.start_ns, links.around(event.start_ns, event.dur_ns))
 
 
-def _slices_cell(name: str, search: str = "") -> Cell:
-    return linked(name, Link(search=search or name, in_slices=True, with_inactive=True))
-
-
 def _length(event: NamedEvent) -> Cell:
     return "" if event.kind in ("mark", "instant") else duration(event.dur_ns)
 
@@ -237,12 +228,7 @@ def _handlers(trace: Trace, limit_ns: int, rows: int) -> Iterator[Section]:
     by_type, slow = trace.input.by_type, trace.input.slow
     if not by_type:
         return
-    table = top_table(
-        [*_TOTALS_COLUMNS, "Event"],
-        by_type,
-        rows,
-        lambda t: [*_totals(t), _slices_cell(t.type, "EventDispatch")],
-    )
+    table = top_table([*_TOTALS_COLUMNS, "Event"], by_type, rows, lambda t: [*_totals(t), t.type])
     section = Section("Input and other event handlers", [table])
     if slow:
         columns = [*_SLICE_COLUMNS, "Event"]
@@ -259,7 +245,8 @@ def _slice_cells(event: Slice) -> list[Cell]:
 
 
 def _totals(totals: SliceTotals) -> list[Cell]:
-    return [count(totals.count), duration(totals.total_ns), duration(totals.longest_ns)]
+    longest = linked(duration(totals.longest_ns), links.to_longest(totals))
+    return [count(totals.count), duration(totals.total_ns), longest]
 
 
 def _task_cells(task: LongTask) -> list[Cell]:
@@ -289,7 +276,7 @@ def _script_cells(script: Slice) -> list[Cell]:
 
 def _step_cells(name: str, step: RenderingStep) -> list[Cell]:
     elements = f"{step.elements:,}, at most {step.most_elements:,} at once" if step.elements else ""
-    return [*_totals(step), _slices_cell(name), elements]
+    return [*_totals(step), name, elements]
 
 
 def _forced_cells(forced: ForcedLayout) -> list[Cell]:

@@ -25,7 +25,7 @@ _NOTABLE_FORCED_NS = 10_000_000
 _NOTABLE_TASK_NS = 1_000_000
 _NOTABLE_SHARE = 0.05
 GOOD_CLS = 0.1  # as the Web Vitals have it
-GC_TITLE, THREADS_TITLE = "Garbage collection", "Time in slices, by process and thread"
+THREADS_TITLE = "Time in slices, by process and thread"
 _SHOWN_INSIDE = 3
 _MOST_NAMED = 3
 
@@ -111,7 +111,7 @@ def _costs(trace: Trace, thresholds: TraceThresholds, length_ns: int) -> Iterato
             f"{share(gc.total_ns, length_ns).text} of the trace's length; the longest took "
             f"{duration(gc.longest_ns).text}."
         )
-        yield gc.total_ns, finding(text, duration(gc.total_ns).text, Link(section=GC_TITLE))
+        yield gc.total_ns, finding(text, duration(gc.total_ns).text, links.to_longest(gc))
 
 
 def _long_tasks(trace: Trace, tasks: list[LongTask]) -> tuple[int, str]:

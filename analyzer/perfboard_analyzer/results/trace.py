@@ -119,6 +119,7 @@ class SliceTotals(Result):
     count: int
     total_ns: Time
     longest_ns: Time
+    longest_start_ns: Time | None
 
 
 class RenderingStep(SliceTotals):

@@ -13,7 +13,7 @@ def garbage_collection(index: SliceIndex) -> GarbageCollection:
     collections = [row for rows in kinds.values() for row in rows]
     cppgc = index.outermost_by_thread(index.labelled(_is_cppgc))
     kinds[_CPPGC] = [row for rows in cppgc.values() for row in rows]
-    main_count, main_ns, _ = index.totals(filter(index.is_on_renderer_main, collections))
+    main_count, main_ns, *_ = index.totals(filter(index.is_on_renderer_main, collections))
     by_kind = {name: SliceTotals(*index.totals(rows)) for name, rows in kinds.items()}
     return GarbageCollection(*index.totals(collections), main_count, main_ns, by_kind)
 

@@ -136,10 +136,15 @@ class SliceIndex:
             **self.details(row),
         )
 
-    def totals(self, rows: Iterable[int]) -> tuple[int, Time, Time]:
+    def totals(self, rows: Iterable[int]) -> tuple[int, Time, Time, Time | None]:
         """The fields of `SliceTotals`."""
+        rows = list(rows)
+        if not rows:
+            return 0, Time(0), Time(0), None
         durations_ns = list(map(self.slices.duration_ns.__getitem__, rows))
-        return len(durations_ns), Time(sum(durations_ns)), Time(max(durations_ns, default=0))
+        longest_ns = max(durations_ns)
+        start_ns = self.slices.start_ns[rows[durations_ns.index(longest_ns)]] - self.origin_ns
+        return len(rows), Time(sum(durations_ns)), Time(longest_ns), Time(start_ns)
 
 
 def _group(keys: array[int], key_count: int) -> dict[int, array[int]]:

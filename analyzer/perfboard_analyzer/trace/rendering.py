@@ -39,7 +39,7 @@ def forced_layouts(index: SliceIndex, repeats: int) -> list[ForcedLayout]:
     for task, forced in by_task.items():
         names = Counter(map(index.name, forced))
         if max(names.values()) >= repeats:
-            _, total_ns, _ = index.totals(forced)
+            _, total_ns, *_ = index.totals(forced)
             cause = _main_script(index, forced)
             found.append(
                 ForcedLayout(index.slice(task), names[_LAYOUT], names[_STYLE], total_ns, cause)
