@@ -14,7 +14,7 @@ from perfboard_analyzer.report.html import write_comparison_html
 from perfboard_converters.load import load
 from perfboard_converters.model import Frame
 from perfboard_core.diagnostics import skipped
-from tests.compare.made_up import MS, sampled
+from tests.compare.made_up import MS, sampled, with_spans
 from tests.compare.test_callers import AFTER, BEFORE
 from tests.html.driving import FLAME_ROW, LAPTOP, pixel, settle, shown_ms
 from tests.html.scenes import frame_loop, page_of
@@ -101,7 +101,8 @@ def test_a_cpp_name_from_a_finding_is_found_everywhere(show, run):
     expect(page.locator(".listing tbody tr .text").first).to_have_text(instructions[0]["text"])
     weights = {f"{each['address']:x}": each["self_us"] for each in instructions}
     assert weights[current.nth(2).inner_text()] == max(weights.values())
-    page.locator(".listing").press("h")
+    expect(page.locator(".function-name")).to_be_focused()
+    page.keyboard.press("h")
     assert weights[current.nth(2).inner_text()] == sorted(weights.values())[-2]
 
 
@@ -185,8 +186,43 @@ def test_a_shared_helper_is_red_only_where_it_changed(show):
 
     assert redness(0.4, 3) > redness(0.4, 0) > 20 and redness(0.9, 3) < 0
     expect(page.locator("#verdict .outcome")).to_have_text("Slower")
-    page.locator("#findings li", has_text="The total").get_by_role("link").click()
-    expect(page.get_by_role("cell", name="Active work")).to_be_in_viewport()
+
+
+def test_a_comparisons_rows_lead_to_its_graphs_and_back_returns(show):
+    before, after = sampled(BEFORE), sampled(AFTER)
+    for number in range(8):
+        before = with_spans([10] * 30, f"step {number}", before)
+        after = with_spans([20] * 30, f"step {number}", after)
+    stream = io.BytesIO()
+    write_comparison_html(compare([before], [after]), stream)
+    page = show(stream.getvalue().decode(), "#side=before", size=LAPTOP)
+
+    def follow(source, target):
+        source.click()
+        expect(target).to_be_in_viewport()
+        expect(source).not_to_be_in_viewport()
+        page.go_back()
+        expect(source).to_be_in_viewport()
+        assert page.url.endswith("#side=before")
+
+    follow(page.get_by_role("cell", name="Active work"), page.locator(".flame-canvas"))
+    follow(page.locator("#findings li", has_text="Also beyond"), page.locator("#section-2 h2"))
+    follow(page.get_by_role("link", name="step 2").first, page.get_by_text("Span step 2, after"))
+
+
+def test_a_long_verdict_takes_the_room_that_few_findings_leave(show):
+    warnings = [skipped(f"warning {n} {'goes on and on ' * 14}", "fix it") for n in range(3)]
+    page = show(page_of(replace(sampled({"main;a": 9}), diagnostics=warnings)), size=LAPTOP)
+    expect(page.locator("#timeline .overview")).to_be_in_viewport()
+    assert page.locator("#verdict").bounding_box()["width"] > 500
+
+
+def test_a_file_that_is_cut_off_has_its_findings_and_says_why_it_has_no_graphs(show):
+    whole = page_of(frame_loop())
+    page = show(whole[: whole.index('<script id="data"') + 100])
+    expect(page.locator("#findings")).to_contain_text("took 80.0 ms")
+    expect(page.get_by_text("the file is cut off")).to_have_count(3)
+    expect(show(whole).get_by_text("the file is cut off")).to_have_count(0)
 
 
 def rejected_links(page):

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from perfboard_analyzer.analysis import AnalysisOptions, analyze
-from perfboard_analyzer.report.html.histograms import histograms
+from perfboard_analyzer.compare import CompareOptions, compare
+from perfboard_analyzer.report.html.histograms import compared_histograms, histograms
 from tests.analyzer.building import Builder
 from tests.compare.made_up import MS, with_spans
 from tests.html.scenes import frame_loop
@@ -20,6 +21,23 @@ def test_a_spans_histogram_leads_to_the_longest_of_each_bar():
     assert (late.from_ns, late.amount, late.is_slow) == (80 * MS, 1, True)
     assert late.link.range_ns == (492 * MS, 588 * MS)
     assert histogram.deadline_share == 0.5
+
+
+def test_a_comparison_draws_both_sides_of_a_span_on_one_scale():
+    before = [with_spans([10] * 100), with_spans([12] * 100)]
+    after = with_spans([5], "save", with_spans([10] * 80 + [60] * 20))
+    comparison = compare(before, [after], CompareOptions(deadlines_ns={"frame": 33 * MS}))
+    old, new = compared_histograms(*comparison.pooled_spans["frame"])
+    assert [bar.from_ns for bar in old.bars] == [bar.from_ns for bar in new.bars]
+    assert [
+        [(bar.from_ns // MS, bar.amount, bar.is_slow) for bar in side.bars if bar.amount]
+        for side in (old, new)
+    ] == [[(10, 100, False), (12, 100, False)], [(10, 80, False), (60, 20, True)]]
+    assert new.height(new.bars[0]) < old.height(old.bars[0]) == 1
+    (alone,) = compared_histograms(*comparison.pooled_spans["save"])
+    assert alone.title == "Span save, after"
+    missed = next(each for each in comparison.document().findings if "misses" in each)
+    assert missed.figure == "20.0 % late"
 
 
 def test_a_threads_histogram_has_the_counts_of_the_json():

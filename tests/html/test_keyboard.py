@@ -94,3 +94,9 @@ def test_keys_work_as_the_help_shows_them(show):
     press(page, "/", "n", "a", "p", "Enter")
     expect(page.locator(".flame-search")).to_have_value("nap")
     expect(page.locator(".flame-canvas")).to_be_focused()
+
+
+def test_the_slowest_span_is_shown_with_the_stacks_below_it(show):
+    page = show(page_of(frame_loop()), size=LAPTOP)
+    page.keyboard.press("n")
+    expect(page.locator(".tracks-threads canvas").last).to_be_in_viewport(ratio=1)

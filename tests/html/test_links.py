@@ -128,14 +128,32 @@ def test_all_of_a_comparison_is_linked():
     before = with_spans([10] * 30, profile=sampled({"main;a": 300, "main;b": 300}))
     after = with_spans([20] * 30, profile=sampled({"main;a": 900, "main;b": 300}))
     comparison = compare([before], [after], CompareOptions(fail_over_percent=5))
-    # Its spans have no timeline to lead to.
-    assert {title for title, _ in unlinked(comparison.document(PAGE_ROWS))} == {"Spans"}
+    assert unlinked(comparison.document(PAGE_ROWS)) == []
     stream = io.BytesIO()
     write_comparison_html(comparison, stream)
     page = stream.getvalue().decode()
     assert link_with(page, "a is slower") == {"function": "a"}
-    (section,) = link_with(page, "Span frame is slower")
-    assert f'id="{section}" data-title="Spans"' in page
+    assert link_with(page, "The total is") == link_with(page, "Active work") == {"flame": ""}
+    (pair,) = link_with(page, "Span frame is slower")
+    assert link_with(page, "frame count 30 30") == link_with(page, "frame median") == {pair: ""}
+    assert re.search(f'id="{pair}">.*?Span frame, before.*?Span frame, after', page, re.DOTALL)
+
+
+def test_a_sum_of_slices_leads_to_the_longest_of_them():
+    page = page_of(
+        read(
+            [
+                thread_name("CrRendererMain"),
+                event("X", "RunTask", 0, 200_000),
+                event("X", "MinorGC", 10_000, 1000),
+                event("X", "MinorGC", 50_000, 20_000),
+                event("X", "EventDispatch", 100_000, 10_000, args={"data": {"type": "click"}}),
+                event("X", "EventDispatch", 150_000, 30_000, args={"data": {"type": "scroll"}}),
+            ]
+        )
+    )
+    assert range_ms(link_with(page, "2 21.0 ms 20.0 ms MinorGC")) == [48, 72]
+    assert range_ms(link_with(page, "1 10.0 ms 10.0 ms click")) == [99, 111]
 
 
 def test_links_name_the_moment_the_thread_and_the_function():

@@ -12,7 +12,7 @@ from perfboard_analyzer.compare.elapsed import check_exits, compare_elapsed
 from perfboard_analyzer.compare.functions import SampledChange, compare_samples
 from perfboard_analyzer.compare.options import CompareOptions
 from perfboard_analyzer.compare.sides import SIDES, Run, measured, select_runs, summarize_side
-from perfboard_analyzer.compare.spans import compare_spans
+from perfboard_analyzer.compare.spans import PooledSpans, compare_spans
 from perfboard_analyzer.compare.stripped import StrippedBinaries
 from perfboard_analyzer.report.comparison import comparison_document
 from perfboard_analyzer.report.document import Document
@@ -30,10 +30,11 @@ _DEFAULTS = CompareOptions()
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """The result, with the call tree behind it, from which the page draws its flame graph."""
+    """The result, with the call tree and the spans behind it, which the page draws."""
 
     result: ComparisonResult
     sampled: SampledChange | None  # None when a side has only spans
+    pooled_spans: PooledSpans
     page_title: str
 
     @property
@@ -77,7 +78,7 @@ def compare(
     own += unlike_stacks
     sampled = _compare_sampled(runs, stripped, has_like_stacks=not unlike_stacks)
     old, new = (summarize_side(index, side, options) for index, side in enumerate(runs))
-    spans = compare_spans(runs[0], runs[1], options.deadlines_ns)
+    spans, pooled = compare_spans(runs[0], runs[1], options.deadlines_ns)
     if absent := sorted(options.deadlines_ns.keys() - {span.name for span in spans}):
         names = {name: None for profile in (*before, *after) for name in span_names(profile)}
         check_deadlines(options.deadlines_ns, names)
@@ -117,7 +118,7 @@ def compare(
         critical_path=critical_path,
         fail_over_elapsed_percent=elapsed_limit,
     )
-    return Comparison(result, sampled, comparison_title(old.label, new.label, after[0]))
+    return Comparison(result, sampled, pooled, comparison_title(old.label, new.label, after[0]))
 
 
 def _all_sampled_or_none(side: list[Run]) -> list[Run]:

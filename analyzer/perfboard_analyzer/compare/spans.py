@@ -23,6 +23,8 @@ from perfboard_converters.model import TIME_UNIT
 
 RISK = 0.05  # for all measures of all spans together
 
+PooledSpans = dict[str, list[SpanStatistics]]  # by name: of all runs before, and of all after
+
 
 class _Side:
     """The spans of one name, in each run that has any and in all of them together."""
@@ -66,18 +68,17 @@ class _Side:
 
 def compare_spans(
     before: Sequence[Run], after: Sequence[Run], deadlines_ns: Mapping[str, int]
-) -> list[SpanChange]:
+) -> tuple[list[SpanChange], PooledSpans]:
     """Those with a deadline first, then the most frequent."""
     old, new = _by_name(before, deadlines_ns), _by_name(after, deadlines_ns)
-    names = list(old | new)
     risk = RISK / max(1, 3 * len(old.keys() & new.keys()) + len(deadlines_ns))
-    changes = [
-        _compare(
-            *(_Side(name, side[name], deadlines_ns.get(name)) for side in (old, new)), risk=risk
-        )
-        for name in names
-    ]
-    return sorted(changes, key=lambda span: (span.deadline_ns is None, -min(astuple(span.count))))
+    sides = {
+        name: [_Side(name, side[name], deadlines_ns.get(name)) for side in (old, new)]
+        for name in old | new
+    }
+    changes = [_compare(*pair, risk=risk) for pair in sides.values()]
+    changes.sort(key=lambda span: (span.deadline_ns is None, -min(astuple(span.count))))
+    return changes, {name: [side.pooled for side in pair] for name, pair in sides.items()}
 
 
 def _by_name(

@@ -18,6 +18,7 @@ from perfboard_analyzer.report.document import (
     Section,
     Table,
     finding,
+    linked,
 )
 from perfboard_analyzer.report.elapsed import PATH_TITLE, STATE_NAMES
 from perfboard_analyzer.results.comparison import (
@@ -33,6 +34,7 @@ from perfboard_analyzer.results.comparison import (
 
 _CHANGE_COLUMNS = ["Before", "After", "Change", "Interval", "Verdict"]
 _TOTALS, _SPANS, _FUNCTIONS = "Totals", "Spans", "Functions, by themselves"
+_TO_WORK = Link(to_flame=True, section=_TOTALS)
 _MOST_NAMED = 4
 _WIDEST_PERCENT = 10_000  # an upper end beyond this says nothing
 
@@ -104,15 +106,12 @@ def _findings(comparison: ComparisonResult) -> list[str]:
         subject = "The total of active work"
     if (total := comparison.total) and total.outcome is not Outcome.UNJUDGED:
         text = f"{subject} is {total.outcome.value}: {describe_change(total, weight)}."
-        findings.append(_about(total, text, Link(section=_TOTALS)))
+        findings.append(_about(total, text, _TO_WORK))
     named = list(comparison.regressions)
     named += [each for each in comparison.differences if each not in named]
     for kind in ("span", "function"):
         of_kind = [each for each in named if each.kind == kind]
-        findings += [
-            _about(each.change, _sentence(each, weight), _link(each))
-            for each in of_kind[:_MOST_NAMED]
-        ]
+        findings += [_about_difference(each, weight) for each in of_kind[:_MOST_NAMED]]
         if rest := of_kind[_MOST_NAMED:]:
             text = f"Also beyond noise: {some(dict.fromkeys(e.name for e in rest))}."
             table = Link(section=_SPANS if kind == "span" else _FUNCTIONS)
@@ -122,15 +121,28 @@ def _findings(comparison: ComparisonResult) -> list[str]:
     return findings
 
 
-def _about(change: Change, text: str, link: Link) -> str:
+def _about(change: Change, text: str, link: Link) -> Finding:
     figure = _relative(change) if change.is_beyond_noise else ""
     return finding(text, figure, link, is_problem=change.outcome is Outcome.SLOWER)
+
+
+def _about_difference(difference: Difference, weight: Amount) -> str:
+    told = _about(difference.change, _sentence(difference, weight), _link(difference))
+    if difference.rate:  # its relative change from a few misses, or none, says little
+        told.figure = f"{numbers.share(difference.rate.after).text} late"
+    return told
 
 
 def _link(difference: Difference) -> Link:
     if function := difference.function:
         return Link(function=function.frame, section=_FUNCTIONS)
-    return Link(section=_SPANS if difference.kind == "span" else _TOTALS)
+    if difference.kind == "span":
+        return _to_span(difference.name)
+    return _TO_WORK if difference.kind == "total" else Link(section=PATH_TITLE)
+
+
+def _to_span(name: str) -> Link:
+    return Link(histograms_of=name, section=_SPANS)
 
 
 def _gated(text: str, failure: Difference | None = None) -> str:
@@ -253,9 +265,10 @@ def _totals(comparison: ComparisonResult) -> Section:
     rows: list[list[Cell]] = []
     if comparison.elapsed:
         times = _change_cells(comparison.elapsed, numbers.duration, numbers.duration)
-        rows.append(["Elapsed time", *times])
+        rows.append([linked("Elapsed time", Link(section=PATH_TITLE)), *times])
     if comparison.total:
-        rows.append(["Active work", *_weight_cells(comparison, comparison.total)])
+        name = linked("Active work", Link(to_flame=True))
+        rows.append([name, *_weight_cells(comparison, comparison.total)])
     for kind, change in comparison.apart.items():
         cells = _weight_cells(comparison, change)
         if change.is_beyond_noise:  # more idleness is not slowness
@@ -274,10 +287,10 @@ def _totals(comparison: ComparisonResult) -> Section:
         totals = counted[0].get(key), counted[1].get(key)
         amount: Amount = partial(numbers.weight, unit=unit)
         conditions.append((f"{event} ({scope}, whole run)", *totals, amount))
-    for name, old, new, amount in conditions:
+    for label, old, new, amount in conditions:
         if old is not None or new is not None:
             cells = ["" if value is None else amount(value) for value in (old, new)]
-            rows.append([name, *cells, "", "", Badge()])
+            rows.append([label, *cells, "", "", Badge()])
     first = "Mean of the runs" if max(before.runs, after.runs) > 1 else "Figure"
     return Section(_TOTALS, [top_table([first, *_CHANGE_COLUMNS], rows, None, list)])
 
@@ -319,12 +332,15 @@ def _functions(comparison: ComparisonResult, rows: int) -> Iterator[Section]:
         yield Section("Functions, with their callees", [table(lambda each: each.total_weight)])
 
 
-def _spans(spans: Sequence[SpanChange], rows: int) -> Iterator[Section]:
+def shown_spans(spans: Sequence[SpanChange], rows: int) -> list[SpanChange]:
     def is_changed(span: SpanChange) -> bool:
         return any(change.is_beyond_noise for change in span.measures.values())
 
-    shown = sorted(spans, key=lambda span: (span.deadline_ns is None, not is_changed(span)))[:rows]
-    if shown:
+    return sorted(spans, key=lambda span: (span.deadline_ns is None, not is_changed(span)))[:rows]
+
+
+def _spans(spans: Sequence[SpanChange], rows: int) -> Iterator[Section]:
+    if shown := shown_spans(spans, rows):
         lines = [line for span in shown for line in _span_rows(span)]
         omitted = sum(1 + len(span.measures) for span in spans) - len(lines)
         yield Section(_SPANS, [Table(["Span", "Figure", *_CHANGE_COLUMNS], lines, omitted)])
@@ -333,7 +349,8 @@ def _spans(spans: Sequence[SpanChange], rows: int) -> Iterator[Section]:
 def _span_rows(span: SpanChange) -> Iterator[list[Cell]]:
     counts = span.count.before, span.count.after
     lone = Badge("" if span.measures else "on one side only")
-    yield [span.name, "count", *map(numbers.count, counts), "", "", lone]
+    name = linked(span.name, _to_span(span.name))
+    yield [name, "count", *map(numbers.count, counts), "", "", lone]
     for measure, change in span.measures.items():
         figure = MEASURE_NAMES[measure]
         cells = _change_cells(change, numbers.duration, numbers.duration)
@@ -347,4 +364,4 @@ def _span_rows(span: SpanChange) -> Iterator[list[Cell]]:
             )
         if change.outcome is Outcome.UNJUDGED:
             cells[-1] = Badge("too few to judge")
-        yield [span.name, figure, *cells]
+        yield [name, figure, *cells]

@@ -22,6 +22,8 @@ class Link(NamedTuple):
     in_slices: bool = False  # the flame graph sums a trace's slices, and not its samples
     is_off_cpu: bool = False
     with_inactive: bool = False
+    histograms_of: str | None = None  # a span's name, in a comparison, which has no moments
+    to_flame: bool = False  # the whole flame graph
     section: str = ""  # the title of a section, for when no graph shows the rest
 
 

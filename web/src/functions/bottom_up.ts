@@ -6,7 +6,7 @@ import { bindKeys } from "../common/keys";
 import { weightCells } from "./figures";
 import { type Branch, type Cost, type FunctionSums, heaviestFirst, type Measure } from "./sums";
 
-const ROWS_AT_ONCE = 100;
+const ROWS_AT_ONCE = 50; // each costs time whenever the view changes
 const PAGE_ROWS = 12;
 const DEEPEST_INDENT = 12;
 
@@ -82,7 +82,7 @@ export class BottomUp {
   }
 
   private showMore(): void {
-    this.limit += 5 * ROWS_AT_ONCE;
+    this.limit += 10 * ROWS_AT_ONCE;
     this.draw();
   }
 

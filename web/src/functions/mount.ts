@@ -5,13 +5,13 @@ import type { FunctionView } from "../view/function_view";
 import type { CodeSource } from "./code_source";
 import { DETAILS, FunctionPanel } from "./panel";
 
-/** Summing waits for a pause, so that it does not slow a drag or a zoom. */
+/** The panel waits for a pause, so that it does not slow a drag, or a zoom of either graph. */
 const PAUSE_MS = 80;
 
 export function mountFunctions(host: HTMLElement, view: FunctionView, code: CodeSource): void {
   const { address } = view;
   address.define("details", {
-    place: { name: "functions", reveal: () => host.scrollIntoView() },
+    place: { name: "functions", reveal: () => panel.reveal() },
     specificity: Specificity.target + 1,
     check: oneOf(...DETAILS),
   });
@@ -26,7 +26,9 @@ export function mountFunctions(host: HTMLElement, view: FunctionView, code: Code
 
   let shown: unknown[] = [];
   let timer = 0;
+  let zoom: string | null = null;
   const showWeights = () => {
+    panel.select(view.function, details());
     const [weights, caption] = [view.weights(), view.caption()];
     const wanted = [weights, caption, view.search];
     if (wanted.some((each, i) => each !== shown[i])) panel.show(weights, caption, view.search);
@@ -34,7 +36,8 @@ export function mountFunctions(host: HTMLElement, view: FunctionView, code: Code
   };
   view.onChange(() => {
     clearTimeout(timer);
-    panel.select(view.function, details());
+    if (zoom === address.get("zoom")) panel.select(view.function, details());
+    zoom = address.get("zoom");
     if (shown.length) timer = window.setTimeout(showWeights, PAUSE_MS);
     else showWeights();
   });

@@ -44,7 +44,7 @@ export class FunctionPanel {
   private listed = "";
 
   constructor(
-    host: HTMLElement,
+    private readonly host: HTMLElement,
     private readonly options: FunctionOptions,
   ) {
     const listHost = element("div", "scroller function-list");
@@ -79,6 +79,12 @@ export class FunctionPanel {
     this.chosen = frame;
     this.tabs.select(details);
     this.draw();
+  }
+
+  /** Scrolls the panel into sight, and lets keys go on from the selected function. */
+  reveal(): void {
+    this.host.scrollIntoView();
+    this.name.focus({ preventScroll: true });
   }
 
   private choose(frame: number): void {

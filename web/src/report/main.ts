@@ -46,6 +46,6 @@ if (data.difference) {
   const view = new DifferenceView(address, data.difference);
   mount("#flame", (host) => mountDifferenceFlame(host, view));
 }
-mount("#tables", mountTables);
+mount("#tables", (host) => mountTables(host, address));
 mountLinkProblems(document.body, address);
 address.start();

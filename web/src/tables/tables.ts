@@ -2,13 +2,14 @@
 
 import "./tables.css";
 import { button } from "../common/dom";
+import type { Address } from "../view/address";
 import { followOnClick } from "./follow";
 import { compareKeys, type SortKey } from "./order";
 import { Tabs } from "./tabs";
 
 const FOLDED_ROWS = 12;
 
-export function mountTables(host: HTMLElement): void {
+export function mountTables(host: HTMLElement, address: Address): void {
   const sections = [...host.querySelectorAll<HTMLElement>(".sheet")];
   const open = (id: string) => {
     tabs.select(id);
@@ -26,20 +27,22 @@ export function mountTables(host: HTMLElement): void {
   host.querySelectorAll("table").forEach(mountTable);
   followOnClick(host, "tbody tr");
   open(sections[0].id);
-  const reveal = (hash: string | null | undefined) => {
-    const section = sections.find(({ id }) => `#${id}` === hash);
-    if (!section) return false;
+  const sectionAt = (hash?: string | null) => sections.find(({ id }) => `#${id}` === hash);
+  const reveal = (section: HTMLElement) => {
     open(section.id);
     host.scrollIntoView();
     tabs.element.querySelector<HTMLElement>("[aria-selected=true]")?.focus({ preventScroll: true });
-    return true;
   };
   // On the body, so as to come before the listener that keeps the view in the address.
   document.body.addEventListener("click", (event) => {
-    const link = (event.target as Element).closest("a");
-    if (reveal(link?.getAttribute("href"))) event.preventDefault();
+    const section = sectionAt((event.target as Element).closest("a")?.getAttribute("href"));
+    if (!section) return;
+    event.preventDefault();
+    address.addStep();
+    reveal(section);
   });
-  reveal(location.hash);
+  const linked = sectionAt(location.hash);
+  if (linked) reveal(linked);
 }
 
 function mountTable(table: HTMLTableElement): void {

@@ -82,6 +82,8 @@ export function mountTimeline(host: HTMLElement, view: RecordingView): void {
 
   function revealChosen(): void {
     timeline.draw();
+    const { top, bottom } = host.getBoundingClientRect();
+    if (top > 0 && bottom > innerHeight) host.scrollIntoView(); // for the stacks below a span
     const track = timeline.chosenTrack?.element;
     // Of a track that is taller than the window, the top matters.
     for (const part of [track, track?.querySelector(".track-label > *")])

@@ -74,6 +74,13 @@ export class Address {
     this.announce();
   }
 
+  /** Call it before scrolling to another part of the page, so that Back returns from there. */
+  addStep(): void {
+    this.flush();
+    this.lastGesture = undefined;
+    this.write(location.hash, "push");
+  }
+
   /** Call it once, when every part is defined. */
   start(): void {
     const places = new Set([...this.parts.values()].flatMap(({ place }) => place?.name ?? []));
@@ -157,6 +164,7 @@ export class Address {
     event.preventDefault();
     const section = document.getElementById(hash.slice(1));
     if (section) {
+      this.addStep();
       section.scrollIntoView();
       section.querySelector<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
       return;

@@ -4,7 +4,7 @@ A link keeps only the parts that this page can show, since it would report any o
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -23,9 +23,17 @@ def section_id(number: int) -> str:
     return f"section-{number}"
 
 
+def span_id(number: int) -> str:
+    return f"span-{number}"
+
+
 class Addresses:
     def __init__(
-        self, recording: Mapping[str, Any], frames: Sequence[Frame], sections: Sequence[Section]
+        self,
+        recording: Mapping[str, Any],
+        frames: Sequence[Frame],
+        sections: Sequence[Section],
+        compared_spans: Iterable[str],
     ) -> None:
         """`recording` is the page's data, or empty. `frames` are those of its flame graph."""
         self._recording = recording
@@ -36,6 +44,7 @@ class Addresses:
         self._names = dict(zip(frames, frame_names(frames), strict=True))
         self._uses = Counter(each.full_name for each in self._names.values())
         self._sections = {each.title: section_id(n) for n, each in enumerate(sections, 1)}
+        self._spans = {name: span_id(n) for n, name in enumerate(compared_spans, 1)}
 
     def href(self, link: Link | None) -> str:
         """Empty where it leads nowhere on this page."""
@@ -46,6 +55,10 @@ class Addresses:
             targets["search"] = printable(link.search)
         if targets:
             return "#" + urlencode(targets | self._settings(link), quote_via=quote, safe=":,")
+        if link.histograms_of in self._spans:
+            return f"#{self._spans[link.histograms_of]}"
+        if link.to_flame and self._names:
+            return "#flame"
         return f"#{self._sections[link.section]}" if link.section in self._sections else ""
 
     def _range(self, link: Link) -> dict[str, str]:

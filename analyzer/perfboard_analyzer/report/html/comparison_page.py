@@ -7,8 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from perfboard_analyzer.report import numbers
-from perfboard_analyzer.report.comparison import describe_change
+from perfboard_analyzer.report.comparison import describe_change, shown_spans
 from perfboard_analyzer.report.document import PAGE_ROWS
+from perfboard_analyzer.report.html.histograms import compared_histograms
 from perfboard_analyzer.report.html.page import Graphs, Host, write_page
 from perfboard_analyzer.report.html.tree import PageTree
 from perfboard_analyzer.results.comparison import FunctionChange, Outcome
@@ -28,7 +29,11 @@ def write_comparison_html(
         data = {"difference": _pack(sampled, tree, comparison.result.after.event_unit)}
         graphs = Graphs(data, has_flame=True, frames=tree.table.frames)
     document = replace(comparison.document(PAGE_ROWS), title=comparison.page_title)
-    write_page(document, graphs, stream, host)
+    spans = {
+        each.name: compared_histograms(*comparison.pooled_spans[each.name])
+        for each in shown_spans(comparison.result.spans, PAGE_ROWS)
+    }
+    write_page(document, replace(graphs, compared_spans=spans), stream, host)
 
 
 def _pack(sampled: SampledChange, tree: PageTree, unit: str) -> dict[str, Any]:

@@ -24,4 +24,4 @@ def write_with_details(
         graphs = dataclasses.replace(graphs, data=graphs.data | code)
     title = analysis_title(document.title, analysis.scope.profile, analysis.result)
     document = dataclasses.replace(document, title=title)
-    write_page(document, graphs, stream, host, histograms(analysis))
+    write_page(document, dataclasses.replace(graphs, histograms=histograms(analysis)), stream, host)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +16,7 @@ from perfboard_analyzer.report.numbers import duration, plural
 from perfboard_analyzer.report.scheduling import NOTABLE_NS, Event
 from perfboard_analyzer.results.base import ThreadInfo
 from perfboard_analyzer.results.scheduling import ThreadDelays
+from perfboard_converters.model import Span
 
 if TYPE_CHECKING:
     from perfboard_analyzer.analysis import Analysis
@@ -50,6 +51,7 @@ class Histogram(NamedTuple):
     noun: str
     figures: dict[str, int | None]  # times, by label
     bars: list[Bar]
+    tallest: int = 0  # the amount that fills the height, where another histogram shares the scale
 
     @property
     def summary(self) -> str:
@@ -61,7 +63,8 @@ class Histogram(NamedTuple):
 
     def height(self, bar: Bar) -> float:
         """From 0 to 1. It is logarithmic, since one late frame matters among thousands."""
-        return math.log1p(bar.amount) / math.log1p(max(each.amount for each in self.bars))
+        tallest = self.tallest or max(each.amount for each in self.bars)
+        return math.log1p(bar.amount) / math.log1p(tallest)
 
     def has_room(self, bar: Bar) -> bool:
         """For its count above it."""
@@ -98,26 +101,58 @@ def _of_spans(analysis: Analysis) -> Iterator[Histogram]:
         return
     from perfboard_analyzer.spans.statistics import span_statistics
 
-    found = span_statistics(analysis.scope.profile, analysis.options.deadlines_ns, with_slices=True)
+    scope = analysis.scope
+
+    def link_to(span: Span) -> Link:
+        thread = ThreadInfo.optional(scope.profile, span.thread)
+        return links.around(scope.since_start(span.start_ns), span.duration_ns, thread)
+
+    found = span_statistics(scope.profile, analysis.options.deadlines_ns, with_slices=True)
     for each in [each for each in found if each.count >= _FEWEST_VALUES][:MOST_HISTOGRAMS]:
-        figures = {"median": each.median_ns, "99th pct": each.p99_ns, "worst": each.worst_ns}
-        bars = list(_span_bars(analysis, each))
-        yield Histogram(f"Span {each.name}", "span", figures | {"deadline": each.deadline_ns}, bars)
+        bars = _span_bars(each, _shared_bounds([each]), link_to)
+        yield Histogram(f"Span {each.name}", "span", _span_figures(each), list(bars))
 
 
-def _span_bars(analysis: Analysis, statistics: SpanStatistics) -> Iterator[Bar]:
-    spans, scope, length_of = statistics.spans, analysis.scope, attrgetter("duration_ns")
-    bounds_ns = bar_bounds(spans[0].duration_ns, statistics.median_ns, statistics.worst_ns)
+def compared_histograms(before: SpanStatistics, after: SpanStatistics) -> list[Histogram]:
+    """On one scale. A side without this span has none."""
+    sides = {name: each for name, each in (("before", before), ("after", after)) if each.count}
+    bounds_ns = _shared_bounds(list(sides.values()))
+    bars = {name: list(_span_bars(each, bounds_ns, lambda _: None)) for name, each in sides.items()}
+    tallest = max(bar.amount for side in bars.values() for bar in side)
+    return [
+        Histogram(f"Span {each.name}, {name}", "span", _span_figures(each), bars[name], tallest)
+        for name, each in sides.items()
+    ]
+
+
+def _span_figures(spans: SpanStatistics) -> dict[str, int | None]:
+    return {
+        "median": spans.median_ns,
+        "99th pct": spans.p99_ns,
+        "worst": spans.worst_ns,
+        "deadline": spans.deadline_ns,
+    }
+
+
+def _shared_bounds(sides: Sequence[SpanStatistics]) -> Sequence[int]:
+    return bar_bounds(
+        min(each.spans[0].duration_ns for each in sides),
+        min(each.median_ns for each in sides),
+        max(each.worst_ns for each in sides),
+    )
+
+
+def _span_bars(
+    statistics: SpanStatistics, bounds_ns: Sequence[int], link_to: Callable[[Span], Link | None]
+) -> Iterator[Bar]:
+    spans, length_of = statistics.spans, attrgetter("duration_ns")
     for from_ns, below_ns in pairwise(bounds_ns):
         first, end = (bisect_left(spans, ns, key=length_of) for ns in (from_ns, below_ns))
         if first == end:
             yield Bar(from_ns, below_ns, 0)
             continue
-        longest = spans[end - 1]
         is_slow = spans[(first + end) // 2].duration_ns > statistics.slow_over_ns
-        thread = ThreadInfo.optional(scope.profile, longest.thread)
-        link = links.around(scope.since_start(longest.start_ns), longest.duration_ns, thread)
-        yield Bar(from_ns, below_ns, end - first, link, is_slow)
+        yield Bar(from_ns, below_ns, end - first, link_to(spans[end - 1]), is_slow)
 
 
 def bar_bounds(least_ns: int, median_ns: int, worst_ns: int) -> Sequence[int]:

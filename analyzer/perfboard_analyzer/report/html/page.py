@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, BinaryIO
@@ -21,7 +21,7 @@ from perfboard_analyzer.report.document import (
     VerdictSection,
     link_of,
 )
-from perfboard_analyzer.report.html.addresses import Addresses, section_id
+from perfboard_analyzer.report.html.addresses import Addresses, section_id, span_id
 from perfboard_analyzer.report.html.histograms import Histogram
 from perfboard_analyzer.report.html.verdict import PageVerdict
 from perfboard_converters.model import Frame
@@ -30,12 +30,14 @@ from perfboard_core.text import printable
 
 @dataclass(frozen=True)
 class Graphs:
-    """What the scripts draw."""
+    """What the page draws."""
 
     data: dict[str, Any] = field(default_factory=dict)
     has_flame: bool = False
     has_timeline: bool = False
     frames: Sequence[Frame] = ()  # of the flame graph
+    histograms: Sequence[Histogram] = ()
+    compared_spans: Mapping[str, list[Histogram]] = field(default_factory=dict)  # by name
 
 
 @dataclass(frozen=True)
@@ -51,15 +53,12 @@ _ALONE = Host("<strong>perfboard</strong>")
 
 
 def write_page(
-    document: Document,
-    graphs: Graphs,
-    stream: BinaryIO,
-    host: Host | None = None,
-    histograms: Sequence[Histogram] = (),
+    document: Document, graphs: Graphs, stream: BinaryIO, host: Host | None = None
 ) -> None:
     host = host or _ALONE
     sections = [each for each in document.sections if not isinstance(each, VerdictSection)]
-    addresses = Addresses(graphs.data.get("recording", {}), graphs.frames, sections)
+    recording = graphs.data.get("recording", {})
+    addresses = Addresses(recording, graphs.frames, sections, graphs.compared_spans)
     findings = [
         each if isinstance(each, Finding) else Finding(each)
         for each in document.findings
@@ -74,7 +73,6 @@ def write_page(
         findings=findings,
         outcome=document.outcome,
         verdict=PageVerdict.of(document),
-        histograms=histograms,
         sections=sections,
         href=addresses.href,
         bar=Markup(host.bar_html),
@@ -100,7 +98,7 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         finalize=_printable,
     )
-    environment.globals |= {"link_of": link_of, "section_id": section_id}
+    environment.globals |= {"link_of": link_of, "section_id": section_id, "span_id": span_id}
     environment.filters["sort_key"] = _sort_key
     environment.tests["badge"] = lambda cell: isinstance(cell, Badge)
     environment.tests["sparkline"] = lambda cell: isinstance(cell, Sparkline)
