@@ -8,10 +8,11 @@ import random
 import shutil
 import statistics
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from measure import print_table
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 from perfboard_analyzer.analysis import analyze
 from perfboard_analyzer.report.html import write_html
@@ -22,15 +23,16 @@ PAGE = Path(__file__).resolve().parent.parent / "build" / "report_page" / "repor
 SAMPLES, THREADS, STACKS, FUNCTIONS = 500_000, 8, 60_000, 5_000
 MS = 1_000_000
 TARGET_MS, OPEN_TARGET_S = 50, 2
-REPEATS = 20
+REPEATS, OPENINGS = 20, 5
 ACTIONS = {
-    "Zoom the timeline": "press(i < 10 ? 'w' : 's')",
+    "Zoom the timeline": "press('wwss'[i % 4])",
     "Pan the timeline": "press(i ? 'ad'[i % 2] : 'w')",
     "Zoom the flame graph": "click(20, i % 2 ? 10 : 70)",
     "Switch to off-CPU and back": "enter('#flame select', i % 2 ? '0' : 'off-cpu', 'change')",
     "Search": "enter('.flame-search', `function_${i}`, 'input')",
 }
 # An action is timed until the frame after the one that shows it, so two frames are the floor.
+# The panel of functions follows once the reader pauses, and is timed too.
 TIME_ACTION = """async (i) => {
   const press = (key) => document.body.dispatchEvent(new KeyboardEvent("keydown", { key }));
   const enter = (selector, value, type) =>
@@ -40,10 +42,18 @@ TIME_ACTION = """async (i) => {
     const { left, top } = flame.getBoundingClientRect();
     flame.dispatchEvent(new MouseEvent("click", { clientX: left + x, clientY: top + y }));
   };
+  const sinceStart = async () => {
+    for (const _ of "ab") await new Promise(requestAnimationFrame);
+    return performance.now() - start;
+  };
+  const followed = new Promise((resolve, reject) => {
+    const observer = new MutationObserver(() => resolve(observer.disconnect()));
+    observer.observe(document.getElementById("functions"), { childList: true, subtree: true });
+    setTimeout(() => reject(new Error("the action changed nothing")), 10_000);
+  }).then(sinceStart);
   const start = performance.now();
   ACTION;
-  for (const _ of "ab") await new Promise(requestAnimationFrame);
-  return performance.now() - start;
+  return [await sinceStart(), await followed];
 }"""
 
 
@@ -87,9 +97,22 @@ def time_action(page: Page, name: str) -> list[str]:
         return next(each["value"] for each in metrics if each["name"] == "ThreadTime") * 1000
 
     script, started_ms = TIME_ACTION.replace("ACTION", ACTIONS[name]), cpu_ms()
-    waits_ms = [page.evaluate(script, repeat) for repeat in range(REPEATS)]
-    waited = f"{statistics.median(waits_ms):.0f} ms (worst of {REPEATS}: {max(waits_ms):.0f} ms)"
-    return [f"{(cpu_ms() - started_ms) / REPEATS:.0f} ms", waited]
+    waits_ms = zip(*(page.evaluate(script, repeat) for repeat in range(REPEATS)), strict=True)
+    return [f"{(cpu_ms() - started_ms) / REPEATS:.0f} ms", *map(spread, waits_ms)]
+
+
+def spread(times_ms: Sequence[float]) -> str:
+    worst = f"worst of {len(times_ms)}: {max(times_ms):.0f} ms"
+    return f"{statistics.median(times_ms):.0f} ms ({worst})"
+
+
+def open_page(browser: Browser) -> tuple[Page, float]:
+    """With the milliseconds until it was drawn, in a window that holds every graph."""
+    page = browser.new_page(viewport={"width": 1400, "height": 2000})
+    page.goto(PAGE.as_uri())
+    for _ in range(3):
+        opened_ms = page.evaluate("new Promise(requestAnimationFrame)")
+    return page, opened_ms
 
 
 def main() -> None:
@@ -101,18 +124,21 @@ def main() -> None:
     written = f"{time.process_time() - started_s:.1f} s, for {PAGE.stat().st_size / 1e6:.1f} MB"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1400, "height": 2000})
-        page.goto(PAGE.as_uri())
-        for _ in range(3):  # tracks are drawn once they are known to be on the screen
-            opened_ms = page.evaluate("new Promise(requestAnimationFrame)")
+        openings_ms = []
+        for _ in range(OPENINGS):
+            for context in browser.contexts:
+                context.close()
+            page, opened_ms = open_page(browser)
+            openings_ms.append(opened_ms)
         rows = [
-            ["Write the page", "", written, ""],
-            ["Open it", f"under {OPEN_TARGET_S} s", "", f"{opened_ms:.0f} ms"],
+            ["Write the page", "", written, "", ""],
+            ["Open it", f"under {OPEN_TARGET_S} s", "", spread(openings_ms), ""],
         ]
         page.evaluate("document.getElementById('timeline').scrollIntoView()")
         rows += [[name, f"under {TARGET_MS} ms", *time_action(page, name)] for name in ACTIONS]
     title = f"{SAMPLES:,} samples, Chromium without a GPU"
-    print_table([title, "Target", "CPU of the main thread", "Median wait"], rows)
+    columns = ["Target", "CPU of the main thread", "Median wait", "Until the functions follow"]
+    print_table([title, *columns], rows)
 
 
 if __name__ == "__main__":
