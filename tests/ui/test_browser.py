@@ -172,6 +172,14 @@ def test_output_that_has_filled_its_log_says_so_at_once(start_ui, visit, perf):
     expect(status(page)).to_have_text("Recording")
 
 
+def test_a_move_made_while_the_page_loads_stands(start_ui, visit, perf):
+    page = visit(ui := start_ui())
+    page.goto("about:blank")
+    page.add_init_script("addEventListener('DOMContentLoaded', () => { location.hash = 'runs' })")
+    page.goto(ui.url)
+    expect(page.get_by_role("heading", name="No runs yet")).to_be_visible()
+
+
 def test_a_run_that_recorded_nothing_offers_no_report(start_ui, visit, build, perf):
     page = visit(start_ui())
     page.get_by_label("Probes").fill("no_such_function")
@@ -388,6 +396,8 @@ def test_files_are_opened_from_the_command_line_by_upload_and_by_drop(start_ui, 
         session.send("Input.dispatchDragEvent", {"type": step, "x": 50, "y": 300, "data": data})
     expect(page.get_by_role("heading", name="Flame graph")).to_be_visible()
     expect(rows(page)).to_have_count(3)
+    name = page.get_by_role("cell", name=PROFILE.name, exact=True)
+    assert name.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
 
 
 def test_a_wrong_token_and_another_origin_start_nothing(start_ui, browser, perf, tmp_path):

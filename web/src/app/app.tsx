@@ -1,6 +1,6 @@
 // The top bar, and the screen that the address names.
 
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { bindKeys, keyHelpButton } from "../common/keys";
 import { themeButton } from "../common/theme";
 import { busyPanel, Live, type Panel } from "./live";
@@ -26,11 +26,12 @@ const LINK_TEXTS = {
 function usePlace() {
   const read = () => new URLSearchParams(IS_REPORT ? "" : location.hash.slice(1));
   const [place, setPlace] = useState(read);
-  useEffect(() => addEventListener("hashchange", () => setPlace(read())), []);
+  useLayoutEffect(() => addEventListener("hashchange", () => setPlace(read())), []);
   const board = Number(place.get("board") ?? sessionStorage.getItem("board")) || 0;
   useEffect(() => sessionStorage.setItem("board", String(board)), [board]);
   const showPanel = (panel: Panel) => {
-    history.replaceState(null, "", `#board=${board}&view=${panel}`);
+    // The user may have just left, as the address changes a moment before `hashchange` comes.
+    if (!read().has("runs")) history.replaceState(null, "", `#board=${board}&view=${panel}`);
     setPlace(read());
   };
   const panel = PANELS.find((each) => each === place.get("view"));

@@ -120,13 +120,15 @@ export function RunRow({ run, board, side, onSide, onRemove, attempt }: Props) {
           </Button>
         ))}
       </td>
-      <td class="name" title={name}>
+      <td class="name" title={name} colSpan={run.target ? 1 : 2}>
         <a href={reportAddress([key])}>{name}</a>
       </td>
-      <td class="mono" title={[run.target, run.trigger].filter(Boolean).join("\n")}>
-        {run.trigger && <span class="badge">snapshot</span>}
-        {run.target}
-      </td>
+      {run.target && (
+        <td class="mono" title={[run.target, run.trigger].filter(Boolean).join("\n")}>
+          {run.trigger && <span class="badge">snapshot</span>}
+          {run.target}
+        </td>
+      )}
       <td>
         <RunStatus run={run} />
       </td>
