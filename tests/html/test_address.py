@@ -70,7 +70,7 @@ def test_a_wrong_part_says_what_is_wrong_and_the_others_still_work(show):
         expect(page.locator(".link-problems")).to_contain_text(f"{part}: {problem}")
         expect(page.locator(".link-problems")).to_be_in_viewport()
         assert shown_ms(page) == [200, 300]
-    for text, problem in {"1..2": "with units", "2s..3s": "to 1 s", "9ms..1ms": "ends"}.items():
+    for text, problem in {"1..2": "with units", "2s..3s": "to 1.00 s", "9ms..1ms": "ends"}.items():
         go_to(page, f"range={text}")
         expect(page.locator(".link-problems")).to_contain_text(problem)
     page.get_by_role("button", name="Dismiss").click()
@@ -100,7 +100,7 @@ def test_a_shared_link_leads_to_what_was_chosen_last(show):
     expect(page).to_have_url(re.compile("#range=301ms..331ms&span=frame@300ms&.*at=timeline"))
     open_afresh(page)
     expect(track(page, "spans")).to_be_in_viewport(ratio=1)
-    expect(page.locator(".timeline-selection")).to_contain_text("frame 20 ms, from 300 ms")
+    expect(page.locator(".timeline-selection")).to_contain_text("frame 20.0 ms, from 300 ms")
     assert shown_ms(page) == [301, 331]
 
 

@@ -33,7 +33,7 @@ pytestmark = pytest.mark.browser
 def test_the_flame_graph_zooms_by_pointer_and_by_keys(show):
     page = show(page_of(frame_loop()))
     expect(flame_tip(page, 0.5, 3)).to_contain_text("drawTotal 200 ms (76.9 %)")
-    expect(flame_tip(page, 0.9, 2)).to_contain_text("reloadTotal 60 ms")
+    expect(flame_tip(page, 0.9, 2)).to_contain_text("reloadTotal 60.0 ms")
     page.mouse.down()
     page.mouse.up()
     expect(flame_tip(page, 0.1, 2)).to_contain_text("reload")
@@ -41,7 +41,7 @@ def test_the_flame_graph_zooms_by_pointer_and_by_keys(show):
     expect(flame_tip(page, 0.1, 2)).to_contain_text("frame")
     for key in ("ArrowDown", "ArrowRight", "ArrowDown", "Enter"):
         page.keyboard.press(key)
-    expect(page.locator(".flame-status")).to_contain_text("reload · Total 60 ms")
+    expect(page.locator(".flame-status")).to_contain_text("reload · Total 60.0 ms")
     expect(flame_tip(page, 0.2, 1)).to_contain_text("loader_main")
 
 
@@ -49,7 +49,7 @@ def test_search_counts_each_stack_once_and_typing_does_not_move_the_timeline(sho
     page = show(page_of(frame_loop()))
     page.keyboard.press("/")
     page.keyboard.type("LOAD")  # both loader_main and reload
-    expect(page.locator(".flame-status")).to_have_text("Stacks that match: 60 ms (23.1 %)")
+    expect(page.locator(".flame-status")).to_have_text("Stacks that match: 60.0 ms (23.1 %)")
     page.keyboard.type("www")
     expect(page.locator(".flame-status")).to_have_text("No function matches")
     expect(page.locator(".flame-caption")).to_contain_text("whole recording")
@@ -60,7 +60,7 @@ def test_every_track_shows_the_same_moment_at_the_same_place(show):
     expect(tooltip(track(page, "charts"), 0.54, 20)).to_contain_text("CPU0: 80 %")
     expect(tooltip(track(page, "marks"), 0.58, 10)).to_contain_text("frame took 80 ms")
     expect(tooltip(track(page, "marks", 1), 0.2, 10)).to_contain_text("ready")
-    expect(tooltip(track(page, "spans"), 0.54, 18)).to_contain_text("frame80 ms, from 0.5")
+    expect(tooltip(track(page, "spans"), 0.54, 18)).to_contain_text("frame80.0 ms, from 0.5")
     wait = tooltip(track(page, "threads"), 0.54, BUSY_HEIGHT + 3.5 * STACK_ROW)
     expect(wait).to_contain_text("In lock_scene ← frame ← mainWoken by loader (8)from unlock")
     expect(tooltip(track(page, "threads", 1), 0.54, 20)).to_contain_text("reload")
@@ -70,7 +70,7 @@ def test_the_timeline_pans_and_zooms_and_the_flame_graph_follows(show):
     page = show(page_of(frame_loop()))
     drag(track(page, "threads"), 0.45, 0.65)
     assert shown_ms(page) == [450, 650]
-    expect(flame_tip(page, 0.2, 2)).to_contain_text("reloadTotal 60 ms (60.0 %)")
+    expect(flame_tip(page, 0.2, 2)).to_contain_text("reloadTotal 60.0 ms (60.0 %)")
     page.keyboard.down("Shift")
     drag(track(page, "charts"), 0.75, 0.25)
     page.keyboard.up("Shift")
@@ -101,7 +101,7 @@ def test_the_off_cpu_graph_can_be_limited_to_slow_spans(show):
     page.get_by_label("What to show").select_option("off-cpu")
     expect(flame_tip(page, 0.5, 2)).to_contain_text("napTotal 740 ms")
     page.get_by_label("Slow spans only").check()
-    expect(flame_tip(page, 0.5, 3)).to_contain_text("lock_sceneTotal 60 ms (100.0 %)")
+    expect(flame_tip(page, 0.5, 3)).to_contain_text("lock_sceneTotal 60.0 ms (100.0 %)")
     expect(page).to_have_url(re.compile("#flame=off-cpu&slow=1$"))
 
 
@@ -150,16 +150,16 @@ def test_the_differential_graph_colours_only_changes_beyond_noise(show):
 
     assert redness(0.5) > 50
     assert abs(redness(0.95)) < 15
-    expect(flame_tip(page, 0.5, 2)).to_contain_text("slowHere: total 1 s → 3 s")
+    expect(flame_tip(page, 0.5, 2)).to_contain_text("slowHere: total 1.00 s → 3.00 s")
     page.get_by_label("The side that sets the widths").select_option("before")
     assert redness(0.3) < -50
 
 
 def test_inactive_time_is_left_out_until_asked_for(show):
     page = show(page_of(sampled({"work": 30, (GC_FRAME,): 10})))
-    expect(flame_tip(page, 0.9, 1)).to_contain_text("workTotal 30 ms (100.0 %)")
+    expect(flame_tip(page, 0.9, 1)).to_contain_text("workTotal 30.0 ms (100.0 %)")
     page.get_by_label("With idle, program and GC").check()
-    expect(flame_tip(page, 0.9, 1)).to_contain_text("(garbage collector)Total 10 ms")
+    expect(flame_tip(page, 0.9, 1)).to_contain_text("(garbage collector)Total 10.0 ms")
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,9 @@ def test_the_graphs_draw_take_keys_and_keep_their_view(firefox, tmp_path):
     path.write_text(page_of(frame_loop()), encoding="utf-8")
     firefox.call("WebDriver:Navigate", url=f"{path.as_uri()}#span=slowest&search=reload")
     assert "480 ms to 600 ms" in firefox.evaluate("$('.flame-caption').textContent")
-    assert firefox.evaluate("$('.flame-status').textContent") == "Stacks that match: 60 ms (75.0 %)"
+    assert (
+        firefox.evaluate("$('.flame-status').textContent") == "Stacks that match: 60.0 ms (75.0 %)"
+    )
     for selector, y, color in [
         (".flame-canvas", 44, [255, 217, 94, 255]),  # `reload`, which matches
         (".tracks-spans canvas", 12, [245, 154, 138, 255]),  # the slow span
@@ -89,7 +91,9 @@ def test_the_graphs_draw_take_keys_and_keep_their_view(firefox, tmp_path):
     firefox.press("/", enter, down, down, enter)
     firefox.call("WebDriver:Refresh")
     assert firefox.evaluate("location.hash").endswith("zoom=loader_main;reload&function=reload")
-    assert "reload · Total 60 ms" in firefox.evaluate("$('.flame-status').textContent")
+    assert "reload · Total 60.0 ms" in firefox.evaluate("$('.flame-status').textContent")
     assert firefox.evaluate("$('.flame-canvas').getBoundingClientRect().bottom < innerHeight")
     firefox.call("WebDriver:Back")
-    assert firefox.evaluate("$('.flame-status').textContent") == "Stacks that match: 60 ms (75.0 %)"
+    assert (
+        firefox.evaluate("$('.flame-status').textContent") == "Stacks that match: 60.0 ms (75.0 %)"
+    )

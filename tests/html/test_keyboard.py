@@ -33,13 +33,13 @@ def expect_tip(page, text):
 def test_the_flame_graphs_cursor_and_its_tooltip_stay_in_sight(show):
     page = show(page_of(sampled({";".join(f"f{n}" for n in range(60)): 9})), size=LAPTOP)
     tab_to(page, ".flame-canvas")
-    expect_tip(page, "allTotal 9 ms")
+    expect_tip(page, "allTotal 9.00 ms")
     press(page, *["ArrowDown"] * 55)
-    expect_tip(page, "f54Total 9 ms")
+    expect_tip(page, "f54Total 9.00 ms")
     press(page, "Enter")
-    expect_tip(page, "f54Total 9 ms")
+    expect_tip(page, "f54Total 9.00 ms")
     press(page, "Escape")
-    expect_tip(page, "allTotal 9 ms")
+    expect_tip(page, "allTotal 9.00 ms")
     press(page, "Tab")
     expect(page.locator(".tooltip")).to_be_hidden()
 
@@ -50,7 +50,7 @@ def test_the_timelines_cursor_reaches_every_kind_of_tooltip(show):
     press(page, "ArrowRight")
     expect_tip(page, "CPU0: 80 %")
     press(page, "ArrowDown", "ArrowRight")
-    expect_tip(page, "On CPU 0 for 10 ms")
+    expect_tip(page, "On CPU 0 for 10.0 ms")
     press(page, "ArrowDown", "ArrowRight")
     expect_tip(page, "frame took 80 ms")
     press(page, "ArrowDown", "ArrowLeft")
@@ -58,7 +58,7 @@ def test_the_timelines_cursor_reaches_every_kind_of_tooltip(show):
     press(page, "ArrowDown", *["ArrowRight"] * 3)
     expect_tip(page, "frame")
     press(page, "n")
-    expect_tip(page, "frame80 ms")
+    expect_tip(page, "frame80.0 ms")
     press(page, *["ArrowDown"] * 5)
     expect_tip(page, "Woken by loader (8)")
     press(page, "Enter")
@@ -68,9 +68,9 @@ def test_the_timelines_cursor_reaches_every_kind_of_tooltip(show):
 def test_the_timeline_pans_to_keep_up_with_its_cursor(show):
     page = show(page_of(frame_loop()), "#span=frame@300ms", size=LAPTOP)
     press(page, "ArrowRight")
-    expect_tip(page, "frame20 ms, from 400")
+    expect_tip(page, "frame20.0 ms, from 400")
     press(page, "ArrowLeft", "ArrowLeft")
-    expect_tip(page, "frame20 ms, from 200")
+    expect_tip(page, "frame20.0 ms, from 200")
 
 
 def test_keys_work_as_the_help_shows_them(show):

@@ -90,12 +90,14 @@ def test_a_slices_args_are_shown_as_text_and_stay_when_it_is_selected(show, tmp_
 def test_each_cpu_has_a_lane_from_switches_or_else_from_samples(show):
     page = show(page_of(frame_loop()))
     tip = tooltip(track(page, "cpus"), 0.31, 10)
-    expect(tip).to_have_text("render (7)On CPU 0 for 20 ms, from 0.3000 sIn (7)")
+    expect(tip).to_have_text("render (7)On CPU 0 for 20.0 ms, from 0.3000 sIn (7)")
     page.goto("about:blank")
     page = show(page_of(busy_board()))
     expect(page.locator(".tracks-cpus .track-label")).to_have_text(["CPU 0100.0 %", "CPU 14.0 %"])
     tip = tooltip(track(page, "cpus", 1), 0.61, 10)
-    expect(tip).to_have_text(re.compile(r"backup \(50\)On CPU 1 for 30 ms.*Estimated from samples"))
+    expect(tip).to_have_text(
+        re.compile(r"backup \(50\)On CPU 1 for 30.0 ms.*Estimated from samples")
+    )
 
 
 def test_threads_are_ordered_by_their_work_in_the_visible_range(show):
@@ -110,10 +112,10 @@ def test_threads_are_ordered_by_their_work_in_the_visible_range(show):
 
 def test_the_flame_graph_has_a_level_of_processes_and_a_filter(show):
     page = show(page_of(busy_board()), "#range=600ms..640ms")
-    expect(flame_tip(page, 0.1, 1)).to_contain_text("backup (50)Total 40 ms (50.0 %)")
+    expect(flame_tip(page, 0.1, 1)).to_contain_text("backup (50)Total 40.0 ms (50.0 %)")
     page.get_by_label("By process").uncheck()
-    expect(flame_tip(page, 0.1, 1)).to_contain_text("mainTotal 80 ms (100.0 %)")
+    expect(flame_tip(page, 0.1, 1)).to_contain_text("mainTotal 80.0 ms (100.0 %)")
     page.get_by_label("Process", exact=True).select_option(label="backup (50)")
-    expect(flame_tip(page, 0.1, 2)).to_contain_text("compressTotal 30 ms (75.0 %)")
+    expect(flame_tip(page, 0.1, 2)).to_contain_text("compressTotal 30.0 ms (75.0 %)")
     threads = page.get_by_label("Thread", exact=True).locator("option")
     expect(threads).to_have_text(["All threads", "backup (50)", "backup-io (51)"])

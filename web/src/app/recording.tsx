@@ -2,20 +2,13 @@
 
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { formatAmount } from "../common/format";
+import { splitAtOffset } from "../common/labels";
 import { FlameGraph } from "../flame/flame_graph";
 import { liveTree } from "./live_tree";
 import { ask, reportAddress, useAction } from "./server";
 import type { BoardView, OutputView, ProfileView, RecordingView, State } from "./state";
 import { Button, Dot, Empty, Notices, Problem, Progress, Share } from "./widgets";
-import {
-  exitText,
-  isFailure,
-  isSampling,
-  plural,
-  progressOf,
-  splitAtOffset,
-  statusText,
-} from "./words";
+import { exitText, isFailure, isSampling, plural, progressOf, statusText } from "./words";
 
 const LISTED_FUNCTIONS = 30;
 const SHARED = 0.9;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { includesAll, momentText, sentence, splitAtOffset, statusText } from "./words";
+import { includesAll, momentText, sentence, statusText } from "./words";
 
 test("a sentence gets a capital, and a command or a path does not", () => {
   assert.equal(sentence("the run failed"), "The run failed");
@@ -24,11 +24,6 @@ test("a time has its date unless it is today's, and nonsense is left out", () =>
   assert.equal(momentText(noon.getTime() / 1000, later), "2026-03-04 12:05");
   assert.equal(momentText(1e300), "");
   assert.equal(momentText(null), "");
-});
-
-test("an unnamed function's offset is a part of its own", () => {
-  assert.deepEqual(splitAtOffset("libstdc++.so.6+0x9a0"), ["libstdc++.so.6", "+0x9a0"]);
-  assert.deepEqual(splitAtOffset("operator+"), ["operator+"]);
 });
 
 test("a filter needs each of its words", () => {

@@ -63,11 +63,6 @@ export function momentText(unixS: number | null, now = new Date()): string {
   return `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())} ${minute}`;
 }
 
-/** Only their offsets tell a stripped library's functions apart, so a cut must spare those. */
-export function splitAtOffset(name: string): string[] {
-  return name.split(/(?=\+0x[0-9a-f]+$)/);
-}
-
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }

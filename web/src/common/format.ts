@@ -37,11 +37,33 @@ function formatScaled(value: number, units: Units): string {
   return `${threeDigits(value / size)} ${name}`.trim();
 }
 
+/** Python rounds an exact tie to the even digit, and `toFixed` rounds it up. */
+function fixed(value: number, decimals: number): string {
+  const [whole, fraction] = value.toFixed(decimals + 25).split(".");
+  const isTie = /^50*$/.test(fraction.slice(decimals));
+  const isEven = Number((whole + fraction.slice(0, decimals)).at(-1)) % 2 === 0;
+  const rounded = isTie && isEven ? value - 10 ** -(decimals + 1) : value;
+  return rounded.toFixed(decimals).replace(/\B(?=(\d{3})+(\.|$))/g, ",");
+}
+
+/** A time or a number of events, to the digit as the command line has it. */
+export function formatWeight(value: number, unit: string): string {
+  if (!value) return "0";
+  if (value < 0) return `-${formatWeight(-value, unit)}`;
+  const isTime = unit === "ns";
+  for (const [name, size] of (isTime ? TIME_UNITS : COUNT_UNITS).slice(0, 3)) {
+    if (value < size * 0.9995) continue;
+    const scaled = value / size;
+    return `${fixed(scaled, scaled >= 99.95 ? 0 : scaled >= 9.995 ? 1 : 2)} ${name}`;
+  }
+  return `${fixed(value, 0)}${isTime ? " ns" : ""}`;
+}
+
 export function formatAmount(value: number, unit: string): string {
-  if (unit === "ns") return formatScaled(value, TIME_UNITS);
+  if (unit === "ns" || unit === "count") return formatWeight(value, unit);
   if (unit === "bytes" || unit === "B") return formatScaled(value, BYTE_UNITS);
   if (unit === "B/s") return `${formatScaled(value, BYTE_UNITS)}/s`;
-  if (unit === "count" || unit === "") return formatScaled(value, COUNT_UNITS);
+  if (unit === "") return formatScaled(value, COUNT_UNITS);
   return `${Math.abs(value) < 1e4 ? threeDigits(value) : formatScaled(value, COUNT_UNITS)} ${unit}`;
 }
 
@@ -50,7 +72,8 @@ export function formatDuration(ns: number): string {
 }
 
 export function formatShare(part: number, whole: number): string {
-  return `${(whole ? (100 * part) / whole : 0).toFixed(1)} %`;
+  const fraction = whole ? part / whole : 0;
+  return fraction > 0 && fraction < 0.0005 ? "<0.1 %" : `${fixed(fraction * 100, 1)} %`;
 }
 
 /** A moment, with enough digits to tell it from one that is `stepNs` away. */

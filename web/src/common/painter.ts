@@ -4,6 +4,7 @@
 // each. So they are written straight into pixels, which go to the canvas at once, with text on top.
 
 import { element } from "./dom";
+import { shorten } from "./labels";
 import { type Color, Palette } from "./palette";
 
 export const LABELLED_WIDTH = 34;
@@ -131,14 +132,7 @@ export class Painter {
   }
 
   shorten(label: string, room: number): string {
-    const roomBeforeDots = room - this.widthOf("…");
-    let [used, kept] = [0, 0];
-    for (const character of label) {
-      used += this.widthOf(character);
-      if (used > room) return kept > 1 ? `${label.slice(0, kept)}…` : "";
-      if (used <= roomBeforeDots) kept += character.length;
-    }
-    return label;
+    return shorten(label, room, (character) => this.widthOf(character));
   }
 
   private widthOf(character: string): number {

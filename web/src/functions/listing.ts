@@ -1,8 +1,9 @@
 // A function's source or disassembly, with the cost of each line.
 
 import { button, element, labelled } from "../common/dom";
+import { formatWeight } from "../common/format";
 import type { Code } from "./code_source";
-import { shareCell, weightText } from "./figures";
+import { shareCell } from "./figures";
 
 export type ListingKind = "source" | "disassembly";
 
@@ -70,7 +71,7 @@ export class Listing {
   private scope(): string {
     const { event, total, unit, samples } = this.code;
     const count = `${samples.toLocaleString("en")} ${samples === 1 ? "sample" : "samples"}`;
-    return `Shares of its ${weightText(total, unit)} of ${event} in the whole report, from ${count} in itself`;
+    return `Shares of its ${formatWeight(total, unit)} of ${event} in the whole report, from ${count} in itself`;
   }
 
   private addSources(): void {
@@ -108,7 +109,7 @@ export class Listing {
       element("td", "text", text),
     );
     if (total) {
-      row.title = `Self ${weightText(self, unit)}, total ${weightText(total, unit)}`;
+      row.title = `Self ${formatWeight(self, unit)}, total ${formatWeight(total, unit)}`;
       // A function that only calls others has no line with a weight of its own.
       this.costly.push({ row, weight: 2 * this.code.self > whole ? self || total / whole : total });
     }

@@ -4,12 +4,12 @@
 import "./functions.css";
 import type { WeightedTree } from "../common/call_tree";
 import { button, element, setText } from "../common/dom";
+import { formatShare, formatWeight } from "../common/format";
 import { bindKeys } from "../common/keys";
 import { Tabs } from "../tables/tabs";
 import { BottomUp } from "./bottom_up";
 import { callLists } from "./calls";
 import type { CodeSource } from "./code_source";
-import { shareText, weightText } from "./figures";
 import { Listing, type ListingKind, sentence } from "./listing";
 import { FunctionSums } from "./sums";
 
@@ -101,7 +101,7 @@ export class FunctionPanel {
     const { name, place, fullName } = sums.tree.frames[frame];
     const { self, total } = sums.cost(frame);
     const amount = (part: number) =>
-      `${weightText(part, sums.unit)} (${shareText(part, sums.whole)})`;
+      `${formatWeight(part, sums.unit)} (${formatShare(part, sums.whole)})`;
     const cost = total ? `Self ${amount(self)} · Total ${amount(total)}` : "Not in this view";
     setText(this.name, name);
     this.name.title = fullName;

@@ -17,5 +17,5 @@ test("a wrong range says why", () => {
     assert.match(String(readRange(text, whole)), /FROM\.\.TO/, text);
   }
   assert.match(String(readRange("2s..1s", whole)), /ends before/);
-  assert.match(String(readRange("6s..", whole)), /from 0 ns to 5 s/);
+  assert.match(String(readRange("6s..", whole)), /from 0 to 5.00 s/);
 });
