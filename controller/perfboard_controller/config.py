@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -23,6 +23,7 @@ _CLIENT_VARIABLES = {
     "PERFBOARD_DEBIAN_MIRROR",
     "PERFBOARD_HOME",
     "PERFBOARD_MARKERS",
+    "PERFBOARD_PYROSCOPE_SECRET",
     TRACEBACK_VARIABLE,
 }
 
@@ -32,6 +33,9 @@ AbsolutePath = Annotated[str, Meta(pattern="^/")]
 
 class Section(Struct, forbid_unknown_fields=True, frozen=True):
     pass
+
+
+S = TypeVar("S", bound=Section)
 
 
 class Storage(Section, frozen=True):
@@ -143,8 +147,8 @@ def load_config(
         path = Path(environment[CONFIG_VARIABLE])
     if path is None and locations.is_root() and locations.SYSTEM_CONFIG.exists():
         path = locations.SYSTEM_CONFIG
-    values = _read_toml(path) if path else {}
-    config = _convert(values, str(path), strict=True)
+    values = read_toml(path) if path else {}
+    config = check_settings(values, Config, str(path))
     for name, is_list in _scalar_settings():
         text = environment.get(variable_for(name))
         if text is not None:
@@ -158,12 +162,12 @@ def load_config(
 def _override(values: dict[str, Any], name: str, value: Any, source: str) -> Config:
     section, _, key = name.rpartition(".")
     (values.setdefault(section, {}) if section else values)[key] = value
-    return _convert(values, source, strict=False)
+    return check_settings(values, Config, source, strict=False)
 
 
-def _convert(values: dict[str, Any], source: str, *, strict: bool) -> Config:
+def check_settings(values: dict[str, Any], kind: type[S], source: str, *, strict: bool = True) -> S:
     try:
-        return msgspec.convert(values, Config, strict=strict)
+        return msgspec.convert(values, kind, strict=strict)
     except msgspec.ValidationError as error:
         problem = (
             str(error)
@@ -173,7 +177,7 @@ def _convert(values: dict[str, Any], source: str, *, strict: bool) -> Config:
         raise SetupError(f"wrong setting in {source}: {problem}") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:

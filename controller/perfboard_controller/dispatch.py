@@ -76,6 +76,7 @@ class Dispatcher:
             wire.GetLoad: self._load,
             wire.ListEvents: self._events,
             wire.Ping: self._ping,
+            wire.GetWatchTotals: self.watches.send_totals,
         }
 
     # These are imported on first use, since an idle daemon's memory is the board's.
@@ -180,6 +181,7 @@ class Dispatcher:
             Version=VERSION,
             Hostname=envelope.wire_text(os.uname().nodename),
             Run=run.progress_message() if run else None,
+            Background=self.runs.background.progress_message() if self.runs.background else None,
             Watch=watch.describe() if watch else None,
             Subscribers=len(self.streams),
             DataDir=envelope.wire_text(str(self._services.config.data_path)),

@@ -135,6 +135,7 @@ class Manifest(Struct, kw_only=True):
     error: str | None = None
     error_code: str | None = None
     keep: bool = False
+    background: bool = False  # see `StorageSpec`
     recording_status: str | None = None  # how recording ended, once it has
     skip_conversion: bool = False
     conversion_pending: bool = False  # a stopped daemon left it to the next start

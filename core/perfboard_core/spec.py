@@ -80,6 +80,7 @@ class StorageSpec:
     conversion: ConversionTime = "early"
     keep: bool = False
     max_size_mib: float | None = None  # None is the board's limit
+    is_background: bool = False  # it gives way to any other run, and lies outside the quota
 
 
 @dataclass(frozen=True)

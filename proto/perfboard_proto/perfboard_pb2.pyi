@@ -47,6 +47,8 @@ class TcbMessageType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     Events: _ClassVar[TcbMessageType]
     Ping: _ClassVar[TcbMessageType]
     Pong: _ClassVar[TcbMessageType]
+    GetWatchTotals: _ClassVar[TcbMessageType]
+    WatchTotals: _ClassVar[TcbMessageType]
 RunPerfRecord: TcbMessageType
 CancelAnalysis: TcbMessageType
 StartUsageTransfer: TcbMessageType
@@ -85,6 +87,8 @@ ListEvents: TcbMessageType
 Events: TcbMessageType
 Ping: TcbMessageType
 Pong: TcbMessageType
+GetWatchTotals: TcbMessageType
+WatchTotals: TcbMessageType
 
 class Envelope(_message.Message):
     __slots__ = ("Type", "Body", "RequestId")
@@ -245,7 +249,7 @@ class FunctionShare(_message.Message):
     def __init__(self, Name: _Optional[str] = ..., Library: _Optional[str] = ..., Share: _Optional[float] = ...) -> None: ...
 
 class StatusR(_message.Message):
-    __slots__ = ("Version", "Hostname", "Run", "Watch", "Subscribers", "DataDir", "Settings")
+    __slots__ = ("Version", "Hostname", "Run", "Watch", "Subscribers", "DataDir", "Settings", "Background")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     HOSTNAME_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
@@ -253,6 +257,7 @@ class StatusR(_message.Message):
     SUBSCRIBERS_FIELD_NUMBER: _ClassVar[int]
     DATADIR_FIELD_NUMBER: _ClassVar[int]
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_FIELD_NUMBER: _ClassVar[int]
     Version: str
     Hostname: str
     Run: ProgressR
@@ -260,7 +265,8 @@ class StatusR(_message.Message):
     Subscribers: int
     DataDir: str
     Settings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, Version: _Optional[str] = ..., Hostname: _Optional[str] = ..., Run: _Optional[_Union[ProgressR, _Mapping]] = ..., Watch: _Optional[_Union[WatchStateR, _Mapping]] = ..., Subscribers: _Optional[int] = ..., DataDir: _Optional[str] = ..., Settings: _Optional[_Iterable[str]] = ...) -> None: ...
+    Background: ProgressR
+    def __init__(self, Version: _Optional[str] = ..., Hostname: _Optional[str] = ..., Run: _Optional[_Union[ProgressR, _Mapping]] = ..., Watch: _Optional[_Union[WatchStateR, _Mapping]] = ..., Subscribers: _Optional[int] = ..., DataDir: _Optional[str] = ..., Settings: _Optional[_Iterable[str]] = ..., Background: _Optional[_Union[ProgressR, _Mapping]] = ...) -> None: ...
 
 class EventAbility(_message.Message):
     __slots__ = ("Name", "Counted", "Sampled", "Reason")
@@ -555,3 +561,35 @@ class PongR(_message.Message):
     INSTANCEID_FIELD_NUMBER: _ClassVar[int]
     InstanceId: str
     def __init__(self, InstanceId: _Optional[str] = ...) -> None: ...
+
+class RuleTotals(_message.Message):
+    __slots__ = ("Rule", "Snapshots", "LateSpans")
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
+    LATESPANS_FIELD_NUMBER: _ClassVar[int]
+    Rule: str
+    Snapshots: int
+    LateSpans: int
+    def __init__(self, Rule: _Optional[str] = ..., Snapshots: _Optional[int] = ..., LateSpans: _Optional[int] = ...) -> None: ...
+
+class SpanHistogram(_message.Message):
+    __slots__ = ("Name", "Counts", "SumSeconds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    SUMSECONDS_FIELD_NUMBER: _ClassVar[int]
+    Name: str
+    Counts: _containers.RepeatedScalarFieldContainer[int]
+    SumSeconds: float
+    def __init__(self, Name: _Optional[str] = ..., Counts: _Optional[_Iterable[int]] = ..., SumSeconds: _Optional[float] = ...) -> None: ...
+
+class WatchTotalsR(_message.Message):
+    __slots__ = ("Rules", "BoundsSeconds", "Spans", "OtherSpans")
+    RULES_FIELD_NUMBER: _ClassVar[int]
+    BOUNDSSECONDS_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
+    OTHERSPANS_FIELD_NUMBER: _ClassVar[int]
+    Rules: _containers.RepeatedCompositeFieldContainer[RuleTotals]
+    BoundsSeconds: _containers.RepeatedScalarFieldContainer[float]
+    Spans: _containers.RepeatedCompositeFieldContainer[SpanHistogram]
+    OtherSpans: int
+    def __init__(self, Rules: _Optional[_Iterable[_Union[RuleTotals, _Mapping]]] = ..., BoundsSeconds: _Optional[_Iterable[float]] = ..., Spans: _Optional[_Iterable[_Union[SpanHistogram, _Mapping]]] = ..., OtherSpans: _Optional[int] = ...) -> None: ...

@@ -24,6 +24,8 @@ def command(board: str | None, as_json: bool) -> None:
         f"Usage subscribers: {status.Subscribers}",
     ):
         click.echo(printable(line))
+    if status.HasField("Background"):
+        click.echo(printable(f"Background run: {_describe_run(status.Background)}"))
 
 
 def _describe_run(run: wire.ProgressR) -> str:

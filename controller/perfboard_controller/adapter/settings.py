@@ -27,6 +27,7 @@ MAX_TEXT_BYTES = 128 * 1024
 MAX_EVENTS = 32
 MAX_TARGETS = 1024
 MAX_DURATION_S = 30 * 24 * 3600
+MAX_BACKGROUND_MIB = 8
 LAUNCH, ATTACH = 1, 2  # RunType
 _MAX_UNKNOWN_REPORTED = 20
 _BLANKS: tuple[object, ...] = ("", None, [], {})  # what an IDE's form sends for an untouched field
@@ -81,6 +82,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     probes: Annotated[tuple[str, ...], Meta(max_length=MAX_PROBES)] = ()
     probe_symbols: Annotated[tuple[HostSymbol, ...], Meta(max_length=MAX_HOST_SYMBOLS)] = ()
     keep: bool = False
+    background: bool = False
     max_size_mib: Annotated[float, Meta(gt=0, le=1e9)] | None = msgspec.field(
         default=None, name="maxSizeMiB"
     )
@@ -192,13 +194,20 @@ def make_spec(
         probes=_checked_probes(settings.probes),
         probe_symbols=settings.probe_symbols,
         relaunch=settings.relaunch,
-        storage=StorageSpec(settings.conversion, settings.keep, settings.max_size_mib),
+        storage=_storage(settings),
         ignored=(*ignored, *_unknown_fields(message)),
         request={
             field.name: value if isinstance(value, int | float | str) else list(value)
             for field, value in message.ListFields()
         },
     )
+
+
+def _storage(settings: Settings) -> StorageSpec:
+    if settings.background:
+        limit_mib = min(settings.max_size_mib or MAX_BACKGROUND_MIB, MAX_BACKGROUND_MIB)
+        return StorageSpec("skip", max_size_mib=limit_mib, is_background=True)
+    return StorageSpec(settings.conversion, settings.keep, settings.max_size_mib)
 
 
 def _checked_probes(texts: tuple[str, ...]) -> tuple[str, ...]:

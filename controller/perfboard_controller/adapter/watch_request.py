@@ -30,6 +30,7 @@ def watch_spec(message: wire.StartWatchS) -> WatchSpec:
     settings, ignored = parse_settings(message.RunAdvancedSettings)
     for name in _for_runs_only(settings):
         ignored.append(diagnostics.ignored(name, "the request is for a watch"))
+    settings = msgspec.structs.replace(settings, background=False)
     rules = tuple(map(parse_rule, message.Rules))
     if any(isinstance(rule, WakeupRule) for rule in rules):
         settings = msgspec.structs.replace(settings, latency=True)
@@ -58,6 +59,7 @@ def _for_runs_only(settings: Settings) -> list[str]:
         "secondAnalysis": settings.second_analysis != PassSettings(),
         "eventAnalysis": settings.event_analysis != PassSettings(),
         "maxSizeMiB": settings.max_size_mib,
+        "background": settings.background,
     }
     return [name for name in is_given if is_given[name]]
 

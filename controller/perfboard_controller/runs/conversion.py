@@ -98,6 +98,8 @@ class _Conversion:
         return not folder.manifest.skip_conversion
 
     def _clear_for(self, size_bytes: int) -> bool:
+        if self._folder.manifest.background:
+            return False
         return self._store.clear_disk_for(size_bytes + self._kept_back_bytes())
 
     def _kept_back_bytes(self) -> int:

@@ -44,6 +44,7 @@ def describe_run(
         passes=[],
         main_pass=spec.main_pass.name,
         keep=spec.storage.keep,
+        background=spec.storage.is_background,
         skip_conversion=spec.storage.conversion == "skip",
         trigger=trigger,
     )
@@ -52,6 +53,7 @@ def describe_run(
 class RunManager:
     def __init__(self, services: Services) -> None:
         self.active: Run | None = None
+        self.background: Run | None = None  # never at the same time as an active one
         self._services = services
         self._unfinished: dict[str, Run] = {}  # the active run, snapshots and recovered runs
         self._admission = asyncio.Lock()  # so that a cancel waits for the request before it
@@ -61,7 +63,8 @@ class RunManager:
     @property
     def current(self) -> Run | None:
         """The active run, or else a snapshot or a recovered run that is being converted."""
-        return self.active or next(iter(self._unfinished.values()), None)
+        others = (run for run in self._unfinished.values() if run is not self.background)
+        return self.active or next(others, None)
 
     async def start(self, request: Request) -> None:
         async with self._admission:
@@ -75,18 +78,23 @@ class RunManager:
         request.reply(wire.ReportToFront, reports.refusal(json_type, failure))
 
     async def _admit(self, request: Request, spec: RecordingSpec) -> None:
-        if self.active:
+        is_background = spec.storage.is_background
+        if busy := (self.current or self.background) if is_background else self.active:
             raise Failure(
                 Code.BUSY,
-                f"the board is busy with run {self.active.id}, which "
-                f"{self.active.folder.manifest.asked_by} started: wait for it, or cancel it",
+                f"the board is busy with run {busy.id}, which "
+                f"{busy.folder.manifest.asked_by} started: wait for it, or cancel it",
             )
         check_probes(self._services.config, spec)
         resolved = await ResolvedTarget.find(self._services, spec.target)
+        if self.background:
+            log.info("run %s: gives way to a run of %s", self.background.id, request.peer.name)
+            await self.background.give_way()
         describe = describe_run(spec, resolved, request.peer.name)
-        folder = await asyncio.to_thread(self._services.store.create, describe)
+        folder = await asyncio.to_thread(self._services.store.create, describe, is_background)
         runner = StageRunner(self._services, folder, spec, resolved)
-        self.active = run = Run(self._services, folder, runner)
+        run = Run(self._services, folder, runner)
+        self.active, self.background = (None, run) if is_background else (run, None)
         log.info(
             "run %s: recording %s, asked by %s",
             run.id,
@@ -113,6 +121,8 @@ class RunManager:
             del self._unfinished[run.id], self._services.store.in_use[run.id]
             if self.active is run:
                 self.active = None
+            if self.background is run:
+                self.background = None
         for request in run.listeners.values():
             request.reply(wire.ReportToFront, final)
 
@@ -162,7 +172,9 @@ class RunManager:
                     shutil.rmtree(store.path / run_id)  # cut off before it had begun
                 continue
             contents = folder.manifest
-            if contents.status in UNFINISHED or contents.conversion_pending:
+            if contents.background:
+                store.remove(run_id, "it was a background run")
+            elif contents.status in UNFINISHED or contents.conversion_pending:
                 log.warning("run %s was interrupted: converting what it holds", run_id)
                 has_failed = contents.recording_status == Outcome.FAILED.value
                 outcome = Outcome.FAILED if has_failed else Outcome.INTERRUPTED

@@ -50,6 +50,7 @@ class Run:
         self._owner: Request | None = None
         self._stop: asyncio.Future[Cause] = asyncio.get_running_loop().create_future()
         self._is_shutting_down = False
+        self._is_giving_way = False
         self._phase_started_s = time.monotonic()
         self._detail: str | None = None
         self._fractions: dict[str, float] = {}  # of each pass's conversion
@@ -126,6 +127,12 @@ class Run:
     def cancel(self) -> None:
         settle(self._stop, Cause.CANCEL)
 
+    async def give_way(self) -> None:
+        """Cancel every phase that is left, and wait for the end."""
+        self._is_giving_way = True
+        self.cancel()
+        await asyncio.wait([self.ended])
+
     def shut_down(self) -> None:
         self._is_shutting_down = True
         settle(self._stop, Cause.SHUTDOWN)
@@ -146,6 +153,8 @@ class Run:
             self._stop = asyncio.get_running_loop().create_future()
             if self._is_shutting_down:
                 settle(self._stop, Cause.SHUTDOWN)
+            elif self._is_giving_way:
+                self.cancel()
         manifest = self.folder.manifest
         log.info(
             "run %s %s%s",
@@ -246,4 +255,4 @@ class Run:
             elif outcome is Outcome.CANCELLED and is_unconverted and not manifest.skip_conversion:
                 manifest.add_diagnostic(diagnostics.not_converted("that was cancelled"))
             await asyncio.to_thread(self._services.store.seal, self.folder, outcome.value)
-        await asyncio.to_thread(self._services.store.make_room, 0)
+        await asyncio.to_thread(self._services.store.make_room, 0, manifest.background)

@@ -69,7 +69,7 @@ class SpaceGuard:
         # Measuring every run is slow, so it is done only when the last answer has run out.
         is_known = size_bytes + needed_bytes <= self._known_to_fit_bytes
         if not is_known or free_bytes < needed_bytes:
-            room_bytes = self._store.make_room(needed_bytes)
+            room_bytes = self._store.make_room(needed_bytes, self._folder.manifest.background)
             self._known_to_fit_bytes = size_bytes + room_bytes
             if room_bytes < needed_bytes:
                 return diagnostics.disk_full(self._store.room_advice())

@@ -59,7 +59,9 @@ class StageRunner:
     def begin(self, run: Observed, on_stage_start: Callable[[], None]) -> None:
         self._on_stage_start = on_stage_start
         self._journal = Journal(self._folder, UsageMeter(self._services.board, lambda: run))
-        self._markers = self._services.markers.collect(self._journal.add_markers)
+        is_background = self.spec.storage.is_background
+        on_lines = (lambda lines: None) if is_background else self._journal.add_markers
+        self._markers = self._services.markers.collect(on_lines)
 
     @property
     def _measurements(self) -> list[Measurement]:
@@ -172,6 +174,8 @@ class StageRunner:
         return self._target is not None and self._target.exited.done()
 
     async def _open_target(self) -> None:
+        if self.spec.storage.is_background:
+            return  # it has no target, and must not make every program write its spans
         output = self._folder.partial(OUTPUT)
         self._target = await self._resolved.open(self._services, self._markers, output)
         await prepare_cgroup(self._target, self._resolved)

@@ -47,6 +47,7 @@ class Store:
         self.limits = limits
         self.floor_bytes = int(limits.min_free_mib * MIB)
         self.in_use: dict[str, RunFolder] = {}  # being recorded or converted
+        self._background_id = ""  # of the one background run, which counts toward no limit
         self._counter = data_dir / "last-run"
         self._last_number = 0
         self._lock = threading.RLock()
@@ -67,12 +68,23 @@ class Store:
         )
         return sorted(filter(_RUN_ID.fullmatch, names), key=int)
 
-    def create(self, describe: Callable[[str], Manifest]) -> RunFolder:
+    def _own_ids(self) -> list[str]:
+        return [run_id for run_id in self.run_ids() if run_id != self._background_id]
+
+    def _remove_background(self, reason: str) -> None:
+        with contextlib.suppress(Failure):  # there is none, or it is in progress
+            self.remove(self._background_id, reason)
+
+    def create(self, describe: Callable[[str], Manifest], is_background: bool = False) -> RunFolder:
         with self._lock:
-            if self.make_room(_MIN_ROOM_BYTES) < _MIN_ROOM_BYTES:
+            if is_background:
+                self._remove_background("the next background run replaces it")
+            if self.make_room(_MIN_ROOM_BYTES, is_background) < _MIN_ROOM_BYTES:
                 raise Failure(Code.NO_SPACE, f"there is no room for a run: {self.room_advice()}")
             run_id = self._next_id()
             folder = RunFolder(self.path / run_id, describe(run_id))
+            if is_background:
+                self._background_id = run_id
             try:
                 write_durably(self._counter, [run_id.encode()])
                 folder.path.mkdir()
@@ -107,8 +119,8 @@ class Store:
         run, name = reference, ""
         if reference.startswith(f"{self.path}/"):
             run, _, name = reference.removeprefix(f"{self.path}/").partition("/")
-        if run == "latest" and run_ids:
-            return run_ids[-1], name
+        if run == "latest" and (own_ids := self._own_ids()):
+            return own_ids[-1], name
         if _RUN_ID.fullmatch(run) and f"{int(run):04d}" in run_ids:
             return f"{int(run):04d}", name
         raise Failure(
@@ -127,7 +139,7 @@ class Store:
 
     def each(self) -> Iterator[tuple[str, RunFolder | None]]:
         """Every run, oldest first, with None for one whose manifest cannot be read."""
-        for run_id in self.run_ids():
+        for run_id in self._own_ids():
             try:
                 yield run_id, self.open(run_id)
             except Failure:
@@ -191,12 +203,20 @@ class Store:
         self.restore()
         return shutil.disk_usage(self.path).free - self.floor_bytes
 
-    def make_room(self, needed_bytes: int) -> int:
+    def _background_bytes(self) -> int:
+        """They count as free, since no run may be lost for their sake."""
+        return folder_bytes(self.path / self._background_id) if self._background_id else 0
+
+    def make_room(self, needed_bytes: int, is_background: bool = False) -> int:
         """Remove the oldest runs until that much may be written, and return how much may be."""
+        if is_background:
+            return self.free_bytes()
         with self._lock:
-            sizes = {run_id: folder_bytes(self.path / run_id) for run_id in self.run_ids()}
+            if self.free_bytes() < needed_bytes:
+                self._remove_background("storage.min_free_mib was reached")
+            sizes = {run_id: folder_bytes(self.path / run_id) for run_id in self._own_ids()}
             under_quota = int(self.limits.quota_mib * MIB) - sum(sizes.values())
-            above_floor = self.free_bytes()
+            above_floor = self.free_bytes() + self._background_bytes()
             room = min(under_quota, above_floor)
             if room >= needed_bytes:
                 return room
@@ -217,7 +237,7 @@ class Store:
     def clear_disk_for(self, needed_bytes: int) -> bool:
         """Whether that much fits above the floor. The active run may pass the quota to finish."""
         self.make_room(needed_bytes)
-        return self.free_bytes() >= needed_bytes
+        return self.free_bytes() + self._background_bytes() >= needed_bytes
 
     def room_advice(self) -> str:
         return (

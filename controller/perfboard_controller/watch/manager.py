@@ -75,6 +75,8 @@ class WatchManager:
             resolved = await ResolvedTarget.find(self._services, spec.recording.target)
             recorder = FlightRecorder(self._services, self._runs, spec, resolved, owner)
             await recorder.start()
+            if self.latest:
+                recorder.totals.carry_over(self.latest.totals)
             self.latest = recorder
             self._watching = asyncio.create_task(recorder.watch())
             log.info(
@@ -116,6 +118,10 @@ class WatchManager:
         if not was_active or self.latest is None:
             raise Failure(Code.NOT_FOUND, "the flight recorder is not armed")
         request.reply(wire.WatchState, self.latest.describe())
+
+    async def send_totals(self, request: Request) -> None:
+        totals = self.latest.totals.describe() if self.latest else wire.WatchTotalsR()
+        request.reply(wire.WatchTotals, totals)
 
     async def take_snapshot(self, request: Request) -> None:
         async with self._admission:

@@ -31,6 +31,7 @@ from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.ring import Ring, pages_for_window
 from perfboard_controller.watch.state import Cause, Phase, State, advance
 from perfboard_controller.watch.status import WatchStatus
+from perfboard_controller.watch.totals import Totals
 from perfboard_controller.watch.triggers import DueSnapshot, Triggers
 from perfboard_controller.watch.wakeups import WakeupWatcher
 from perfboard_core.spec import WakeupRule, WatchSpec
@@ -59,7 +60,8 @@ class FlightRecorder:
         self._spec = spec
         self._resolved = resolved
         self._status = WatchStatus(spec, resolved.description, is_configured=owner is None)
-        self._triggers = Triggers(spec)
+        self.totals = Totals(spec.rules)
+        self._triggers = Triggers(spec, self.totals)
         self.monitor = Monitor(services, spec.window_s, self._triggers)
         self._stop: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._target: Target | None = None
@@ -234,6 +236,7 @@ class FlightRecorder:
             run.listen(request)
         self._triggers.due = DueSnapshot()
         self._status.run_ids.append(run.id)
+        self.totals.snapshots[due.trigger.result().rule] += 1
         self._runs.supervise(run)
         if self.state.taken + 1 == self._spec.count:
             self.stop("it has taken the snapshots that were asked for")

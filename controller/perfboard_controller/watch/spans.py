@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from perfboard_controller.watch.totals import Totals
 from perfboard_core.manifest import Trigger
 from perfboard_core.markers import Marker, OpenSpans, parse_marker
 from perfboard_core.spec import SpanRule
@@ -46,7 +47,8 @@ def _line_of(marker: Marker) -> bytes:
 
 
 class SpanWatcher:
-    def __init__(self, rules: Sequence[SpanRule]) -> None:
+    def __init__(self, rules: Sequence[SpanRule], totals: Totals | None = None) -> None:
+        self._totals = totals or Totals(rules)
         self.recent: deque[WatchedSpan] = deque(maxlen=_MAX_KEPT)
         self.causes: list[WatchedSpan] = []  # of the triggers of the last `check`, in their order
         self._rules = rules
@@ -55,29 +57,34 @@ class SpanWatcher:
 
     def check(self, lines: bytes, now_ns: int) -> list[Trigger]:
         triggers, self.causes = [], []
-        for span in self._watched_spans(lines, now_ns) if self._rules else ():
+        is_needed = self._rules or self._totals.is_wanted
+        for span in self._watched_spans(lines, now_ns) if is_needed else ():
             self.recent.append(span)
             begin, end = span.begin.marker, span.end.marker
             for rule in self._rules:
                 if rule.name == begin.name and end.end_ns - begin.time_ns > rule.limit_us * 1000:
                     triggers.append(_trigger(rule, begin, end, now_ns))
                     self.causes.append(span)
+                    self._totals.late_spans[rule.text] += 1
         return triggers
 
     def _watched_spans(self, lines: bytes, now_ns: int) -> Iterator[WatchedSpan]:
         for marker in sorted(self._markers(lines), key=attrgetter("ts")):
             edge = Edge(marker, now_ns)
             begin = self._open_spans.pair(marker, edge)
+            if begin and self._totals.is_wanted:
+                self._totals.add_span(begin.marker.name, marker.end_ns - begin.marker.time_ns)
             if begin and begin.marker.name in self._names:
                 yield WatchedSpan(begin, edge)
 
     def _markers(self, lines: bytes) -> Iterator[Marker]:
+        phases = ("B", "E", "b", "e", "X") if self._totals.is_wanted else ("B", "E", "b", "e")
         for line in lines.split(b"\n"):
             try:  # not contextlib.suppress, which costs as much as parsing the line
                 marker = parse_marker(line)
             except ValueError:
                 continue  # the reader counts bad lines
-            if marker and (marker.ph in ("B", "E", "b", "e") or marker.name in self._names):
+            if marker and (marker.ph in phases or marker.name in self._names):
                 is_needed = marker.name in self._names or not marker.name
                 if not is_needed or len(line) > _MAX_KEPT_LINE_BYTES:
                     marker.args = None  # a span that never ends would hold them

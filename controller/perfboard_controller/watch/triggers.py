@@ -9,6 +9,7 @@ from perfboard_controller.transport.peer import Request
 from perfboard_controller.usage.frames import UsageFrame
 from perfboard_controller.watch.levels import LevelWatcher
 from perfboard_controller.watch.spans import SpanWatcher, WatchedSpan
+from perfboard_controller.watch.totals import ON_REQUEST, Totals
 from perfboard_core.manifest import Trigger
 from perfboard_core.spec import LevelRule, SpanRule, WatchSpec
 
@@ -28,15 +29,16 @@ class DueSnapshot:
             self.caused_by = request
             detail = f"asked by {request.peer.name}"
             settle(
-                self.trigger, Trigger(rule="snapshot", detail=detail, time_ns=time.monotonic_ns())
+                self.trigger, Trigger(rule=ON_REQUEST, detail=detail, time_ns=time.monotonic_ns())
             )
 
 
 class Triggers:
-    def __init__(self, spec: WatchSpec) -> None:
+    def __init__(self, spec: WatchSpec, totals: Totals | None = None) -> None:
         self.due = DueSnapshot()
         self._levels = [LevelWatcher(rule) for rule in spec.rules if isinstance(rule, LevelRule)]
-        self._spans = SpanWatcher([rule for rule in spec.rules if isinstance(rule, SpanRule)])
+        span_rules = [rule for rule in spec.rules if isinstance(rule, SpanRule)]
+        self._spans = SpanWatcher(span_rules, totals)
         self._armed_at_s = math.inf
         self._quiet_until_s = 0.0
 
