@@ -5,9 +5,9 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Tests and benchmarks start Python hundreds of times; without bytecode, most of that is compiling.
 unexport PYTHONDONTWRITEBYTECODE
-BENCHMARKS := daemon live_profile bundle soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy memory_growth report_page ui_memory release
+BENCHMARKS := daemon live_profile bundle soak flight_recorder wakeup_rule spans many_spans probes scheduling convert unwinding analyze compare_accuracy memory_growth report_page ui_memory fleet release
 
-.PHONY: demo setup test test-real-time test-compat test-viewers test-deploy test-board test-wheel releases bundle lint web test-web generate bench
+.PHONY: demo setup test test-real-time test-compat test-viewers test-deploy test-fleet test-board test-wheel releases bundle lint web test-web generate bench
 
 demo: .venv/installed
 	@scripts/system-packages.sh demo
@@ -40,6 +40,10 @@ test-viewers: setup
 test-deploy: setup releases
 	@scripts/system-packages.sh deploy
 	$(BIN)/pytest -q -m deploy -n 2 --timeout 600 tests/deploy
+
+test-fleet: setup
+	@scripts/system-packages.sh fleet
+	$(BIN)/pytest -q -m fleet -n 2 --dist worksteal tests/fleet
 
 test-board: setup releases
 	@scripts/system-packages.sh deploy

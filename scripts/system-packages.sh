@@ -59,6 +59,10 @@ check_perf_permission() {
     exit 1
 }
 
+install_pprof() {
+    ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go
+}
+
 install_basics() {
     install_perf
     echo '#include <stdio.h>' | cc -E - >/dev/null 2>&1 || install gcc libc6-dev
@@ -92,7 +96,17 @@ web)
 viewers)
     install_for chromium:chromium npm:npm
     command -v firefox >/dev/null || install_for firefox-esr:firefox-esr
-    ls /usr/lib/go-*/pkg/tool/*/pprof >/dev/null 2>&1 || install_for pprof:golang-go
+    install_pprof
+    ;;
+fleet)
+    if ! command -v prometheus >/dev/null && [ -d /etc/systemd/system ] && can_be_root; then
+        echo "The tests run their own Prometheus. Masking prometheus.service keeps the system's off." >&2
+        as_root ln -sf /dev/null /etc/systemd/system/prometheus.service
+        [ ! -d /run/systemd/system ] || as_root systemctl daemon-reload
+    fi
+    install_for prometheus:prometheus
+    install_for promtool:promtool # a package of its own since Debian 13
+    install_pprof
     ;;
 bundle)
     install mmdebstrap debian-archive-keyring

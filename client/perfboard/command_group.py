@@ -26,6 +26,7 @@ COMMANDS = (
     "runs",
     "fetch",
     "rm",
+    "fleet",
     "doctor",
     "deploy",
     "serve",

@@ -70,7 +70,9 @@ class BoardState:
     status: wire.StatusR = dataclasses.field(default_factory=wire.StatusR)
     runs: wire.RunsR | None = None
     frame: UsageFrame | None = None
+    frame_s: float = 0  # when it came, by the monotonic clock
     load: wire.LoadR | None = None  # only while someone calls `attend`
+    totals: wire.WatchTotalsR | None = None  # only if they are wanted, and the board has them
 
 
 class BoardMonitor:
@@ -83,12 +85,16 @@ class BoardMonitor:
         *,
         status_every_s: float = 1,
         before_connecting: Callable[[], None] = lambda: None,
+        wants_runs: bool = True,
+        wants_totals: bool = False,
     ) -> None:
         self.endpoint = pairing.endpoint_of(board)
         self.state = BoardState()
         self._on_change = on_change
         self._before_connecting = before_connecting
         self._status_every_s = status_every_s
+        self._wants_runs = wants_runs
+        self._wants_totals = wants_totals
         self._attended_until_s = 0.0
         self._due_s: dict[str, float] = {}  # when each question is next asked
         self._wake = threading.Event()
@@ -195,9 +201,10 @@ class BoardMonitor:
             status = _ask(link, wire.GetStatus, wire.StatusR)
             if _activity(status) != _activity(self.state.status):
                 self._due_s.pop("runs", None)
-            self._update(status=status)
+            has_totals = self._wants_totals and status.HasField("Watch")
+            self._update(status=status, totals=_ask_totals(link) if has_totals else None)
         is_attended = time.monotonic() < self._attended_until_s
-        if self._is_due("runs", _RUNS_EVERY_S * (1 if is_attended else 6)):
+        if self._wants_runs and self._is_due("runs", _RUNS_EVERY_S * (1 if is_attended else 6)):
             self._update(runs=_ask(link, wire.ListRuns, wire.RunsR))
         if not is_attended and self.state.load:
             self._update(load=None)
@@ -208,13 +215,23 @@ class BoardMonitor:
         if not usage.IsRunning:  # the daemon is stopping, which the link will soon tell
             return
         try:
-            self._update(frame=msgspec.json.decode(usage.JsonResult, type=UsageFrame))
+            frame = msgspec.json.decode(usage.JsonResult, type=UsageFrame)
+            self._update(frame=frame, frame_s=time.monotonic())
         except msgspec.DecodeError as error:
             raise BoardError(f"the board sent nonsense: {error}", "unreadable") from None
 
 
 def _ask(link: Link, kind: int, reply: type[MessageT], body: Message | None = None) -> MessageT:
     return link.ask(kind, body, reply, _ANSWER_S)
+
+
+def _ask_totals(link: Link) -> wire.WatchTotalsR | None:
+    try:
+        return _ask(link, wire.GetWatchTotals, wire.WatchTotalsR)
+    except BoardError as error:
+        if error.code != "unknown-type":
+            raise
+        return None
 
 
 def _activity(status: wire.StatusR) -> tuple[object, ...]:

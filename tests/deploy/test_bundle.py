@@ -48,7 +48,8 @@ def test_it_lists_every_file_and_has_every_licence(bundle):
 
 
 def test_everything_that_perfboard_imports_is_there(folder):
-    files = [name for name in own_files() if not name.startswith("perfboard/ui/")]  # host only
+    host_only = ("perfboard/fleet/", "perfboard/ui/")
+    files = [name for name in own_files() if not name.startswith(host_only)]
     names = [name.removesuffix(".py") for name in files if name.endswith(".py")]
     modules = [name.replace("/", ".") for name in names if not name.endswith("__main__")]
     later = "concurrent.futures.thread gzip http.client lzma psutil tomllib zipfile zstandard"

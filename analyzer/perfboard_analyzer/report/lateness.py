@@ -11,7 +11,7 @@ from perfboard_analyzer.results.analysis import AnalysisResult
 
 def trigger_causes(result: AnalysisResult) -> str:
     """What follows the sentence about a `wakeup:` rule that fired."""
-    event = _triggering_event(result)
+    event = triggering_event(result)
     return scheduling.describe_causes(event) if event else ""
 
 
@@ -56,10 +56,10 @@ def _events(result: AnalysisResult) -> list[Event]:
     if result.scheduling is None:
         return []
     told = spans.in_findings(result.spans)
-    return scheduling.worst_events(result.scheduling, told, _triggering_event(result))
+    return scheduling.worst_events(result.scheduling, told, triggering_event(result))
 
 
-def _triggering_event(result: AnalysisResult) -> Event | None:
+def triggering_event(result: AnalysisResult) -> Event | None:
     """The daemon timed it by its own copies of the events, so the times differ a little."""
     fired = result.run.trigger.delay if result.run and result.run.trigger else None
     if not (fired and result.scheduling):

@@ -104,9 +104,8 @@ def _group_by_cause(latencies: list[SpanLatency]) -> None:
     groups: dict[tuple[str, Hashable], list[SlowSpan]] = {}
     for latency in latencies:
         for slow in latency.slowest:
-            # On a busy machine any span waits for a CPU, so that comes last.
-            causes = sorted(map(_cause, slow.reasons), key=lambda c: c is ReasonKind.RUNNABLE)
-            groups.setdefault((latency.name, causes[0] if causes else None), []).append(slow)
+            main = main_reason(slow)
+            groups.setdefault((latency.name, _cause(main) if main else None), []).append(slow)
     marked: list[tuple[str, SlowSpan]] = []
     for (name, cause), (worst, *others) in groups.items():
         # A slow step makes the span around it slow too, and one finding covers both.
@@ -116,6 +115,11 @@ def _group_by_cause(latencies: list[SpanLatency]) -> None:
             marked.append((name, worst))
         if len(marked) == _MOST_GROUPS:
             break
+
+
+def main_reason(slow: SlowSpan) -> Reason | None:
+    """On a busy machine any span waits for a CPU, so that comes last."""
+    return min(slow.reasons, key=lambda each: _cause(each) is ReasonKind.RUNNABLE, default=None)
 
 
 def _cause(reason: Reason) -> Hashable:

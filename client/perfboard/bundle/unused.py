@@ -21,7 +21,7 @@ _PACKAGE_FILES = """
     */tests/* *.pyi *.pxd *.pyx *.a */py.typed *-info/* *.pth
     google/protobuf/compiler/* psutil/_ps[abow][isn]* psutil/_pssunos.py
     zmq/backend/cffi/* zmq/eventloop/* zmq/green/* zmq/ssh/* zmq/utils/*.h zstandard/*cffi*
-    perfboard/ui/*
+    perfboard/fleet/* perfboard/ui/*
 """
 _ENCODINGS = "big5* cp[!4]* cp42* euc_* gb* hz iso* johab koi* kz* mac_* shift_*"  # ZIP's is cp437
 _PATTERNS = [

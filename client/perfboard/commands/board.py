@@ -26,6 +26,19 @@ class WarningHandler(logging.Handler):
         warn(record.getMessage())
 
 
+class EachOnce(logging.Filter):
+    """Every new connection to a board would repeat its warning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
+
+
 board_option: Decorator = click.option(
     "--board",
     envvar="PERFBOARD_BOARD",

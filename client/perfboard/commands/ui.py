@@ -11,19 +11,6 @@ from perfboard.commands import options, results
 from perfboard_core.errors import PerfboardError
 
 
-class _EachOnce(logging.Filter):
-    """Every new connection to a board would repeat its warning."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._said
-        self._said.add(record.getMessage())
-        return is_new
-
-
 @click.command("ui")
 @click.argument("inputs", metavar="[RUN]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option(
@@ -83,7 +70,7 @@ def command(
     from perfboard.ui.server import ServerOptions, serve
 
     handler = boards.WarningHandler()
-    handler.addFilter(_EachOnce())
+    handler.addFilter(boards.EachOnce())
     logging.getLogger("perfboard").handlers = [handler]
     boards.treat_endings_as_ctrl_c()
     serve(

@@ -1,0 +1,1 @@
+"""`perfboard fleet`: many boards' metrics, snapshots and profiles, from one process on a server."""
