@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 from live import Daemon, compile_program, cpu_s, resident_mib, running_daemon
-from measure import PERFBOARD, print_table
+from measure import BUILD, PERFBOARD, print_table
 
 from perfboard import pairing
 from perfboard_controller import keys
@@ -104,8 +104,26 @@ def measure_size(daemons: Sequence[Daemon]) -> list[list[object]]:
         return rows
 
 
+def cost_to_a_board(program: str) -> None:
+    rows = []
+    with running_daemon() as daemon, daemon.client() as client:
+        client.watch(["span:frame>10s"], command=[program])
+        own = [daemon.process, *(x for x in daemon.process.children() if x.name() == "perf")]
+        collector = serving([*PERFBOARD, "fleet", "--metrics", "0", daemon.endpoint])
+        for name, context in (("alone", contextlib.nullcontext()), ("with a collector", collector)):
+            with context:
+                time.sleep(3)
+                before_s = sum(map(cpu_s, own))
+                time.sleep(LENGTH_S)
+                rows.append([name, f"{(sum(map(cpu_s, own)) - before_s) / LENGTH_S:.2%}"])
+    print_table(["An armed recorder, with 60 spans a second", "Of one core (target: 1 %)"], rows)
+
+
 def main() -> None:
-    sizes, rows = list(map(int, sys.argv[1:])) or SIZES, []
+    sizes = list(map(int, sys.argv[1:])) or SIZES
+    BUILD.mkdir(exist_ok=True)
+    cost_to_a_board(program := compile_program("benchmarks/empty_frames.c"))
+    print(f"Targets for 50: under 10 % of a core, 100 MiB and 200 ms. {os.cpu_count()} CPUs.\n")
     with contextlib.ExitStack() as stack:
         daemons: list[Daemon] = []
         for size in sorted(sizes):
@@ -113,16 +131,14 @@ def main() -> None:
                 daemons.append(daemon := stack.enter_context(running_daemon()))
                 if index % WATCHED_EVERY == 0:
                     with daemon.client() as client:
-                        command = [compile_program("examples/frame_loop.c"), "0", "0", "0"]
-                        client.watch(["span:frame>10s"], command=command, buffer_mib=1)
+                        client.watch(["span:frame>10s"], command=[program], buffer_mib=1)
             # Each daemon has come with a home of its own, and the last of those is now ours.
             pairing.remember_boards({each.endpoint: each.board_key for each in daemons})
             for each in daemons:
                 clients = keys.clients_path(each.data_dir / "keys")
                 keys.write_list(clients, {"me": pairing.own_pair().public})
-            rows += measure_size(daemons)
-    print(f"Targets for 50: under 10 % of a core, 100 MiB and 200 ms. {os.cpu_count()} CPUs.\n")
-    print_table(["Daemons", "Collector", "Of one core", "Resident", "A scrape", "Series"], rows)
+            columns = ["Daemons", "Collector", "Of one core", "Resident", "A scrape", "Series"]
+            print_table(columns, measure_size(daemons))
 
 
 if __name__ == "__main__":

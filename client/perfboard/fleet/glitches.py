@@ -15,11 +15,11 @@ from perfboard_analyzer.report import culprits, lateness, waits
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.base import Stack
 from perfboard_analyzer.results.culprits import Culprit
-from perfboard_analyzer.results.waits import ReasonKind, SlowSpan
+from perfboard_analyzer.results.waits import Cause, ReasonKind, SlowSpan, SpanWait
 from perfboard_analyzer.spans.latency import main_reason
 from perfboard_core.spec import LevelRule, Rule, SpanRule, WakeupRule
 
-_UNKNOWN = "the cause is not in the recording"
+_UNKNOWN = "the snapshot does not show why; see the cautions in its report"
 _CAUSES = {
     ReasonKind.RUNNING: "running, with too few samples to say where",
     ReasonKind.OFF_CPU: "off the CPU; watch with --off-cpu to see where",
@@ -61,23 +61,33 @@ def _cause_of(slow: SlowSpan) -> str:
     if reason is None:
         return "no one cause stands out"
     if reason.wait:
-        frames = reason.wait.stack.frames
-        if not frames and reason.needs_stacks:
-            return "blocked; watch with --off-cpu to see where"
-        own = Stack(frames[: own_depth(frames) or None])
-        return "blocked" + waits.describe_wait(
-            replace(reason.wait, stack=own, may_be_runnable=False)
-        )
+        return _blocked(reason.wait, reason.needs_stacks)
     if reason.hot_path:
         return f"running in {brief_name(reason.hot_path.stack.frames[-1])}"
     if reason.kind is ReasonKind.INTERRUPTS:
-        return f"interrupted: {_in_its_place(reason.delayed_by or [])}"
+        return f"interrupted while {_in_its_place(reason.delayed_by or [])}"
     if reason.kind is ReasonKind.RUNNABLE:
         instead = _in_its_place(reason.delayed_by or [])
         if not instead and slow.ran_instead and (thread := slow.ran_instead[0].thread):
             instead = f"{thread.name} ran in its place" if thread.tid else ""
         return f"waiting for a CPU while {instead}" if instead else "waiting for a CPU"
     return _CAUSES.get(reason.kind, _UNKNOWN)
+
+
+def _blocked(wait: SpanWait, needs_stacks: bool) -> str:
+    frames = wait.stack.frames
+    if not frames and needs_stacks:
+        return "blocked; watch with --off-cpu to see where"
+    own = Stack(frames[: own_depth(frames)])
+    text = "blocked" + waits.describe_wait(replace(wait, stack=own, may_be_runnable=False))
+    if own.frames:
+        return text
+    # The C library's frames are the same for every lock, so who ended the wait tells more.
+    if wait.waker and wait.waker.thread and wait.cause is not Cause.SLEEP:
+        text += f", until {wait.waker.thread.name} ended the wait"
+    return (
+        f"{text}; to see where, keep frame pointers or use --call-graph dwarf" if frames else text
+    )
 
 
 def _in_its_place(found: Sequence[Culprit]) -> str:

@@ -68,6 +68,8 @@ def load_settings(
         if path:
             _anchor_paths(values, path.parent)
         for name, value in flags.items():
+            if value == "":  # as from a variable that is not set, which must not turn a part off
+                raise InputError(f"--{name.partition('.')[0]} is empty: give it a value")
             section, _, key = name.rpartition(".")
             (values.setdefault(section, {}) if section else values)[key] = value
         values["boards"] = [*values.get("boards", ()), *map(_parse_board, boards)]

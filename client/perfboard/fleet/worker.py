@@ -18,7 +18,7 @@ from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.errors import Failure
 from perfboard_converters.load import load
 from perfboard_converters.options import ReadOptions, host_debuginfod
-from perfboard_core.diagnostics import WARNING
+from perfboard_core.diagnostics import WARNING, Diagnostic
 from perfboard_core.files import write_durably
 from perfboard_core.spec import SpanRule
 
@@ -51,7 +51,7 @@ def _write_profile(task: WriteProfile, options: ReadOptions) -> Answer:
     profile = load(Path(task.folder), options)
     assert profile.run
     verdict = profile.run.manifest.verdict(profile.run.recorded.name, profile.diagnostics)
-    warnings = {each.code: each.text for each in verdict if each.level == WARNING}
+    warnings = {each.code: _worded(each) for each in verdict if each.level == WARNING}
     body, merged_share = encode_for_pyroscope(profile, task.started_at)
     if merged_share:
         warnings["merged"] = (
@@ -60,6 +60,12 @@ def _write_profile(task: WriteProfile, options: ReadOptions) -> Answer:
         )
     Path(task.output).write_bytes(body)
     return Answer(warnings=warnings)
+
+
+def _worded(warning: Diagnostic) -> str:
+    """Without the remedies that are flags of `record`."""
+    actions = [x for x in warning.actions if not x.flag or x.flag.startswith("--symfs")]
+    return warning.with_actions(actions).text if actions else warning.message
 
 
 def _end_with_the_collector() -> None:
