@@ -84,7 +84,8 @@ class Archive:
                     record = Record(board=board, collected_at=path.stat().st_mtime)
                 self._held[path] = _Held(record, folder_bytes(path), record.glitches is None)
                 names.append(path.name)
-        self._remember(board_folder, names)
+        if names:
+            self._remember(board_folder, names)
 
     def unanalyzed(self) -> dict[Path, str]:
         """Their folders, each with its board."""

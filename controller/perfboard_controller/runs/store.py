@@ -68,6 +68,10 @@ class Store:
         )
         return sorted(filter(_RUN_ID.fullmatch, names), key=int)
 
+    @property
+    def has_background_run(self) -> bool:
+        return self._background_id in self.in_use
+
     def _own_ids(self) -> list[str]:
         return [run_id for run_id in self.run_ids() if run_id != self._background_id]
 

@@ -12,8 +12,13 @@ class LevelWatcher:
     def reset(self) -> None:
         self._above_since_s = None
 
-    def check(self, frame: UsageFrame, start_s: float, end_s: float) -> str | None:
-        """Take the frame that covers this time. Returns what was seen, if the rule is met."""
+    def check(
+        self, frame: UsageFrame, start_s: float, end_s: float, excused: int = 0
+    ) -> str | None:
+        """Take the frame that covers this time. Returns what was seen, if the rule is met.
+
+        So many of the highest values are `excused`, and do not count.
+        """
         rule = self.rule
         levels = [
             (value, label, entry["unit"])
@@ -22,6 +27,7 @@ class LevelWatcher:
             for label, value in zip(entry["product"], entry["series"], strict=True)
             if value is not None
         ]
+        levels = sorted(levels, reverse=True)[excused:]
         if not levels or max(levels)[0] <= rule.limit:
             self.reset()
             return None

@@ -34,6 +34,7 @@ class Monitor:
     def __init__(self, services: Services, window_s: float, triggers: Triggers) -> None:
         self._keep_s = window_s + _SAVING_S
         self._converter_lock = services.converter_lock
+        self._store = services.store
         self._triggers = triggers
         self.frames = History(self._keep_s, _FRAME_HISTORY_BYTES)
         self.markers = History(self._keep_s, _MARKER_HISTORY_BYTES)
@@ -79,7 +80,13 @@ class Monitor:
             recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
         is_converting = self._converter_lock.locked()
-        self._triggers.check_usage(frame, start_s, self._frame_s, is_converting=is_converting)
+        self._triggers.check_usage(
+            frame,
+            start_s,
+            self._frame_s,
+            is_converting=is_converting,
+            has_background_run=self._store.has_background_run,
+        )
         self.check_wakeups()
 
     def check_wakeups(self) -> None:

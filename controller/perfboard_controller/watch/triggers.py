@@ -60,14 +60,23 @@ class Triggers:
         self._quiet_until_s = time.monotonic() + cooldown_s
 
     def check_usage(
-        self, frame: UsageFrame, start_s: float, end_s: float, *, is_converting: bool
+        self,
+        frame: UsageFrame,
+        start_s: float,
+        end_s: float,
+        *,
+        is_converting: bool,
+        has_background_run: bool = False,
     ) -> None:
         # Our own work must not fire a rule: each snapshot's conversion would cause the next.
-        is_load_ours = is_converting or start_s < self._armed_at_s
+        # A background run comes unasked and starves under load, so it must not blind the rules
+        # for that long. Its worker can explain only one busy CPU.
+        is_load_ours = (is_converting and not has_background_run) or start_s < self._armed_at_s
         for level in self._levels:
-            if is_load_ours and level.rule.series == "CPU":
+            is_cpu = level.rule.series == "CPU"
+            if is_load_ours and is_cpu:
                 level.reset()
-            elif seen := level.check(frame, start_s, end_s):
+            elif seen := level.check(frame, start_s, end_s, int(is_cpu and is_converting)):
                 self._fire(Trigger(rule=level.rule.text, detail=seen, time_ns=time.monotonic_ns()))
 
     def check_markers(self, lines: bytes, arrived_ns: int) -> None:
