@@ -43,7 +43,7 @@ test-deploy: setup releases
 
 test-fleet: setup
 	@scripts/system-packages.sh fleet
-	$(BIN)/pytest -q -m fleet -n 2 --dist worksteal tests/fleet
+	$(BIN)/pytest -q -m fleet -n 2 --dist worksteal --timeout 600 tests/fleet
 
 test-board: setup releases
 	@scripts/system-packages.sh deploy

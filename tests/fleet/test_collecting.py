@@ -61,7 +61,9 @@ def test_sigkill_at_random_moments_loses_and_doubles_nothing(
     fleet = start_fleet("--board", *boards, "--collect", folder := tmp_path / "glitches")
     taken, first_seen, cut_short = [], {}, Counter()
 
-    for turn in range(24):
+    for turn in range(60):
+        if turn >= 18 and cut_short["fetch"] and cut_short["analysis"]:
+            break
         # Fetching takes milliseconds, so half of the kills wait for one to begin.
         deadline_s = time.monotonic() + random.uniform(0, 0.8)
         while time.monotonic() < deadline_s and not (turn % 2 and any(folder.glob("*/.scrap-*"))):
@@ -78,7 +80,8 @@ def test_sigkill_at_random_moments_loses_and_doubles_nothing(
             name = random.choice("ab")
             taken.append((name, take_snapshot(clients[name])))
         fleet.start()
-    eventually(lambda: summary_of(folder)["snapshots"] == len(taken))
+    for count in range(len(taken)):  # workers yield the CPU, so each may take long
+        eventually(lambda count=count: summary_of(folder)["snapshots"] > count)
 
     assert cut_short["fetch"] and cut_short["analysis"], cut_short
     assert [(x.parent.name, x.name[:4]) for x in collected(folder)] == sorted(taken)
@@ -112,6 +115,6 @@ def test_a_damaged_snapshot_and_the_quota_hold_up_nothing(
 
     fleet.stop()
     last = take_snapshot(client)
-    fleet.start()
+    fleet = start_fleet("--board", f"a={daemon.endpoint}", "--collect", folder)  # now with room
     eventually(lambda: f"a/{last}" in (folder / "summary.txt").read_text())
     assert fleet.values("snapshot_fetches_total", outcome="collected") == [1]
