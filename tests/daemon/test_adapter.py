@@ -92,7 +92,7 @@ def spec_from_flags(*words):
     """What a board makes of the request that `perfboard record` sends."""
 
     def send(options, **flags):
-        request = record._request(options, flags)
+        request = record.run_request(options, flags)
         return spec_of(
             run_mode(request),
             run_settings(request, Settings.__struct_encode_fields__),
