@@ -42,6 +42,7 @@ def test_a_local_conversion_yields_only_to_its_own_recording(perf, tmp_path, has
         [*PERFBOARD, "record", "-o", tmp_path / "out", *flags, "--", "sleep", "100"],
         env={**os.environ, "PYTHONPATH": str(tmp_path)},
         stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
     )
     seen = []
 
@@ -59,6 +60,8 @@ def test_a_local_conversion_yields_only_to_its_own_recording(perf, tmp_path, has
     try:
         if has_second_pass:
             assert eventually(paused_worker).nice() > record.nice()
+            # A stop while perf is still attaching would leave no second pass to convert.
+            assert b"recording the second pass\n" in record.stderr
             record.terminate()  # which ends the second pass
         for _ in range(1 + has_second_pass):
             worker = eventually(paused_worker)
@@ -68,6 +71,7 @@ def test_a_local_conversion_yields_only_to_its_own_recording(perf, tmp_path, has
     finally:
         if record.poll() is None:
             record.kill()
+        record.stderr.close()
 
 
 def test_a_long_conversion_shows_progress_in_a_log_too(capsys, monkeypatch):
