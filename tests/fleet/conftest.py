@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.daemon.conftest import root, spawn, start_daemon  # noqa: F401
+from tests.daemon.conftest import faulty_perf, root, spawn, start_daemon  # noqa: F401
 from tests.fleet.harness import Fleet
 from tests.fleet.stand_in import StandIn
 from tests.support import REPOSITORY

@@ -70,8 +70,10 @@ def run_spec(body: bytes) -> RecordingSpec:
         target = _required_target(message, settings)
         if settings.system:
             ignored.append(diagnostics.ignored("system", "only mode 3 records the whole system"))
-    if settings.background and (target or settings.keep):
-        raise Failure(Code.INVALID, "background goes only with mode 3, without a command or keep")
+    if settings.background and (target or settings.keep or settings.probes):
+        raise Failure(
+            Code.INVALID, "background goes only with mode 3, without a command, probes or keep"
+        )
     call_graph = _call_graph(mode, settings)
     return make_spec(message, settings, target, _stages(message, settings), call_graph, ignored)
 

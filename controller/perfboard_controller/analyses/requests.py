@@ -56,6 +56,7 @@ class Analyses:
         request.inform(wire.Ack, wire.AckR(RunId=run_id))
 
         async def answer() -> None:
+            await self._runs.make_way_for(f"an analysis for {request.peer.name}")
             await self._make(request, run_id, task)
             await _send(request, output)
 

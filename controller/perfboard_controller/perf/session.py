@@ -166,9 +166,11 @@ class Session:
         timeout_s = ATTACH_TIMEOUT_S + (_UNWINDER_START_S if self._unwinder else 0)
         try:
             in_time = await first_of(self._attached, self.exited, timeout_s=timeout_s)
-        finally:
-            if not self._attached.done():
-                await self.abandon()
+        except BaseException:  # even if it has just attached, since nobody else knows of it
+            await self.abandon()
+            raise
+        if not self._attached.done():
+            await self.abandon()
         if not in_time:
             raise Failure(
                 Code.FAILED,
@@ -213,6 +215,12 @@ class Session:
     async def abandon(self) -> None:
         """End it without letting it write."""
         await asyncio.gather(*(each.finish(0) for each in self._children))
+
+    def kill(self) -> None:
+        """For a recording that nobody will read."""
+        self.ask_to_stop()
+        for child in self._children:
+            child.kill()
 
     def ask_to_stop(self) -> None:
         self.was_asked_to_stop |= not self.exited.done()

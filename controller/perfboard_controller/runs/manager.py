@@ -79,17 +79,18 @@ class RunManager:
 
     async def _admit(self, request: Request, spec: RecordingSpec) -> None:
         is_background = spec.storage.is_background
-        if busy := (self.current or self.background) if is_background else self.active:
+        busy = self.active.folder if self.active else None
+        if is_background:  # a snapshot has its folder long before it is supervised
+            busy = next(iter(self._services.store.in_use.values()), None)
+        if busy:
             raise Failure(
                 Code.BUSY,
-                f"the board is busy with run {busy.id}, which "
-                f"{busy.folder.manifest.asked_by} started: wait for it, or cancel it",
+                f"the board is busy with run {busy.manifest.id}, which "
+                f"{busy.manifest.asked_by} started: wait for it, or cancel it",
             )
         check_probes(self._services.config, spec)
         resolved = await ResolvedTarget.find(self._services, spec.target)
-        if self.background:
-            log.info("run %s: gives way to a run of %s", self.background.id, request.peer.name)
-            await self.background.give_way()
+        await self._end_background(f"a run of {request.peer.name}")
         describe = describe_run(spec, resolved, request.peer.name)
         folder = await asyncio.to_thread(self._services.store.create, describe, is_background)
         runner = StageRunner(self._services, folder, spec, resolved)
@@ -104,6 +105,22 @@ class RunManager:
         run.listen(request, is_owner=True)
         request.inform(wire.Ack, wire.AckR(RunId=run.id))
         self.supervise(run)
+
+    async def create_snapshot(self, describe: Callable[[str], Manifest]) -> RunFolder:
+        async with self._admission:
+            await self._end_background("a snapshot")
+            return await asyncio.to_thread(self._services.store.create, describe)
+
+    async def make_way_for(self, what: str) -> None:
+        async with self._admission:
+            await self._end_background(what)
+
+    async def _end_background(self, for_what: str) -> None:
+        """It holds disk and memory, and its worker, which starves under load, the converter."""
+        if self.background:
+            await self.background.give_way()
+            remove = self._services.store.remove_background
+            await asyncio.to_thread(remove, f"it gave way to {for_what}")
 
     def supervise(self, run: Run) -> None:
         self._unfinished[run.id] = run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
 from typing import Any
 
@@ -27,6 +28,7 @@ from perfboard_proto.envelope import wire_text
 log = logging.getLogger(__name__)
 
 _STAGES = {Phase.FIRST: 0, Phase.RECORDING: 0, Phase.SECOND: 1}
+_SETTLING_S = 1  # the unwinder first reads the tables of every program that it meets
 
 
 class Run:
@@ -78,6 +80,17 @@ class Run:
             return None
         return runner.profile_pass(stage)
 
+    @property
+    def busy_cpus(self) -> int:
+        """How many its own helpers may fill now: perf and the unwinder, or else one worker."""
+        progress = self.progress()
+        if progress["phase"] == Phase.STARTING:
+            return 2
+        if self.state.phase not in _STAGES:
+            return 1
+        is_steady = _SETTLING_S <= progress["elapsed_s"] < (progress["duration_s"] or math.inf)
+        return 0 if is_steady else 1
+
     def progress(self) -> dict[str, Any]:
         phase = self.state.phase
         started_s: float | None = self._phase_started_s
@@ -128,9 +141,11 @@ class Run:
         settle(self._stop, Cause.CANCEL)
 
     async def give_way(self) -> None:
-        """Cancel every phase that is left, and wait for the end."""
+        """Cancel every phase that is left, and wait for the end. The recording is spoilt."""
         self._is_giving_way = True
         self.cancel()
+        if self._runner:
+            self._runner.kill()
         await asyncio.wait([self.ended])
 
     def shut_down(self) -> None:

@@ -207,6 +207,11 @@ class StageRunner:
         for measurement in self._measurements:
             measurement.hurry(_SHUTDOWN_STOP_S)
 
+    def kill(self) -> None:
+        for measurement in self._measurements:
+            for session in measurement.sessions:
+                session.kill()
+
     async def close(self) -> None:
         """Stop what was launched, and put what recording showed into the manifest."""
         if self._is_closed:

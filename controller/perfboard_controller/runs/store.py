@@ -68,21 +68,17 @@ class Store:
         )
         return sorted(filter(_RUN_ID.fullmatch, names), key=int)
 
-    @property
-    def has_background_run(self) -> bool:
-        return self._background_id in self.in_use
-
     def _own_ids(self) -> list[str]:
         return [run_id for run_id in self.run_ids() if run_id != self._background_id]
 
-    def _remove_background(self, reason: str) -> None:
+    def remove_background(self, reason: str) -> None:
         with contextlib.suppress(Failure):  # there is none, or it is in progress
             self.remove(self._background_id, reason)
 
     def create(self, describe: Callable[[str], Manifest], is_background: bool = False) -> RunFolder:
         with self._lock:
             if is_background:
-                self._remove_background("the next background run replaces it")
+                self.remove_background("the next background run replaces it")
             if self.make_room(_MIN_ROOM_BYTES, is_background) < _MIN_ROOM_BYTES:
                 raise Failure(Code.NO_SPACE, f"there is no room for a run: {self.room_advice()}")
             run_id = self._next_id()
@@ -181,6 +177,9 @@ class Store:
     def set_keep(self, reference: str, keep: bool) -> str:
         with self._lock:
             folder = self.open(self.resolve(reference)[0])
+            if keep and folder.manifest.background:
+                cause = f"run {folder.manifest.id} is a background run, which cannot be kept"
+                raise Failure(Code.INVALID, cause, "fetch it")
             folder.manifest.keep = keep
             folder.save()
             return folder.manifest.id
@@ -217,7 +216,7 @@ class Store:
             return self.free_bytes()
         with self._lock:
             if self.free_bytes() < needed_bytes:
-                self._remove_background("storage.min_free_mib was reached")
+                self.remove_background("storage.min_free_mib was reached")
             sizes = {run_id: folder_bytes(self.path / run_id) for run_id in self._own_ids()}
             under_quota = int(self.limits.quota_mib * MIB) - sum(sizes.values())
             above_floor = self.free_bytes() + self._background_bytes()

@@ -17,7 +17,7 @@ class LevelWatcher:
     ) -> str | None:
         """Take the frame that covers this time. Returns what was seen, if the rule is met.
 
-        So many of the highest values are `excused`, and do not count.
+        So many of the highest values are `excused`: they neither meet the rule nor break a hold.
         """
         rule = self.rule
         levels = [
@@ -27,14 +27,15 @@ class LevelWatcher:
             for label, value in zip(entry["product"], entry["series"], strict=True)
             if value is not None
         ]
-        levels = sorted(levels, reverse=True)[excused:]
-        if not levels or max(levels)[0] <= rule.limit:
+        above = sorted((each for each in levels if each[0] > rule.limit), reverse=True)
+        if not above:
             self.reset()
+        if len(above) <= excused:
             return None
         if self._above_since_s is None:
             # A load is an average over the frame; the others are readings at its end.
             self._above_since_s = start_s if rule.series == "CPU" else end_s
         if end_s - self._above_since_s < rule.hold_s:
             return None
-        value, label, unit = max(levels)
+        value, label, unit = above[0]
         return f"{rule.series} ({label}) was at {value:g} {unit}"

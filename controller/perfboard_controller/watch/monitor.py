@@ -8,6 +8,7 @@ from perfboard_controller.config import MIB
 from perfboard_controller.perf.counts import Count
 from perfboard_controller.processes.family import CpuTime, Family
 from perfboard_controller.runs.journal import stored_line
+from perfboard_controller.runs.manager import RunManager
 from perfboard_controller.services import Services
 from perfboard_controller.tasks import Ticker
 from perfboard_controller.usage.frames import UsageMeter
@@ -31,10 +32,13 @@ class Monitor:
 
     counts: tuple[Count, ...] = ()
 
-    def __init__(self, services: Services, window_s: float, triggers: Triggers) -> None:
+    def __init__(
+        self, services: Services, runs: RunManager, window_s: float, triggers: Triggers
+    ) -> None:
         self._keep_s = window_s + _SAVING_S
         self._converter_lock = services.converter_lock
-        self._store = services.store
+        self._runs = runs
+        self._own_busy_cpus = 0  # as the last frame ended
         self._triggers = triggers
         self.frames = History(self._keep_s, _FRAME_HISTORY_BYTES)
         self.markers = History(self._keep_s, _MARKER_HISTORY_BYTES)
@@ -79,13 +83,15 @@ class Monitor:
             oldest_s = self._frame_s - self._keep_s
             recent = {pid: seen_s for pid, seen_s in self._pids_seen_s.items() if seen_s > oldest_s}
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
-        is_converting = self._converter_lock.locked()
+        is_converting, background = self._converter_lock.locked(), self._runs.background
+        earlier_cpus = self._own_busy_cpus
+        self._own_busy_cpus = max(background.busy_cpus, is_converting) if background else 0
         self._triggers.check_usage(
             frame,
             start_s,
             self._frame_s,
-            is_converting=is_converting,
-            has_background_run=self._store.has_background_run,
+            is_converting=is_converting and not background,
+            excused_cpus=max(earlier_cpus, self._own_busy_cpus),
         )
         self.check_wakeups()
 

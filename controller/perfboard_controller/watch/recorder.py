@@ -62,7 +62,7 @@ class FlightRecorder:
         self._status = WatchStatus(spec, resolved.description, is_configured=owner is None)
         self.totals = Totals(spec.rules)
         self._triggers = Triggers(spec, self.totals)
-        self.monitor = Monitor(services, spec.window_s, self._triggers)
+        self.monitor = Monitor(services, runs, spec.window_s, self._triggers)
         self._stop: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._target: Target | None = None
         self._probes = ProbeSession(services, spec.recording, resolved)
@@ -248,7 +248,7 @@ class FlightRecorder:
         asker = due.caused_by or self.owner
         asked_by = asker.peer.name if asker else "the configuration"
         describe = describe_run(self._spec.recording, self._resolved, asked_by, trigger)
-        folder = await asyncio.to_thread(store.create, describe)
+        folder = await self._runs.create_snapshot(describe)
         manifest = folder.manifest
         log.info("run %s: snapshot on %s, asked by %s", manifest.id, quoted(trigger.rule), asked_by)
         manifest.configured_watch = self.owner is None

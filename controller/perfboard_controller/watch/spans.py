@@ -51,7 +51,7 @@ class SpanWatcher:
         self._totals = totals or Totals(rules)
         self.recent: deque[WatchedSpan] = deque(maxlen=_MAX_KEPT)
         self.causes: list[WatchedSpan] = []  # of the triggers of the last `check`, in their order
-        self._rules = rules
+        self._rules = list(dict.fromkeys(rules))  # one that is given twice counts once
         self._names = {rule.name for rule in rules}
         self._open_spans: OpenSpans[Edge] = OpenSpans(_MAX_OPEN)
 

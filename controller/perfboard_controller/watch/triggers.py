@@ -66,17 +66,17 @@ class Triggers:
         end_s: float,
         *,
         is_converting: bool,
-        has_background_run: bool = False,
+        excused_cpus: int = 0,
     ) -> None:
         # Our own work must not fire a rule: each snapshot's conversion would cause the next.
         # A background run comes unasked and starves under load, so it must not blind the rules
-        # for that long. Its worker can explain only one busy CPU.
-        is_load_ours = (is_converting and not has_background_run) or start_s < self._armed_at_s
+        # for that long: only the CPUs that it can explain are excused.
+        is_load_ours = is_converting or start_s < self._armed_at_s
         for level in self._levels:
             is_cpu = level.rule.series == "CPU"
             if is_load_ours and is_cpu:
                 level.reset()
-            elif seen := level.check(frame, start_s, end_s, int(is_cpu and is_converting)):
+            elif seen := level.check(frame, start_s, end_s, excused_cpus if is_cpu else 0):
                 self._fire(Trigger(rule=level.rule.text, detail=seen, time_ns=time.monotonic_ns()))
 
     def check_markers(self, lines: bytes, arrived_ns: int) -> None:
