@@ -477,8 +477,9 @@ def spooled() -> Diagnostic:
     )
 
 
-def buffer_filled(held_ns: int, wanted_ns: int) -> Diagnostic:
-    return _short_buffer(held_ns, wanted_ns, "it filled up", actions.ENLARGE_BUFFER)
+def buffer_filled(held_ns: int, wanted_ns: int, *, holds_trigger: bool) -> Diagnostic:
+    filled = _short_buffer(held_ns, wanted_ns, "it filled up", actions.ENLARGE_BUFFER)
+    return filled if holds_trigger else filled.with_actions([actions.ENLARGE_BUFFER])
 
 
 def armed_late(held_ns: int, wanted_ns: int) -> Diagnostic:

@@ -15,6 +15,9 @@ from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.watch.history import History
 from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.spans import SpanWatcher
+from perfboard_converters.model import Profile, Span
+from perfboard_converters.readers.snapshot import check_trigger
+from perfboard_core.manifest import Pass, Trigger
 from tests.daemon.harness import codes, eventually
 from tests.daemon.test_watch import ended
 from tests.support import run_cli
@@ -32,6 +35,14 @@ file.write(line("X", "near", dur=1, pid=1) + line("E", "frame"))
 time.sleep(0.4)
 for _ in range(30):
     file.write(line("X", "other", dur=0, pid=os.getpid(), args={"pad": "x" * 4000}) * 100)
+"""
+SWITCHES_AFTER_A_SPAN = """
+import json, os, time
+time.sleep(0.1)
+span = dict(ph="X", name="frame", ts=time.monotonic() * 1e6 - 2000, dur=2000, pid=os.getpid())
+print(json.dumps(span), file=open(os.environ["PERFBOARD_MARKERS"], "a"), flush=True)
+for _ in range(10_000):
+    time.sleep(1e-6)
 """
 # perf 4.14 maps the ring writable, which tells the kernel not to overwrite what is unread.
 WRITABLE_RING = """
@@ -57,6 +68,33 @@ def test_the_span_that_fired_outlives_a_flood_and_a_short_window(daemon, root):
     assert spans["frame"].duration_ns > 500e6
     assert "markers-capped" in codes(report)
     assert Path(report.Folder, "markers.jsonl").stat().st_size < 8.1 * 2**20
+
+
+@pytest.mark.parametrize("call_graph", ["fp", "dwarf"])
+def test_a_snapshot_says_that_its_trigger_was_overwritten(daemon, root, call_graph):
+    client, settings = daemon.client(), {"offCpu": True, "callGraph": call_graph, **SKIP}
+    command = [sys.executable, "-S", "-c", SWITCHES_AFTER_A_SPAN]
+    client.watch(["span:frame>1ms"], command=command, settings=settings, after_s=60, buffer_mib=1)
+    analysis = perfboard.analyze(client.report(ended(client).RunIds[0]).Folder)
+
+    texts = [each.text for each in analysis.result.run.verdict if each.code == "short-buffer"]
+    [text] = [each for each in texts if "overwrote the moment of the trigger" in each]
+    assert "--after" in text and "--buffer" in text
+    assert ("--call-graph fp" in text) == (call_graph == "dwarf")
+    assert not any("filled up (use the snapshot as it is" in each for each in texts)
+    first = analysis.to_json()["findings"][0]
+    assert ("That moment is not in it" in first) == (analysis.result.run.trigger.at_ns < 0)
+    assert call_graph == "fp" or "That moment is not in it" in first
+
+
+@pytest.mark.parametrize(
+    ("whole_from_ns", "lost"), [(None, None), (10, None), (15, "start of the span"), (21, "moment")]
+)
+def test_what_was_overwritten_of_the_span_that_fired_is_named(whole_from_ns, lost):
+    profile = Profile("perf.data", spans=[Span("outer", 0, 30, 0, 0), Span("frame", 10, 10, 0, 0)])
+    recorded = Pass(name="snapshot", data="", whole_from_ns=whole_from_ns)
+    found = list(check_trigger(profile, recorded, Trigger(rule="span:frame>1us", time_ns=20)))
+    assert [lost in each.message for each in found] == ([True] if lost else [])
 
 
 @pytest.mark.parametrize("next_trigger_ns", [None, 2])

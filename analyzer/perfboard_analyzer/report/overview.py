@@ -51,6 +51,14 @@ def run_findings(run: RunSummary, trigger_causes: str) -> Iterator[str]:
         yield finding(text, run.status, None, is_problem=True)
     if trigger := run.trigger:
         detail = f": {trigger.detail}" if trigger.detail else ""
+        if trigger.at_ns < 0:
+            early = duration(-trigger.at_ns).text
+            text = (
+                f"Snapshot triggered by {trigger.rule}{detail}. That moment is not in it: the "
+                f"buffer had overwritten it, and what follows begins {early} later."
+            )
+            yield finding(text, early, None, is_problem=True)
+            return
         at = moment(trigger.at_ns).text
         text = f"Snapshot triggered at {at} by {trigger.rule}{detail}.{trigger_causes}"
         delay = trigger.delay

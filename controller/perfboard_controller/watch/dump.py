@@ -28,7 +28,7 @@ class Dump:
     def __init__(self, spec: WatchSpec, trigger: Trigger, ring: Ring, monitor: Monitor) -> None:
         self._spec = spec.recording
         self._ring = ring
-        trigger_ns = trigger.time_ns
+        self._trigger_ns = trigger_ns = trigger.time_ns
         self._start_ns = trigger_ns - int(spec.before_s * 1e9)
         self._end_ns = trigger_ns + int(spec.after_s * 1e9)
         if trigger.delay:
@@ -72,9 +72,10 @@ class Dump:
             entry.start_ns = min(ring.whole_from_ns, end_ns)
             entry.window_ns = (entry.start_ns, end_ns)
             entry.target_cpu_s = entry.target_user_cpu_s = None  # they are of the longer window
-            wanted_ns = self._end_ns - self._start_ns
+            held_ns, wanted_ns = end_ns - entry.start_ns, self._end_ns - self._start_ns
+            holds_trigger = ring.whole_from_ns <= self._trigger_ns
             folder.manifest.add_diagnostic(
-                diagnostics.buffer_filled(end_ns - entry.start_ns, wanted_ns)
+                diagnostics.buffer_filled(held_ns, wanted_ns, holds_trigger=holds_trigger)
             )
         write_process_list(process_list_path(folder.path / entry.data), ring.processes.values())
         folder.append(FRAMES, self._frames)

@@ -71,6 +71,9 @@ def read_run(
             builder.metadata.setdefault(key, fact)
     run = RunInfo(manifest, recorded, totals)
     profile = dataclasses.replace(builder.build(), run=run)
+    if trigger:
+        lost = snapshot.check_trigger(profile, recorded, trigger)
+        profile = dataclasses.replace(profile, diagnostics=[*profile.diagnostics, *lost])
     if recorded.only_pids is None:
         return profile
     target = keep_threads(profile, profile.family_threads(recorded.only_pids))

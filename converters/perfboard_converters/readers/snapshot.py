@@ -2,13 +2,14 @@
 
 import dataclasses
 from bisect import bisect_left
+from collections.abc import Iterator
 
 from perfboard_converters.assessment.coverage import rings_whole_from_ns
 from perfboard_converters.model import NO_PRIORITY, UNKNOWN, Profile, SwitchKind
 from perfboard_converters.tables import take
 from perfboard_core import actions
-from perfboard_core.diagnostics import Origin, diagnose
-from perfboard_core.manifest import Delay, Pass
+from perfboard_core.diagnostics import Diagnostic, Origin, diagnose
+from perfboard_core.manifest import Delay, Pass, Trigger
 
 
 def whole_from_ns(profile: Profile, recorded: Pass) -> int:
@@ -21,6 +22,31 @@ def drop_earlier_switches(profile: Profile, time_ns: int) -> Profile:
     switches = profile.switches
     kept = take(switches, range(bisect_left(switches.time_ns, time_ns), len(switches)))
     return dataclasses.replace(profile, switches=kept)
+
+
+def check_trigger(profile: Profile, recorded: Pass, trigger: Trigger) -> Iterator[Diagnostic]:
+    """Call it once the spans have been read: one that fired a rule ends at the trigger."""
+    whole_ns = whole_from_ns(profile, recorded)
+    if trigger.delay or not whole_ns:
+        return
+    if trigger.time_ns < whole_ns:
+        lost = "the moment of the trigger"
+    elif any(
+        span.start_ns < whole_ns and span.start_ns + span.duration_ns == trigger.time_ns
+        for span in profile.spans
+    ):
+        lost = "the start of the span that fired the rule"
+    else:
+        return
+    yield diagnose(
+        "short-buffer",
+        f"the buffer filled up and overwrote {lost}, so the cause may not be in this snapshot",
+        actions.SHORTEN_AFTER,
+        actions.ENLARGE_BUFFER,
+        *([actions.USE_FRAME_POINTERS] if recorded.call_graph == "dwarf" else []),
+        origin=Origin.READING,
+        subject="trigger",
+    )
 
 
 def with_delay(profile: Profile, delay: Delay) -> Profile:
