@@ -84,6 +84,30 @@ def test_an_engineers_run_and_watch_are_not_refused(start_daemon, start_fleet, s
     assert stored(daemon) == [run_id] and not server.paths
 
 
+def test_a_run_that_has_got_the_same_id_is_neither_pushed_nor_removed(
+    start_daemon, start_fleet, start_stand_in
+):
+    client, server = (daemon := start_daemon()).client(), start_stand_in()
+    fleet = start_fleet(
+        *("--board", daemon.endpoint, "--pyroscope", server.url),
+        *("--profile-every", "60s", "--profile-for", "60s"),
+    )
+    eventually(lambda: client.status().Background.Phase == "recording")
+    background = client.status().Background.RunId
+    fleet.process.send_signal(signal.SIGSTOP)
+    try:  # a reboot of a board whose runs are in RAM
+        daemon.stop(signal.SIGKILL)
+        shutil.rmtree(daemon.data_dir / "runs")
+        (daemon.data_dir / "last-run").unlink()
+        client = daemon.start().client()
+        own = client.report(client.start(2, command="true", settings=timed(1))).RunId
+    finally:
+        fleet.process.send_signal(signal.SIGCONT)
+
+    fleet.until("profiles_total", lambda count: count == 1)
+    assert stored(daemon) == [own] == [background] and not server.paths
+
+
 def test_a_background_run_is_outside_the_quota(start_daemon):
     client = (daemon := start_daemon(config="[storage]\nquota_mib = 2")).client()
     own = client.report(client.start(2, command="true", settings=timed(1))).RunId

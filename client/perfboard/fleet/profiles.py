@@ -14,6 +14,7 @@ from perfboard.fleet.settings import PyroscopeSettings
 from perfboard.fleet.tasks import Workers, WriteProfile
 from perfboard.request import RecordingOptions, RunRequest, Timing, run_mode, run_settings
 from perfboard_core.errors import PerfboardError
+from perfboard_core.run_folder import RunFolder
 from perfboard_core.spec import TargetSpec
 from perfboard_proto import perfboard_pb2 as wire
 
@@ -95,14 +96,15 @@ class Profiler:
             if progress.Phase == "recording":
                 started_at = time.time() - progress.ElapsedSeconds
 
-        try:
-            report = client.report(run_id, note_start)
-            if report.Status == "cancelled":
-                raise BoardError("another run has taken its place", "busy")
-            if report.Status != "finished":
-                raise BoardError(report.Error or report.Status)
-            client.fetch(run_id, folder)
-        finally:
-            with contextlib.suppress(BoardError):  # or else the next background run removes it
-                client.remove(run_id)
+        report = client.report(run_id, note_start)
+        if report.Status == "cancelled":
+            raise BoardError("another run has taken its place", "busy")
+        if report.Status != "finished":
+            raise BoardError(report.Error or report.Status)
+        client.fetch(run_id, folder)
+        # A board that keeps its runs in RAM gives out the same ids again after a reboot.
+        if not RunFolder.open(folder).manifest.background:
+            raise BoardError("another run has taken its id", "not-found")
+        with contextlib.suppress(BoardError):  # or else the next background run removes it
+            client.remove(run_id)
         return started_at
