@@ -6,7 +6,7 @@ from array import array
 
 import pytest
 
-from perfboard.fleet import pyroscope
+from perfboard.fleet import pyroscope, tasks
 from perfboard.fleet.board import Board
 from perfboard.fleet.cpu_profile import encode_for_pyroscope
 from perfboard.fleet.pyroscope import SECRET_VARIABLE, Pyroscope
@@ -109,6 +109,13 @@ def test_credentials_are_sent_and_never_logged(push, start_stand_in, tmp_path, c
 
     assert "answered 401" in caplog.text and "you sent (secret), or (secret)" in caplog.text
     assert SECRET not in caplog.text and basic not in caplog.text
+
+
+def test_a_worker_has_no_secret_even_where_no_server_has_taken_it(monkeypatch):
+    monkeypatch.setenv(SECRET_VARIABLE, SECRET)
+    script = f'''echo "{{\\"error\\": \\"${{{SECRET_VARIABLE}-unset}}\\"}}"'''
+    monkeypatch.setattr(tasks, "module_command", lambda _: ["sh", "-c", script])
+    assert tasks.Workers().run(tasks.AnalyzeSnapshot("", [])).error == "unset"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import threading
 import msgspec
 from msgspec import Struct
 
+from perfboard.fleet.pyroscope import SECRET_VARIABLE
 from perfboard.fleet.records import Glitch
 from perfboard.private import module_command
 from perfboard_controller.processes.child import describe_exit
@@ -55,8 +56,11 @@ def _run_worker(task: Task) -> Answer:
     # Python's own encoder, as a path may not be UTF-8.
     command = [*module_command("perfboard.fleet.worker"), json.dumps(msgspec.to_builtins(task))]
     pipe = subprocess.PIPE
+    environment = {name: value for name, value in os.environ.items() if name != SECRET_VARIABLE}
     # The worker ends when its input does, and Ctrl-C is for the collector to act on.
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as worker:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+    ) as worker:
         assert worker.stdout
         deadline = threading.Timer(_TIMEOUT_S, worker.kill)
         deadline.daemon = True
