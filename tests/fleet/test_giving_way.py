@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import signal
 import time
 
 import pytest
@@ -87,6 +88,27 @@ def test_a_perf_that_attaches_as_its_run_is_cancelled_is_not_left_behind(tmp_pat
         has_exited = session._child.exited.done()
         await session.abandon()
         return attaching.cancelled(), has_exited
+
+    with contextlib.closing(scratch := Scratch(tmp_path)):
+        assert asyncio.run(check()) == (True, True)
+
+
+def test_a_perf_counts_as_busy_only_while_it_works(tmp_path):
+    async def check():
+        session = Session(["sh", "-c", "while :; do :; done"], scratch, None, None)
+
+        async def until(wanted):
+            for _ in range(100):
+                await asyncio.sleep(0.1)
+                if session.has_been_busy() == wanted:
+                    return True
+            return False
+
+        was_busy = await until(True)
+        session._child.signal(signal.SIGSTOP)
+        was_idle = await until(False)
+        await session.abandon()
+        return was_busy, was_idle
 
     with contextlib.closing(scratch := Scratch(tmp_path)):
         assert asyncio.run(check()) == (True, True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import time
 from typing import Any
 
@@ -28,7 +27,6 @@ from perfboard_proto.envelope import wire_text
 log = logging.getLogger(__name__)
 
 _STAGES = {Phase.FIRST: 0, Phase.RECORDING: 0, Phase.SECOND: 1}
-_SETTLING_S = 1  # the unwinder first reads the tables of every program that it meets
 
 
 class Run:
@@ -80,16 +78,13 @@ class Run:
             return None
         return runner.profile_pass(stage)
 
-    @property
-    def busy_cpus(self) -> int:
-        """How many its own helpers may fill now: perf and the unwinder, or else one worker."""
-        progress = self.progress()
-        if progress["phase"] == Phase.STARTING:
-            return 2
-        if self.state.phase not in _STAGES:
-            return 1
-        is_steady = _SETTLING_S <= progress["elapsed_s"] < (progress["duration_s"] or math.inf)
-        return 0 if is_steady else 1
+    def count_busy_cpus(self) -> int:
+        """How many its own helpers may have filled since the last call."""
+        if self.progress()["phase"] == Phase.STARTING:
+            return 2  # perf and the unwinder start side by side
+        if self._runner and self.state.phase in _STAGES:
+            return sum(session.has_been_busy() for session in self._runner.sessions)
+        return 1
 
     def progress(self) -> dict[str, Any]:
         phase = self.state.phase
@@ -144,8 +139,8 @@ class Run:
         """Cancel every phase that is left, and wait for the end. The recording is spoilt."""
         self._is_giving_way = True
         self.cancel()
-        if self._runner:
-            self._runner.kill()
+        for session in self._runner.sessions if self._runner else ():
+            session.kill()
         await asyncio.wait([self.ended])
 
     def shut_down(self) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from perfboard_controller import diagnostics
 from perfboard_controller.errors import Code, Failure, Problem
 from perfboard_controller.perf.counts import Count
+from perfboard_controller.perf.session import Session
 from perfboard_controller.probes.session import ProbeSession
 from perfboard_controller.processes.child import describe_exit
 from perfboard_controller.processes.family import Family
@@ -207,10 +208,9 @@ class StageRunner:
         for measurement in self._measurements:
             measurement.hurry(_SHUTDOWN_STOP_S)
 
-    def kill(self) -> None:
-        for measurement in self._measurements:
-            for session in measurement.sessions:
-                session.kill()
+    @property
+    def sessions(self) -> list[Session]:
+        return [session for each in self._measurements for session in each.sessions]
 
     async def close(self) -> None:
         """Stop what was launched, and put what recording showed into the manifest."""
