@@ -37,6 +37,21 @@ install_for() {
     install $wanted
 }
 
+# Installing a server's package would start its service, or restart one of the same name.
+unpack_program() {
+    ! command -v "$1" >/dev/null && [ ! -x ".venv/bin/$1" ] || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "The tests need $1. Put it on the PATH." >&2
+        return 1
+    fi
+    echo "Unpacking the programs of the package $1 into .venv/bin. It is not installed." >&2
+    if can_be_root; then as_root apt-get update -qq; fi
+    folder=$(mktemp -d)
+    (cd "$folder" && apt-get download -qq "$1" && dpkg-deb -x ./*.deb .)
+    cp "$folder"/usr/bin/* .venv/bin/
+    rm -rf "$folder"
+}
+
 install_perf() {
     perf version >/dev/null 2>&1 && return
     echo "perf is missing." >&2
@@ -99,13 +114,8 @@ viewers)
     install_pprof
     ;;
 fleet)
-    if ! command -v prometheus >/dev/null && [ -d /etc/systemd/system ] && can_be_root; then
-        echo "The tests run their own Prometheus. Masking prometheus.service keeps the system's off." >&2
-        as_root ln -sf /dev/null /etc/systemd/system/prometheus.service
-        [ ! -d /run/systemd/system ] || as_root systemctl daemon-reload
-    fi
-    install_for prometheus:prometheus
-    install_for promtool:promtool # a package of its own since Debian 13
+    unpack_program prometheus
+    unpack_program promtool # a package of its own since Debian 13
     install_pprof
     ;;
 bundle)
