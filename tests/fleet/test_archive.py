@@ -1,7 +1,11 @@
 """The folder of snapshots: its quota, what it remembers, and its summary."""
 
+import errno
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -63,6 +67,66 @@ def test_what_waits_for_its_analysis_is_kept_and_taken_up_again(tmp_path):
 
     assert again.unanalyzed() == {folder: "cam1"} and again.fetched("cam1") == {folder.name}
     assert not scrap.exists()
+
+
+def test_copies_and_links_are_neither_counted_nor_removed(tmp_path):
+    archive = Archive(folder := tmp_path, 9 * MIB)
+    first, second = (collect(archive, "cam1", number, 300_000) for number in (1, 2))
+    shutil.copytree(first.parent, folder / "cam1-keep")
+    (folder / "latest").symlink_to("cam1")
+    second.symlink_to(second.rename(folder / "moved"))
+    (folder / "summary.pdf").write_bytes(bytes(MIB))
+
+    Archive(folder, MIB)
+    assert summary_of(folder)["snapshots"] == 1
+    Archive(folder, 1000)
+
+    assert not first.exists() and (second / "perf-snapshot.data").exists()
+    assert len(list(folder.glob("cam1-keep/*/perf-snapshot.data"))) == 2
+
+
+@pytest.mark.parametrize("name", ["summary.txt", "summary.json"])
+def test_someone_elses_summary_is_not_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=f"{name} is not a collector's"):
+        Archive(tmp_path, MIB)
+    assert (tmp_path / name).read_text() == "{}"
+
+
+def test_the_folder_may_be_a_disk_of_its_own(tmp_path):
+    (tmp_path / "lost+found").mkdir(mode=0)
+    as_a_user = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    code = "import pathlib, perfboard.fleet.archive as a; a.Archive(pathlib.Path(), 1000)"
+    subprocess.run([*as_a_user, sys.executable, "-c", code], cwd=tmp_path, check=True)
+    (tmp_path / "lost+found").rmdir()
+
+
+def test_a_kill_during_a_boards_first_file_leaves_nothing(tmp_path):
+    (tmp_path / "cam1").mkdir()
+    (tmp_path / "cam1/.fetched.json.0123abcd.part").touch()
+    Archive(tmp_path, MIB)
+    assert not list(tmp_path.rglob(".*"))
+
+
+def test_the_summary_catches_up_with_a_full_disk_and_with_removals(tmp_path, monkeypatch, caplog):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    first = collect(archive := Archive(tmp_path, 9 * MIB), "cam1", 1)
+    second = fetch(archive, "cam1", 2)
+    with monkeypatch.context() as full_disk:
+        full_disk.setattr(os, "fsync", fail)
+        archive = Archive(tmp_path, 9 * MIB)
+        with pytest.raises(OSError):
+            archive.conclude(second, [Glitch("cpu>90 fired", "")], "")
+        archive.refresh()
+    assert caplog.text.count("out of date") == 1 and summary_of(tmp_path)["snapshots"] == 1
+
+    archive.refresh()
+    assert summary_of(tmp_path)["snapshots"] == 2
+    shutil.rmtree(first)
+    archive.refresh()
+    assert summary_of(tmp_path)["causes"][0]["snapshots"] == [f"cam1/{second.name}"]
 
 
 def test_a_fetch_that_fails_leaves_nothing(tmp_path):

@@ -57,6 +57,8 @@ def test_the_shipped_example_is_valid():
         (["cam1"], [], {"collect.quota_mib": 0}, "quota_mib"),
         (["cam1"], [], {"pyroscope.interval_s": 5}, "cannot be taken every 5 s"),
         (["cam1"], [], {"pyroscope.tenant": "a\n"}, "tenant"),
+        (["cam1"], [], {"collect.quota_mib": 5}, "give --collect DIR too"),
+        (["相" * 30 + "=cam1"], [], {"collect.dir": "a"}, "too long for a folder's name"),
         (["cam1"], [], {"collect.dir": ""}, "--collect is empty"),
         (["cam1"], [], {"symfs": ["/no/such"]}, "not a folder"),
     ],

@@ -14,15 +14,14 @@ import re
 import shutil
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
-from perfboard.fleet import records
+from perfboard.fleet import records, summary
 from perfboard.fleet.records import FETCHED, RECORD, Fetched, Record, read_stored, write_stored
-from perfboard.fleet.summary import write_summary
 from perfboard_controller.config import MIB
 from perfboard_core.errors import PerfboardError
 from perfboard_core.files import sync_folder
@@ -34,6 +33,7 @@ log = logging.getLogger("perfboard.fleet")
 _SNAPSHOT_NAME = re.compile(r"[0-9]{1,18}-[0-9a-f]{8}")
 _SCRAP = ".scrap-"  # before the name of a snapshot on its way in or out
 _MAX_REMEMBERED = 4000  # twice as many as a board lists
+_REFRESH_S = 30
 
 
 class NoRoom(PerfboardError):
@@ -63,29 +63,40 @@ class Archive:
         self._lock = threading.RLock()
         self._held: dict[Path, _Held] = {}
         self._incoming_bytes: dict[Path, int] = {}
+        self._is_summary_stale = False
+        summary.check_destination(path)
+        for pattern in f".{summary.TEXT}", f".{summary.JSON}", f"*/.{FETCHED}":
+            for leftover in path.glob(f"{pattern}.*.part"):
+                leftover.unlink()
         for board_folder in path.iterdir():
-            if (board_folder / FETCHED).is_file():  # anything else is not ours
+            # Anything else is not ours, and may be unreadable, as lost+found is.
+            if os.path.isfile(board_folder / FETCHED):
                 self._take_up(board_folder)
-        for leftover in path.glob(".summary.*.part"):
-            leftover.unlink()
         self._settle()
 
     def _take_up(self, board_folder: Path) -> None:
-        names = []
+        names, others = [], 0
         for path in board_folder.iterdir():
-            if path.name.startswith((_SCRAP, f".{FETCHED}")):
+            if path.name.startswith(_SCRAP):
                 _discard(path)
-            elif _SNAPSHOT_NAME.fullmatch(path.name) and path.is_dir():
+            elif _SNAPSHOT_NAME.fullmatch(path.name) and path.is_dir() and not path.is_symlink():
                 try:
                     record = read_stored(path / RECORD, Record)
                 except (records.Damaged, FileNotFoundError) as error:
                     log.warning("%s: the snapshot is analyzed again", error)
                     board = unquote(board_folder.name)
                     record = Record(board=board, collected_at=path.stat().st_mtime)
+                if self._board_folder(record.board) != board_folder:  # someone's copy
+                    others += 1
+                    continue
                 self._held[path] = _Held(record, folder_bytes(path), record.glitches is None)
                 names.append(path.name)
+        if others:
+            text = "%s has snapshots that were collected elsewhere, which are left alone: %d"
+            log.info(text, board_folder, others)
         if names:
-            self._remember(board_folder, names)
+            with contextlib.suppress(OSError):  # on a full disk: it is tried before each removal
+                self._remember(board_folder, names)
 
     def unanalyzed(self) -> dict[Path, str]:
         """Their folders, each with its board."""
@@ -93,7 +104,7 @@ class Archive:
             return {path: held.record.board for path, held in self._held.items() if held.is_busy}
 
     def _board_folder(self, board: str) -> Path:
-        return self.path / quote(board, safe=":@[]")
+        return self.path / records.folder_name(board)
 
     def fetched(self, board: str) -> set[str]:
         folder = self._board_folder(board)
@@ -154,16 +165,34 @@ class Archive:
                 write_stored(folder / RECORD, held.record)
             finally:
                 held.size_bytes = folder_bytes(folder)
-            self._settle()
+                self._settle()
+
+    def refresh_forever(self) -> None:
+        while True:
+            time.sleep(_REFRESH_S)
+            self.refresh()
+
+    def refresh(self) -> None:
+        """Catch up with snapshots that people have removed, and with a disk that has room again."""
+        with self._lock:
+            if self._is_summary_stale or not all(map(os.path.isdir, self._held)):
+                self._settle()
 
     def _settle(self) -> None:
-        self._keep_quota()
-        done = {
-            path.relative_to(self.path).as_posix(): held.record
-            for path, held in self._held.items()
-            if not held.is_busy
-        }
-        write_summary(self.path, done)
+        """A full disk must not stop the collector, which serves the metrics too."""
+        try:
+            self._keep_quota()
+            done = {
+                path.relative_to(self.path).as_posix(): held.record
+                for path, held in self._held.items()
+                if not held.is_busy
+            }
+            summary.write_summary(self.path, done)
+            self._is_summary_stale = False
+        except OSError as error:
+            if not self._is_summary_stale:
+                log.warning("the summary in %s is out of date for now: %s", self.path, error)
+            self._is_summary_stale = True
 
     def _keep_quota(self) -> None:
         """The board that holds most loses its oldest, so that a noisy one pushes out no other."""
@@ -174,13 +203,14 @@ class Archive:
             by_board[path.parent] += held.size_bytes
         for path, size_bytes in self._incoming_bytes.items():
             by_board[path.parent] += size_bytes
-        own_bytes = folder_bytes(self.path, "summary.")
+        own_bytes = folder_bytes(self.path, (summary.TEXT, summary.JSON))
         own_bytes += sum(folder_bytes(folder, FETCHED) for folder in by_board)
-        idle = [path for path, held in self._held.items() if not held.is_busy]
-        idle.sort(key=lambda path: self._held[path].record.collected_at)
-        while idle and own_bytes + by_board.total() > self.quota_bytes:
-            oldest = max(idle, key=lambda path: by_board[path.parent])
-            idle.remove(oldest)
+        idle: dict[Path, deque[Path]] = {}  # each board's, oldest first
+        for path, held in sorted(self._held.items(), key=lambda item: item[1].record.collected_at):
+            if not held.is_busy:
+                idle.setdefault(path.parent, deque()).append(path)
+        while any(idle.values()) and own_bytes + by_board.total() > self.quota_bytes:
+            oldest = idle[max(filter(idle.get, idle), key=by_board.__getitem__)].popleft()
             self._remember(oldest.parent, [oldest.name])
             _discard(oldest.rename(oldest.with_name(_SCRAP + oldest.name)))
             by_board[oldest.parent] -= self._held.pop(oldest).size_bytes

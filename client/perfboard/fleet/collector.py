@@ -39,6 +39,7 @@ def run_collector(settings: FleetSettings) -> None:
             archive = Archive(folder, int(settings.collect.quota_mib * MIB))
             workers = Workers()
             jobs.append(partial(_catch_up, archive, workers, archive.unanalyzed(), boards))
+            jobs.append(archive.refresh_forever)
             jobs += [SnapshotFetcher(board, archive, workers).run_forever for board in boards]
         if server:
             workers = Workers()  # of its own, so that a burst of snapshots delays no profile

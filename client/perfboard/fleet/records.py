@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +14,10 @@ FORMAT = 1
 RECORD = "collected.json"  # in a snapshot's folder, as the analysis is
 ANALYSIS = "analysis.json"
 FETCHED = "fetched.json"  # in a board's folder
+
+
+def folder_name(board: str) -> str:
+    return quote(board, safe=":@[]")
 
 
 class Stored(Struct, kw_only=True):

@@ -11,12 +11,14 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from perfboard import pairing
+from perfboard.fleet.records import folder_name
 from perfboard_controller.config import Section, Size, check_settings, read_toml
 from perfboard_core.errors import InputError
 
 MAX_BOARDS = 500
 MAX_LABELS = 16
 MAX_LABEL_LENGTH = 100
+_MAX_FILE_NAME_BYTES = 255
 
 _LABEL_NAME = re.compile(r"[a-zA-Z][a-zA-Z0-9_]{0,63}")
 # Pyroscope's syntax for labels has no escapes, and trims spaces.
@@ -77,6 +79,8 @@ def load_settings(
         settings = check_settings(values, FleetSettings, "the command line")
     completed = tuple(_complete(board, settings) for board in settings.boards)
     _check_boards(completed)
+    if "collect.quota_mib" in flags and not settings.collect.dir:
+        raise InputError("--quota is that of the collected snapshots: give --collect DIR too")
     if settings.pyroscope.duration_s > settings.pyroscope.interval_s:
         raise InputError(
             f"a profile of {settings.pyroscope.duration_s:g} s cannot be taken every "
@@ -113,6 +117,8 @@ def _complete(board: BoardSettings, fleet: FleetSettings) -> BoardSettings:
     _check_value(name, f"the name of the board {board.address}")
     if name.startswith((".", "summary.")):  # it names a folder too
         raise InputError(f"a board cannot be named {name}: give it another name")
+    if fleet.collect.dir and len(folder_name(name)) > _MAX_FILE_NAME_BYTES:
+        raise InputError(f"{name} is too long for a folder's name: give the board a shorter one")
     if len(labels) > MAX_LABELS:
         raise InputError(f"{name} has {len(labels)} labels: give at most {MAX_LABELS}")
     for label, value in labels.items():

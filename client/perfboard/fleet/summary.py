@@ -1,5 +1,6 @@
 """The collected snapshots of all boards, grouped by cause: one line for each."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,9 +9,12 @@ from msgspec import Struct
 
 from perfboard.fleet.records import Glitch, Record, Stored, write_stored
 from perfboard_analyzer.report.numbers import duration, plural
+from perfboard_core.errors import InputError
 from perfboard_core.files import write_durably
 from perfboard_core.text import printable
 
+TEXT, JSON = "summary.txt", "summary.json"
+_BEGINNINGS = {TEXT: rb"[^\n]*, by main cause", JSON: rb'\{\s*"format": *\d+,\s*"snapshots":'}
 _NOT_ANALYZED = Glitch("the analysis failed", "see the error in collected.json")
 
 
@@ -57,9 +61,19 @@ def _line(group: Group) -> str:
     return printable(f"* {text} {example}: {group.snapshots[0]}")
 
 
+def check_destination(folder: Path) -> None:
+    """People have files of these names too."""
+    for name, beginning in _BEGINNINGS.items():
+        if (path := folder / name).exists() and not re.match(beginning, path.read_bytes()):
+            raise InputError(
+                f"{path} is not a collector's, and would be overwritten: move it, or collect into "
+                "another folder"
+            )
+
+
 def write_summary(folder: Path, records: Mapping[str, Record]) -> None:
     summary = summarize(records)
     title = f"{plural(summary.snapshots, 'snapshot')} from {plural(summary.boards, 'board')}"
     lines = [f"{title}, by main cause", "", *map(_line, summary.causes)]
-    write_durably(folder / "summary.txt", (f"{line}\n".encode() for line in lines))
-    write_stored(folder / "summary.json", summary)
+    write_durably(folder / TEXT, (f"{line}\n".encode() for line in lines))
+    write_stored(folder / JSON, summary)
