@@ -113,6 +113,15 @@ def test_a_board_cannot_flood_or_spoil_the_page():
     assert len(set(series)) == len(series) < 600
 
 
+def test_a_fault_that_shows_in_two_ways_by_turns_does_not_flood_the_log(caplog):
+    board = Board(BoardSettings("cam1", "cam1"))
+    for _ in range(2):
+        for problem in ["it hung up", "it needs a key"] * 5:
+            board.monitor._update(link="refused", problem=problem)
+        board.monitor._update(link="connected", problem="")
+    assert caplog.text.count("it hung up") == caplog.text.count("it needs a key") == 2
+
+
 def test_the_manual_has_every_metric():
     page = (REPOSITORY / "docs/fleet.md").read_text()
     assert set(re.findall(r"`perfboard_(\w+)`", page)) == set(METRICS)

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 
 from perfboard.fleet.settings import BoardSettings
 from perfboard.monitor import BoardMonitor, BoardState
@@ -36,6 +36,7 @@ class Board:
         self.runs_changed = threading.Event()  # they may have
         self._activity: object = None
         self._said: dict[object, str] = {}
+        self._link_problems: deque[str] = deque(maxlen=8)  # said since it was last connected
 
     @property
     def fresh_state(self) -> BoardState | None:
@@ -55,7 +56,9 @@ class Board:
         status = state.status
         if state.link == "connected":
             self.say(logging.INFO, f"connected to perfboard {status.Version}", "link")
-        else:
+            self._link_problems.clear()
+        elif state.problem not in self._link_problems:  # one fault may show in two ways by turns
+            self._link_problems.append(state.problem)
             self.say(logging.WARNING, f"{state.link}: {state.problem}", "link")
         activity = state.since_s, status.Run.RunId, status.Watch.WatchId, status.Watch.Taken
         if activity != self._activity:
