@@ -1,6 +1,8 @@
 """Real snapshots of real daemons, through a collector that is away or is killed."""
 
 import json
+import os
+import shutil
 import signal
 import time
 from collections import Counter
@@ -9,7 +11,7 @@ import psutil
 import pytest
 
 from perfboard_core.files import sha256_of
-from tests.daemon.harness import eventually, is_running, timed
+from tests.daemon.harness import PATIENCE_S, eventually, is_running, timed
 from tests.fleet.harness import SPANS_RULE, summary_of, take_snapshot
 
 pytestmark = pytest.mark.fleet
@@ -52,6 +54,24 @@ def test_one_lock_on_two_boards_is_one_line(root, start_daemon, start_fleet, fra
     assert all((each / "report.html").exists() for each in collected(folder))
 
 
+def test_a_cpu_rule_names_the_busiest_process_and_not_the_target(
+    root, start_daemon, start_fleet, spawn, frame_loop, tmp_path
+):
+    client = (daemon := start_daemon()).client()
+    hog = shutil.copy(shutil.which("sha256sum"), tmp_path / "hog")
+    hogs = [spawn("nice", "-n", "-10", hog, "/dev/zero") for _ in os.sched_getaffinity(0)]
+    options = {"settings": {"conversion": "skip"}, "before_s": 1, "after_s": 0, "count": 1}
+    client.watch(["cpu>50 for 1s"], command=[frame_loop, "0", "0", "0"], **options)
+    eventually(lambda: client.status().Watch.State == "ended")
+    for process in hogs:
+        process.kill()
+
+    start_fleet("--board", f"a={daemon.endpoint}", "--collect", folder := tmp_path / "glitches")
+
+    [found] = eventually(lambda: summary_of(folder)["causes"])
+    assert found["cause"] == "hog was the busiest process"
+
+
 def test_sigkill_at_random_moments_loses_and_doubles_nothing(
     start_daemon, start_fleet, frame_loop, seeded_random, tmp_path
 ):
@@ -64,11 +84,16 @@ def test_sigkill_at_random_moments_loses_and_doubles_nothing(
     for turn in range(60):
         if turn >= 18 and cut_short["fetch"] and cut_short["analysis"]:
             break
-        # Fetching takes milliseconds, so half of the kills wait for one to begin.
-        deadline_s = time.monotonic() + random.uniform(0, 0.8)
-        while time.monotonic() < deadline_s and not (turn % 2 and any(folder.glob("*/.scrap-*"))):
+        # Fetching takes milliseconds, so half of the kills wait for one to begin. On a busy machine
+        # that takes longer than any pause, until one has been hit.
+        is_aimed = turn % 2 and not cut_short["fetch"]
+        deadline_s = time.monotonic() + (PATIENCE_S if is_aimed else random.uniform(0, 0.8))
+        while time.monotonic() < deadline_s and not (
+            turn % 2 and (any(folder.glob("*/.scrap-*")) or len(collected(folder)) == len(taken))
+        ):
             time.sleep(0.001)
-        time.sleep(random.uniform(0, 0.02))
+        time.sleep(0 if is_aimed else random.uniform(0, 0.02))
+        fleet.process.send_signal(signal.SIGSTOP)  # listing its children takes as long as a fetch
         workers = psutil.Process(fleet.process.pid).children()
         fleet.stop(signal.SIGKILL)
         eventually(lambda workers=workers: not any(map(is_running, workers)))

@@ -1,22 +1,24 @@
 """What went wrong in a snapshot, in words that are the same wherever the cause is the same.
 
-So they hold no time or thread id, and of a stack only the program's own frames: boards may have
-different kernels and C libraries.
+So they hold no time or thread id, and of a stack nothing of the kernel or the C library, which
+may differ between boards.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from perfboard.fleet.records import Glitch
-from perfboard_analyzer.names import brief_name, own_depth
+from perfboard_analyzer.analysis import Analysis, analyze
+from perfboard_analyzer.names import brief_name, own_depth, to_called_library
 from perfboard_analyzer.report import culprits, lateness, waits
 from perfboard_analyzer.results.analysis import AnalysisResult
 from perfboard_analyzer.results.base import Stack
 from perfboard_analyzer.results.culprits import Culprit
-from perfboard_analyzer.results.waits import Cause, ReasonKind, SlowSpan, SpanWait
+from perfboard_analyzer.results.waits import Cause, HotPath, ReasonKind, SlowSpan, SpanWait
 from perfboard_analyzer.spans.latency import main_reason
+from perfboard_converters.model import Frame
 from perfboard_core.spec import LevelRule, Rule, SpanRule, WakeupRule
 
 _UNKNOWN = "the snapshot does not show why; see the cautions in its report"
@@ -27,8 +29,9 @@ _CAUSES = {
 }
 
 
-def find_glitches(result: AnalysisResult, rule: Rule | None) -> list[Glitch]:
+def find_glitches(analysis: Analysis, rule: Rule | None) -> list[Glitch]:
     """The analysis must have a span rule's limit as the span's deadline. The main one is first."""
+    result = analysis.result
     if isinstance(rule, SpanRule):
         return _late_spans(result, rule)
     if isinstance(rule, WakeupRule):
@@ -39,7 +42,7 @@ def find_glitches(result: AnalysisResult, rule: Rule | None) -> list[Glitch]:
         cause = _in_its_place(event.culprits) if event else ""
         return [Glitch(f"{name} waited for a CPU", cause or _UNKNOWN, 1, length_us)]
     if isinstance(rule, LevelRule):
-        cause = "" if rule.series == "Memory" else _busiest_process(result)
+        cause = "" if rule.series == "Memory" else _busiest_process(analysis)
         return [Glitch(f"{rule.text} fired", cause)]
     return [Glitch("a snapshot was asked for", "")]
 
@@ -63,7 +66,7 @@ def _cause_of(slow: SlowSpan) -> str:
     if reason.wait:
         return _blocked(reason.wait, reason.needs_stacks)
     if reason.hot_path:
-        return f"running in {brief_name(reason.hot_path.stack.frames[-1])}"
+        return _running(reason.hot_path)
     if reason.kind is ReasonKind.INTERRUPTS:
         return f"interrupted while {_in_its_place(reason.delayed_by or [])}"
     if reason.kind is ReasonKind.RUNNABLE:
@@ -72,6 +75,14 @@ def _cause_of(slow: SlowSpan) -> str:
             instead = f"{thread.name} ran in its place" if thread.tid else ""
         return f"waiting for a CPU while {instead}" if instead else "waiting for a CPU"
     return _CAUSES.get(reason.kind, _UNKNOWN)
+
+
+def _running(path: HotPath) -> str:
+    """With the library function that it called, which has a name even in a stripped program."""
+    frames = path.stack.frames
+    callee = [Frame(*astuple(path.callee))] if path.callee else []
+    named = to_called_library([*frames, *callee])[len(frames) - 1 :]
+    return f"running in {' ← '.join(map(brief_name, reversed(named)))}"
 
 
 def _blocked(wait: SpanWait, needs_stacks: bool) -> str:
@@ -97,7 +108,13 @@ def _in_its_place(found: Sequence[Culprit]) -> str:
     return f"{main.thread.name if main.thread else culprits.culprit_name(main)} ran in its place"
 
 
-def _busiest_process(result: AnalysisResult) -> str:
+def _busiest_process(analysis: Analysis) -> str:
+    """A level is the whole board's, and a snapshot's report shows only the watch's target."""
+    profile, result = analysis.scope.profile, analysis.result
+    if profile.run and "-a" not in profile.run.recorded.command:
+        return "the daemon may record only the watch's target, so the busiest process is unknown"
+    if profile.as_recorded is not profile:
+        result = analyze(profile.as_recorded).result
     weights: Counter[str] = Counter()
     for thread in result.threads:
         weights[thread.process or thread.name] += thread.active_weight

@@ -42,7 +42,7 @@ def _analyze(folder: Path, options: ReadOptions) -> Answer:
         deadlines_ns = {rule.name: round(rule.limit_us * 1000)}
         analysis = analyze(analysis.scope.profile, AnalysisOptions(deadlines_ns=deadlines_ns))
     write_durably(folder / ANALYSIS, [encode_json(analysis.result, indent=True), b"\n"])
-    return Answer(glitches=find_glitches(analysis.result, rule))
+    return Answer(glitches=find_glitches(analysis, rule))
 
 
 def _write_profile(task: WriteProfile, options: ReadOptions) -> Answer:
