@@ -17,7 +17,6 @@ PROSE = {
 # These describe the state of a run's files or are advice, so a later reader may judge otherwise.
 REVISABLE_CODES = {"conversion", "not-converted", "shallow-stacks"}
 
-_LIMIT_MARK = "(cut: frame limit)"
 _SHOWN = 25
 _BUCKET_US = 500_000
 _PERIOD_US = 20_000  # at most; the time that a bucket's last sample stands for may outlast it
@@ -68,17 +67,6 @@ def _without_callers(analysis):
             if any(own := [value for key, value in each.items() if key.startswith("self_")])
         )
     return kept
-
-
-def without_limit_marks(value):
-    """The release has no such frame. A thread's start gets one if a frame pointer loops there."""
-    if isinstance(value, dict):
-        return {key: without_limit_marks(item) for key, item in value.items()}
-    if not isinstance(value, list):
-        return value
-    names = (item.get("name") if isinstance(item, dict) else item for item in value)
-    pairs = zip(value, names, strict=True)
-    return [without_limit_marks(item) for item, name in pairs if name != _LIMIT_MARK]
 
 
 def codes(findings):

@@ -13,7 +13,6 @@ from tests.compat.matching import (
     assert_same_but_for_wakeups,
     assert_same_keys,
     codes,
-    without_limit_marks,
 )
 from tests.compat.versions import CURRENT, from_both
 
@@ -61,7 +60,7 @@ def assert_whole(release, folder):
     old, new = from_both(release, lambda version: version.answers(questions))
     for each, analysis in zip(passes, old, strict=False):
         take_out_the_hold(analysis, folder, each)
-    for before, after in zip(old, without_limit_marks(new), strict=True):
+    for before, after in zip(old, new, strict=True):
         has_every_wakeup = "sched:sched_wakeup" in before["samples_by_event"]
         (assert_same_but_for_wakeups if has_every_wakeup else assert_same)(before, after)
     for each, analysis in zip(passes, old, strict=False):

@@ -160,6 +160,28 @@ def test_stripped_functions_add_up_to_the_releases_row(release, released, tmp_pa
     assert +own_us[1] == pytest.approx(+own_us[0])
 
 
+DEEP_RECURSION = """
+volatile long sum;
+void down(int depth) {
+    if (depth) down(depth - 1);
+    else for (long i = 0; i < 100000000; i++) sum += i;
+}
+int main(void) { down(200); }
+"""
+
+
+def test_a_stack_at_the_frame_limit_gains_only_a_mark(release, tmp_path):
+    program, run, marked = tmp_path / "deep", tmp_path / "run", tmp_path / "marked.json"
+    subprocess.run(["cc", "-xc", "-o", program, "-"], input=DEEP_RECURSION.encode(), check=True)
+    release.run("record", "-o", run, "--", program)
+    unchanged = replace(CURRENT, site=None)
+    unchanged.run("convert", run, "--to", "trace", "-o", marked)
+    old, new = from_both(release, lambda v: v.answers([["analyze", run], ["analyze", marked]]))
+    assert_same(old, new)
+    was, now = (each["stacks"][0] for each in (old[0], *unchanged.answers([["analyze", run]])))
+    assert now == was | {"frames": ["(cut: frame limit)", *was["frames"]]}
+
+
 def test_python_api(release, released, tmp_path):
     run = released.recorded("off-cpu")
     old, new = from_both(release, lambda v: v.script("use_api.py", run, tmp_path / v.name))

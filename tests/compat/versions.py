@@ -2,7 +2,7 @@
 
 Nothing in this folder imports perfboard. Each version runs in a process of its own, and is known
 only by its public surfaces, so these tests hold however the code is arranged. The one exception
-is `one_row/sitecustomize.py`.
+is `as_released/sitecustomize.py`.
 """
 
 import json
@@ -82,7 +82,9 @@ class Version:
         return result
 
 
-CURRENT = Version("this checkout", Path(sys.executable), REPOSITORY, SCRIPTS.with_name("one_row"))
+CURRENT = Version(
+    "this checkout", Path(sys.executable), REPOSITORY, SCRIPTS.with_name("as_released")
+)
 
 
 def from_both(release, ask):
