@@ -39,6 +39,7 @@ def _serve() -> str | None:
     """Returns what kept it from starting, if anything did."""
     if shortage := limits.too_few_descriptors(MIN_DESCRIPTORS):
         return shortage
+    limits.share_one_heap()  # 2 MiB less after a few runs
     limits.fit_address_space()
     # asyncio would load OpenSSL: 4 MiB that a daemon without TLS does not need.
     sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]

@@ -43,15 +43,23 @@ def too_few_descriptors(needed: int) -> str | None:
     return f"{needed} file descriptors are needed, and the limit is {allowed}: {_MORE_DESCRIPTORS}"
 
 
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, which keeps what the thread has freed."""
+    with contextlib.suppress(ImportError, OSError, AttributeError):  # only glibc has arenas
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def fit_address_space() -> None:
     """Under `ulimit -v`, keep each thread from reserving 8 MiB of stack and 64 MiB of heap."""
     if sys.platform == "linux" and _soft_limit("RLIMIT_AS"):
+        share_one_heap()
         threading.stack_size(_THREAD_STACK_BYTES)
-        with contextlib.suppress(ImportError, OSError, AttributeError):  # only glibc has arenas
+        with contextlib.suppress(ImportError, OSError, AttributeError):  # not in every C library
             import ctypes
 
             libc = ctypes.CDLL(None)
-            libc.mallopt(_M_ARENA_MAX, 1)
             attributes = (ctypes.c_uint64 * 16)()  # a pthread_attr_t, for libraries' own threads
             libc.pthread_attr_init(attributes)
             libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(_THREAD_STACK_BYTES))
