@@ -348,17 +348,17 @@ class FrameLimit:
         self.shortest_bytes = 8 * (2 + self._max_frames)
 
     def mark(self, chains: Iterable[bytes]) -> list[bytes]:
-        counted = [(chain, self._frame_count(chain)) for chain in chains]
-        self._is_raised |= any(count > self._max_frames for _, count in counted)
-        return [
-            _with_cut(chain) if count == self._max_frames and not self._is_raised else chain
-            for chain, count in counted
-        ]
+        chains = list(chains)
+        deep = {chain for chain in chains if len(chain) >= self.shortest_bytes}
+        counts = {chain: self._frame_count(chain) for chain in deep}
+        self._is_raised |= any(count > self._max_frames for count in counts.values())
+        if self._is_raised:
+            return chains
+        marked = {chain: _with_cut(chain) for chain in deep if counts[chain] == self._max_frames}
+        return list(map(marked.get, chains, chains))
 
     def _frame_count(self, chain: bytes) -> int:
-        """Or 0, for one that is too short, is damaged or has no user part."""
-        if len(chain) < self.shortest_bytes:
-            return 0
+        """Or 0, for one that is damaged or has no user part."""
         count, *words = _words(chain)
         if count > len(words) or USER_MARKER not in words[:count]:
             return 0
