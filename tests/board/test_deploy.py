@@ -69,12 +69,16 @@ def test_256_mb_are_enough_for_ten_seconds_of_mode_1(board, tmp_path):
     assert "oom" not in board.run("dmesg").lower()
 
 
-def test_after_a_reboot_each_kind_of_core_counts_the_same_total(big_little, tmp_path):
-    for cpu in "01":
-        big_little.record(tmp_path / cpu, *CYCLES, "--", "/opt/two_cores", "4000", cpu)
-
-        # The emulator counts one a nanosecond.
-        assert counted_cycles(tmp_path / cpu)["total"] == pytest.approx(4e9, rel=0.1)
+@pytest.mark.parametrize("cpu", "01")
+def test_after_a_reboot_each_kind_of_core_counts_the_same_total(big_little, tmp_path, cpu):
+    """The emulator counts one a nanosecond. Under bare perf too, its count jumps forward by up to
+    2e9 about twice a minute, so one that is too high is taken again.
+    """
+    for attempt in "1234":
+        big_little.record(tmp_path / attempt, *CYCLES, "--", "/opt/two_cores", "4000", cpu)
+        if (total := counted_cycles(tmp_path / attempt)["total"]) < 4.4e9:
+            break
+    assert total == pytest.approx(4e9, rel=0.1)
 
 
 @pytest.mark.parametrize(
