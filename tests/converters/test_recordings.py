@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support import REPOSITORY, require
 
 CYCLES = 8
 NAP_US = 60_000
+PERIOD_US = 1000
 
 
 def record_files(perf, folder, *command, **options):
@@ -44,13 +46,25 @@ def test_duty_in_the_cpuprofile(duty):
 def test_duty_in_the_trace(duty):
     folder, has_switches = duty
     slices = slices_of((folder / "Trace-p.json").read_text())
-    cpu_us = Counter()
+    sampled_us, drawn_us = Counter(), Counter()
     for event in slices:
-        cpu_us[event["name"]] += event["tdur" if has_switches else "dur"]
-    check_duty(cpu_us)
+        sampled_us.update(dict.fromkeys(event["path"].split(";"), event["samples"] * PERIOD_US))
+        drawn_us[event["name"]] += event.get("tdur", event["dur"])
+    check_duty(sampled_us)
+    assert all(("tdur" in event) == has_switches for event in slices)
     naps = [e for e in slices if e.get("args", {}).get("state") == "blocked" and e["dur"] > 55_000]
     assert len(naps) == (CYCLES if has_switches else 0)
     assert not any("heavy" in nap["path"] or "light" in nap["path"] for nap in naps)
+    if has_switches:
+        check_duty(drawn_us)
+        return
+
+    # Without switches a slice is wall time, which holds the neighbours' short turns on the CPU.
+    work = [event for event in slices if event["name"] in ("heavy", "light")]
+    holes_us = [after["ts"] - before["ts"] - before["dur"] for before, after in pairwise(work)]
+    assert sum(hole_us > 55_000 for hole_us in holes_us) >= CYCLES - 1
+    for name in ("heavy", "light"):
+        assert 0.9 * sampled_us[name] <= drawn_us[name] <= 3 * sampled_us[name]
 
 
 def test_the_recording_and_its_files_hold_the_same_samples(duty):
