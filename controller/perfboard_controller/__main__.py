@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,10 +36,17 @@ def _configure(flags: dict[str, Any], is_private: bool) -> Config:
     return load_config(Path(path) if path else None, os.environ, flags)
 
 
+def _reset_inherited_signals() -> None:
+    """Helpers and commands inherit the mask, and with SIGCHLD ignored no exit can be awaited."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
 def _serve() -> str | None:
     """Returns what kept it from starting, if anything did."""
     if shortage := limits.too_few_descriptors(MIN_DESCRIPTORS):
         return shortage
+    _reset_inherited_signals()
     limits.share_one_heap()  # 2 MiB less after a few runs
     limits.fit_address_space()
     # asyncio would load OpenSSL: 4 MiB that a daemon without TLS does not need.

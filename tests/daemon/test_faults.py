@@ -13,6 +13,7 @@ import pytest
 import perfboard
 from perfboard_controller.processes import procfs
 from perfboard_controller.processes.scratch import Scratch
+from perfboard_core.run_files import OUTPUT
 from perfboard_proto import perfboard_pb2 as wire
 from tests.daemon.harness import codes, eventually, is_running, manifest_of, timed
 
@@ -262,3 +263,17 @@ def test_a_recovered_run_shows_can_be_cancelled_and_says_that_its_counts_are_gon
     (event,) = json.loads(Path(report.UsagePath).read_text())["events"]
     assert (event["total"], "daemon stopped" in event["reason"]) == (None, True)
     assert {"event-unavailable", "not-converted"} <= codes(report)
+
+
+def test_signals_that_its_parent_blocked_or_ignored_reach_the_daemon_and_its_children(start_daemon):
+    def inherit():
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+    daemon = start_daemon(preexec_fn=inherit)
+    client = daemon.raw()
+    client.run(2, timed(0, conversion="skip"), RunCMD="grep SigBlk /proc/self/status")
+    report = client.report()
+    assert (report.Status, report.ExitStatus) == ("finished", 0)
+    assert Path(report.Folder, OUTPUT).read_text().split() == ["SigBlk:", "0" * 16]
+    assert daemon.stop() == 0
