@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import signal
 import time
 
@@ -14,7 +15,8 @@ from perfboard_controller.perf.session import Session
 from perfboard_controller.processes.scratch import Scratch
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_controller.watch.totals import Totals
-from tests.daemon.harness import eventually, is_running, timed
+from perfboard_proto import perfboard_pb2 as wire
+from tests.daemon.harness import eventually, is_running, manifest_of, timed
 from tests.fleet.test_profiling import start_background, stored
 
 
@@ -35,6 +37,33 @@ def test_a_starved_worker_holds_up_nothing(start_daemon, root, waiter):
         assert client.analysis(own)["run"]["id"] == own
 
     assert not is_running(worker) and background not in stored(daemon)
+
+
+@pytest.mark.fleet
+def test_a_starved_worker_hides_no_busy_cpu(start_daemon, spawn, root):
+    client = (daemon := start_daemon()).client()
+    start_background(daemon.client(), 0.2)
+    daemon.find_descendant("perfboard_controller.worker").suspend()
+    spawn("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", "while :; do :; done")
+
+    client.watch(["cpu>90"], command="sleep 100", after_s=0)
+
+    [run_id] = eventually(lambda: client.status().Watch.RunIds, 30)
+    assert manifest_of(client.report(run_id))["trigger"]["rule"] == "cpu>90"
+
+
+@pytest.mark.fleet
+def test_none_begins_during_an_analysis(start_daemon, root):
+    client = (daemon := start_daemon()).client()
+    own = client.report(client.start(2, command="true", settings=timed(1))).RunId
+    asker = daemon.raw()
+    asker.send(wire.AnalyzeRun, wire.AnalyzeRunS(Run=own))
+    (worker := daemon.find_descendant("perfboard_controller.analyses.worker")).suspend()
+    try:
+        with pytest.raises(BoardError, match="busy with an analysis"):
+            start_background(client, 1)
+    finally:
+        worker.resume()
 
 
 @pytest.mark.fleet
@@ -100,7 +129,7 @@ def test_a_perf_counts_as_busy_only_while_it_works(tmp_path):
         async def until(wanted):
             for _ in range(100):
                 await asyncio.sleep(0.1)
-                if session.has_been_busy() == wanted:
+                if session.busy_meter.has_been_busy() == wanted:
                     return True
             return False
 

@@ -15,6 +15,7 @@ from perfboard_controller.perf import commands
 from perfboard_controller.perf.commands import CgroupScope
 from perfboard_controller.perf.messages import explain
 from perfboard_controller.processes import procfs
+from perfboard_controller.processes.busy import BusyMeter
 from perfboard_controller.processes.child import Child, LineHandler, describe_exit, helper_command
 from perfboard_controller.processes.family import Family
 from perfboard_controller.processes.scratch import Scratch
@@ -30,7 +31,6 @@ _WHOLE_PROCESS_ATTEMPTS = 3
 _TASK_HAS_GONE = re.compile("No such process|Problems finding threads")
 _STOP_STEP_S = 0.5
 _IDLE_STEPS_BEFORE_KILL = 5
-_BUSY_SHARE = 0.2  # of one CPU
 _ECHO = "perfboard: attached"
 
 PerfScope = Family | CgroupScope | None  # -p, -a -G, or -a
@@ -57,7 +57,7 @@ class Session:
         self.was_asked_to_stop = False
         self.was_killed = False
         self.hurry_by_s = float("inf")  # a time after which `stop` no longer waits
-        self._last_look = time.monotonic(), 0.0  # when, and the CPU time until then
+        self.busy_meter = BusyMeter()  # perf and its unwinder work in bursts, as a buffer fills
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[int] = loop.create_future()  # perf's status, once both have
         self._attached: asyncio.Future[None] = loop.create_future()
@@ -90,6 +90,7 @@ class Session:
                 self._unwinder.close_input()
         self._children = [self._child, *filter(None, [self._unwinder])]
         for child in self._children:
+            self.busy_meter.add(child)
             child.exited.add_done_callback(lambda _: self._on_exit())
         self._child.write(f"{_ECHO}\n".encode())
 
@@ -185,14 +186,6 @@ class Session:
     @property
     def cpu_s(self) -> float:
         return sum(each.cpu_s for each in self._children)
-
-    def has_been_busy(self) -> bool:
-        """Since the last call. perf and its unwinder work in bursts, as a buffer fills."""
-        stats = procfs.read_all(each.pid for each in self._children if not each.exited.done())
-        cpu_s = self.cpu_s + sum(each.own_ticks for each in stats) / procfs.TICKS_PER_S
-        (then_s, earlier_cpu_s), now_s = self._last_look, time.monotonic()
-        self._last_look = now_s, cpu_s
-        return cpu_s - earlier_cpu_s > _BUSY_SHARE * (now_s - then_s)
 
     @property
     def stderr(self) -> str:

@@ -8,6 +8,7 @@ import msgspec
 from perfboard_controller import diagnostics
 from perfboard_controller.config import MIB
 from perfboard_controller.errors import Code, Failure
+from perfboard_controller.processes.busy import BusyMeter
 from perfboard_controller.processes.child import Child, describe_exit, helper_command
 from perfboard_controller.runs.store import removed_failure
 from perfboard_controller.services import Services
@@ -26,11 +27,11 @@ OnProgress = Callable[[str, float], None]  # for a person, and from 0 to 1
 
 
 async def convert(
-    services: Services, folder: RunFolder, recorded: Pass, on_progress: OnProgress
+    services: Services, folder: RunFolder, recorded: Pass, on_progress: OnProgress, meter: BusyMeter
 ) -> None:
     """Cancelling it kills the worker, and keeps the recording."""
     async with services.converter_lock:
-        conversion = _Conversion(services, folder, recorded, on_progress)
+        conversion = _Conversion(services, folder, recorded, on_progress, meter)
         result = await conversion.run()
     # The manifest is changed on the loop, where the next stage may be changing it too.
     if result.summary:
@@ -46,12 +47,14 @@ class _Conversion:
         folder: RunFolder,
         recorded: Pass,
         on_progress: OnProgress,
+        meter: BusyMeter,
     ) -> None:
         self._services = services
         self._store = services.store
         self._folder = folder
         self._recorded = recorded
         self._on_progress = on_progress
+        self._meter = meter
 
     async def run(self) -> WorkerLine:
         writes_traces = await asyncio.to_thread(self._prepare)
@@ -137,6 +140,7 @@ class _Conversion:
                 self._on_progress(result.progress, result.fraction or 0)
 
         worker = Child(helper_command("worker", task), self._services.scratch, on_stdout=on_line)
+        self._meter.add(worker)
         check_s = _PRIORITY_CHECK_S if task.yields_cpu and self._services.is_private else None
         try:
             while not await first_of(worker.exited, timeout_s=check_s):

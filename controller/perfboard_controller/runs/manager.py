@@ -88,6 +88,8 @@ class RunManager:
                 f"the board is busy with run {busy.manifest.id}, which "
                 f"{busy.manifest.asked_by} started: wait for it, or cancel it",
             )
+        if is_background and self._services.converter_lock.locked():
+            raise Failure(Code.BUSY, "the board is busy with an analysis: try again later")
         check_probes(self._services.config, spec)
         resolved = await ResolvedTarget.find(self._services, spec.target)
         await self._end_background(f"a run of {request.peer.name}")

@@ -11,6 +11,7 @@ from perfboard_controller import diagnostics
 from perfboard_controller.adapter import reports
 from perfboard_controller.errors import Code, Failure
 from perfboard_controller.perf.counts import Count
+from perfboard_controller.processes.busy import BusyMeter
 from perfboard_controller.processes.family import Family
 from perfboard_controller.runs.conversion import convert
 from perfboard_controller.runs.measurement import Measurement
@@ -56,6 +57,7 @@ class Run:
         self._fractions: dict[str, float] = {}  # of each pass's conversion
         self._owes_first_report = False
         self._conversions: dict[str, asyncio.Task[None]] = {}
+        self._converter_meter = BusyMeter()
 
     @property
     def family(self) -> Family | None:
@@ -80,11 +82,12 @@ class Run:
 
     def count_busy_cpus(self) -> int:
         """How many its own helpers may have filled since the last call."""
+        has_converted = self._converter_meter.has_been_busy()  # under load, the worker starves
         if self.progress()["phase"] == Phase.STARTING:
             return 2  # perf and the unwinder start side by side
         if self._runner and self.state.phase in _STAGES:
-            return sum(session.has_been_busy() for session in self._runner.sessions)
-        return 1
+            return sum(each.busy_meter.has_been_busy() for each in self._runner.sessions)
+        return int(has_converted) if self.state.phase is Phase.CONVERTING else 1
 
     def progress(self) -> dict[str, Any]:
         phase = self.state.phase
@@ -219,7 +222,7 @@ class Run:
                 self._announce(f"{recorded.name}: {detail}")
 
         try:
-            await convert(self._services, self.folder, recorded, show)
+            await convert(self._services, self.folder, recorded, show, self._converter_meter)
         except Exception as error:
             failure = Failure.of(error)
             self._report_first_pass(recorded, failure)

@@ -85,7 +85,7 @@ class Monitor:
             self._pids_seen_s = recent | dict.fromkeys(self.family.members, self._frame_s)
         is_converting, background = self._converter_lock.locked(), self._runs.background
         earlier_cpus = self._own_busy_cpus
-        self._own_busy_cpus = max(background.count_busy_cpus(), is_converting) if background else 0
+        self._own_busy_cpus = background.count_busy_cpus() if background else 0
         self._triggers.check_usage(
             frame,
             start_s,
