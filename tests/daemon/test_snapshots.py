@@ -16,8 +16,8 @@ from perfboard_controller.watch.history import History
 from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_converters.model import Profile, Span
-from perfboard_converters.readers.snapshot import check_trigger
-from perfboard_core.manifest import Pass, Trigger
+from perfboard_converters.readers.snapshot import check_trigger, with_delay
+from perfboard_core.manifest import Delay, Pass, Trigger
 from tests.daemon.harness import codes, eventually
 from tests.daemon.test_watch import ended
 from tests.support import run_cli
@@ -95,6 +95,32 @@ def test_what_was_overwritten_of_the_span_that_fired_is_named(whole_from_ns, los
     recorded = Pass(name="snapshot", data="", whole_from_ns=whole_from_ns)
     found = list(check_trigger(profile, recorded, Trigger(rule="span:frame>1us", time_ns=20)))
     assert [lost in each.message for each in found] == ([True] if lost else [])
+
+
+@pytest.mark.parametrize("after_ns", [0, 5])
+@pytest.mark.parametrize(
+    "delay", [None, Delay(pid=1, tid=1, thread="a", start_ns=10, duration_ns=10)]
+)
+def test_a_shorter_after_is_advised_only_where_there_is_one(after_ns, delay):
+    profile = Profile("perf.data", start_ns=15, spans=[Span("frame", 10, 10, 0, 0)])
+    recorded = Pass(name="snapshot", data="", whole_from_ns=15, window_ns=(15, 20 + after_ns))
+    trigger = Trigger(rule="span:frame>1us", time_ns=20, delay=delay)
+    profile = with_delay(profile, recorded, trigger)
+    [lost] = [*profile.diagnostics, *check_trigger(profile, recorded, trigger)]
+    assert ("less time after the trigger" in lost.text) == bool(after_ns)
+
+
+def test_a_trigger_from_before_the_arming_is_not_blamed_on_the_buffer(daemon, root):
+    client = daemon.client()
+    client.watch(command="sleep 100", settings=SKIP, after_s=0)
+    folder = Path(client.report(client.snapshot()).Folder)
+    ended(client)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["trigger"]["time_ns"] = manifest["passes"][0]["window_ns"][0] - 170_000_000
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+
+    first = perfboard.analyze(folder).to_json()["findings"][0]
+    assert "That moment is not in it" in first and "buffer" not in first
 
 
 @pytest.mark.parametrize("next_trigger_ns", [None, 2])

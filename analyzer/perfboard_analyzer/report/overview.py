@@ -54,8 +54,8 @@ def run_findings(run: RunSummary, trigger_causes: str) -> Iterator[str]:
         if trigger.at_ns < 0:
             early = duration(-trigger.at_ns).text
             text = (
-                f"Snapshot triggered by {trigger.rule}{detail}. That moment is not in it: the "
-                f"buffer had overwritten it, and what follows begins {early} later."
+                f"Snapshot triggered by {trigger.rule}{detail}. That moment is not in it: "
+                f"what follows begins {early} later."
             )
             yield finding(text, early, None, is_problem=True)
             return

@@ -49,8 +49,8 @@ def read_run(
     elif recorded.latency and profile.start_ns + _NOTABLE_LEAD_NS < start_ns < profile.end_ns:
         # Of two perfs, this one was already recording the whole board while the other started.
         profile = keep_range(profile, start_ns, profile.end_ns)
-    if manifest.trigger and manifest.trigger.delay:
-        profile = snapshot.with_delay(profile, manifest.trigger.delay)
+    if manifest.trigger:
+        profile = snapshot.with_delay(profile, recorded, manifest.trigger)
     builder = ProfileBuilder.extending(profile)
     builder.diagnostics += _check_files(folder)
     if markers := folder.file(MARKERS):

@@ -8,8 +8,8 @@ from perfboard_converters.assessment.coverage import rings_whole_from_ns
 from perfboard_converters.model import NO_PRIORITY, UNKNOWN, Profile, SwitchKind
 from perfboard_converters.tables import take
 from perfboard_core import actions
-from perfboard_core.diagnostics import Diagnostic, Origin, diagnose
-from perfboard_core.manifest import Delay, Pass, Trigger
+from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose
+from perfboard_core.manifest import Pass, Trigger
 
 
 def whole_from_ns(profile: Profile, recorded: Pass) -> int:
@@ -41,7 +41,7 @@ def check_trigger(profile: Profile, recorded: Pass, trigger: Trigger) -> Iterato
     yield diagnose(
         "short-buffer",
         f"the buffer filled up and overwrote {lost}, so the cause may not be in this snapshot",
-        actions.SHORTEN_AFTER,
+        *_shorten_after(recorded, trigger),
         actions.ENLARGE_BUFFER,
         *([actions.USE_FRAME_POINTERS] if recorded.call_graph == "dwarf" else []),
         origin=Origin.READING,
@@ -49,14 +49,21 @@ def check_trigger(profile: Profile, recorded: Pass, trigger: Trigger) -> Iterato
     )
 
 
-def with_delay(profile: Profile, delay: Delay) -> Profile:
+def _shorten_after(recorded: Pass, trigger: Trigger) -> list[Action]:
+    has_none = recorded.window_ns and recorded.window_ns[1] <= trigger.time_ns
+    return [] if has_none else [actions.SHORTEN_AFTER]
+
+
+def with_delay(profile: Profile, recorded: Pass, trigger: Trigger) -> Profile:
     """A wait is known by the switch that began it, which may be far older than the snapshot."""
+    if (delay := trigger.delay) is None:
+        return profile
     if delay.start_ns < profile.start_ns:
         lost = diagnose(
             "short-buffer",
             "the buffer no longer held the start of the delay that fired the rule",
             actions.ENLARGE_BUFFER,
-            actions.SHORTEN_AFTER,
+            *_shorten_after(recorded, trigger),
             origin=Origin.READING,
             subject="delay",
         )
