@@ -425,7 +425,9 @@ def no_markers(problem: Problem) -> Diagnostic:
     )
 
 
-def markers_crowded_out(lost_bytes: int, kept_s: tuple[float, float]) -> Diagnostic:
+def markers_crowded_out(
+    lost_bytes: int, kept_s: tuple[float, float], *, has_after: bool
+) -> Diagnostic:
     """`kept_s` is the stretch that is whole, counted from the trigger."""
     return diagnose(
         "markers-capped",
@@ -434,7 +436,7 @@ def markers_crowded_out(lost_bytes: int, kept_s: tuple[float, float]) -> Diagnos
         f"trigger to {max(0, kept_s[1]):.1f} s after it",
         "write fewer spans",
         actions.change_duration("keep less time before the trigger", SNAPSHOT_PASS),
-        actions.SHORTEN_AFTER,
+        *([actions.SHORTEN_AFTER] if has_after else []),
     )
 
 

@@ -97,6 +97,10 @@ class Target(Struct):
     exit_status: int | None = None
 
 
+# A snapshot keeps this much on each side: perf times a delay a little apart from the rule.
+AROUND_DELAY_NS = 1_000_000
+
+
 class Delay(Struct, kw_only=True):
     """A thread's wait for a CPU, which fired a `wakeup:` rule."""
 

@@ -16,6 +16,7 @@ from perfboard_controller.adapter.reports import add_findings
 from perfboard_controller.adapter.watch_request import watch_spec
 from perfboard_controller.config import Storage
 from perfboard_controller.errors import Problem
+from perfboard_controller.processes.busy import BusyMeter
 from perfboard_controller.runs import conversion
 from perfboard_controller.worker_messages import WorkerLine
 from perfboard_core.manifest import EventTotal, Manifest, Pass
@@ -175,5 +176,5 @@ def test_a_conversion_adds_its_diagnostic_on_the_loop_that_adds_the_others(tmp_p
     full_store = SimpleNamespace(clear_disk_for=lambda _: False, floor_bytes=0, limits=Storage())
     services = SimpleNamespace(converter_lock=asyncio.Lock(), store=full_store)
     folder = RunFolder(tmp_path, Manifest(passes=[recorded]))
-    asyncio.run(conversion.convert(services, folder, recorded, print))
+    asyncio.run(conversion.convert(services, folder, recorded, print, BusyMeter()))
     assert threads == [threading.current_thread()]

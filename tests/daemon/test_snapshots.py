@@ -17,7 +17,7 @@ from perfboard_controller.watch.owners import Owners
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_converters.model import Profile, Span
 from perfboard_converters.readers.snapshot import check_trigger, with_delay
-from perfboard_core.manifest import Delay, Pass, Trigger
+from perfboard_core.manifest import AROUND_DELAY_NS, Delay, Pass, Trigger
 from tests.daemon.harness import codes, eventually
 from tests.daemon.test_watch import ended
 from tests.support import run_cli
@@ -97,13 +97,14 @@ def test_what_was_overwritten_of_the_span_that_fired_is_named(whole_from_ns, los
     assert [lost in each.message for each in found] == ([True] if lost else [])
 
 
-@pytest.mark.parametrize("after_ns", [0, 5])
+@pytest.mark.parametrize("after_ns", [0, 100_000_000])
 @pytest.mark.parametrize(
     "delay", [None, Delay(pid=1, tid=1, thread="a", start_ns=10, duration_ns=10)]
 )
 def test_a_shorter_after_is_advised_only_where_there_is_one(after_ns, delay):
     profile = Profile("perf.data", start_ns=15, spans=[Span("frame", 10, 10, 0, 0)])
-    recorded = Pass(name="snapshot", data="", whole_from_ns=15, window_ns=(15, 20 + after_ns))
+    end_ns = 20 + max(after_ns, AROUND_DELAY_NS if delay else 0)
+    recorded = Pass(name="snapshot", data="", whole_from_ns=15, window_ns=(15, end_ns))
     trigger = Trigger(rule="span:frame>1us", time_ns=20, delay=delay)
     profile = with_delay(profile, recorded, trigger)
     [lost] = [*profile.diagnostics, *check_trigger(profile, recorded, trigger)]

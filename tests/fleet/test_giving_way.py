@@ -6,13 +6,16 @@ import json
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from perfboard.errors import BoardError
 from perfboard_controller.adapter.rules import parse_rule
 from perfboard_controller.perf.session import Session
+from perfboard_controller.processes.child import Child
 from perfboard_controller.processes.scratch import Scratch
+from perfboard_controller.runs.run import Run
 from perfboard_controller.watch.spans import SpanWatcher
 from perfboard_controller.watch.totals import Totals
 from perfboard_proto import perfboard_pb2 as wire
@@ -122,21 +125,30 @@ def test_a_perf_that_attaches_as_its_run_is_cancelled_is_not_left_behind(tmp_pat
         assert asyncio.run(check()) == (True, True)
 
 
-def test_a_perf_counts_as_busy_only_while_it_works(tmp_path):
+async def comes_true(condition):
+    for _ in range(100):
+        await asyncio.sleep(0.1)
+        if condition():
+            return True
+    return False
+
+
+@pytest.mark.parametrize("helper", ["perf", "worker", "worker's child"])
+def test_a_run_is_excused_a_cpu_only_while_a_helper_works(tmp_path, helper):
     async def check():
-        session = Session(["sh", "-c", "while :; do :; done"], scratch, None, None)
+        spin = "while :; do :; done"
+        script = f"({spin}); :" if helper == "worker's child" else spin
+        session = Session(["sh", "-c", script if helper == "perf" else "cat"], scratch, None, None)
+        worker = Child(["sh", "-c", "cat" if helper == "perf" else script], scratch)
+        run = Run(None, SimpleNamespace(manifest=SimpleNamespace(id="0001")))
+        run._runner = SimpleNamespace(sessions=[session])
+        run._converter_meter.add(worker)
 
-        async def until(wanted):
-            for _ in range(100):
-                await asyncio.sleep(0.1)
-                if session.busy_meter.has_been_busy() == wanted:
-                    return True
-            return False
-
-        was_busy = await until(True)
-        session._child.signal(signal.SIGSTOP)
-        was_idle = await until(False)
-        await session.abandon()
+        was_busy = await comes_true(lambda: run.count_busy_cpus() == 1)
+        for pid in (worker.pid, session._child.pid):
+            os.killpg(pid, signal.SIGSTOP)
+        was_idle = await comes_true(lambda: run.count_busy_cpus() == 0)
+        await asyncio.gather(session.abandon(), worker.finish(0))
         return was_busy, was_idle
 
     with contextlib.closing(scratch := Scratch(tmp_path)):

@@ -57,7 +57,7 @@ class Run:
         self._fractions: dict[str, float] = {}  # of each pass's conversion
         self._owes_first_report = False
         self._conversions: dict[str, asyncio.Task[None]] = {}
-        self._converter_meter = BusyMeter()
+        self._converter_meter = BusyMeter(with_descendants=True)  # it may run `perf script`
 
     @property
     def family(self) -> Family | None:
@@ -82,12 +82,12 @@ class Run:
 
     def count_busy_cpus(self) -> int:
         """How many its own helpers may have filled since the last call."""
-        has_converted = self._converter_meter.has_been_busy()  # under load, the worker starves
+        sessions = self._runner.sessions if self._runner else ()
+        recording_cpus = sum(each.busy_meter.has_been_busy() for each in sessions)
+        converting_cpus = self._converter_meter.has_been_busy()  # under load, the worker starves
         if self.progress()["phase"] == Phase.STARTING:
             return 2  # perf and the unwinder start side by side
-        if self._runner and self.state.phase in _STAGES:
-            return sum(each.busy_meter.has_been_busy() for each in self._runner.sessions)
-        return int(has_converted) if self.state.phase is Phase.CONVERTING else 1
+        return max(recording_cpus, converting_cpus, self.state.phase is Phase.FINISHING)
 
     def progress(self) -> dict[str, Any]:
         phase = self.state.phase

@@ -12,14 +12,13 @@ from perfboard_controller.watch.monitor import Monitor
 from perfboard_controller.watch.ring import Ring
 from perfboard_core.diagnostics import Diagnostic
 from perfboard_core.events import CLOCK
-from perfboard_core.manifest import Pass, Trigger
+from perfboard_core.manifest import AROUND_DELAY_NS, Pass, Trigger
 from perfboard_core.process_list import write_process_list
 from perfboard_core.run_files import FRAMES, MARKERS, OUTPUT, process_list_path, recording_name
 from perfboard_core.run_folder import RunFolder
 from perfboard_core.spec import WatchSpec
 
 _ARMING_TOLERANCE_NS = 50_000_000
-_AROUND_DELAY_NS = 1_000_000  # perf times the same events a little apart from the rule
 
 
 class Dump:
@@ -28,12 +27,13 @@ class Dump:
     def __init__(self, spec: WatchSpec, trigger: Trigger, ring: Ring, monitor: Monitor) -> None:
         self._spec = spec.recording
         self._ring = ring
+        self._has_after = spec.after_s > 0
         self._trigger_ns = trigger_ns = trigger.time_ns
         self._start_ns = trigger_ns - int(spec.before_s * 1e9)
         self._end_ns = trigger_ns + int(spec.after_s * 1e9)
         if trigger.delay:
-            self._start_ns = min(self._start_ns, trigger.delay.start_ns - _AROUND_DELAY_NS)
-            self._end_ns = max(self._end_ns, trigger_ns + _AROUND_DELAY_NS)
+            self._start_ns = min(self._start_ns, trigger.delay.start_ns - AROUND_DELAY_NS)
+            self._end_ns = max(self._end_ns, trigger_ns + AROUND_DELAY_NS)
         self._only_pids = monitor.recent_pids()
         self._cpu_time = monitor.cpu_time_within(*self._held_ns())
         start_s = self._start_ns / 1e9
@@ -46,7 +46,7 @@ class Dump:
         if lost_bytes := monitor.markers.lost_bytes_since(start_s):
             first_s, last_s = monitor.markers.extent_since(start_s)
             kept_s = (first_s - trigger_s, min(last_s, end_s) - trigger_s)
-            yield diagnostics.markers_crowded_out(lost_bytes, kept_s)
+            yield diagnostics.markers_crowded_out(lost_bytes, kept_s, has_after=self._has_after)
         if monitor.collector.skipped_bytes:
             yield diagnostics.markers_capped(self._spec, monitor.collector.skipped_bytes)
         if monitor.owners.assumed_pid:

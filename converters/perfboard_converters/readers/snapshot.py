@@ -9,7 +9,7 @@ from perfboard_converters.model import NO_PRIORITY, UNKNOWN, Profile, SwitchKind
 from perfboard_converters.tables import take
 from perfboard_core import actions
 from perfboard_core.diagnostics import Action, Diagnostic, Origin, diagnose
-from perfboard_core.manifest import Pass, Trigger
+from perfboard_core.manifest import AROUND_DELAY_NS, Pass, Trigger
 
 
 def whole_from_ns(profile: Profile, recorded: Pass) -> int:
@@ -50,7 +50,7 @@ def check_trigger(profile: Profile, recorded: Pass, trigger: Trigger) -> Iterato
 
 
 def _shorten_after(recorded: Pass, trigger: Trigger) -> list[Action]:
-    has_none = recorded.window_ns and recorded.window_ns[1] <= trigger.time_ns
+    has_none = recorded.window_ns and recorded.window_ns[1] <= trigger.time_ns + AROUND_DELAY_NS
     return [] if has_none else [actions.SHORTEN_AFTER]
 
 
