@@ -86,7 +86,7 @@ def _differences(old, new, path):
         yield f"{path} was {old!r:.100}, and is {new!r:.100}"
     elif path.endswith(".run.verdict"):
         yield from _lost_keys(old, new, path)
-        for code in codes(old) - codes(new) - REVISABLE_CODES:
+        for code in codes(_without_frame_limit(old)) - codes(new) - REVISABLE_CODES:
             yield f"{path} no longer has {code}"
     elif path.endswith(".regions"):
         yield from _lost_keys(old, new, path)
@@ -111,6 +111,11 @@ def _differences(old, new, path):
             yield from _differences(*pair, f"{path}[{index}]")
     elif old != new and not (isinstance(old, float) and math.isclose(old, new, abs_tol=1e-6)):
         yield f"{path} was {old!r:.100}, and is {new!r:.100}"
+
+
+def _without_frame_limit(verdict):
+    """The release repeats what a new daemon stored, and `as_released` turns that mark off."""
+    return [each for each in verdict if not each.get("subject", "").endswith(": frame limit")]
 
 
 def _moved_regions(old, new, path):
