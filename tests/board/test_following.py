@@ -23,11 +23,16 @@ def test_a_run_is_followed_and_then_analyzed_on_the_board(board, monkeypatch):
             output += news.Data if isinstance(news, wire.CommandOutputR) else b""
             if getattr(news, "Samples", 0) > 500:
                 break
-        busiest = client.load().Processes[0].Process
+        loads = client.load().Processes
         client.cancel(run_id)
         client.report(run_id)
 
-        assert (news.Functions[0].Name, output, busiest.Name) == ("heavy", b"begun\n", "duty")
+        assert (news.Functions[0].Name, output) == ("heavy", b"begun\n")
+        # duty works two fifths of the time, which the daemon may exceed on an emulator.
+        [duty_share] = [each.CpuShare for each in loads if each.Process.Name == "duty"]
+        assert 0.1 < duty_share < 0.6
+        shares = [each.CpuShare for each in loads]
+        assert shares == sorted(shares, reverse=True)
         assert client.analysis(run_id)["functions"][0]["name"] == "heavy"
         assert b"heavy" in client.html_report(run_id)
 

@@ -29,7 +29,8 @@ def duty(board):
 def test_mode_1(board, tmp_path):
     second = ("--second-duration=3", "--second-frequency=100", "--event=cycles")
     events = ("--settings", '{"eventAnalysis": {"frequency": 100}}')
-    board.record(tmp_path, *FLAGS, *second, *events, "--", "/opt/duty", "100000")
+    # The emulator cannot unwind two passes at once: it may lose most samples. Other tests unwind.
+    board.record(tmp_path, *FLAGS, *second, *events, "--call-graph=fp", "--", "/opt/duty", "100000")
 
     for name in ("first", "second"):
         assert board.busiest(tmp_path, "--pass", name) == "heavy"
