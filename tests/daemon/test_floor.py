@@ -10,6 +10,7 @@ import pytest
 
 import perfboard
 from perfboard_controller.config import MIB, Config, Storage
+from perfboard_controller.processes.busy import BusyMeter
 from perfboard_controller.runs.conversion import _Conversion
 from perfboard_controller.runs.space_guard import SpaceGuard
 from perfboard_controller.runs.store import Store
@@ -74,7 +75,7 @@ def between_passes(disk):
     folder = store.create(lambda run_id: Manifest(id=run_id, passes=[first], status="recording"))
     (folder.path / first.data).write_bytes(bytes(2 * MIB))
     services = SimpleNamespace(store=store, config=Config(), is_private=False)
-    return services, folder, _Conversion(services, folder, first, print), old
+    return services, folder, _Conversion(services, folder, first, print, BusyMeter()), old
 
 
 def test_files_that_do_not_fit_stop_no_pass_and_remove_no_run(between_passes):
