@@ -223,6 +223,8 @@ def start_and_find_unwinder(daemon, secret):
     unwinder, data = daemon.find_descendant(UNWINDER), daemon.data_dir / "runs" / run_id
     data /= "perf-process.data.part"
     eventually(lambda: data.exists() and data.stat().st_size > 30_000)
+    # Its size may be all in records that are no samples.
+    eventually(lambda: len(perfboard.load(data).samples.get("cpu-clock", ())) > 100)
     return client, run_id, unwinder, data
 
 
