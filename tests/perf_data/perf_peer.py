@@ -52,6 +52,8 @@ def disagreements(profile, perf, path, only_pids=None):
             continue
         if frames[-1] == StackCut.FRAME_LIMIT.frame and len(printed) == 127:  # perf has no mark
             frames = frames[:-1]
+        if [name for name, _ in printed[-2:]] == ["_dl_sysdep_start", "_start"]:
+            frames = [each for each in frames if each.name != "_dl_start"]  # perf may skip it
         if len(frames) != len(printed):
             differences[f"{len(frames)} frames in {frames[0].name}", len(printed)] += 1
         for frame, (name, library) in zip(frames, printed, strict=False):
